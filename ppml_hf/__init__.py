@@ -1,0 +1,26 @@
+"""Train and query Hugging Face models at a provider you do not trust with your data."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Loaded on first use, so that importing the package costs nothing.
+_HOMES = {
+    "Key": "owner.images.key",
+    "Encrypt": "owner.images.transforms",
+    "Decrypt": "owner.images.transforms",
+    "encrypt_dataset": "owner.images.recipe",
+    "PpmlError": "public.errors",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from ppml_hf.cli.app import main
+
+main()

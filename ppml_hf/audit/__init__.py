@@ -1,0 +1,1 @@
+"""What a curious provider would learn, measured for the owner."""

@@ -1,0 +1,1 @@
+"""Argument parsing and printing. Heavy imports wait inside the commands, so that --help is quick."""

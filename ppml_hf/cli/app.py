@@ -1,0 +1,32 @@
+"""The `ppml-hf` program."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option, Typer
+
+from ppml_hf.cli import pictures
+from ppml_hf.cli.failures import plain_errors
+from ppml_hf.public import protection
+
+app = Typer(
+    help="Train and query Hugging Face models at a provider you do not trust with your data.",
+    epilog=protection.PICTURES,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they would print local variables, a key among them
+)
+app.add_typer(pictures.app)
+
+
+@app.command(epilog=protection.PICTURES)
+def demo(out: Annotated[Path | None, Option(help="The folder to work in.", show_default="outputs/demo")] = None) -> None:
+    """Encrypt handwritten digits under a new key, fine-tune ViT on them, and query it."""
+    from ppml_hf.workflows.picture_demo import run_demo
+
+    run_demo({"output_dir": str(out)} if out else {})
+
+
+def main() -> None:
+    with plain_errors():
+        app(prog_name="ppml-hf")

@@ -1,0 +1,24 @@
+"""Fine-tune a ViT on encrypted pictures. It takes no key. With neither a config nor a dataset, it runs the demo."""
+
+import sys
+
+from ppml_hf.cli.failures import plain_errors
+from ppml_hf.provider.vit.settings import parse_command_line
+from ppml_hf.provider.vit.training import train
+from ppml_hf.public import protection
+
+
+def main() -> None:
+    with plain_errors():
+        argv = sys.argv[1:]
+        settings = parse_command_line(argv, f"{__doc__} {protection.PICTURES}")
+        if "dataset" in settings or (argv and not argv[0].startswith("-")):
+            train(settings)
+        else:
+            from ppml_hf.workflows.picture_demo import run_demo
+
+            run_demo(settings)
+
+
+if __name__ == "__main__":
+    main()

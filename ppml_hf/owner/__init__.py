@@ -1,0 +1,1 @@
+"""The data owner's side: keys, plain data and the drawing of noise."""

@@ -1,0 +1,1 @@
+"""Pictures under keyed block and pixel permutations."""

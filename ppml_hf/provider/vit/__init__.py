@@ -1,0 +1,1 @@
+"""Fine-tuning a ViT with Trainer."""

@@ -1,0 +1,1 @@
+"""What holds no secret: formats, readers, models and public probabilities."""

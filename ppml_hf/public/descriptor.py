@@ -1,0 +1,124 @@
+"""The public facts about a key, which travel with every encrypted picture and every model trained on them."""
+
+import json
+import re
+from dataclasses import asdict, dataclass, fields
+from functools import lru_cache
+from typing import Any
+
+from ppml_hf.public.errors import PpmlError
+
+VERSION = 1
+COLUMN = "ppml"  # also the name of the PNG text chunk and of the entry in a model's config
+MAX_IMAGE_SIZE = 2048
+MAX_POSITIONS = 65_536
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """How pictures are cut, and how many blocks (N_bs) and values of a block (N_ps) stay in place."""
+
+    image_size: int
+    patch_size: int
+    fixed_blocks: int
+    fixed_pixels: int
+
+    def __post_init__(self) -> None:
+        if any(type(getattr(self, field.name)) is not int for field in fields(self)):
+            raise PpmlError("The picture size, patch size and fixed counts must be whole numbers.")
+        if not 1 <= self.patch_size <= self.image_size <= MAX_IMAGE_SIZE or self.image_size % self.patch_size:
+            raise PpmlError(
+                f"A picture size of {self.image_size} does not fit a patch size of {self.patch_size}. "
+                f"Choose a multiple of the patch size, up to {MAX_IMAGE_SIZE}."
+            )
+        counts = ("blocks", self.fixed_blocks, self.blocks), ("pixels", self.fixed_pixels, self.values)
+        for name, fixed, total in counts:
+            if total > MAX_POSITIONS:
+                raise PpmlError(f"{total} {name} pass the limit of {MAX_POSITIONS}. Choose another patch size.")
+            if not 0 <= fixed <= total:
+                raise PpmlError(f"Fixed {name} must be from 0 to {total} at this geometry, not {fixed}.")
+            if fixed == total - 1:
+                raise PpmlError(
+                    f"{fixed} fixed {name} of {total} leave one with nowhere to move. Fix all {total}, or fewer."
+                )
+
+    @classmethod
+    def scaled(cls, image_size: int, patch_size: int, blocks_of_196: int = 120, pixels_of_768: int = 500) -> "Geometry":
+        """One of the paper's settings, as the same shares at another geometry."""
+
+        def share(fixed: int, of: int, total: int) -> int:
+            count = round(fixed * total / of)
+            return abs(total - 2) if count == total - 1 else count
+
+        blocks, values = (image_size // max(patch_size, 1)) ** 2, 3 * patch_size**2
+        return cls(image_size, patch_size, share(blocks_of_196, 196, blocks), share(pixels_of_768, 768, values))
+
+    @property
+    def blocks(self) -> int:
+        return (self.image_size // self.patch_size) ** 2
+
+    @property
+    def values(self) -> int:
+        return 3 * self.patch_size**2
+
+    @property
+    def moves_nothing(self) -> bool:
+        return self.fixed_blocks == self.blocks and self.fixed_pixels == self.values
+
+    def __str__(self) -> str:
+        return (
+            f"{self.image_size} pixels in patches of {self.patch_size}, {self.fixed_blocks} of {self.blocks} blocks "
+            f"and {self.fixed_pixels} of {self.values} values fixed"
+        )
+
+
+@dataclass(frozen=True)
+class Descriptor:
+    geometry: Geometry
+    key_id: str
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.key_id, str) or not re.fullmatch("[0-9a-f]{16}", self.key_id):
+            raise PpmlError("The `ppml` record is damaged: its key id is not 16 hexadecimal digits.")
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"version": VERSION, **asdict(self.geometry), "key_id": self.key_id}
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), separators=(",", ":"))
+
+    @classmethod
+    def from_dict(cls, record: Any) -> "Descriptor":
+        try:
+            if record["version"] != VERSION:
+                raise PpmlError(f"The `ppml` record is not of format version {VERSION}. Upgrade ppml-hf to read it.")
+            return cls(Geometry(*(record[field.name] for field in fields(Geometry))), record["key_id"])
+        except (KeyError, TypeError):
+            raise PpmlError("The `ppml` record is damaged, or is not that of an encrypted picture.") from None
+
+    @staticmethod
+    def from_json(text: Any) -> "Descriptor":
+        if not isinstance(text, str) or len(text) > 1024:
+            raise PpmlError("The `ppml` record is missing or damaged: plain and encrypted rows may have been mixed.")
+        return _parse(text)
+
+    def __str__(self) -> str:
+        return f"key {self.key_id} ({self.geometry})"
+
+
+@lru_cache(maxsize=16)
+def _parse(text: str) -> Descriptor:
+    try:
+        record = json.loads(text)
+    except (json.JSONDecodeError, RecursionError):
+        record = None
+    return Descriptor.from_dict(record)
+
+
+def single_descriptor(records: Any) -> Descriptor:
+    """The one descriptor that all of a dataset's `ppml` cells hold."""
+    found = {Descriptor.from_json(record) for record in records}
+    if len(found) != 1:
+        ids = ", ".join(sorted(descriptor.key_id for descriptor in found))
+        raise PpmlError(f"The dataset mixes keys ({ids}). Encrypt all of it under one key.")
+    return found.pop()

@@ -1,0 +1,52 @@
+"""Cards of picture datasets and picture models."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from ppml_hf.public import cards, protection
+from ppml_hf.public.descriptor import Descriptor
+
+
+def write_dataset_card(folder: Path, descriptor: Descriptor | None, rows: Mapping[str, int], kept: list[str]) -> None:
+    protected = descriptor is not None and not descriptor.geometry.moves_nothing
+    tags = ["ppml-hf", "encrypted-pictures"] if protected else ["ppml-hf"]
+    cards.write_card(
+        folder,
+        {"task_categories": ["image-classification"], "tags": tags, **cards.data_files(rows)},
+        "# Encrypted pictures" if protected else "# Plain pictures",
+        f"Blocks and values are permuted under {descriptor}." if descriptor else "",
+        cards.table(["split", "pictures"], [(cards.text(split), count) for split, count in rows.items()]),
+        "## What is and is not protected",
+        protection.PICTURES if protected else protection.PLAIN,
+        f"These columns are in the clear too: {cards.text(', '.join(kept))}." if kept else "",
+        "## Use",
+        cards.loading_lines(),
+        "Do not resize, crop, flip or recompress the pictures. Training needs no key:" if protected else "",
+        f"```sh\naccelerate launch -m ppml_hf.cli.train_vit --dataset {cards.THIS_REPO} --output_dir model\n```",
+    )
+
+
+def write_model_card(
+    folder: Path, base_model: str, descriptor: Descriptor | None, adapted: bool, *details: str
+) -> None:
+    protected = descriptor is not None and not descriptor.geometry.moves_nothing
+    tags = ["ppml-hf", *(["encrypted-pictures"] if protected else []), *(["adapted"] if adapted else [])]
+    metadata = {"library_name": "transformers", "pipeline_tag": "image-classification", "tags": tags}
+    if not Path(base_model).exists():  # a local folder's name stays on this machine
+        metadata["base_model"] = base_model
+    picture, key = ("encrypted.png", " --key KEY") if descriptor else ("picture.jpg", "")
+    cards.write_card(
+        folder,
+        metadata,
+        "# ViT for encrypted pictures" if protected else "# ViT for plain pictures",
+        f"It classifies pictures encrypted under {descriptor}, and no others." if descriptor else "",
+        "## What is and is not protected",
+        f"**{protection.ADAPTED}**" if adapted else "",
+        protection.PICTURES if protected else protection.PLAIN,
+        "A model can memorise the pictures that it was trained on.",
+        "## Use",
+        f"```sh\nppml-hf predict picture.jpg{key} --model {cards.THIS_REPO}\n```",
+        "```python\nfrom transformers import pipeline\n\n"
+        f'pipeline("image-classification", model="{cards.THIS_REPO}")("{picture}")\n```',
+        *details,
+    )

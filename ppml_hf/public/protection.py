@@ -1,0 +1,16 @@
+"""What each mode protects and what it does not: the one wording for help pages, cards and the web page."""
+
+PICTURES = (
+    "Permuted pictures are obfuscated, not confidential. They hold off a glance and a stock model, more so the "
+    "fewer positions stay fixed; at the default, subject, colours and large print still show. A provider who tries "
+    "can rebuild them without the key from a few dozen pictures. Labels are not hidden."
+)
+ADAPTED = (
+    "An adapted model gives its key away: anyone who holds it and the public weights reads the permutations off "
+    "them. So does any model fine-tuned from it. Guard it like the key."
+)
+PLAIN = "These pictures are PLAIN. Nothing protects them from whoever runs the training or holds the dataset."
+TABLES = (
+    "Each row's sensitive cells are protected by ε-local differential privacy. The clear columns, the label, and "
+    "whatever these imply about the sensitive cells are not protected."
+)

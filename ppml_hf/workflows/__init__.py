@@ -1,0 +1,1 @@
+"""Whatever plays both sides: the demos and the paper's experiment."""
