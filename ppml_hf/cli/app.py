@@ -20,11 +20,11 @@ app.add_typer(pictures.app)
 
 
 @app.command(epilog=protection.PICTURES)
-def demo(out: Annotated[Path | None, Option(help="The folder to work in.", show_default="outputs/demo")] = None) -> None:
+def demo(out: Annotated[Path, Option(help="The folder to work in.")] = Path("outputs/demo")) -> None:
     """Encrypt handwritten digits under a new key, fine-tune ViT on them, and query it."""
     from ppml_hf.workflows.picture_demo import run_demo
 
-    run_demo({"output_dir": str(out)} if out else {})
+    run_demo({}, out)
 
 
 def main() -> None:

@@ -1,6 +1,12 @@
 """The fastest device, precision and attention that this machine has."""
 
+import ctypes
+import os
+import platform
+
 import torch
+
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # glibc's malloc.h
 
 
 def best_device() -> str:
@@ -22,3 +28,20 @@ def best_attention(device: str | None = None, dtype: torch.dtype | None = None) 
     """On a CPU in bf16, plain matrix products beat the fused kernel at ViT's sequence lengths."""
     device = device or best_device()
     return "eager" if device == "cpu" and (dtype or best_dtype(device)) == torch.bfloat16 else "sdpa"
+
+
+def use_cores(threads: int | None = None) -> None:
+    """`accelerate launch` gives each process one thread, which suits a GPU and idles the other cores of a CPU."""
+    if threads is None and "ACCELERATE_MIXED_PRECISION" in os.environ and torch.get_num_threads() == 1:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        threads = max(1, cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+    if threads is not None:
+        torch.set_num_threads(threads)
+
+
+def keep_freed_memory() -> None:
+    """glibc hands each large tensor back to the kernel, and the next training step faults all of it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_MAX, 0)
+        libc.mallopt(M_TRIM_THRESHOLD, -1)

@@ -94,7 +94,9 @@ def _held_out(splits: Splits, selection: Selection, share: float | None, group: 
     if not 0 < share < 1:
         raise PpmlError(f"--holdout is a share between 0 and 1, such as 0.2, not {share}.")
     if "test" in splits or "train" not in splits:
-        raise PpmlError(f"--holdout cuts a test split from `train`, but the source has {listing(splits)}. Leave it out.")
+        raise PpmlError(
+            f"--holdout cuts a test split from `train`, but the source has {listing(splits)}. Leave it out."
+        )
     train = splits["train"]
     if group is not None:
         name = columns.named_column(group, columns.features_of(train), "--group")

@@ -60,7 +60,9 @@ def load_training_data(run: RunArguments, seed: int) -> TrainingData:
     if "train" not in splits and len(splits) != 1:
         raise PpmlError(f"{run.dataset} has no `train` split, only {listing(splits)}.")
     train = splits.get("train", next(iter(splits.values())))
-    splits = {"train": train} | {name: splits[name] for name in ("validation", "test") if len(splits) > 1 and name in splits}
+    splits = {"train": train} | {
+        name: splits[name] for name in ("validation", "test") if len(splits) > 1 and name in splits
+    }
     features = columns.features_of(train)
     image = columns.image_column(features, run.image_column)
     label = columns.label_column(features, run.label_column)

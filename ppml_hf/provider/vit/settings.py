@@ -36,12 +36,13 @@ class RunArguments:
     total_train_batch_size: int | None = _option(None, "The batch over all devices, in place of a per-device one.")
     decay_all_parameters: bool = _option(False, "Apply weight decay to biases and norms too, as plain SGD does.")
     attn_implementation: str | None = _option(None, "eager or sdpa. By default, the faster on this hardware.")
+    cpu_threads: int | None = _option(None, "Threads per process on a CPU. By default, its share of the cores.")
     overwrite: bool = _option(False, "Replace the run that --output_dir holds.")
     public: bool = _option(False, "With --push_to_hub: make the repository public.")
     allow_adapted: bool = _option(False, "With --push_to_hub: upload a model that gives its key away.")
 
     def __post_init__(self) -> None:
-        for name in ("image_size", "max_train_samples", "max_eval_samples", "total_train_batch_size"):
+        for name in ("image_size", "max_train_samples", "max_eval_samples", "total_train_batch_size", "cpu_threads"):
             if getattr(self, name) is not None and getattr(self, name) < 1:
                 raise PpmlError(f"--{name} must be at least 1.")
         if not 0 < self.validation_share < 1:

@@ -15,7 +15,7 @@ from ppml_hf.provider.vit.trainer import VitTrainer
 from ppml_hf.public import cards, protection
 from ppml_hf.public.curves import draw_run
 from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.hardware import best_attention
+from ppml_hf.public.hardware import best_attention, keep_freed_memory, use_cores
 from ppml_hf.public.metrics import Classification
 from ppml_hf.public.picture_cards import write_model_card
 from ppml_hf.public.terminal import say, warn
@@ -27,6 +27,9 @@ RECORDED = ("optim", "learning_rate", "lr_scheduler_type", "weight_decay", "num_
 def train(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Train, write the model and its reports to `output_dir`, and return the scores."""
     run, args = build_arguments(settings)
+    if args.use_cpu:
+        use_cores(run.cpu_threads)
+        keep_freed_memory()
     set_seed(args.seed)
     with args.main_process_first(desc="loading"):
         data = load_training_data(run, args.seed)

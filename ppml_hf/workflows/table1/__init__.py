@@ -1,0 +1,1 @@
+"""The paper's experiment: accuracy under each setting of its Table I."""
