@@ -11,6 +11,9 @@ _HOMES = {
     "Encrypt": "owner.images.transforms",
     "Decrypt": "owner.images.transforms",
     "encrypt_dataset": "owner.images.recipe",
+    "Schema": "public.tables.schema",
+    "sanitize_dataset": "owner.tables.recipe",
+    "save_release": "owner.saving",
     "PpmlError": "public.errors",
 }
 __all__ = list(_HOMES)

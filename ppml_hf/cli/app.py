@@ -5,18 +5,20 @@ from typing import Annotated
 
 from typer import Option, Typer
 
-from ppml_hf.cli import pictures
+from ppml_hf.cli import pictures, sealed, serving, sharing, tables
 from ppml_hf.cli.failures import plain_errors
 from ppml_hf.public import protection
 
 app = Typer(
     help="Train and query Hugging Face models at a provider you do not trust with your data.",
-    epilog=protection.PICTURES,
+    epilog="\n\n".join((protection.PICTURES, f"Tables: {protection.TABLES}", protection.SEALED)),
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,  # they would print local variables, a key among them
 )
-app.add_typer(pictures.app)
+for commands in (pictures, sealed, sharing, serving):
+    app.add_typer(commands.app)
+app.add_typer(tables.app, name="table")
 
 
 @app.command(epilog=protection.PICTURES)

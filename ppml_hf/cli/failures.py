@@ -1,11 +1,13 @@
 """How every command ends on a user's mistake: a few lines on standard error, and no traceback."""
 
 import errno
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from typer import Typer
+
 from ppml_hf.public.errors import PpmlError, first_line
-from ppml_hf.public.terminal import err
+from ppml_hf.public.terminal import warn
 
 
 @contextmanager
@@ -23,5 +25,13 @@ def plain_errors() -> Iterator[None]:
         raise SystemExit(130) from None
     else:
         return
-    err.print(f"Error: {message}", style="red")
+    warn(f"Error: {message}", "red")
     raise SystemExit(1)
+
+
+def run_script(command: Callable[..., None], epilog: str) -> None:
+    """Run a recipe's function as a program."""
+    script = Typer(add_completion=False, pretty_exceptions_enable=False)
+    script.command(epilog=epilog)(command)
+    with plain_errors():
+        script()

@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from ppml_hf.public.errors import PpmlError
+
 Source = Annotated[
     str,
     Argument(
@@ -15,8 +17,29 @@ Source = Annotated[
 Out = Annotated[Path, Argument(metavar="OUT", help="Where to write.")]
 KeyFile = Annotated[Path, Option("--key", metavar="KEY", help="The key file.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an existing output.")]
+AllowAdapted = Annotated[bool, Option("--allow-adapted", help="Let a model go that gives its key away.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 NumProc = Annotated[int, Option(min=1, max=256, help="Pictures to work on at once.")]
 SkipBad = Annotated[bool, Option("--skip-bad", help="Skip and list unreadable pictures instead of stopping.")]
 ImageColumn = Annotated[str | None, Option(metavar="COL", help="The picture column, where there is a doubt.")]
 LabelColumn = Annotated[str | None, Option(metavar="COL", help="The label column, or `none`, where there is a doubt.")]
+
+Epsilon = Annotated[float, Option(metavar="E", help="The privacy loss per row or picture. Smaller protects more.")]
+AccountName = Annotated[str, Option("--account", metavar="NAME", help="The ledger account that is charged.")]
+Budget = Annotated[float | None, Option(metavar="B", help="Refuse to pass this total ε. It is remembered.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Show what would happen. Spend and write nothing.")]
+Server = Annotated[str | None, Option(metavar="URL", help="A provider's app, which gets only protected queries.")]
+
+TextEncoding = Annotated[str | None, Option("--encoding", help="A CSV's encoding.", show_default="UTF-8")]
+Header = Annotated[
+    bool | None, Option("--header/--no-header", help="Without a header, columns are column1, column2 and so on.")
+]
+DecimalMark = Annotated[
+    str | None, Option("--decimal", metavar=".|,", help="The decimal mark, where there is a doubt.")
+]
+MapFile = Annotated[Path | None, Option("--map", metavar="FILE", help="YAML that renames your columns and values.")]
+
+
+def require_one_model(model: str | None, server: str | None) -> None:
+    if bool(model) == bool(server):
+        raise PpmlError("Pass either --model, a folder or Hub id, or --server, a provider's URL.")

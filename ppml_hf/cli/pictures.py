@@ -128,18 +128,20 @@ def predict(
     pictures: Annotated[list[Path], Argument(metavar="PICTURE...", help="Plain pictures, or encrypted PNGs.")],
     key_file: Annotated[Path | None, Option("--key", metavar="KEY", help="The key that the model expects.")] = None,
     model: Annotated[str | None, Option(metavar="DIR_OR_ID", help="A model to run on this machine.")] = None,
+    server: options.Server = None,
     top: Annotated[int, Option(min=1, help="Classes to show for each picture.")] = 5,
     as_json: options.Json = False,
 ) -> None:
     """Encrypt pictures on this machine, then classify them."""
-    if model is None:
-        raise PpmlError("Pass --model, a folder or Hub id.")
+    options.require_one_model(model, server)
     if missing := [picture for picture in pictures if not picture.is_file()]:
         raise PpmlError(f"These are not picture files: {listing(missing)}.")
     key = Key.load(key_file) if key_file else None
-    from ppml_hf.owner.images.queries import predict_locally
+    from ppml_hf.owner.images.queries import predict_locally, predict_remotely
 
-    rankings = predict_locally(pictures, model, key, top)
+    rankings = (
+        predict_locally(pictures, model, key, top) if model else predict_remotely(pictures, str(server), key, top)
+    )
     if as_json:
         print(json.dumps(rankings))
         return

@@ -13,7 +13,7 @@ THIS_REPO = "FOLDER_OR_HUB_ID"
 
 def text(value: object) -> str:
     """Users' text for Markdown: one line, with nothing left that formats, links or embeds."""
-    return re.sub(r"[^\w ,=%-]|_", _literal, " ".join(str(value).split()))
+    return re.sub(r"[^\w ,=%.:-]|_|[.:](?=\S)", _literal, " ".join(str(value).split()))
 
 
 def _literal(match: re.Match[str]) -> str:

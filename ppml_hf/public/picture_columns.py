@@ -66,6 +66,12 @@ def other_columns(features: Features, *known: str | None) -> list[str]:
     return [column for column in features if column not in (*known, COLUMN)]
 
 
+def holds_files(feature: Any) -> bool:
+    """Pictures, sound and video at any depth: their cells are bytes and paths."""
+    stored = str(Features({"cell": feature}).type)
+    return "binary" in stored or "extension" in stored
+
+
 def is_integer(feature: Any) -> bool:
     return isinstance(feature, Value) and "int" in feature.dtype
 

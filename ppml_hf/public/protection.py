@@ -14,3 +14,7 @@ TABLES = (
     "Each row's sensitive cells are protected by ε-local differential privacy. The clear columns, the label, and "
     "whatever these imply about the sensitive cells are not protected."
 )
+SEALED = (
+    "Each sealed picture is protected by ε-local differential privacy. Its label, and so the number of pictures in "
+    "each class, is not. ε is per picture, and adds up where one person appears in several."
+)

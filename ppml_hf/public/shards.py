@@ -6,10 +6,20 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.errors import PpmlError, listing
 
 MAX_SHARD_BYTES = 450_000_000
-SHARD_NAME = re.compile(r"data/(\w+)-\d{5}-of-\d{5}\.parquet")
+SHARD_NAME = re.compile(r"data/(\w+)-\d{5}-of-(\d{5})\.parquet")
+
+
+def whole_shards(folder: Path) -> list[str]:
+    """The names of a folder's shards, of which none may be missing or foreign."""
+    names = sorted(file.relative_to(folder).as_posix() for file in folder.glob("data/*.parquet"))
+    splits = {match.groups() for name in names if (match := SHARD_NAME.fullmatch(name))}
+    expected = {f"data/{split}-{n:05}-of-{count}.parquet" for split, count in splits for n in range(int(count))}
+    if odd := sorted(expected.symmetric_difference(names)):
+        raise PpmlError(f"In {folder}, these shards are missing or do not belong: {listing(odd, 3)}. Write it again.")
+    return names
 
 
 class ShardWriter:

@@ -1,40 +1,15 @@
 """Opening a dataset wherever it lies: on the Hub, in Parquet or `save_to_disk` folders, or as loose pictures."""
 
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import datasets
 from datasets import Dataset, IterableDataset
 
-from ppml_hf.public.errors import PpmlError, first_line
+from ppml_hf.public.locations import is_hub_id, opening
 from ppml_hf.public.picture_folders import read_folder
 
 Splits = dict[str, Dataset | IterableDataset]
-
-
-def is_hub_id(source: str | Path) -> bool:
-    return not Path(source).exists() and re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", str(source)) is not None
-
-
-@contextmanager
-def opening(source: str | Path) -> Iterator[None]:
-    """Name the source in whatever a loader raises."""
-    if not Path(source).exists() and not is_hub_id(source):
-        raise PpmlError(f"{source} does not exist.")
-    try:
-        yield
-    except PpmlError:
-        raise
-    except Exception as error:  # file systems, Arrow and the Hub's client each have their own
-        if is_hub_id(source):
-            raise PpmlError(
-                f"{source} is no local folder, and the Hub did not give it: {first_line(error)}\n"
-                "Check the name and the network. A private repository needs `hf auth login`."
-            ) from None
-        raise PpmlError(f"{source} cannot be read: {first_line(error.__cause__ or error)}") from None
 
 
 def open_splits(source: str | Path, streaming: bool = True) -> Splits:
@@ -48,8 +23,15 @@ def open_splits(source: str | Path, streaming: bool = True) -> Splits:
         if (path / "dataset_dict.json").exists() or (path / "state.json").exists():
             return _saved(path, streaming)
         if any(path.rglob("*.parquet")):
-            return dict(datasets.load_dataset(str(path.resolve()), streaming=streaming))
+            return _parquet_folder(path, streaming)
         return dict(read_folder(path))
+
+
+def _parquet_folder(path: Path, streaming: bool) -> Splits:
+    """`load_dataset(folder)` caches by the folder's name and card, and so can answer with another folder's rows."""
+    builder = datasets.load_dataset_builder(str(path.resolve()))
+    files = {str(split): list(paths) for split, paths in builder.config.data_files.items()}
+    return dict(datasets.load_dataset("parquet", data_files=files, features=builder.info.features, streaming=streaming))
 
 
 def _saved(path: Path, streaming: bool) -> Splits:

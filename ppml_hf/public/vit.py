@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from transformers import ViTConfig, ViTForImageClassification, ViTImageProcessorPil
 
 from ppml_hf.public.descriptor import COLUMN, Descriptor
 from ppml_hf.public.errors import PpmlError, listing
 from ppml_hf.public.hardware import best_attention, best_device, best_dtype
+from ppml_hf.public.locations import opening
 from ppml_hf.public.pictures import Pixels
-from ppml_hf.public.sources import opening
 
 STOCK_MODEL = "google/vit-base-patch16-224"
 Ranking = list[dict[str, Any]]  # {"label", "score"}, best first
@@ -133,6 +134,11 @@ class Vit:
 
     def inputs(self, pictures: Sequence[Pixels]) -> torch.Tensor:
         return Normalizer.of(self.processor)(pictures).to(self.model.device, self.model.dtype)
+
+    def features(self, pictures: Sequence[Pixels]) -> NDArray[np.float32]:
+        """The class token, as the head sees it."""
+        with torch.inference_mode():
+            return self.model.vit(self.inputs(pictures)).last_hidden_state[:, 0].float().cpu().numpy()
 
     def classify(self, pictures: Sequence[Pixels], top: int = 5) -> list[Ranking]:
         with torch.inference_mode():

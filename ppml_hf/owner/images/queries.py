@@ -6,7 +6,9 @@ from typing import Any
 
 from ppml_hf.owner.images.cipher import encrypt_pixels
 from ppml_hf.owner.images.key import Key
-from ppml_hf.public import pictures
+from ppml_hf.owner.remote import Remote
+from ppml_hf.public import pictures, wire
+from ppml_hf.public.descriptor import Descriptor
 from ppml_hf.public.errors import PpmlError
 
 BATCH = 16
@@ -37,3 +39,20 @@ def predict_locally(files: Sequence[Path], model: str, key: Key | None, top: int
 
     batches = (files[start : start + BATCH] for start in range(0, len(files), BATCH))
     return [ranking for batch in batches for ranking in vit.classify([read(file) for file in batch], top)]
+
+
+def ask_remote(remote: Remote, file: Path, key: Key, top: int = 5) -> list[dict[str, Any]]:
+    request = wire.picture_request(query_pixels(file, key), key.id, top)
+    try:
+        ranking = remote.ask(wire.CLASSIFY_PICTURE, request, list)
+        return [{"label": str(entry["label"]), "score": float(entry["score"])} for entry in ranking]
+    except (KeyError, TypeError):
+        raise PpmlError(f"{remote.url} did not answer with labels and scores.") from None
+
+
+def predict_remotely(files: Sequence[Path], url: str, key: Key | None, top: int = 5) -> list[list[dict[str, Any]]]:
+    if key is None or key.geometry.moves_nothing:
+        raise PpmlError("A server gets only encrypted pictures. Pass --key, with a key that moves something.")
+    with Remote.connect(url) as remote:
+        key.require(Descriptor.from_dict(remote.offer("pictures")), "The server's model was trained")
+        return [ask_remote(remote, file, key, top) for file in files]

@@ -13,12 +13,6 @@ from ppml_hf.public.picture_columns import Classes
 from ppml_hf.public.sources import Splits
 
 
-def _holds_files(feature: Any) -> bool:
-    """Pictures, sound and video at any depth: their cells are bytes and paths."""
-    stored = str(Features({"cell": feature}).type)
-    return "binary" in stored or "extension" in stored
-
-
 @dataclass(frozen=True)
 class Selection:
     image: str
@@ -38,7 +32,7 @@ class Selection:
         label = columns.label_column(features, label_column)
         kept = [columns.named_column(name, features, "--keep") for name in ([keep] if isinstance(keep, str) else keep)]
         names = [name for name in features if name in (label, *kept) and name not in (image, COLUMN)]
-        if risky := [name for name in names if _holds_files(features[name])]:
+        if risky := [name for name in names if columns.holds_files(features[name])]:
             raise PpmlError(f"{listing(risky)} would carry plain files to the provider, and cannot be kept.")
         if any(name not in other for other in others for name in (image, *names)):
             raise PpmlError(f"Not every split has the columns {listing([image, *names])}. Give them the same ones.")

@@ -9,8 +9,9 @@ from typing import Any
 from ppml_hf.owner.images.selection import Selection
 from ppml_hf.public.descriptor import COLUMN
 from ppml_hf.public.errors import BadPictureError, PpmlError
+from ppml_hf.public.locations import opening
 from ppml_hf.public.pictures import Picture
-from ppml_hf.public.sources import Splits, opening, row_count
+from ppml_hf.public.sources import Splits, row_count
 from ppml_hf.public.terminal import progress
 
 BATCH = 64

@@ -16,6 +16,8 @@ from ppml_hf.public import cards, protection
 from ppml_hf.public.curves import draw_run
 from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.hardware import best_attention, keep_freed_memory, use_cores
+from ppml_hf.public.hub.parcel import check_vit
+from ppml_hf.public.hub.upload import open_repository, push_folder
 from ppml_hf.public.metrics import Classification
 from ppml_hf.public.picture_cards import write_model_card
 from ppml_hf.public.terminal import say, warn
@@ -26,7 +28,9 @@ RECORDED = ("optim", "learning_rate", "lr_scheduler_type", "weight_decay", "num_
 
 def train(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Train, write the model and its reports to `output_dir`, and return the scores."""
-    run, args = build_arguments(settings)
+    # Trainer's own push would send the whole folder, unchecked and public by default.
+    run, args = build_arguments({**settings, "push_to_hub": False})
+    repo_id = (args.hub_model_id or Path(args.output_dir).resolve().name) if settings.get("push_to_hub") else None
     if args.use_cpu:
         use_cores(run.cpu_threads)
         keep_freed_memory()
@@ -36,6 +40,9 @@ def train(settings: Mapping[str, Any]) -> dict[str, Any]:
     folder = RunFolder(Path(args.output_dir), _record(args, data))
     checkpoint = folder.resume_point(args.resume_from_checkpoint, run.overwrite)
     vit = _starting_model(run, args, data, checkpoint)
+    if repo_id and args.should_save:  # refused now, not after hours of training
+        check_vit(vit.descriptor, vit.adapted, run.allow_adapted)
+        open_repository(repo_id, "model", run.public, args.hub_token)
     trainer = _trainer(run, args, data, vit)
     trainer.accelerator.wait_for_everyone()  # every process has judged the folder before one changes it
     if args.should_save:
@@ -55,6 +62,8 @@ def train(settings: Mapping[str, Any]) -> dict[str, Any]:
         say(f"Accuracy {results['eval_accuracy']:.1%} on {data.scored_on}. The model is in {folder.path}.", "bold")
         if _is_plain(data):
             warn(protection.PLAIN)
+        if repo_id:
+            push_folder(folder.path, repo_id, run.public, run.allow_adapted, token=args.hub_token)
     trainer.accelerator.wait_for_everyone()
     return results
 

@@ -1,0 +1,58 @@
+"""Commands for the web app."""
+
+from importlib.util import find_spec
+from typing import Annotated
+
+from typer import Option, Typer
+
+from ppml_hf.cli import options
+from ppml_hf.cli.failures import run_script
+from ppml_hf.public import protection
+from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.terminal import say
+
+app = Typer()
+Model = Annotated[
+    str | None,
+    Option(metavar="DIR_OR_ID", help="A ViT for encrypted pictures.", show_default="the stock one, under a public key"),
+]
+TableModel = Annotated[str | None, Option(metavar="DIR_OR_ID", help="The output of train_ppmd.py.")]
+
+
+def _require_gradio() -> None:
+    if find_spec("gradio") is None:
+        raise PpmlError('The app needs Gradio. Install ppml-hf with its extra: pip install ".[space]".')
+
+
+@app.command(epilog=protection.PICTURES)
+def serve(
+    model: Model = None,
+    table_model: TableModel = None,
+    port: Annotated[int | None, Option(min=1, max=65535, show_default="7860")] = None,
+    host: Annotated[str, Option(help="0.0.0.0 opens the app to the network.")] = "127.0.0.1",
+) -> None:
+    """Start the web page and the query API. With PPML_HF_AUTH=user:password set, both ask for that login."""
+    _require_gradio()
+    from ppml_hf.workflows.space.launch import launch
+
+    launch(model, table_model, host, port)
+
+
+@app.command()
+def assemble_space(
+    out: options.Out,
+    model: Model = None,
+    table_model: TableModel = None,
+    allow_adapted: options.AllowAdapted = False,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Write a folder that a Hugging Face Space runs as it is. Models pass the checks of `push`."""
+    _require_gradio()
+    from ppml_hf.workflows.space.folder import assemble
+
+    assemble(out, model, table_model, allow_adapted, overwrite)
+    say(f"Wrote {out}. Try it with `python {out / 'app.py'}`, then upload it to a Gradio Space.", "bold")
+
+
+def main() -> None:
+    run_script(serve, protection.PICTURES)

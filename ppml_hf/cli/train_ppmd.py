@@ -1,0 +1,48 @@
+"""The table recipe's command line."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from ppml_hf.cli import options
+from ppml_hf.cli.failures import run_script
+from ppml_hf.public import protection
+
+
+def train_ppmd(
+    releases: Annotated[list[str] | None, Argument(metavar="RELEASE...", help="Folders or Hub ids.")] = None,
+    test_file: Annotated[
+        Path | None,
+        Option("--test_file", metavar="CSV", help="Public, clean rows to score on. The provider sees them."),
+    ] = None,
+    output_dir: Annotated[Path | None, Option("--output_dir", metavar="DIR", show_default="outputs/ppmd")] = None,
+    seed: Annotated[int, Option(min=0, help="For the split and the classifiers. It has no part in the noise.")] = 0,
+    map_file: options.MapFile = None,
+    encoding: options.TextEncoding = None,
+    header: options.Header = None,
+    decimal: options.DecimalMark = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Pool table releases, train classifiers and compare them. With no release, three simulated owners take part."""
+    from ppml_hf.provider.tables.training import train_tables
+    from ppml_hf.public.errors import PpmlError
+    from ppml_hf.public.tables.source import open_table
+
+    if releases:
+        test = open_table(test_file, encoding, header, decimal, map_file) if test_file else None
+        train_tables(releases, output_dir or Path("outputs/ppmd"), test, seed, overwrite)
+    elif test_file:
+        raise PpmlError("--test_file scores a model of your releases. Name them too.")
+    else:
+        from ppml_hf.workflows.table_demo import run_table_demo
+
+        run_table_demo(output_dir or Path("outputs/ppmd-demo"), overwrite or output_dir is None)
+
+
+def main() -> None:
+    run_script(train_ppmd, protection.TABLES)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Planning, sanitizing and querying an owner's table."""

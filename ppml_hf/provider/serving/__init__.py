@@ -1,0 +1,1 @@
+"""Answering queries. Nothing here sees a key, and nothing keeps a query."""

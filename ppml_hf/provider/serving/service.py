@@ -1,0 +1,63 @@
+"""The answers of the query API, apart from any web framework."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from ppml_hf.public import wire
+from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.tables.mechanism import Mechanism
+from ppml_hf.public.tables.models import TableModel
+from ppml_hf.public.tables.reading import as_cells
+from ppml_hf.public.tables.release import NoisyRows
+from ppml_hf.public.tables.rows import typed_rows
+from ppml_hf.public.tables.source import Cells
+from ppml_hf.public.vit import Vit
+
+MOST_WAITING = 32
+Reply = dict[str, Any]
+
+
+class Service:
+    """Requests are checked at once. Sound ones then wait, in a bounded line, for the one thread that runs models."""
+
+    def __init__(self, vit: Vit, tables: TableModel | None = None) -> None:
+        if vit.descriptor is None or vit.descriptor.geometry.moves_nothing:
+            raise PpmlError("The app answers encrypted queries, but this model takes plain pictures. See `adapt`.")
+        self.vit, self.descriptor, self.tables = vit, vit.descriptor, tables
+        self._places = threading.BoundedSemaphore(MOST_WAITING)
+        self._worker = ThreadPoolExecutor(1)
+
+    def describe(self) -> Reply:
+        pictures = self.descriptor.to_dict() | {"adapted": self.vit.adapted}
+        return {"answer": {"pictures": pictures, "tables": self.tables and self.tables.schema.published().to_dict()}}
+
+    def classify_picture(self, request: Any) -> Reply:
+        try:
+            pixels, top = wire.read_picture_request(request, self.descriptor)
+            return self._in_turn(lambda: self.vit.classify([pixels], top)[0])
+        except PpmlError as error:
+            return {"error": str(error)}
+
+    def classify_rows(self, request: Any) -> Reply:
+        try:
+            if (model := self.tables) is None:
+                raise PpmlError("This server has no table model.")
+            table, record, classifier = wire.read_table_request(request)
+            mechanism = Mechanism.from_dict(record)
+            if misfit := model.schema.misfit(mechanism.schema):
+                raise PpmlError(f"The query's schema does not fit the model: {misfit}.")
+            rows = typed_rows(Cells(as_cells(table, "The query"), "The query"), model.schema, labelled=False)
+            classes = model.schema.classes
+            return self._in_turn(lambda: [classes[n] for n in model.predict(NoisyRows(rows, mechanism), classifier)])
+        except PpmlError as error:
+            return {"error": str(error)}
+
+    def _in_turn(self, work: Callable[[], Any]) -> Reply:
+        if not self._places.acquire(blocking=False):
+            raise PpmlError("The server is busy. Try again in a moment.")
+        try:
+            return {"answer": self._worker.submit(work).result()}
+        finally:
+            self._places.release()

@@ -1,0 +1,84 @@
+"""Several owners' releases as one training set."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.releases import open_distinct
+from ppml_hf.public.tables.release import KIND, NoisyRows, from_release
+from ppml_hf.public.tables.rows import Rows
+from ppml_hf.public.tables.schema import MAX_VALUES, Column, Schema
+from ppml_hf.public.tables.values import spelling
+
+CLEAR_VALUES = 100  # of a clear category, the commonest that become features
+
+
+def open_parts(sources: Sequence[str]) -> list[NoisyRows]:
+    parts: list[NoisyRows] = []
+    for source, release in zip(sources, open_distinct(sources, KIND), strict=True):
+        parts.append(from_release(release, source, _schemas(parts)[0] if parts else None))
+    return parts
+
+
+def _schemas(parts: Sequence[NoisyRows]) -> list[Schema]:
+    return [part.mechanism.schema for part in parts if part.mechanism]
+
+
+def pooled_schema(parts: Sequence[NoisyRows]) -> Schema:
+    schemas = _schemas(parts)
+    by_name = [{column.name: column for column in schema.released} for schema in schemas]
+    columns = tuple(_pooled([own[name] for own in by_name], parts) for name in by_name[0])
+    positives = {spelling(schema.positive) for schema in schemas if schema.positive is not None}
+    if len(positives) > 1:
+        raise PpmlError("The releases name different `positive` classes. Owners share one schema.")
+    positive = next((name for name in schemas[0].classes if spelling(name) in positives), None)
+    return replace(schemas[0], columns=columns, positive=positive)
+
+
+def _pooled(versions: list[Column], parts: Sequence[NoisyRows]) -> Column:
+    first, noised = versions[0], [column for column in versions if column.sensitive]
+    role = "sensitive" if noised else "clear"
+    if first.type != "category":
+        bounds = [bound for column in noised for bound in column.bounds or ()]
+        return Column(first.name, role, first.type, (min(bounds), max(bounds)) if bounds else None)
+    seen: Counter[str] = Counter()
+    for part in parts:
+        counts = pc.value_counts(part.rows.features[first.name].drop_null()).to_pylist()
+        seen.update({entry["values"].strip(): entry["counts"] for entry in counts if entry["values"].strip()})
+    names = [*(value for column in noised for value in column.values), *dict(seen.most_common(CLEAR_VALUES))]
+    distinct = {spelling(name): name for name in reversed(names)}
+    return Column(first.name, role, "category", values=tuple(sorted(distinct.values())[:MAX_VALUES]))
+
+
+def joined(parts: Sequence[NoisyRows], schema: Schema) -> Rows:
+    names = [column.name for column in schema.released]
+    features = pa.concat_tables(part.rows.features.select(names) for part in parts)
+    return Rows(features, np.concatenate([np.asarray(part.rows.labels) for part in parts]))
+
+
+def held_out(labels: np.ndarray, share: float, generator: np.random.Generator) -> np.ndarray:
+    """A mask of about `share` of each class. A class always keeps a row to train on."""
+    mask = np.zeros(len(labels), bool)
+    for number in np.unique(labels):
+        places = generator.permutation(np.flatnonzero(labels == number))
+        mask[places[: min(len(places) - 1, round(share * len(places)))]] = True
+    return mask
+
+
+def split_parts(parts: Sequence[NoisyRows], share: float, seed: int) -> tuple[list[NoisyRows], list[NoisyRows]]:
+    labels = [np.asarray(part.rows.labels) for part in parts]
+    mask = held_out(np.concatenate(labels), share, np.random.default_rng(seed))
+    if not mask.any():
+        raise PpmlError("There are too few rows to hold any out. Pool more releases, or pass --test_file.")
+    masks = np.split(mask, np.cumsum([len(own) for own in labels])[:-1])
+
+    def side(held: bool) -> list[NoisyRows]:
+        taken = [(part, np.flatnonzero(own == held)) for part, own in zip(parts, masks, strict=True)]
+        return [replace(part, rows=part.rows.take(places)) for part, places in taken if len(places)]
+
+    return side(False), side(True)

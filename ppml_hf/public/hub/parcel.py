@@ -1,0 +1,139 @@
+"""What of a folder may leave the machine. Every check here runs before the first byte does."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from ppml_hf.public import pictures, protection, releases
+from ppml_hf.public.descriptor import COLUMN, Descriptor, single_descriptor
+from ppml_hf.public.errors import PpmlError, listing
+from ppml_hf.public.key_files import KEY_PREFIX, key_files
+from ppml_hf.public.locations import opening, read_json
+from ppml_hf.public.sealed import release as sealed
+from ppml_hf.public.shards import whole_shards
+from ppml_hf.public.tables import models
+from ppml_hf.public.tables import release as tables
+from ppml_hf.public.terminal import progress
+
+CARD = "README.md"
+AUDIT_FILES = ("report.html", "report.json")
+VIT_FILES = ("config.json", "model.safetensors", "preprocessor_config.json", CARD)
+VIT_REPORTS = ("eval_results.json", "learning_curves.png")
+
+
+@dataclass(frozen=True)
+class Parcel:
+    folder: Path
+    repo_type: str
+    files: list[str]
+    caveat: str
+
+    @property
+    def left_behind(self) -> list[str]:
+        sent = {Path(name).parts[0] for name in self.files}
+        inside = [f"data/{file.name}" for file in self.folder.glob("data/*") if "data" in sent]
+        return sorted({entry.name for entry in self.folder.iterdir()} - sent | set(inside) - set(self.files))
+
+
+def check_folder(folder: Path, allow_adapted: bool = False) -> Parcel:
+    if not folder.is_dir():
+        raise PpmlError(f"{folder} is not a folder. Pass what `encrypt`, `seal`, `table sanitize` or a recipe wrote.")
+    if keys := key_files(folder):
+        raise PpmlError(f"The key {keys[0]} lies in the folder. Move it out; nothing was sent.")
+    if reports := [file for name in AUDIT_FILES for file in folder.rglob(name)]:
+        raise PpmlError(f"{reports[0]} is an audit report, which holds plain data. Move it out; nothing was sent.")
+    if (folder / releases.RECORD).exists():
+        parcel = _release(folder)
+    elif (folder / models.RECORD).exists():
+        parcel = _table_model(folder)
+    elif (folder / "config.json").exists():
+        parcel = _vit(folder, allow_adapted)
+    else:
+        parcel = _encrypted_pictures(folder)
+    if missing := [name for name in parcel.files if not (folder / name).is_file()]:
+        raise PpmlError(f"{folder} is incomplete: it lacks {listing(missing)}. Write it again.")
+    for name in parcel.files:
+        if name.endswith((".md", ".json")) and KEY_PREFIX.encode() in (folder / name).read_bytes():
+            raise PpmlError(f"{folder / name} holds a key. Take it out; nothing was sent.")
+    return parcel
+
+
+def _release(folder: Path) -> Parcel:
+    release = releases.Release.open(folder)
+    files = [*whole_shards(folder), releases.RECORD, CARD]
+    if release.record.get("kind") == sealed.KIND:
+        sealed.from_release(release, folder)
+        return Parcel(folder, "dataset", files, protection.SEALED)
+    mechanism = tables.from_release(release, folder).mechanism
+    if mechanism is None or not mechanism.schema.sensitive:
+        raise PpmlError(f"{folder} has no sensitive column, so its rows are plain. Mark some in the schema.")
+    return Parcel(folder, "dataset", files, protection.TABLES)
+
+
+def _table_model(folder: Path) -> Parcel:
+    if not models.TableModel.load(folder, everything=True).schema.sensitive:
+        raise PpmlError(f"{folder} was trained with no sensitive column, and its models embed those plain rows.")
+    return Parcel(folder, "model", list(models.FILES), f"knn and svm embed released rows. {protection.TABLES}")
+
+
+def check_vit(descriptor: Descriptor | None, adapted: bool, allow_adapted: bool) -> str:
+    """What to say of a ViT that may go up."""
+    if adapted and not allow_adapted:
+        raise PpmlError(f"{protection.ADAPTED} To upload it all the same, pass --allow-adapted.")
+    if adapted:
+        return protection.ADAPTED
+    plain = descriptor is None or descriptor.geometry.moves_nothing
+    return "This model was trained on PLAIN pictures, and can have memorised them." if plain else protection.PICTURES
+
+
+def _vit(folder: Path, allow_adapted: bool) -> Parcel:
+    config = read_json(folder / "config.json")
+    record = config.get(COLUMN)
+    descriptor = None if record is None else Descriptor.from_dict(record)
+    caveat = check_vit(descriptor, bool(record and record.get("adapted")), allow_adapted)
+    files = [*VIT_FILES, *(name for name in VIT_REPORTS if (folder / name).exists())]
+    return Parcel(folder, "model", files, protection.SEALED if sealed.CONFIG_ENTRY in config else caveat)
+
+
+def _encrypted_pictures(folder: Path) -> Parcel:
+    from datasets import Features
+
+    from ppml_hf.public import picture_columns as columns
+
+    shards = whole_shards(folder)
+    if not shards:
+        raise PpmlError(f"{folder} is no protected dataset or model. Protect plain data with `encrypt` or `seal` first.")
+    records: set[str] = set()
+    with opening(folder):
+        files = {name: pq.ParquetFile(folder / name) for name in shards}
+        with progress("Checking", sum(file.metadata.num_rows for file in files.values())) as advance:
+            for name, file in files.items():
+                features = Features.from_arrow_schema(file.schema_arrow)
+                if COLUMN not in features:
+                    raise PpmlError(f"{folder / name} is plain: it has no `ppml` column. Encrypt it first.")
+                image = columns.image_column(features)
+                if risky := [c for c in columns.other_columns(features, image) if columns.holds_files(features[c])]:
+                    raise PpmlError(f"{folder / name} holds plain files in {listing(risky)}. Encrypt it again.")
+                for batch in file.iter_batches(64, columns=[image, COLUMN]):
+                    cells = batch[COLUMN].to_pylist()
+                    if None in cells:
+                        raise PpmlError(f"{folder / name} has plain rows among the encrypted ones. Encrypt it again.")
+                    records.update(cells)
+                    _check_pictures(batch[image].to_pylist(), single_descriptor(records), folder / name)
+                    advance(len(batch))
+    if not records:
+        raise PpmlError(f"{folder} holds no rows.")
+    return Parcel(folder, "dataset", [*shards, CARD], protection.PICTURES)
+
+
+def _check_pictures(cells: list[dict[str, object]], descriptor: Descriptor, shard: Path) -> None:
+    geometry = descriptor.geometry
+    if geometry.moves_nothing:
+        raise PpmlError(f"{shard} is under a key that moves nothing, so its pictures are plain. Use another key.")
+    for cell in cells:
+        pixels = pictures.encrypted_pixels(cell, geometry.image_size, f"A picture of {shard}")
+        if cell["path"] or pictures.has_metadata(cell):
+            raise PpmlError(f"A picture of {shard} carries a file name or metadata. Encrypt the source again.")
+        if pictures.looks_plain(pixels, geometry):
+            raise PpmlError(f"A picture of {shard} is plain, though its row says otherwise. Encrypt the source again.")

@@ -1,0 +1,1 @@
+"""Tables: reading them, their schema, the noise that a release declares, and trained classifiers."""

@@ -1,0 +1,128 @@
+"""Naive Bayes that knows the noise. It estimates each class's clean distribution, and weighs classes equally."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ppml_hf.public.tables import values
+from ppml_hf.public.tables.features import LARGEST
+from ppml_hf.public.tables.release import NoisyRows
+from ppml_hf.public.tables.schema import Column, Schema
+
+Floats = NDArray[np.float64]
+CLASS_SPREAD = 0.7  # the prior: a category's share in a class strays by about this factor from its pooled share
+
+
+@dataclass(frozen=True)
+class DebiasedBayes:
+    """Per column: for a number the rows `mean` and `variance`, by class; for a category, classes by values."""
+
+    schema: Schema
+    tables: dict[str, Floats]
+
+    @classmethod
+    def fit(cls, schema: Schema, parts: Sequence[NoisyRows]) -> "DebiasedBayes":
+        fitters = {c.name: _fit_category if c.type == "category" else _fit_number for c in schema.released}
+        return cls(schema, {c.name: fitters[c.name](c, parts, len(schema.classes)) for c in schema.released})
+
+    def predict(self, part: NoisyRows) -> NDArray[np.int64]:
+        """Noised rows are judged by how likely their noised cells are; a null cell says nothing."""
+        scores = np.zeros((len(part.rows), len(self.schema.classes)))
+        for column in self.schema.released:
+            table = self.tables[column.name]
+            if column.type == "category":
+                redraw, listed = _channel(column, part)
+                shares = (1 - redraw) * table + redraw / listed.sum().clip(1)
+                codes = values.codes(part.rows.features[column.name], column.values)
+                scores[codes >= 0] += np.log(shares.T[codes[codes >= 0]])
+            else:
+                numbers, noise = _numbers(column, part)
+                if not noise and column.bounds:
+                    numbers = numbers.clip(*column.bounds)
+                variance = table[1] + noise
+                scores -= np.nan_to_num((numbers[:, None] - table[0]) ** 2 / variance + np.log(variance)) / 2
+        return scores.argmax(1)
+
+
+def _own(column: Column, part: NoisyRows) -> Column | None:
+    """The column as this part's owner noised it."""
+    noised = part.mechanism.schema.sensitive if part.mechanism else []
+    return next((own for own in noised if own.name == column.name), None)
+
+
+def _numbers(column: Column, part: NoisyRows) -> tuple[Floats, float]:
+    own, numbers = _own(column, part), part.rows.numbers(column.name)
+    numbers = np.where(np.isfinite(numbers), numbers.clip(-LARGEST, LARGEST), np.nan)
+    return numbers, part.mechanism.deviation(own) ** 2 if own and part.mechanism else 0.0
+
+
+def _channel(column: Column, part: NoisyRows) -> tuple[float, NDArray[np.bool_]]:
+    """The chance of a redraw, and which of the pooled values this part can show."""
+    own = _own(column, part)
+    if own is None or part.mechanism is None:
+        return 0.0, np.ones(len(column.values), bool)
+    listed = set(map(values.spelling, own.values))
+    return part.mechanism.redraw(own), np.array([values.spelling(value) in listed for value in column.values], bool)
+
+
+def _shrunk(estimates: Floats, errors: Floats, centre: Any, spread: Any) -> Floats:
+    """The posterior mean under a normal prior; `errors` and `spread` are variances."""
+    return centre + (estimates - centre) * spread / (spread + errors)
+
+
+def _fit_number(column: Column, parts: Sequence[NoisyRows], classes: int) -> Floats:
+    pairs = [_numbers(column, part) for part in parts]
+    x = np.concatenate([numbers for numbers, _ in pairs])
+    noise = np.concatenate([np.full(len(numbers), variance) for numbers, variance in pairs])
+    labels = np.concatenate([np.asarray(part.rows.labels) for part in parts])
+    x, noise, labels = (array[~np.isnan(x)] for array in (x, noise, labels))
+    prior = (column.span / 4) ** 2 if column.bounds and noise.any() else x.var() if len(x) else 0
+    if not len(x) or prior < 1e-200:
+        return np.array([np.zeros(classes), np.ones(classes)])
+
+    def by_class(terms: Floats) -> Floats:
+        return np.bincount(labels, terms, classes)
+
+    weights = 1 / (prior + noise)
+    precision = by_class(weights) + 1e-9 / prior
+    centre, means = np.average(x, weights=weights), by_class(weights * x) / precision
+    # Classes differ as far as the data show beyond the noise, and a little in any case.
+    spread = max(np.mean(((means - centre) ** 2 - 1 / precision)[by_class(weights) > 0]), prior / 50)
+    means = _shrunk(means, 1 / precision, centre, spread)
+    # Noise adds its own variance, which is taken off again. A squared Laplace value has the variance 5σ⁴.
+    weights = 1 / (2 * prior**2 + 4 * prior * noise + 5 * noise**2)
+    squares = (x - means[labels]) ** 2 - noise
+    pooled = _shrunk(np.average(squares, weights=weights), 1 / weights.sum(), prior, prior**2 / 4)
+    pooled = np.maximum(pooled, prior / 10)
+    precision = by_class(weights) + 1e-9 / prior**2
+    variances = _shrunk(by_class(weights * squares) / precision, 1 / precision, pooled, pooled**2 / 100)
+    return np.array([means, np.maximum(variances, pooled / 4)])
+
+
+def _fit_category(column: Column, parts: Sequence[NoisyRows], classes: int) -> Floats:
+    count = len(column.values)
+    sums, precision = np.zeros((classes, count)), np.full((classes, count), 1e-9)
+    if not count:
+        return sums
+    for part in parts:
+        redraw, listed = _channel(column, part)
+        if redraw > 1 - 1e-12:
+            continue
+        codes = values.codes(part.rows.features[column.name], column.values)
+        cells = (np.asarray(part.rows.labels) * count + codes)[codes >= 0]
+        seen = np.bincount(cells, minlength=classes * count).reshape(classes, count)
+        # A value of true share f is seen with the share (1 − r)·f + r/k.
+        usual = (seen.sum(0) + 1) / (seen.sum() + count + 1)
+        weights = listed * (1 - redraw) ** 2 / (usual * (1 - usual))
+        rows = seen.sum(1, keepdims=True)
+        sums += weights * (seen - rows * redraw / listed.sum()) / (1 - redraw)
+        precision += weights * rows
+    error = 1 / precision.sum(0)
+    pooled = _shrunk(sums.sum(0) * error, error, 1 / count, 1 / count)
+    pooled = np.maximum(pooled, np.minimum(np.sqrt(error), 1 / count)).clip(1e-9, 1)
+    shares = _shrunk(sums / precision, 1 / precision, pooled, CLASS_SPREAD**2 * pooled**2)
+    shares = np.maximum(shares, np.minimum(pooled, np.sqrt(1 / precision)) / 2)
+    return shares / shares.sum(1, keepdims=True)

@@ -1,0 +1,43 @@
+"""A folder that a Hugging Face Space runs as it is."""
+
+import shutil
+from importlib import metadata
+from pathlib import Path
+
+import ppml_hf
+from ppml_hf.public import cards, protection
+from ppml_hf.public.hub.parcel import check_folder
+from ppml_hf.public.locations import is_hub_id
+from ppml_hf.public.outputs import staged
+
+APP = '''"""The ppml-hf app. For a private one, set the secret PPML_HF_AUTH to user:password."""
+
+import os
+from pathlib import Path
+
+from ppml_hf.workflows.space.launch import launch
+
+os.chdir(Path(__file__).parent)
+launch({model!r}, {table_model!r}, host=os.environ.get("GRADIO_SERVER_NAME", "127.0.0.1"))
+'''
+
+
+def assemble(
+    out: Path, model: str | None, table_model: str | None, allow_adapted: bool = False, overwrite: bool = False
+) -> None:
+    """A Space installs its requirements before it has the repository, so the package lies beside app.py."""
+    sources = {"model": model, "table_model": table_model}
+    local = {name: check_folder(Path(s), allow_adapted) for name, s in sources.items() if s and not is_hub_id(s)}
+    package = Path(ppml_hf.__file__).parent
+    with staged(out, overwrite, [package, *filter(None, sources.values())]) as folder:
+        shutil.copytree(package, folder / "ppml_hf", ignore=shutil.ignore_patterns("__pycache__"))
+        for name, parcel in local.items():
+            (folder / name).mkdir()
+            for file in parcel.files:
+                shutil.copyfile(parcel.folder / file, folder / name / file)
+        (folder / "app.py").write_text(APP.format(**sources | {name: name for name in local}), encoding="utf-8")
+        needs = [line for line in metadata.requires("ppml-hf") or () if "extra ==" not in line]
+        (folder / "requirements.txt").write_text("\n".join(needs) + "\n", encoding="utf-8")
+        settings = {"sdk": "gradio", "sdk_version": metadata.version("gradio"), "python_version": "3.11"}
+        front = {"title": "ppml-hf", **settings, "app_file": "app.py", "license": "apache-2.0"}
+        cards.write_card(folder, front, "# ppml-hf", "It classifies pictures that the browser permutes.", protection.PICTURES)

@@ -1,0 +1,59 @@
+"""Starting the app."""
+
+import hashlib
+import os
+
+import gradio as gr
+from starlette.middleware import Middleware
+
+from ppml_hf.owner.images.adapt import adapt
+from ppml_hf.owner.images.key import Key
+from ppml_hf.owner.remote import login
+from ppml_hf.provider.serving.limits import BodyLimit
+from ppml_hf.provider.serving.service import MOST_WAITING, Service
+from ppml_hf.public.descriptor import Geometry
+from ppml_hf.public.hardware import keep_freed_memory
+from ppml_hf.public.tables.models import TableModel
+from ppml_hf.public.terminal import say
+from ppml_hf.public.vit import STOCK_MODEL, Vit
+from ppml_hf.workflows.space.page import asset, build_page
+
+# Published on purpose: it lets anyone try the app, and protects nothing.
+DEMO_KEY = Key(hashlib.sha256(b"ppml-hf demo key").digest(), Geometry(224, 16, 0, 0))
+
+
+def launch(
+    model: str | None = None,
+    table_model: str | None = None,
+    host: str = "127.0.0.1",
+    port: int | None = None,
+    auth: object = None,
+    block: bool = True,
+) -> tuple[gr.Blocks, str]:
+    """Return the page and its URL. `auth` is Gradio's; by default it is the login in PPML_HF_AUTH, if any."""
+    os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
+    keep_freed_memory()
+    tables = TableModel.load(table_model, everything=True) if table_model else None
+    vit = Vit.load(model) if model else adapt(Vit.load(STOCK_MODEL), DEMO_KEY)
+    demo_key = DEMO_KEY.to_text() if vit.descriptor == DEMO_KEY.descriptor else ""
+    page = build_page(Service(vit.for_inference(), tables), demo_key).queue(max_size=MOST_WAITING)
+    _, url, _ = page.launch(
+        server_name=host,
+        server_port=port,
+        auth=auth or login(),
+        app_kwargs={"middleware": [Middleware(BodyLimit)]},
+        css=asset("style.css").decode(),
+        # System fonts, so that the page asks no third party for anything.
+        theme=gr.themes.Base(primary_hue="teal", font=["system-ui", "sans-serif"], font_mono=["monospace"]),
+        footer_links=[],
+        run_history=False,
+        enable_monitoring=False,
+        ssr_mode=False,
+        share=False,
+        quiet=True,
+        prevent_thread_lock=True,
+    )
+    say(f"Serving {vit.descriptor} on {url}", "bold")
+    if block:
+        page.block_thread()
+    return page, url

@@ -1,0 +1,100 @@
+"""The page, and the API routes behind it."""
+
+from collections.abc import Callable
+from importlib.resources import files
+from typing import Any
+
+import gradio as gr
+import numpy as np
+from jinja2 import Environment
+from sklearn.datasets import load_sample_image
+
+from ppml_hf.owner.tables.sanitize import sanitize_rows
+from ppml_hf.provider.serving.service import Service
+from ppml_hf.public import protection, wire
+from ppml_hf.public.pictures import data_url, plain_pixels
+from ppml_hf.public.tables.mechanism import Mechanism
+from ppml_hf.workflows.table1.rows import ROWS
+from ppml_hf.workflows.table_demo import example_table
+
+SHOWN_ROWS = 6
+CREDIT = "Example photographs by danielbuechele and vultilion (CC BY 2.0), as scikit-learn ships them."
+
+
+def asset(name: str) -> bytes:
+    return (files(__package__) / name).read_bytes()
+
+
+def _script(name: str) -> str:
+    return "\n".join(asset(part).decode() for part in ("cipher.js", "canvas.js", name))
+
+
+def _examples() -> dict[str, str]:
+    from PIL import Image
+
+    squares = {"a temple": load_sample_image("china.jpg")[:, :427], "a flower": load_sample_image("flower.jpg")[:, 107:534]}
+    return {name: data_url(plain_pixels(Image.fromarray(pixels), 224)) for name, pixels in squares.items()}
+
+
+def build_page(service: Service, demo_key: str = "") -> gr.Blocks:
+    panels: Any = Environment(autoescape=True).from_string(asset("panels.html").decode()).module
+    examples = _examples()
+
+    def panel(html: str, script: str | None, *functions: Callable[..., Any]) -> None:
+        gr.HTML(str(html), js_on_load=script and _script(script), server_functions=list(functions), apply_default_css=False)
+
+    def describe(request: Any) -> Any:
+        return service.describe()
+
+    def classify_picture(request: Any) -> Any:
+        return service.classify_picture(request)
+
+    def classify_rows(request: Any) -> Any:
+        return service.classify_rows(request)
+
+    with gr.Blocks(title="ppml-hf", analytics_enabled=False) as page:
+        gr.Markdown("# ppml-hf\nAsk a Vision Transformer about a picture that your browser permutes first.")
+        with gr.Tab("Query"):
+            html = panels.query(examples, service.descriptor.key_id, demo_key, protection, service.vit.adapted)
+            panel(html, "query.js", classify_picture)
+        with gr.Tab("Explore"):
+            panel(panels.explore(examples, [row for row in ROWS if row.paper]), "explore.js")
+        with gr.Tab("Tables"):
+            _tables_tab(service)
+        panel(panels.audit(data_url(asset("rebuilt.png"))), None)
+        gr.Markdown(f"<small>{CREDIT}</small>")
+        routes = {wire.DESCRIBE: describe, wire.CLASSIFY_PICTURE: classify_picture, wire.CLASSIFY_ROWS: classify_rows}
+        for name, route in routes.items():
+            gr.api(route, api_name=name, concurrency_limit=None)
+    return page
+
+
+def _tables_tab(service: Service) -> None:
+    rows, schema = example_table()
+    rows = rows.take(np.arange(SHOWN_ROWS))
+    labels = [schema.classes[number] for number in np.asarray(rows.labels)]
+
+    def frame(features: Any) -> Any:
+        table = features.to_pandas().round(3).assign(**{schema.label: labels})
+        return table.rename(columns={column.name: f"{column.name} (sensitive)" for column in schema.sensitive})
+
+    def noised(epsilon: float, spend: str) -> tuple[Any, str]:
+        mechanism = Mechanism(schema, epsilon, spend)
+        released, order = sanitize_rows(rows, mechanism)
+        noise = "; ".join(f"{column.name} {mechanism.describe(column)}" for column in schema.sensitive)
+        return frame(released.take(np.argsort(order)).features), f"Noise: {noise}."
+
+    gr.Markdown(
+        f"{protection.TABLES} These rows are public (Wolberg, Street and Mangasarian's breast cancer table), so the "
+        "server noises them here and keeps their order. `ppml-hf table sanitize` runs at home, and shuffles."
+    )
+    with gr.Row():
+        epsilon = gr.Slider(0.1, 16, 4, step=0.1, label="ε per row", info="Smaller protects more.")
+        spend = gr.Radio(["split", "one"], value="split", label="Spend", info="On all sensitive columns, or on one.")
+    first, noise = noised(4, "split")
+    gr.Dataframe(frame(rows.features), label="Before: stays with the owner", interactive=False)
+    after = gr.Dataframe(first, label="After: what the provider receives", interactive=False)
+    note = gr.Markdown(noise)
+    gr.on([epsilon.change, spend.change], noised, [epsilon, spend], [after, note], api_visibility="private", show_progress="hidden", trigger_mode="always_last")
+    if service.tables:
+        gr.Markdown("This server answers `ppml-hf table predict rows.csv --server URL --schema SCHEMA --epsilon E`.")
