@@ -13,6 +13,7 @@ _HOMES = {
     "encrypt_dataset": "owner.images.recipe",
     "Schema": "public.tables.schema",
     "sanitize_dataset": "owner.tables.recipe",
+    "seal_dataset": "owner.sealed.recipe",
     "save_release": "owner.saving",
     "PpmlError": "public.errors",
 }

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from ppml_hf.cli import options
+from ppml_hf.public.locations import STOCK_MODEL
 from ppml_hf.public.outputs import check_free
 from ppml_hf.public.terminal import say, show_table, warn
 
@@ -19,9 +20,7 @@ def audit(
     key_file: Annotated[Path | None, Option("--key", metavar="KEY", help="To score the attacks on pictures.")] = None,
     plain: Annotated[Path | None, Option(metavar="CSV", help="The table that was released, to score guesses.")] = None,
     model: Annotated[str | None, Option(metavar="DIR", help="A ViT to read the key from.")] = None,
-    base_model: Annotated[
-        str, Option(metavar="DIR_OR_ID", help="The public model that --model started from.")
-    ] = "google/vit-base-patch16-224",
+    base_model: options.PublicModel = STOCK_MODEL,
     map_file: options.MapFile = None,
     encoding: options.TextEncoding = None,
     header: options.Header = None,

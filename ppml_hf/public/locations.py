@@ -9,6 +9,8 @@ from typing import Any
 
 from ppml_hf.public.errors import PpmlError, first_line
 
+STOCK_MODEL = "google/vit-base-patch16-224"
+
 
 def is_hub_id(source: str | Path) -> bool:
     return not Path(source).exists() and re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", str(source)) is not None

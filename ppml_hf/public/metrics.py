@@ -20,3 +20,10 @@ class Classification(evaluate.Metric):
 
     def _compute(self, predictions: Any, references: Any, classes: int, positive: int | None = None) -> dict[str, Any]:
         return classification_scores(list(references), list(predictions), classes, positive)
+
+
+def named_scores(references: Any, predictions: Any, classes: list[str]) -> dict[str, float]:
+    """With `recall_<name>` for each class that occurs."""
+    scores = Classification().compute(predictions=predictions, references=references, classes=len(classes))
+    recalls = zip(classes, scores.pop("recall_per_class"), strict=True)
+    return scores | {f"recall_{name}": recall for name, recall in recalls if recall is not None}

@@ -26,6 +26,11 @@ def check_free(out: Path, overwrite: bool, inputs: Iterable[str | Path] = ()) ->
         raise PpmlError(f"Writing {out} would delete the key {keys[0]}. Move the key, or choose another output.")
 
 
+def check_outside(out: Path, source: str | Path) -> None:
+    if Path(source).is_dir() and out.resolve().is_relative_to(Path(source).resolve()):
+        raise PpmlError(f"{out} lies inside {source}, and would become part of it. Choose a place outside.")
+
+
 @contextmanager
 def staged(out: Path, overwrite: bool = False, inputs: Iterable[str | Path] = ()) -> Iterator[Path]:
     """Yield a path to write a file or folder to, and rename it to `out` when the block ends well.
@@ -55,3 +60,8 @@ def staged(out: Path, overwrite: bool = False, inputs: Iterable[str | Path] = ()
             new.replace(target)
         finally:
             shutil.rmtree(stage, ignore_errors=True)
+
+
+def write_whole(path: Path, text: str) -> None:
+    with staged(path, overwrite=True) as file:
+        file.write_text(text, encoding="utf-8")

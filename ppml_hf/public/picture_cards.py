@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from ppml_hf.public import cards, protection
 from ppml_hf.public.descriptor import Descriptor
@@ -26,27 +27,33 @@ def write_dataset_card(folder: Path, descriptor: Descriptor | None, rows: Mappin
     )
 
 
-def write_model_card(
-    folder: Path, base_model: str, descriptor: Descriptor | None, adapted: bool, *details: str
-) -> None:
+def base_model(name: str, tags: list[str]) -> dict[str, Any]:
+    """A model card's metadata. A local folder's name stays on this machine."""
+    metadata = {"library_name": "transformers", "pipeline_tag": "image-classification", "tags": ["ppml-hf", *tags]}
+    return metadata | ({} if Path(name).exists() else {"base_model": name})
+
+
+def usage(encrypted: bool) -> list[str]:
+    picture, key = ("encrypted.png", " --key KEY") if encrypted else ("picture.jpg", "")
+    return [
+        "## Use",
+        f"```sh\nppml-hf predict picture.jpg{key} --model {cards.THIS_REPO}\n```",
+        "```python\nfrom transformers import pipeline\n\n"
+        f'pipeline("image-classification", model="{cards.THIS_REPO}")("{picture}")\n```',
+    ]
+
+
+def write_model_card(folder: Path, start: str, descriptor: Descriptor | None, adapted: bool, *details: str) -> None:
     protected = descriptor is not None and not descriptor.geometry.moves_nothing
-    tags = ["ppml-hf", *(["encrypted-pictures"] if protected else []), *(["adapted"] if adapted else [])]
-    metadata = {"library_name": "transformers", "pipeline_tag": "image-classification", "tags": tags}
-    if not Path(base_model).exists():  # a local folder's name stays on this machine
-        metadata["base_model"] = base_model
-    picture, key = ("encrypted.png", " --key KEY") if descriptor else ("picture.jpg", "")
     cards.write_card(
         folder,
-        metadata,
+        base_model(start, ["encrypted-pictures"] * protected + ["adapted"] * adapted),
         "# ViT for encrypted pictures" if protected else "# ViT for plain pictures",
         f"It classifies pictures encrypted under {descriptor}, and no others." if descriptor else "",
         "## What is and is not protected",
         f"**{protection.ADAPTED}**" if adapted else "",
         protection.PICTURES if protected else protection.PLAIN,
         "A model can memorise the pictures that it was trained on.",
-        "## Use",
-        f"```sh\nppml-hf predict picture.jpg{key} --model {cards.THIS_REPO}\n```",
-        "```python\nfrom transformers import pipeline\n\n"
-        f'pipeline("image-classification", model="{cards.THIS_REPO}")("{picture}")\n```',
+        *usage(encrypted=descriptor is not None),
         *details,
     )

@@ -76,6 +76,11 @@ def is_integer(feature: Any) -> bool:
     return isinstance(feature, Value) and "int" in feature.dtype
 
 
+def class_key(name: str) -> str:
+    """What two spellings of one class have in common."""
+    return unicodedata.normalize("NFC", name.strip()).casefold()
+
+
 @dataclass(frozen=True)
 class Classes:
     """Class names, and the number that each value of a label column stands for."""

@@ -148,6 +148,14 @@ def encode(pixels: Pixels, encoding: Encoding = Encoding.BMP, descriptor: Descri
     return buffer.getvalue()
 
 
+def sample_photographs() -> dict[str, Image.Image]:
+    """The two public photographs that scikit-learn ships, cut square."""
+    from sklearn.datasets import load_sample_images
+
+    temple, flower = load_sample_images().images
+    return {"a temple": Image.fromarray(temple[:, :427]), "a flower": Image.fromarray(flower[:, 107:534])}
+
+
 def data_url(picture: Pixels | bytes) -> str:
     """Pixels, or a PNG's bytes, for a self-contained page."""
     png = picture if isinstance(picture, bytes) else encode(picture, Encoding.PNG)

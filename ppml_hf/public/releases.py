@@ -32,7 +32,8 @@ class Release:
         return cls(table, head | parameters)
 
     def write(self, folder: Path) -> None:
-        writer = ShardWriter(folder, "train", self.table.schema.with_metadata({STAMP: self.record["id"]}), "zstd")
+        metadata = {**(self.table.schema.metadata or {}), STAMP: self.record["id"]}
+        writer = ShardWriter(folder, "train", self.table.schema.with_metadata(metadata), "zstd")
         for start in range(0, self.table.num_rows, ROWS_AT_ONCE):
             writer.write(self.table.slice(start, ROWS_AT_ONCE))
         writer.finish()

@@ -13,10 +13,10 @@ from transformers import ViTConfig, ViTForImageClassification, ViTImageProcessor
 from ppml_hf.public.descriptor import COLUMN, Descriptor
 from ppml_hf.public.errors import PpmlError, listing
 from ppml_hf.public.hardware import best_attention, best_device, best_dtype
-from ppml_hf.public.locations import opening
+from ppml_hf.public.locations import STOCK_MODEL, opening
 from ppml_hf.public.pictures import Pixels
 
-STOCK_MODEL = "google/vit-base-patch16-224"
+BATCH = 8  # on a CPU, larger batches fall out of the cache
 Ranking = list[dict[str, Any]]  # {"label", "score"}, best first
 
 
@@ -44,6 +44,7 @@ class Vit:
 
     model: ViTForImageClassification
     processor: ViTImageProcessorPil
+    has_head: bool = True  # whether the checkpoint held a classifier
 
     @classmethod
     def load(cls, source: str | Path, needs_head: bool = True, attention: str | None = None) -> "Vit":
@@ -67,7 +68,7 @@ class Vit:
             processor = ViTImageProcessorPil.from_pretrained(str(source))
         if missing := sorted(k for k in report["missing_keys"] if needs_head or not k.startswith("classifier.")):
             raise PpmlError(f"{source} lacks the weights {listing(missing, 3)}. Pass a trained ViT classifier.")
-        return cls(model.eval(), processor)
+        return cls(model.eval(), processor, not report["missing_keys"] and model.config.num_labels > 0)
 
     @property
     def image_size(self) -> int:
@@ -137,8 +138,10 @@ class Vit:
 
     def features(self, pictures: Sequence[Pixels]) -> NDArray[np.float32]:
         """The class token, as the head sees it."""
+        step = BATCH if self.model.device.type == "cpu" else len(pictures)
         with torch.inference_mode():
-            return self.model.vit(self.inputs(pictures)).last_hidden_state[:, 0].float().cpu().numpy()
+            batches = (self.inputs(pictures[start : start + step]) for start in range(0, len(pictures), step))
+            return torch.cat([self.model.vit(batch).last_hidden_state[:, 0] for batch in batches]).float().cpu().numpy()
 
     def classify(self, pictures: Sequence[Pixels], top: int = 5) -> list[Ranking]:
         with torch.inference_mode():

@@ -15,7 +15,7 @@ from ppml_hf.owner.images.walk import Walk
 from ppml_hf.public import picture_columns as columns
 from ppml_hf.public import pictures
 from ppml_hf.public.errors import PpmlError, listing
-from ppml_hf.public.outputs import check_free, staged
+from ppml_hf.public.outputs import check_free, check_outside, staged
 from ppml_hf.public.picture_cards import write_dataset_card
 from ppml_hf.public.shards import ShardWriter
 from ppml_hf.public.sheets import sheet
@@ -58,8 +58,7 @@ def export_dataset(
 ) -> Export:
     """Stream the source through the transform. No copy of it is left in any cache."""
     check_free(out, overwrite, [source])
-    if Path(source).is_dir() and out.resolve().is_relative_to(Path(source).resolve()):
-        raise PpmlError(f"{out} lies inside the source, and would become part of it. Choose a place outside.")
+    check_outside(out, source)
     encrypting = isinstance(transform, Encrypt)
     splits = open_splits(source)
     if not encrypting:  # the owner gets every column back

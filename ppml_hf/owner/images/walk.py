@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,7 @@ class Walk:
     selection: Selection
     workers: int = 1
     skip_bad: bool = False
+    in_memory: bool = False  # the source is an object, and its name no path
     skipped: list[str] = field(default_factory=list)
 
     def batches(self, work: Work, title: str) -> Iterator[Batch]:
@@ -59,7 +61,7 @@ class Walk:
                     advance(len(cells))
 
     def _read(self, split: str) -> Iterator[dict[str, list[Any]]]:
-        with opening(self.source):
+        with nullcontext() if self.in_memory else opening(self.source):
             for table in self.selection.narrow(self.splits[split]).with_format("arrow").iter(BATCH):
                 yield table.to_pydict()
 

@@ -18,7 +18,7 @@ from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.hardware import best_attention, keep_freed_memory, use_cores
 from ppml_hf.public.hub.parcel import check_vit
 from ppml_hf.public.hub.upload import open_repository, push_folder
-from ppml_hf.public.metrics import Classification
+from ppml_hf.public.metrics import named_scores
 from ppml_hf.public.picture_cards import write_model_card
 from ppml_hf.public.terminal import say, warn
 from ppml_hf.public.vit import Normalizer, Vit
@@ -111,12 +111,8 @@ def _starting_model(run: RunArguments, args: TrainingArguments, data: TrainingDa
 
 
 def _trainer(run: RunArguments, args: TrainingArguments, data: TrainingData, vit: Vit) -> VitTrainer:
-    metric, names = Classification(), data.classes.names
-
     def score(prediction: EvalPrediction) -> dict[str, float]:
-        scores = metric.compute(predictions=prediction.predictions, references=prediction.label_ids, classes=len(names))
-        recalls = zip(names, scores.pop("recall_per_class"), strict=True)
-        return scores | {f"recall_{name}": recall for name, recall in recalls if recall is not None}
+        return named_scores(prediction.label_ids, prediction.predictions, data.classes.names)
 
     normalize = Normalizer.of(vit.processor)
     return VitTrainer(

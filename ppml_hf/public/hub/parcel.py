@@ -103,7 +103,9 @@ def _encrypted_pictures(folder: Path) -> Parcel:
 
     shards = whole_shards(folder)
     if not shards:
-        raise PpmlError(f"{folder} is no protected dataset or model. Protect plain data with `encrypt` or `seal` first.")
+        raise PpmlError(
+            f"{folder} is no protected dataset or model. Protect plain data with `encrypt` or `seal` first."
+        )
     records: set[str] = set()
     with opening(folder):
         files = {name: pq.ParquetFile(folder / name) for name in shards}

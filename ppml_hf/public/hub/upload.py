@@ -20,9 +20,13 @@ def _talking(repo_id: str) -> Iterator[None]:
     except PpmlError:
         raise
     except Exception as error:  # the client wraps its transport's errors in several ways
-        status = getattr(getattr(error.__cause__ or error, "response", getattr(error, "response", None)), "status_code", 0)
+        status = getattr(
+            getattr(error.__cause__ or error, "response", getattr(error, "response", None)), "status_code", 0
+        )
         if status == 401:
-            raise PpmlError("The Hub does not accept your login. Run `hf auth login`, then this command again.") from None
+            raise PpmlError(
+                "The Hub does not accept your login. Run `hf auth login`, then this command again."
+            ) from None
         if status == 403:
             raise PpmlError(
                 f"You have no right to write to {repo_id}. Use your own namespace, and a token with write access."

@@ -40,4 +40,6 @@ def assemble(
         (folder / "requirements.txt").write_text("\n".join(needs) + "\n", encoding="utf-8")
         settings = {"sdk": "gradio", "sdk_version": metadata.version("gradio"), "python_version": "3.11"}
         front = {"title": "ppml-hf", **settings, "app_file": "app.py", "license": "apache-2.0"}
-        cards.write_card(folder, front, "# ppml-hf", "It classifies pictures that the browser permutes.", protection.PICTURES)
+        cards.write_card(
+            folder, front, "# ppml-hf", "It classifies pictures that the browser permutes.", protection.PICTURES
+        )

@@ -7,12 +7,11 @@ from typing import Any
 import gradio as gr
 import numpy as np
 from jinja2 import Environment
-from sklearn.datasets import load_sample_image
 
 from ppml_hf.owner.tables.sanitize import sanitize_rows
 from ppml_hf.provider.serving.service import Service
 from ppml_hf.public import protection, wire
-from ppml_hf.public.pictures import data_url, plain_pixels
+from ppml_hf.public.pictures import data_url, plain_pixels, sample_photographs
 from ppml_hf.public.tables.mechanism import Mechanism
 from ppml_hf.workflows.table1.rows import ROWS
 from ppml_hf.workflows.table_demo import example_table
@@ -29,19 +28,14 @@ def _script(name: str) -> str:
     return "\n".join(asset(part).decode() for part in ("cipher.js", "canvas.js", name))
 
 
-def _examples() -> dict[str, str]:
-    from PIL import Image
-
-    squares = {"a temple": load_sample_image("china.jpg")[:, :427], "a flower": load_sample_image("flower.jpg")[:, 107:534]}
-    return {name: data_url(plain_pixels(Image.fromarray(pixels), 224)) for name, pixels in squares.items()}
-
-
 def build_page(service: Service, demo_key: str = "") -> gr.Blocks:
     panels: Any = Environment(autoescape=True).from_string(asset("panels.html").decode()).module
-    examples = _examples()
+    examples = {name: data_url(plain_pixels(image, 224)) for name, image in sample_photographs().items()}
 
     def panel(html: str, script: str | None, *functions: Callable[..., Any]) -> None:
-        gr.HTML(str(html), js_on_load=script and _script(script), server_functions=list(functions), apply_default_css=False)
+        gr.HTML(
+            str(html), js_on_load=script and _script(script), server_functions=list(functions), apply_default_css=False
+        )
 
     def describe(request: Any) -> Any:
         return service.describe()
@@ -95,6 +89,14 @@ def _tables_tab(service: Service) -> None:
     gr.Dataframe(frame(rows.features), label="Before: stays with the owner", interactive=False)
     after = gr.Dataframe(first, label="After: what the provider receives", interactive=False)
     note = gr.Markdown(noise)
-    gr.on([epsilon.change, spend.change], noised, [epsilon, spend], [after, note], api_visibility="private", show_progress="hidden", trigger_mode="always_last")
+    gr.on(
+        [epsilon.change, spend.change],
+        noised,
+        [epsilon, spend],
+        [after, note],
+        api_visibility="private",
+        show_progress="hidden",
+        trigger_mode="always_last",
+    )
     if service.tables:
         gr.Markdown("This server answers `ppml-hf table predict rows.csv --server URL --schema SCHEMA --epsilon E`.")

@@ -1,0 +1,1 @@
+"""Sealing an owner's pictures."""

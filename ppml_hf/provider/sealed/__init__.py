@@ -1,0 +1,1 @@
+"""A ViT head from pooled sealed releases."""

@@ -1,0 +1,1 @@
+"""Sealed pictures: the codebook, the backbone and the release."""

@@ -1,0 +1,43 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+
+from ppml_hf import Key
+from ppml_hf.owner.images.adapt import adapt
+from ppml_hf.owner.images.cipher import encrypt_pixels
+from ppml_hf.public.vit import STOCK_MODEL, Vit
+from tests.support.samples import ROOT, photos, python, tiny_vit
+
+
+def logit_gap(source, size):
+    key, plain, original = Key.generate(0, 0, size), photos(2, size), Vit.load(source)
+    original.resize(size)
+    adapted = adapt(Vit.load(source), key)
+    with torch.no_grad():
+        expected = original.model(original.inputs(plain)).logits
+        return float((adapted.model(adapted.inputs(encrypt_pixels(plain, key))).logits - expected).abs().max())
+
+
+@pytest.mark.parametrize("size", [32, 64])
+@pytest.mark.parametrize("processor", [{}, {"image_mean": [0.49, 0.46, 0.41], "image_std": [0.2, 0.3, 0.4]}])
+def test_an_adapted_model_gives_the_plain_logits(tmp_path, size, processor):
+    assert logit_gap(tiny_vit(tmp_path, **processor), size) < 1e-4
+
+
+def test_the_adapted_stock_model_gives_the_plain_logits(outside_env):
+    script = f"from tests.owner.test_adapt import logit_gap; print(logit_gap({STOCK_MODEL!r}, 224))"
+    assert float(python("-c", script, env=outside_env, cwd=ROOT)) < 1e-4
+
+
+def test_predictions_agree_and_need_the_models_key(run, world):
+    picture, key = world / "plain/test/temple/Hollis_000.png", world / "owner.key"
+    assert "gives its key away" in run("adapt", world / "tiny", "adapted", "--key", key).err
+    plain = json.loads(run("predict", picture, "--model", world / "tiny", "--json").out)
+    encrypted = json.loads(run("predict", picture, "--model", "adapted", "--key", key, "--json").out)
+    assert np.allclose(*([entry["score"] for entry in ranking[0]] for ranking in (plain, encrypted)), atol=0.01)
+    run("predict", picture, "--model", "adapted", fails="--key")
+    run("keygen", "other.key", "--image-size", 32, "--patch-size", 8)
+    run("predict", picture, "--model", "adapted", "--key", "other.key", fails=Key.load(key).id)
+    run("adapt", world / "tiny", "wrong", "--key", "other.key", fails="patch size")

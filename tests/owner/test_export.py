@@ -1,0 +1,124 @@
+import shutil
+import unicodedata
+
+import numpy as np
+import pytest
+from datasets import concatenate_datasets, load_dataset
+from PIL import Image
+
+from ppml_hf import Key
+from ppml_hf.public import shards
+from ppml_hf.public.sources import open_splits
+from tests.support.samples import SIZE, all_bytes, class_folders, photos, write_csv
+
+
+@pytest.fixture
+def key(tmp_path):
+    Key.generate(image_size=SIZE).save(tmp_path / "owner.key")
+    return tmp_path / "owner.key"
+
+
+def pictures(split):
+    return sorted(np.asarray(row["image"]).tobytes() for row in split)
+
+
+@pytest.mark.parametrize("flags", [[], ["--encoding", "png", "--num-proc", 2]])
+def test_a_folder_round_trips_and_opens_with_plain_load_dataset(run, key, tmp_path, flags):
+    run("encrypt", class_folders(tmp_path / "scans"), "out", "--key", key, *flags)
+    encrypted = load_dataset("out", cache_dir="cache")["train"]
+    assert encrypted.column_names == ["image", "label", "ppml"]
+    assert encrypted.features["label"].names == ["flower", "temple"] and (tmp_path / "out.sheet.png").exists()
+    run("decrypt", "out", "back", "--key", key)
+    assert pictures(open_splits("back")["train"]) == sorted(p.tobytes() for p in photos(24)) != pictures(encrypted)
+
+
+def test_nothing_for_the_provider_holds_a_secret_or_a_name(world):
+    secret, sent = Key.load(world / "owner.key").secret, all_bytes(world / "encrypted") + all_bytes(world / "model")
+    for text in (secret, secret.hex().encode(), b"Hollis", b"hf_NeverOnDisk", str(world / "plain").encode()):
+        assert text not in sent
+
+
+def test_clutter_and_odd_names_lose_no_picture(run, key, tmp_path):
+    root = class_folders(tmp_path / "scans", 4)
+    for name in ("test_2.png", "Café.PNG"):
+        shutil.copy(root / "temple/Hollis_000.png", root / "temple" / name)
+    for name in (".DS_Store", "temple/Thumbs.db", "temple/._Hollis_000.png"):
+        (root / name).write_bytes(b"\0")
+    assert "6 train" in run("encrypt", root, "out", "--key", key).out
+
+
+def test_a_corrupt_picture_stops_the_run_or_is_listed(run, key, tmp_path):
+    root = class_folders(tmp_path / "scans", 4)
+    (root / "temple/torn.png").write_bytes((root / "temple/Hollis_000.png").read_bytes()[:200])
+    run("encrypt", root, "out", "--key", key, fails="torn.png")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["owner.key", "scans"]
+    outcome = run("encrypt", root, "out", "--key", key, "--skip-bad")
+    assert "4 train" in outcome.out and "torn.png" in outcome.err
+
+
+def test_holdout_keeps_a_patient_on_one_side(run, key, tmp_path):
+    root, names = tmp_path / "scans", [f"é{row}.png" for row in range(20)]
+    root.mkdir()
+    for name, pixels in zip(names, photos(20), strict=True):
+        Image.fromarray(pixels).save(root / unicodedata.normalize("NFD", name))
+    rows = [[name, ("ill", "Well", "well ")[row % 3], f"p{row // 4}"] for row, name in enumerate(names)]
+    write_csv(root / "metadata.csv", [["file_name", "finding", "patient"], *rows])
+    run("encrypt", root, "out", "--key", key, fails="--label-column")
+    flags = "--key", key, "--label-column", "finding", "--holdout", 0.2, "--group", "patient"
+    run("encrypt", root, "out", *flags)
+    assert b"patient" not in all_bytes(tmp_path / "out")
+    run("encrypt", root, "kept", *flags, "--keep", "patient")
+    train, test = open_splits("kept", streaming=False).values()
+    assert (len(train), len(test), train.features["finding"].names) == (16, 4, ["ill", "Well"])
+    assert not set(train["patient"]) & set(test["patient"])
+
+
+@pytest.mark.parametrize("kind", ["saved", "parquet"])
+def test_stored_datasets_are_sources_too(run, key, tmp_path, kind):
+    plain = load_dataset("imagefolder", data_dir=class_folders(tmp_path / "scans"), cache_dir="cache")["train"]
+    plain.save_to_disk("source") if kind == "saved" else plain.to_parquet("source/train.parquet")
+    assert "18 train, 6 test" in run("encrypt", "source", "out", "--key", key, "--holdout", 0.25).out
+
+
+def test_two_folders_of_one_name_never_share_a_cache(run, tmp_path):
+    for owner in "ab":
+        run("keygen", f"{owner}.key", "--image-size", SIZE)
+        run("encrypt", class_folders(tmp_path / "scans"), f"{owner}/data", "--key", f"{owner}.key")
+        assert Key.load(f"{owner}.key").id in open_splits(f"{owner}/data", streaming=False)["train"][0]["ppml"]
+
+
+def test_large_splits_become_several_shards(run, key, tmp_path, monkeypatch):
+    monkeypatch.setattr(shards, "MAX_SHARD_BYTES", 250_000)
+    run("encrypt", class_folders(tmp_path / "scans", 150), "out", "--key", key)
+    assert len(shards.whole_shards(tmp_path / "out")) > 1 and len(open_splits("out", False)["train"]) == 150
+
+
+def test_one_picture_round_trips_and_is_never_encrypted_twice(run, key, world):
+    picture = world / "plain/train/temple/Hollis_000.png"
+    run("encrypt", picture, "one.png", "--key", key)
+    run("encrypt", "one.png", "two.png", "--key", key, fails="already encrypted")
+    run("decrypt", "one.png", "back.png", "--key", world / "owner.key", fails=Key.load(key).id)
+    run("decrypt", "one.png", "back.png", "--key", key)
+    assert np.array_equal(Image.open("back.png"), Image.open(picture))
+
+
+def test_mixed_keys_and_a_second_encryption_are_refused(run, key, world):
+    run("encrypt", world / "encrypted", "twice", "--key", key, fails="already encrypted")
+    run("encrypt", world / "plain", "mine", "--key", key)
+    parts = [open_splits(folder, False)["train"] for folder in ("mine", world / "encrypted")]
+    concatenate_datasets(parts).save_to_disk("mixed")
+    run("train_vit", "--dataset", "mixed", "--model_name_or_path", world / "tiny", fails="mixes keys")
+    run("decrypt", "mixed", "back", "--key", key, fails="Pass the right key")
+
+
+def test_an_output_replaces_nothing_unasked_and_never_a_key_or_source(run, key, world, tmp_path):
+    run("encrypt", world / "plain", "out", "--key", key)
+    run("encrypt", world / "plain", "out", "--key", key, fails="--overwrite")
+    run("decrypt", "out", "out", "--key", key, "--overwrite", fails="in use")
+    shutil.copy(key, tmp_path / "out/backup.txt")
+    run("encrypt", world / "plain", "out", "--key", key, "--overwrite", fails="delete the key")
+
+
+def test_a_picture_past_the_limit_is_refused_unread(run, key):
+    Image.new("1", (14_000, 14_000)).save("huge.png")
+    run("encrypt", "huge.png", "out.png", "--key", key, fails="limit")

@@ -1,0 +1,112 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import skops.io
+from sklearn.preprocessing import FunctionTransformer
+
+from ppml_hf.provider.tables import classifiers
+from ppml_hf.public.tables.models import NAMES
+from tests.support.samples import SCHEMA, SHARED, clinic_rows, needs_shared, write_csv
+
+
+def metrics(folder="out"):
+    return json.loads(Path(folder, "metrics.json").read_text())
+
+
+def sanitize(run, table, out, schema, epsilon=4, *flags):
+    run("table", "sanitize", table, out, "--schema", schema, "--epsilon", epsilon, *flags)
+
+
+def test_every_classifier_is_scored_and_beats_the_majority(clinics):
+    scores = metrics(clinics / "model")
+    assert tuple(scores) == NAMES and scores["majority"]["balanced_accuracy"] == 0.5
+    for name in set(NAMES) - {"majority"}:
+        assert list(scores[name]) == ["accuracy", "balanced_accuracy", "precision", "recall", "f1"]
+        assert scores[name]["balanced_accuracy"] > 0.75
+    card = (clinics / "model/README.md").read_text()
+    assert "embed released rows" in card and "held-out released rows" in card
+
+
+def test_predict_answers_in_row_order_and_needs_no_label(run, clinics):
+    rows = clinic_rows(seed=9)
+    write_csv(Path("new.csv"), [row[:-1] for row in rows])
+    for flags in ([], ["--classifier", "debiased_bayes"], ["--classifier", "random_forest"]):
+        answers = json.loads(run("table", "predict", "new.csv", "--model", clinics / "model", "--json", *flags).out)
+        assert np.mean([answer == row[-1] for answer, row in zip(answers, rows[1:], strict=True)]) > 0.85
+    scored = run("table", "predict", clinics / "clinic0.csv", "--model", clinics / "model", "--score", "--json")
+    assert json.loads(scored.out)["accuracy"] > 0.85
+    run("table", "predict", "new.csv", "--model", clinics / "model", "--classifier", "oracle", fails="svm")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "where"),
+    [("type: real", "type: category", "'marker' is category"), ("No, Yes]", "No, Yes, Maybe]", "Maybe")],
+)
+def test_a_release_that_differs_is_refused_with_the_place(run, clinics, old, new, where):
+    Path("s.yaml").write_text(SCHEMA.replace(old, new))
+    sanitize(run, clinics / "clinic1.csv", "odd", "s.yaml")
+    run("train_ppmd", clinics / "release0", "odd", "--output_dir", "out", fails=where)
+    run("train_ppmd", "odd", shutil.copytree("odd", "copy"), "--output_dir", "out", fails="same release")
+
+
+def test_owners_choose_their_own_roles_and_class_order(run, clinics, monkeypatch):
+    Path("s.yaml").write_text(
+        SCHEMA.replace("No, Yes]", "Yes, No]").replace("age: {role: sensitive", "age: {role: clear")
+    )
+    sanitize(run, clinics / "clinic1.csv", "own", "s.yaml")
+    monkeypatch.setitem(classifiers.MOST_ROWS, "svm", 100)
+    outcome = run(
+        "train_ppmd", clinics / "release0", "own", "--output_dir", "out", "--test_file", clinics / "clinic2.csv"
+    )
+    assert metrics()["debiased_bayes"]["accuracy"] > 0.9 and "clean rows" in outcome.out and "svm on 100" in outcome.err
+
+
+def test_constant_columns_and_tiny_classes_train(run):
+    labels = ["a"] * 20 + ["b"] * 12 + ["c", "c", "d"]
+    write_csv(Path("t.csv"), [["age", "flat", "y"], *([str(20 + n % 9), "0", y] for n, y in enumerate(labels))])
+    run("table", "plan", "t.csv", "s.yaml", "--label", "y", "--all-sensitive")
+    sanitize(run, "t.csv", "r", "s.yaml", 1, "--spend", "one")
+    run("train_ppmd", "r", "--output_dir", "out")
+    assert metrics()["clear_only"] == metrics()["majority"]
+
+
+def test_the_demo_runs_and_leaves_the_users_ledger_alone(run):
+    run("train_ppmd", "--output_dir", "out")
+    assert metrics()["debiased_bayes"]["balanced_accuracy"] > 0.6 and not Path("home").exists()
+
+
+def test_hostile_models_and_releases_are_refused(run, clinics):
+    model = Path(shutil.copytree(clinics / "model", "model"))
+    skops.io.dump(FunctionTransformer(shutil.rmtree), model / "svm.skops")
+    forest = skops.io.load(model / "random_forest.skops", ["numpy.dtype", "sklearn.tree._tree.Tree"])
+    forest[-1].estimators_[0].tree_.children_left[0] = 10**6
+    skops.io.dump(forest, model / "random_forest.skops")
+    for name in ("svm", "random_forest"):
+        run("table", "predict", clinics / "clinic0.csv", "--model", model, "--classifier", name, fails="not loaded")
+    release = Path(shutil.copytree(clinics / "release0", "release"))
+    (release / "release.json").write_text("!!python/object/apply:open [sprung, w]")
+    run("train_ppmd", release, fails="damaged")
+    assert not Path("sprung").exists()
+
+
+@needs_shared
+def test_the_noise_aware_bayes_learns_adult_with_every_column_sensitive(run):
+    from ppml_hf.provider.tables.pool import open_parts, pooled_schema
+    from ppml_hf.public.scores import classification_scores
+    from ppml_hf.public.tables.bayes import DebiasedBayes
+    from ppml_hf.public.tables.release import NoisyRows
+    from ppml_hf.public.tables.rows import typed_rows
+    from ppml_hf.public.tables.source import open_table
+
+    train, test = (SHARED / f"tables/adult_{name}.csv" for name in ("train", "test"))
+    run("table", "plan", train, "s.yaml", "--label", "target", "--all-sensitive")
+    run("table", "sanitize", test, "r", "--schema", "s.yaml", "--epsilon", 4, fails="--map")
+    sanitize(run, train, "r", "s.yaml", 4, "--spend", "one")
+    Path("map.yaml").write_text('values: {target: {">50K.": ">50K", "<=50K.": "<=50K"}}')
+    schema = pooled_schema(parts := open_parts(["r"]))
+    rows = typed_rows(open_table(test, map_file=Path("map.yaml")), schema)
+    predictions = DebiasedBayes.fit(schema, parts).predict(NoisyRows(rows))
+    assert classification_scores(rows.labels, predictions, 2)["balanced_accuracy"] > 0.76

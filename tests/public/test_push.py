@@ -1,0 +1,137 @@
+"""The real client, against the Hub on loopback."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from datasets import load_dataset
+from huggingface_hub import DatasetCard, ModelCard, constants
+
+from ppml_hf import Key, encrypt_dataset
+from ppml_hf.public.pictures import encode
+from ppml_hf.public.sources import open_splits
+from tests.support.hub import Repo
+from tests.support.samples import SCHEMA, SIZE, photos
+
+
+def test_push_load_train_decrypt_and_compare(run, hub, world):
+    key = world / "owner.key"
+    run("push", world / "encrypted", "owner/scans")
+    repo = hub.repos["dataset", "owner/scans"]
+    card = DatasetCard(repo.files["README.md"].decode())
+    assert repo.private and 'load_dataset("owner/scans")' in card.text and "not confidential" in card.text
+    assert type(load_dataset("owner/scans")["train"].features["image"]).__name__ == "Image"
+
+    flags = "--model_name_or_path", world / "tiny", "--max_steps", 2, "--push_to_hub", "--hub_model_id", "owner/vit"
+    run("train_vit", "--dataset", "owner/scans", "--output_dir", "out", *flags)
+    model = hub.repos["model", "owner/vit"]
+    assert model.private and {Path(name).suffix for name in model.files} == {".json", ".safetensors", ".md", ".png"}
+    assert ModelCard(model.files["README.md"].decode()).data.pipeline_tag == "image-classification"
+    picture = world / "plain/test/temple/Hollis_000.png"
+    assert len(json.loads(run("predict", picture, "--key", key, "--model", "owner/vit", "--json").out)[0]) == 2
+
+    run("decrypt", "owner/scans", "back", "--key", key)
+    back = {np.asarray(row["image"]).tobytes() for row in open_splits("back")["train"]}
+    assert back == {pixels.tobytes() for pixels in photos(24)}
+    assert not any(Key.load(key).secret.hex().encode() in body for *_, body in hub.requests)
+
+
+def test_a_plain_hub_dataset_is_streamed_and_plain_push_to_hub_trains(run, hub, world):
+    plain = open_splits(world / "plain", streaming=False)["train"]
+    plain.push_to_hub("owner/plain", private=True)
+    assert "24 train" in run("encrypt", "owner/plain", "out", "--key", world / "owner.key").out
+    assert not list(Path(constants.HF_HOME).glob("**/*plain*/**/*.parquet"))
+    encrypt_dataset(plain, Key.generate(image_size=SIZE)).push_to_hub("owner/by-hand", private=True)
+    outcome = run("train_vit", "--dataset", "owner/by-hand", "--model_name_or_path", world / "tiny", "--max_steps", 1)
+    assert "encrypted under" in outcome.out
+
+
+def test_releases_and_table_models_work_by_id(run, hub, clinics):
+    run("push", clinics / "release0", "owner/clinic", "--public")
+    assert not hub.repos["dataset", "owner/clinic"].private and len(load_dataset("owner/clinic")["train"]) == 120
+    run("train_ppmd", "owner/clinic", clinics / "release1", "--output_dir", "out")
+    run("push", "out", "owner/classifiers")
+    assert len(run("table", "predict", clinics / "clinic0.csv", "--model", "owner/classifiers").out.split()) == 120
+
+
+def change_last_row(folder, **cells):
+    shard = next(folder.glob("data/test-*"))
+    table = pq.read_table(shard)
+    rows = table.to_pylist()
+    pq.write_table(pa.Table.from_pylist([*rows[:-1], rows[-1] | cells], table.schema), shard)
+
+
+SMOOTH = np.tile(np.arange(0, 256, 8, dtype=np.uint8)[None, :, None], (SIZE, 1, 3))
+SPOILED = {
+    "lies in the folder": lambda folder: Key.generate().save(folder / "notes/backup.txt"),
+    "holds a key": lambda folder: (folder / "README.md").write_text(" " * 5000 + Key.generate().to_text()),
+    "plain rows": lambda folder: change_last_row(folder, ppml=None),
+    "mixes keys": lambda folder: change_last_row(folder, ppml=Key.generate().descriptor.to_json()),
+    "is plain": lambda folder: change_last_row(folder, image={"bytes": encode(SMOOTH), "path": None}),
+    "file name": lambda folder: change_last_row(folder, image={"bytes": encode(SMOOTH), "path": "Hollis.png"}),
+    "do not belong": lambda folder: (folder / "data/plain.parquet").touch(),
+    "audit report": lambda folder: (folder / "report.html").touch(),
+}
+
+
+@pytest.mark.parametrize("cause", SPOILED)
+def test_a_spoiled_folder_is_refused_before_any_request(run, hub, world, cause):
+    SPOILED[cause](Path(shutil.copytree(world / "encrypted", "copy")))
+    run("push", "copy", "owner/never", fails=cause)
+    assert not hub.requests
+
+
+def test_plain_data_of_every_kind_is_refused_before_any_request(run, hub, world, clinics):
+    run("push", world / "plain", "owner/never", fails="no protected dataset")
+    run("decrypt", world / "encrypted", "back", "--key", world / "owner.key")
+    run("push", "back", "owner/never", fails="plain")
+    run("keygen", "still.key", "--image-size", SIZE, "--fixed-blocks", 4, "--fixed-pixels", 768)
+    run("encrypt", world / "plain", "still", "--key", "still.key")
+    run("push", "still", "owner/never", fails="moves nothing")
+    Path("s.yaml").write_text(SCHEMA.replace("sensitive", "clear"))
+    run("table", "sanitize", clinics / "clinic0.csv", "rows", "--schema", "s.yaml", "--epsilon", 1)
+    run("push", "rows", "owner/never", fails="no sensitive column")
+    assert not hub.requests
+
+
+def test_an_adapted_model_needs_its_own_flag(run, hub, world):
+    run("adapt", world / "tiny", "adapted", "--key", world / "owner.key")
+    run("push", "adapted", "owner/adapted", fails="--allow-adapted")
+    flags = "--dataset", world / "encrypted", "--model_name_or_path", "adapted", "--push_to_hub"
+    run("train_vit", *flags, fails="gives its key away")
+    assert not hub.requests
+    run("push", "adapted", "owner/adapted", "--allow-adapted")
+    assert "model.safetensors" in hub.repos["model", "owner/adapted"].files
+
+
+def test_a_public_repository_and_an_earlier_upload_each_need_a_flag(run, hub, world):
+    repo = hub.repos["dataset", "owner/open"] = Repo(private=False, files={"data/old.parquet": b"old"})
+    run("push", world / "encrypted", "owner/open", fails="already public")
+    run("push", world / "encrypted", "owner/open", "--public", fails="--overwrite")
+    assert list(repo.files) == ["data/old.parquet"]
+    run("push", world / "encrypted", "owner/open", "--public", "--overwrite")
+    assert len(repo.files) == 3 and "data/old.parquet" not in repo.files
+
+
+def test_each_failure_has_its_message_and_a_second_run_finishes(run, hub, world, monkeypatch):
+    run("push", world / "encrypted", "stranger/scans", fails="no right to write")
+    for hub.broken in ("/lfs/", "/commit/"):
+        hub.blobs.clear()
+        run("push", world / "encrypted", "owner/retried", fails="run the command again")
+        assert not hub.repos["dataset", "owner/retried"].files
+    hub.broken = None
+    run("push", world / "encrypted", "owner/retried")
+    assert len(hub.repos["dataset", "owner/retried"].files) == 3
+    monkeypatch.setenv("HF_TOKEN", "hf_expired")
+    run("push", world / "encrypted", "owner/retried", fails="does not accept your login")
+    monkeypatch.delenv("HF_TOKEN")
+    run("push", world / "encrypted", "owner/retried", fails="hf auth login")
+
+
+def test_no_network_has_its_message(run, world, monkeypatch, closed_url):
+    monkeypatch.setattr(constants, "ENDPOINT", closed_url)
+    run("push", world / "encrypted", "owner/scans", fails="Check the network")

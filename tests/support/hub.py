@@ -1,0 +1,141 @@
+"""A small Hub on loopback: what the real client needs to create, upload, list and download."""
+
+import base64
+import hashlib
+import json
+import re
+import threading
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
+
+USER, TOKEN = "owner", "hf_loopback"
+
+
+@dataclass
+class Repo:
+    private: bool
+    files: dict = field(default_factory=dict)
+
+    @property
+    def sha(self):
+        return hashlib.sha1(repr(sorted((name, hash(data)) for name, data in self.files.items())).encode()).hexdigest()
+
+    def entry(self, name):
+        data = self.files[name]
+        return {"type": "file", "path": name, "size": len(data), "oid": hashlib.sha1(data).hexdigest()}
+
+
+class Hub(ThreadingHTTPServer):
+    daemon_threads = True
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.repos, self.blobs, self.requests = {}, {}, []
+        self.broken = None  # requests whose path holds this text fail
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+
+class Handler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def answer(self, body, status=200, **headers):
+        data = body if isinstance(body, bytes) else json.dumps(body).encode()
+        self.send_response(status)
+        for name, value in {"Content-Length": len(data), **headers}.items():
+            self.send_header(name.replace("_", "-"), str(value))
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(data)
+
+    def handle_any(self):
+        hub, path = self.server, unquote(urlsplit(self.path).path)
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        hub.requests.append((self.command, path, body))
+        if hub.broken and hub.broken in path:
+            return self.answer({"error": "broken off"}, 400)
+        if path.startswith("/lfs/"):
+            hub.blobs[path.removeprefix("/lfs/")] = body
+            return self.answer({})
+        if path == "/api/validate-yaml":
+            return self.answer({})
+        if self.headers.get("Authorization") != f"Bearer {TOKEN}":
+            return self.answer({"error": "Invalid credentials"}, 401)
+        if path == "/api/repos/create":
+            return self.create(json.loads(body))
+        match = re.fullmatch(
+            r"(?:/api)?(?:/(dataset|model)s)?/([^/]+/[^/]+?)(?:\.git)?(?:/([\w-]+)/([^/]+)/?(.*))?", path
+        )
+        repo = match and hub.repos.get((match[1] or "model", match[2]))
+        if not repo:
+            return self.answer({"error": "Repository not found"}, 404, X_Error_Code="RepoNotFound")
+        return getattr(self, (match[3] or "revision").replace("-", "_"))(repo, match[2], match[5], body)
+
+    do_GET = do_HEAD = do_POST = do_PUT = handle_any
+
+    def create(self, request):
+        kind, name = request.get("type") or "model", f"{request.get('organization') or USER}/{request['name']}"
+        if not name.startswith(f"{USER}/"):
+            return self.answer({"error": "No right to create a repository here"}, 403)
+        exists = (kind, name) in self.server.repos
+        self.server.repos.setdefault(
+            (kind, name), Repo(request.get("private") or request.get("visibility") == "private")
+        )
+        return self.answer(
+            {"url": f"{self.server.url}/{'datasets/' * (kind == 'dataset')}{name}"}, 409 if exists else 200
+        )
+
+    def revision(self, repo, name, *_):
+        siblings = [{"rfilename": file} for file in repo.files]
+        self.answer({"id": name, "sha": repo.sha, "private": repo.private, "siblings": siblings})
+
+    def folders(self, repo):
+        names = {file.rpartition("/")[0] for file in repo.files} - {""}
+        return [{"type": "directory", "path": name, "oid": "0" * 40} for name in names]
+
+    def tree(self, repo, _, folder, __):
+        entries = [*map(repo.entry, repo.files), *self.folders(repo)]
+        if folder and not any(entry["path"] == folder for entry in self.folders(repo)):
+            return self.answer({"error": "Not found"}, 404, X_Error_Code="EntryNotFound")
+        if "recursive=true" in self.path.lower():
+            return self.answer([entry for entry in entries if entry["path"].startswith(folder and f"{folder}/")])
+        return self.answer([entry for entry in entries if entry["path"].rpartition("/")[0] == folder])
+
+    def paths_info(self, repo, _, __, body):
+        asked = re.findall("paths=([^&]+)", unquote(body.decode()))
+        self.answer([entry for entry in [*map(repo.entry, repo.files), *self.folders(repo)] if entry["path"] in asked])
+
+    def resolve(self, repo, _, file, __):
+        if file not in repo.files:
+            return self.answer({"error": "Not found"}, 404, X_Error_Code="EntryNotFound", X_Repo_Commit=repo.sha)
+        data, part = repo.files[file], re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))
+        data = data[int(part[1]) : int(part[2] or len(data)) + 1] if part else data
+        return self.answer(data, 206 if part else 200, X_Repo_Commit=repo.sha, ETag=f'"{repo.entry(file)["oid"]}"')
+
+    def preupload(self, repo, _, __, body):
+        large = (".parquet", ".safetensors", ".skops")
+        modes = {
+            file["path"]: "lfs" if file["path"].endswith(large) else "regular" for file in json.loads(body)["files"]
+        }
+        self.answer(
+            {"files": [{"path": path, "uploadMode": mode, "shouldIgnore": False} for path, mode in modes.items()]}
+        )
+
+    def info(self, repo, _, __, body):
+        objects = json.loads(body)["objects"]
+        for item in objects:
+            if item["oid"] not in self.server.blobs:
+                item["actions"] = {"upload": {"href": f"{self.server.url}/lfs/{item['oid']}"}}
+        self.answer({"transfer": "basic", "objects": objects})
+
+    def commit(self, repo, name, _, body):
+        for change in map(json.loads, body.splitlines()):
+            kind, value = change["key"], change["value"]
+            if kind == "deletedFile":
+                del repo.files[value["path"]]
+            elif kind in ("file", "lfsFile"):
+                data = base64.b64decode(value["content"]) if kind == "file" else self.server.blobs[value["oid"]]
+                repo.files[value["path"]] = data
+        self.answer({"commitUrl": f"{self.server.url}/{name}/commit/{repo.sha}", "commitOid": repo.sha})

@@ -1,0 +1,114 @@
+import json
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPConnection
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from ppml_hf import Key, PpmlError
+from ppml_hf.owner.ledger import Ledger
+from ppml_hf.owner.remote import Remote
+from ppml_hf.provider.serving import service
+from ppml_hf.public import wire
+from ppml_hf.public.vit import Vit
+from tests.support.app import serving
+from tests.support.hub import TOKEN
+from tests.support.samples import ROOT, SCHEMA, photos
+
+
+@pytest.fixture(scope="module")
+def url(world, clinics):
+    with serving(ROOT / "space/app.py", "--model", world / "model", "--table-model", clinics / "model") as url:
+        yield url
+
+
+def test_a_remote_answer_equals_the_local_one_and_another_key_is_refused(run, url, world):
+    query = "predict", world / "plain/test/temple/Hollis_000.png", "--json", "--key"
+    local = run(*query, world / "owner.key", "--model", world / "model").out
+    assert json.loads(run(*query, world / "owner.key", "--server", url).out) == json.loads(local)
+    run("keygen", "other.key")
+    run(*query, "other.key", "--server", url, fails=Key.load(world / "owner.key").id)
+
+
+def test_200_queries_from_8_clients_each_get_their_own_answer(url, world):
+    vit, pictures = Vit.load(world / "model").for_inference(), photos(200, seed=3)
+
+    def client(rows):
+        with Remote.connect(url) as remote:
+            requests = (wire.picture_request(pixels, vit.descriptor.key_id, 5) for pixels in rows)
+            return [remote.ask(wire.CLASSIFY_PICTURE, request, list) for request in requests]
+
+    with ThreadPoolExecutor(8) as pool:
+        answers = [answer for part in pool.map(client, np.split(pictures, 8)) for answer in part]
+    assert answers == [vit.classify([pixels])[0] for pixels in pictures] and len(set(map(str, answers))) > 50
+
+
+def test_table_queries_are_noised_charged_and_unlabelled(run, url, clinics, monkeypatch):
+    real, sent, clients = Remote.ask, [], []
+
+    def ask(self, route, request, kind):
+        sent.append(request)
+        clients.append(self.client)
+        return real(self, route, request, kind)
+
+    monkeypatch.setattr(Remote, "ask", ask)
+    monkeypatch.setattr(wire, "MAX_CELLS", 200)
+    query = "table", "predict", clinics / "clinic0.csv", "--server", url, "--epsilon", 6, "--budget", 8, "--schema"
+    answers = run(*query, clinics / "schema.yaml", "--classifier", "debiased_bayes").out.split()
+    assert np.mean(np.array(answers) == ["Yes", "No", "No"] * 40) > 0.85 and Ledger().account().total == 6
+    parts = [json.loads(request["columns"]) for request in sent if request]
+    assert len(parts) == 3 and list(parts[0]) == ["age", "sex", "marker", "ward"]
+    assert min(age for part in parts for age in part["age"]) < 0
+    assert TOKEN not in str(clients[0].headers) and not clients[0].analytics_enabled
+    run(*query, clinics / "schema.yaml", fails="budget")
+    Path("s.yaml").write_text(SCHEMA.replace("marker: {role: clear", "marker: {role: drop"))
+    run(*query, "s.yaml", fails="lacks marker")
+    assert Ledger().account().total == 6
+
+
+def test_bad_requests_are_refused_and_the_app_goes_on(url, world):
+    key = Key.load(world / "owner.key")
+    good = wire.picture_request(photos(1)[0], key.id, 1)
+    bad = [None, [], "x", good | {"key_id": "0" * 16}, good | {"pixels": "AAAA"}, good | {"top": "x"}]
+    with Remote.connect(url) as remote:
+        for route in (wire.CLASSIFY_PICTURE, wire.CLASSIFY_ROWS):
+            for request in (*bad, {"columns": '{"a": [1], "b": []}', "mechanism": "{}"}):
+                with pytest.raises(PpmlError, match="refused"):
+                    remote.ask(route, request, list)
+        connection = HTTPConnection(url.removeprefix("http://").rstrip("/"), timeout=30)
+        connection.request("POST", "/gradio_api/queue/join", headers={"Content-Length": str(10**9)})
+        assert connection.getresponse().status == 413
+        assert len(remote.ask(wire.CLASSIFY_PICTURE, good, list)) == 1
+
+
+def test_a_full_line_refuses_at_once(world, monkeypatch):
+    monkeypatch.setattr(service, "MOST_WAITING", 1)
+    busy, started, finish = service.Service(Vit.load(world / "model")), threading.Event(), threading.Event()
+    monkeypatch.setattr(Vit, "classify", lambda *_: [started.set() or finish.wait(30)])
+    request = wire.picture_request(photos(1)[0], busy.descriptor.key_id, 1)
+    with ThreadPoolExecutor(1) as pool:
+        first = pool.submit(busy.classify_picture, request)
+        started.wait(30)
+        assert "busy" in busy.classify_picture(request)["error"]
+        finish.set()
+    assert first.result() == {"answer": True}
+
+
+def test_no_server_has_its_message(run, world, closed_url):
+    picture = world / "plain/test/temple/Hollis_000.png"
+    run("predict", picture, "--key", world / "owner.key", "--server", closed_url, fails="Check the URL")
+
+
+def test_an_assembled_folder_runs_on_its_own_behind_a_login(run, world, monkeypatch):
+    run("assemble-space", "space", "--model", world / "model")
+    assert "ppml" not in Path("space/requirements.txt").read_text() and not list(Path("space").rglob("*.pt"))
+    with Path("space/ppml_hf/__init__.py").open("a") as copy:
+        copy.write("open('copy-was-imported', 'w').close()")
+    query = "predict", world / "plain/test/temple/Hollis_000.png", "--key", world / "owner.key", "--server"
+    with serving("app.py", cwd="space", env=os.environ | {"PPML_HF_AUTH": "ward:open sesame"}) as url:
+        run(*query, url, fails="PPML_HF_AUTH")
+        monkeypatch.setenv("PPML_HF_AUTH", "ward:open sesame")
+        assert "temple" in run(*query, url).out and Path("space/copy-was-imported").exists()

@@ -1,0 +1,32 @@
+import json
+from pathlib import Path
+
+from ppml_hf import Key
+from ppml_hf.audit import pictures as audit
+from ppml_hf.public.key_files import key_files
+from tests.support.samples import all_bytes
+
+
+def test_the_demo_keeps_its_key_from_the_provider(run, world):
+    outcome = run("train_vit", "--model_name_or_path", world / "tiny", "--image_size", 32, "--max_steps", 2)
+    home = Path("outputs/demo")
+    (key,) = key_files(home)
+    assert key.parent.name == "owner" and Key.load(key).secret.hex().encode() not in all_bytes(home / "provider")
+    assert (home / "owner/sheet.png").exists() and outcome.out.count(" is read as ") == 10
+
+
+def test_the_experiment_trains_seven_rows_and_resumes(run, world, monkeypatch):
+    monkeypatch.setattr(audit, "COUNTS", (1,))
+    monkeypatch.setattr(audit, "guess_from_ciphertext", lambda *_: audit.Guess(range(4), range(768)))
+    Path("c.yaml").write_text(f"dataset: {world / 'plain'}\nmodel_name_or_path: {world / 'tiny'}\nmax_steps: 1\n")
+    run("reproduce_table1", "c.yaml", "--output_dir", "out")
+    first = json.loads(Path("out/results.json").read_text())["rows"]
+    assert [row["fixed_pixels"] for row in first] == [768, 0, 500, 768, 350, 0, 0] and first[-1]["adapted"]
+    for run_folder in Path("out").glob("*/run-1"):
+        assert (
+            json.loads((run_folder / "model/run.json").read_text())["key_id"] == Key.load(run_folder / "owner.key").id
+        )
+    assert {"examples.png", "learning_curves.png", "table.md"} <= {file.name for file in Path("out").iterdir()}
+    Path("out/0-0/run-1/model/eval_results.json").unlink()
+    assert run("reproduce_table1", "c.yaml", "--output_dir", "out").out.count("Training on") == 1
+    run("reproduce_table1", "c.yaml", "--output_dir", "out", "--max_steps", 2, fails="another max_steps")
