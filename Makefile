@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: install demo test lint
+.PHONY: install demo space bench reference lint test
 
 install: $(READY)
 
@@ -14,6 +14,16 @@ $(READY): pyproject.toml constraints.txt
 
 demo: $(READY)
 	$(BIN)/ppml-hf demo
+
+space: $(READY)
+	$(BIN)/python space/app.py
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.scale
+
+reference: $(READY)
+	$(BIN)/python -m ppml_hf.cli.reference > docs/commands.md
 
 lint: $(READY)
 	$(BIN)/ruff check .

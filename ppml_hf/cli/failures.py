@@ -1,6 +1,7 @@
 """How every command ends on a user's mistake: a few lines on standard error, and no traceback."""
 
 import errno
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -10,19 +11,31 @@ from ppml_hf.public.errors import PpmlError, first_line
 from ppml_hf.public.terminal import warn
 
 
+def _is_full_disk(error: BaseException | None) -> bool:
+    """safetensors and torch report it in words of their own."""
+    signs = [
+        *(os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)),
+        "enforce fail at inline_container",
+    ]
+    return error is not None and (any(sign in str(error) for sign in signs) or _is_full_disk(error.__context__))
+
+
 @contextmanager
 def plain_errors() -> Iterator[None]:
     try:
         yield
-    except PpmlError as error:
-        # A data loader's worker wraps the message in its traceback.
-        message = str(error).rpartition("Error: ")[2] if "Traceback (most" in str(error) else str(error)
-    except OSError as error:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        reason = f"{error.filename}: {error.strerror}." if error.filename else first_line(error)
-        message = f"{reason} Free some space and run the command again." if full else reason
     except KeyboardInterrupt:
         raise SystemExit(130) from None
+    except Exception as error:
+        if _is_full_disk(error):
+            message = "There is no room to write the output. Free some space and run the command again."
+        elif isinstance(error, PpmlError):
+            # A data loader's worker wraps the message in its traceback.
+            message = str(error).rpartition("Error: ")[2] if "Traceback (most" in str(error) else str(error)
+        elif isinstance(error, OSError):
+            message = f"{error.filename}: {error.strerror}." if error.filename else first_line(error)
+        else:
+            raise
     else:
         return
     warn(f"Error: {message}", "red")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option, Typer
 
 from ppml_hf.cli import options
+from ppml_hf.cli.startup import import_without_torch
 from ppml_hf.owner.images.key import Key
 from ppml_hf.public import protection
 from ppml_hf.public.errors import PpmlError, listing
@@ -66,12 +67,14 @@ def encrypt(
     label_column: options.LabelColumn = None,
     holdout: Annotated[float | None, Option(metavar="F", help="Make a test split of this share.")] = None,
     group: Annotated[str | None, Option(metavar="COL", help="With --holdout: keep each group on one side.")] = None,
+    shuffle: Annotated[bool, Option("--shuffle", help="Mix a folder's classes, for training from a stream.")] = False,
     encoding: StoredAs = "bmp",
     overwrite: options.Overwrite = False,
 ) -> None:
     """Encrypt a dataset into a folder, or one picture into a PNG."""
     key = Key.load(key_file)
     check_free(out, overwrite, [source, key_file])
+    import_without_torch("datasets")
     from ppml_hf.owner.images.export import export_dataset, export_picture
     from ppml_hf.owner.images.transforms import Encrypt
 
@@ -88,6 +91,7 @@ def encrypt(
             keep=keep or (),
             holdout=holdout,
             group=group,
+            shuffle=shuffle,
             workers=num_proc,
             skip_bad=skip_bad,
             overwrite=overwrite,
@@ -112,6 +116,7 @@ def decrypt(
     """Decrypt a dataset or one picture. Pictures come back at the key's size."""
     key = Key.load(key_file)
     check_free(out, overwrite, [source, key_file])
+    import_without_torch("datasets")
     from ppml_hf.owner.images.export import export_dataset, export_picture
     from ppml_hf.owner.images.transforms import Decrypt
 

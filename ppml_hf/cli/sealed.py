@@ -1,6 +1,5 @@
 """The command for sealed pictures."""
 
-
 from typer import Typer
 
 from ppml_hf.cli import options

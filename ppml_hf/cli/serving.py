@@ -28,7 +28,7 @@ def _require_gradio() -> None:
 def serve(
     model: Model = None,
     table_model: TableModel = None,
-    port: Annotated[int | None, Option(min=1, max=65535, show_default="7860")] = None,
+    port: Annotated[int | None, Option(min=1, max=65535, help="The port to listen on.", show_default="7860")] = None,
     host: Annotated[str, Option(help="0.0.0.0 opens the app to the network.")] = "127.0.0.1",
 ) -> None:
     """Start the web page and the query API. With PPML_HF_AUTH=user:password set, both ask for that login."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, Option, Typer
 
 from ppml_hf.cli import options
+from ppml_hf.cli.startup import import_without_torch
 from ppml_hf.public import protection
 from ppml_hf.public.errors import PpmlError, listing
 from ppml_hf.public.outputs import check_free, staged
@@ -135,7 +136,9 @@ def predict(
     spend: Spend = "split",
     budget: options.Budget = None,
     account: options.AccountName = "default",
-    classifier: Annotated[str | None, Option(metavar="NAME", show_default="best balanced accuracy")] = None,
+    classifier: Annotated[
+        str | None, Option(metavar="NAME", help="Such as svm.", show_default="best balanced accuracy")
+    ] = None,
     map_file: options.MapFile = None,
     encoding: options.TextEncoding = None,
     header: options.Header = None,
@@ -146,6 +149,8 @@ def predict(
     options.require_one_model(model, server)
     if server and (schema is None or epsilon is None or score):
         raise PpmlError("--server needs your own --schema and an --epsilon, and cannot --score: no label is sent.")
+    if model:
+        import_without_torch("skops.io")
     from ppml_hf.owner.ledger import Spending
     from ppml_hf.owner.tables import queries
     from ppml_hf.public.tables.mechanism import Mechanism

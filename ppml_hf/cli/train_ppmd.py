@@ -8,6 +8,7 @@ from typer import Argument, Option
 from ppml_hf.cli import options
 from ppml_hf.cli.failures import run_script
 from ppml_hf.public import protection
+from ppml_hf.public.errors import PpmlError
 
 
 def train_ppmd(
@@ -16,7 +17,10 @@ def train_ppmd(
         Path | None,
         Option("--test_file", metavar="CSV", help="Public, clean rows to score on. The provider sees them."),
     ] = None,
-    output_dir: Annotated[Path | None, Option("--output_dir", metavar="DIR", show_default="outputs/ppmd")] = None,
+    output_dir: Annotated[
+        Path | None,
+        Option("--output_dir", metavar="DIR", help="Where to write the models.", show_default="outputs/ppmd"),
+    ] = None,
     seed: Annotated[int, Option(min=0, help="For the split and the classifiers. It has no part in the noise.")] = 0,
     map_file: options.MapFile = None,
     encoding: options.TextEncoding = None,
@@ -26,7 +30,6 @@ def train_ppmd(
 ) -> None:
     """Pool table releases, train classifiers and compare them. With no release, three simulated owners take part."""
     from ppml_hf.provider.tables.training import train_tables
-    from ppml_hf.public.errors import PpmlError
     from ppml_hf.public.tables.source import open_table
 
     if releases:

@@ -16,7 +16,9 @@ def train_sealed(
     test_dataset: Annotated[
         str | None, Option("--test_dataset", metavar="DIR_OR_ID", help="Public, plain pictures to score on.")
     ] = None,
-    model: Annotated[str | None, Option(metavar="DIR_OR_ID", show_default="the releases' backbone")] = None,
+    model: Annotated[
+        str | None, Option(metavar="DIR_OR_ID", help="A copy of the backbone.", show_default="the one that they name")
+    ] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Pool sealed releases into a ViT classifier of plain pictures."""

@@ -1,6 +1,7 @@
 """Loading, resizing and running a ViT classifier."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from transformers import ViTConfig, ViTForImageClassification, ViTImageProcessorPil
+from transformers.utils.logging import set_tqdm_hook
 
 from ppml_hf.public.descriptor import COLUMN, Descriptor
 from ppml_hf.public.errors import PpmlError, listing
@@ -18,6 +20,16 @@ from ppml_hf.public.pictures import Pixels
 
 BATCH = 8  # on a CPU, larger batches fall out of the cache
 Ranking = list[dict[str, Any]]  # {"label", "score"}, best first
+
+
+@contextmanager
+def _without_bars() -> Iterator[None]:
+    """Reading or writing a ViT takes a moment. Downloads keep their bars, which are the Hub client's."""
+    before = set_tqdm_hook(lambda bar, arguments, options: bar(*arguments, **options | {"disable": True}))
+    try:
+        yield
+    finally:
+        set_tqdm_hook(before)
 
 
 @dataclass(frozen=True)
@@ -49,7 +61,7 @@ class Vit:
     @classmethod
     def load(cls, source: str | Path, needs_head: bool = True, attention: str | None = None) -> "Vit":
         """Reads only JSON and safetensors, with fixed classes, so a stranger's folder runs no code."""
-        with opening(source):
+        with opening(source), _without_bars():
             if Path(source).exists() and not (Path(source) / "config.json").is_file():
                 raise PpmlError(f"{source} holds no finished model: config.json is missing.")
             settings, _ = ViTConfig.get_config_dict(str(source))
@@ -125,7 +137,8 @@ class Vit:
         torch.nn.init.zeros_(self.model.classifier.bias)
 
     def save(self, folder: Path) -> None:
-        self.model.save_pretrained(folder)
+        with _without_bars():
+            self.model.save_pretrained(folder)
         self.processor.save_pretrained(folder)
 
     def for_inference(self) -> "Vit":

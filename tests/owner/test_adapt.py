@@ -7,7 +7,8 @@ import torch
 from ppml_hf import Key
 from ppml_hf.owner.images.adapt import adapt
 from ppml_hf.owner.images.cipher import encrypt_pixels
-from ppml_hf.public.vit import STOCK_MODEL, Vit
+from ppml_hf.public.locations import STOCK_MODEL
+from ppml_hf.public.vit import Vit
 from tests.support.samples import ROOT, photos, python, tiny_vit
 
 

@@ -55,8 +55,9 @@ def test_rows_at_opposite_bounds_stay_within_e_to_the_epsilon(columns, spend):
 
 @pytest.mark.parametrize(("columns", "spend"), CASES)
 def test_the_same_test_fails_for_half_the_noise(columns, spend, monkeypatch):
-    for name in ("discrete_laplace", "randomized_response"):
-        monkeypatch.setattr(noise, name, lambda x, n, epsilon, real=getattr(noise, name): real(x, n, 2 * epsilon))
+    laplace, response = noise.discrete_laplace, noise.randomized_response
+    monkeypatch.setattr(noise, "discrete_laplace", lambda truth, steps, epsilon: laplace(truth, steps, 2 * epsilon))
+    monkeypatch.setattr(noise, "randomized_response", lambda truth, size, epsilon: response(truth, size, 2 * epsilon))
     assert measured_loss(columns, spend) > 1
 
 

@@ -125,10 +125,12 @@ def test_unlabelled_rows_are_neither_trained_nor_scored_on(train, world):
     assert results()["eval_samples"] == json.loads(Path("out/run.json").read_text())["pictures"] == 16
 
 
-def test_a_streamed_dataset_trains(train):
+def test_a_streamed_dataset_trains_and_a_sorted_one_is_pointed_out(run, train, world, monkeypatch):
+    monkeypatch.setattr("ppml_hf.provider.vit.data.SHUFFLE_BUFFER", 12)
     train("--streaming", fails="--max_steps")
-    train("--streaming", "--max_steps", 3)
-    assert results()["step"] == 3
+    assert "sorted by class" in train("--streaming", "--max_steps", 3).err and results()["step"] == 3
+    run("encrypt", world / "plain", "mixed", "--key", world / "owner.key", "--shuffle")
+    assert "sorted by class" not in train("--streaming", "--max_steps", 1, "--overwrite", dataset="mixed").err
 
 
 def test_a_model_trained_from_an_adapted_one_keeps_the_mark(run, train, world):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from datasets import Dataset
 from numpy.typing import NDArray
 
 from ppml_hf.owner.images import holdout as holdouts
@@ -52,6 +53,7 @@ def export_dataset(
     keep: Sequence[str] = (),
     holdout: float | None = None,
     group: str | None = None,
+    shuffle: bool = False,
     workers: int = 1,
     skip_bad: bool = False,
     overwrite: bool = False,
@@ -60,7 +62,7 @@ def export_dataset(
     check_free(out, overwrite, [source])
     check_outside(out, source)
     encrypting = isinstance(transform, Encrypt)
-    splits = open_splits(source)
+    splits = _shuffled(open_splits(source)) if shuffle else open_splits(source)
     if not encrypting:  # the owner gets every column back
         features = columns.features_of(next(iter(splits.values())))
         keep, label_column = list(features), columns.NO_LABEL
@@ -72,16 +74,22 @@ def export_dataset(
             f"Pass --label-column NAME, or --label-column {columns.NO_LABEL}."
         )
     held_out = _held_out(splits, selection, holdout, group)
+    sheet_path = out.with_name(f"{out.name}.sheet.png") if encrypting else None
     walk = Walk(source, splits, selection, workers, skip_bad)
     with staged(out, overwrite, [source]) as folder:
         rows, samples = _write(walk, transform, held_out, folder)
         write_dataset_card(folder, transform.key.descriptor if encrypting else None, rows, selection.kept)
         size = sum(file.stat().st_size for file in (folder / "data").iterdir())
-    sheet_path = out.with_name(f"{out.name}.sheet.png") if encrypting else None
-    if sheet_path:
-        with staged(sheet_path, overwrite=True) as file:
-            sheet({"What the provider will see": samples}).save(file)
+        if sheet_path:
+            with staged(sheet_path, overwrite=True) as file:
+                sheet({"What the provider will see": samples}).save(file)
     return Export(rows, selection, walk.skipped, size, sheet_path)
+
+
+def _shuffled(splits: Splits) -> Splits:
+    if not all(isinstance(split, Dataset) for split in splits.values()):
+        raise PpmlError("--shuffle is for folders of picture files. Other sources are streamed, and keep their order.")
+    return {name: split.shuffle() for name, split in splits.items()}
 
 
 def _held_out(splits: Splits, selection: Selection, share: float | None, group: str | None) -> NDArray[np.bool_] | None:

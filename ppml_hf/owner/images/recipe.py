@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from datasets import Dataset, DatasetInfo, IterableDataset
+from datasets import Dataset, DatasetInfo, Image, IterableDataset
 
 from ppml_hf.owner.images.key import Key
 from ppml_hf.owner.images.selection import Selection
@@ -45,7 +45,10 @@ def _encrypt_split(split: Any, transform: Encrypt, selection: Selection, num_pro
     features = selection.features(encrypted=True)
 
     def encrypt(rows: Any) -> dict[str, Any]:
-        return {**transform(rows), **selection.pass_on(rows)}
+        cells = {**transform(rows), **selection.pass_on(rows)}
+        if isinstance(split, IterableDataset):  # which does not decode what `map` returns
+            cells[selection.image] = [Image().decode_example(cell) for cell in cells[selection.image]]
+        return cells
 
     narrowed = selection.narrow(split)
     options = {"num_proc": num_proc, "writer_batch_size": BATCH, "desc": "Encrypting"}

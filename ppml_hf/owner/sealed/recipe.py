@@ -14,6 +14,7 @@ from ppml_hf.owner.sealed.mechanism import new_seeds, noised_indices
 from ppml_hf.public import picture_columns as columns
 from ppml_hf.public.descriptor import COLUMN
 from ppml_hf.public.errors import PpmlError, listing
+from ppml_hf.public.locations import STOCK_MODEL
 from ppml_hf.public.picture_columns import UNLABELLED, Classes
 from ppml_hf.public.pictures import plain_pixels
 from ppml_hf.public.releases import Release
@@ -21,7 +22,6 @@ from ppml_hf.public.sealed.backbone import Backbone
 from ppml_hf.public.sealed.codebook import Codebook, codebook_size
 from ppml_hf.public.sealed.release import Sealed, to_release
 from ppml_hf.public.sources import Splits
-from ppml_hf.public.vit import STOCK_MODEL
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from ppml_hf.public.sealed.release import Sealed
 
 Floats = NDArray[np.float64]
 ROWS_AT_ONCE = 4096
-# Pictures stray from their class's mean mostly along the directions in which classes differ: by about this many
-# times the even share. It sets confidences and no answer, and was fitted on CIFAR-10.
-SPREAD = 2.5
+# The variance of a class's unit features along the directions in which classes differ. It sets confidences and
+# no answer, and was fitted on CIFAR-10.
+SPREAD = 2.5 / 128
 
 
 @dataclass(frozen=True)
@@ -61,8 +61,7 @@ class ClassMeans:
         kept = signal / (signal + noise)
         weights = kept[:, None] * offsets
         biases = -kept * (offsets @ centre) * _kept_of(centre, noise) - kept**2 * squares / 2
-        sharpness = directions / SPREAD
-        return sharpness * weights / length, sharpness * biases
+        return weights / length / SPREAD, biases / SPREAD
 
 
 def _kept_of(centre: Floats, noise: Floats) -> float:

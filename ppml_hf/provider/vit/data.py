@@ -15,6 +15,7 @@ from ppml_hf.public.errors import PpmlError, listing
 from ppml_hf.public.picture_columns import UNLABELLED, Classes
 from ppml_hf.public.pictures import encrypted_pixels, plain_pixels
 from ppml_hf.public.sources import Splits, open_splits
+from ppml_hf.public.terminal import warn
 from ppml_hf.public.vit import Normalizer
 
 SHUFFLE_BUFFER = 2000
@@ -90,9 +91,16 @@ def load_training_data(run: RunArguments, seed: int) -> TrainingData:
         scored_on = f"{run.validation_share:.0%} of the training split, held out"
     train = _subset(train, run.max_train_samples, seed)
     if not isinstance(train, Dataset):
+        _warn_if_sorted(train, label, classes)
         train = train.shuffle(seed=seed, buffer_size=SHUFFLE_BUFFER)
     validation, test = (_subset(split, run.max_eval_samples, seed) for split in (validation, labelled.get("test")))
     return TrainingData(train, validation, test, scored_on, image, label, classes, descriptor)
+
+
+def _warn_if_sorted(stream: Any, label: str, classes: Classes) -> None:
+    first = columns.column_values(stream.take(SHUFFLE_BUFFER), label)
+    if len(first) == SHUFFLE_BUFFER and len(set(first)) <= min(len(classes.names), SHUFFLE_BUFFER // 4) / 2:
+        warn("The stream seems sorted by class, and will train badly. Drop --streaming, or encrypt with --shuffle.")
 
 
 def _descriptor(splits: Splits) -> Descriptor | None:
@@ -120,8 +128,8 @@ def _hold_out(train: Any, image: str, share: float, seed: int) -> tuple[Any, Any
         if len(train) < 2:
             raise PpmlError("Training needs at least two labelled pictures.")
         held = min(len(train) - 1, max(1, round(share * len(train))))
-        parts = train.train_test_split(held, seed=seed, keep_in_memory=True)
-        return parts["train"], parts["test"]
+        order = np.random.default_rng(seed).permutation(len(train))
+        return train.select(order[held:], keep_in_memory=True), train.select(order[:held], keep_in_memory=True)
 
     def is_held(cell: dict[str, Any]) -> bool:  # by content, as the order of a stream changes with every pass
         return zlib.crc32(cell["bytes"] or cell["path"].encode()) < share * 2**32

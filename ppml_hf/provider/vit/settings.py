@@ -13,7 +13,7 @@ from transformers import HfArgumentParser, TrainingArguments
 
 from ppml_hf.public.errors import PpmlError, first_line, listing
 from ppml_hf.public.hardware import best_device, best_dtype
-from ppml_hf.public.vit import STOCK_MODEL
+from ppml_hf.public.locations import STOCK_MODEL
 
 
 def _option(default: Any, text: str, *aliases: str) -> Any:

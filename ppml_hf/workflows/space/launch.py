@@ -13,9 +13,10 @@ from ppml_hf.provider.serving.limits import BodyLimit
 from ppml_hf.provider.serving.service import MOST_WAITING, Service
 from ppml_hf.public.descriptor import Geometry
 from ppml_hf.public.hardware import keep_freed_memory
+from ppml_hf.public.locations import STOCK_MODEL
 from ppml_hf.public.tables.models import TableModel
 from ppml_hf.public.terminal import say
-from ppml_hf.public.vit import STOCK_MODEL, Vit
+from ppml_hf.public.vit import Vit
 from ppml_hf.workflows.space.page import asset, build_page
 
 # Published on purpose: it lets anyone try the app, and protects nothing.

@@ -1,0 +1,84 @@
+"""Time and peak memory of whole commands on large inputs. It needs 8 GB of scratch space.
+
+python -m benchmarks.scale [pictures] [rows]
+"""
+
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import yaml
+from datasets import ClassLabel, Dataset, Features, Image
+
+from benchmarks.measuring import command_cost, keep_apart, python, small_pngs
+
+ROWS = 1_000_000
+BASELINE = """
+import sys, numpy, opendp.prelude as dp, pyarrow.csv, pyarrow.parquet
+dp.enable_features("contrib")
+table = pyarrow.csv.read_csv(sys.argv[1])
+laplace = dp.m.make_laplace(dp.vector_domain(dp.atom_domain(T="i64")), dp.l1_distance(T="i64"), 200.0)
+for name in ("c0", "c1"):
+    laplace(numpy.array(table[name]))
+pyarrow.parquet.write_table(table, sys.argv[2])
+"""
+
+
+def size(folder: Path) -> float:
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()) / 1e6
+
+
+def pictures(scratch: Path) -> None:
+    os.environ["HF_DATASETS_CACHE"] = str(scratch / "cache")
+    python("-m", "ppml_hf", "keygen", scratch / "key")
+    features, out = Features({"image": Image(), "label": ClassLabel(2)}), scratch / "out"
+    for count in (5000, 50_000):
+        source = scratch / str(count)
+        cells = {"image": list(small_pngs(count)), "label": [0, 1] * (count // 2)}
+        Dataset.from_dict(cells, features).to_parquet(source / "train.parquet")
+        seconds, peak = command_cost("-m", "ppml_hf", "encrypt", source, out, "--key", scratch / "key")
+        shards = f"{size(out):,.0f} MB in {len(list(out.glob('data/*')))} shards"
+        print(
+            f"encrypt {count:,}: {seconds:.1f} s, peak {peak:.0f} MB, {shards}, {size(scratch / 'cache'):.1f} MB cached"
+        )
+        shutil.rmtree(out)
+
+
+def rows(scratch: Path) -> None:
+    generator, table, schema = np.random.default_rng(0), scratch / "table.csv", scratch / "schema.yaml"
+    kinds = {f"c{number}": ("integer", "real", "category")[number // 5] for number in range(14)}
+    makers = {
+        "integer": lambda: generator.integers(0, 100, ROWS),
+        "real": lambda: generator.normal(50, 10, ROWS).round(2),
+        "category": lambda: generator.choice(["north", "south", "east", "west"], ROWS),
+    }
+    cells = {name: makers[kind]() for name, kind in kinds.items()}
+    pyarrow.csv.write_csv(pa.table(cells | {"y": (cells["c0"] + 3 * cells["c5"] > 200).astype(int)}), table)
+    columns: dict[str, object] = {name: {"role": "clear", "type": kind} for name, kind in kinds.items()}
+    columns |= {name: {"role": "sensitive", "type": "integer", "bounds": [0, 100]} for name in ("c0", "c1")}
+    schema.write_text(yaml.safe_dump({"version": 1, "label": "y", "classes": [0, 1], "columns": columns}))
+    release = scratch / "release"
+    ours, peak = command_cost("-m", "ppml_hf", "table", "sanitize", table, release, "--schema", schema, "--epsilon", 1)
+    theirs, _ = command_cost("-c", BASELINE, table, scratch / "copy.parquet")
+    print(
+        f"sanitize {ROWS:,} rows: {ours:.1f} s, {ours / theirs:.2f} of OpenDP and a copy ({theirs:.1f} s), peak {peak:.0f} MB"
+    )
+    seconds, peak = command_cost("-m", "ppml_hf.cli.train_ppmd", release, "--output_dir", scratch / "model")
+    print(f"train on them: {seconds:.0f} s, peak {peak:.0f} MB")
+
+
+def main() -> None:
+    groups = {"pictures": pictures, "rows": rows}
+    for name in sys.argv[1:] or groups:
+        with tempfile.TemporaryDirectory() as scratch:
+            keep_apart(Path(scratch))
+            groups[name](Path(scratch))
+
+
+if __name__ == "__main__":
+    main()

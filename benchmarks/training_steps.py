@@ -1,0 +1,44 @@
+"""Seconds from one training step to the next, for speed.py: python -m benchmarks.training_steps recipe|stock DATA OUT"""
+
+import json
+import sys
+import time
+from typing import Any
+
+import numpy as np
+from transformers import Trainer, TrainingArguments
+
+from ppml_hf.provider.vit.data import Collator, load_training_data
+from ppml_hf.provider.vit.settings import RunArguments
+from ppml_hf.provider.vit.training import train
+from ppml_hf.public.locations import STOCK_MODEL
+from ppml_hf.public.vit import Normalizer, Vit
+
+WARM_UP = 2
+
+
+def main() -> None:
+    (kind, dataset, out), starts, real = sys.argv[1:], [], Trainer.training_step
+
+    def step(*arguments: Any, **options: Any) -> Any:
+        starts.append(time.perf_counter())
+        return real(*arguments, **options)
+
+    Trainer.training_step = step
+    common = {"output_dir": out, "save_strategy": "no", "eval_strategy": "no", "per_device_train_batch_size": 16}
+    if kind == "recipe":
+        train(
+            common | {"dataset": dataset, "image_size": 112, "max_steps": 16, "max_eval_samples": 2, "overwrite": True}
+        )
+    else:
+        data, vit = load_training_data(RunArguments(dataset), 0), Vit.load(STOCK_MODEL, attention="sdpa")
+        vit.resize(112)
+        vit.set_classes(data.classes.names)
+        collate = Collator(data.image, data.label, data.classes, data.descriptor, 112, Normalizer.of(vit.processor))
+        args = TrainingArguments(**common, max_steps=10, remove_unused_columns=False)
+        Trainer(vit.model, args, collate, data.train).train()
+    print(json.dumps(np.diff(starts[WARM_UP:]).tolist()))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,63 @@
+"""The command reference, docs/commands.md, made from the commands themselves."""
+
+from collections.abc import Iterator
+from dataclasses import fields
+from typing import Any
+
+from typer import Typer
+from typer.main import get_command
+
+from ppml_hf.cli.app import app
+from ppml_hf.cli.train_ppmd import train_ppmd
+from ppml_hf.cli.train_sealed import train_sealed
+from ppml_hf.provider.vit.settings import DEFAULTS, RunArguments
+from ppml_hf.public import cards
+
+HEAD = """\
+# Commands
+
+`make reference` writes this page from the code. A mistake ends any command with a non-zero status and its cause on
+standard error. From an installed copy, `python -m ppml_hf.cli.NAME` stands for `python recipes/NAME.py`, and
+`ppml-hf serve` for `python space/app.py`."""
+TRAIN_VIT = """\
+## accelerate launch recipes/train_vit.py [CONFIG.yaml]
+
+Fine-tune a ViT. It takes no key. Flags win over the config, and both take every field of `TrainingArguments`. With
+neither a config nor a dataset it runs the demo. The same command resumes a stopped run."""
+TABLE1 = """\
+## python recipes/reproduce_table1.py CONFIG.yaml --output_dir DIR [--repeats N]
+
+Train and audit the settings of the paper's Table I on a plain `--dataset`, and write `results.json` and the exhibits.
+It takes the flags of `train_vit.py`, and goes on where it stopped."""
+
+
+def _sections(name: str, command: Any) -> Iterator[str]:
+    for word, inner in getattr(command, "commands", {}).items():
+        yield from _sections(f"{name} {word}", inner)
+    if not hasattr(command, "commands"):
+        arguments = [param.metavar for param in command.params if param.param_type_name == "argument"]
+        yield f"## {' '.join([name, *arguments])}\n\n{command.help}"
+        if rows := [_row(param) for param in command.params]:
+            yield cards.table(["", "meaning", "default"], rows)
+
+
+def _row(param: Any) -> tuple[str, str, str]:
+    flags = " / ".join([*param.opts, *param.secondary_opts]) if param.param_type_name == "option" else param.metavar
+    default = param.show_default if isinstance(param.show_default, str) else param.default or ""
+    return f"`{flags}`", param.help or "", "required" if param.required else str(default)
+
+
+def reference() -> str:
+    sections = [HEAD, *_sections("ppml-hf", get_command(app))]
+    for recipe in (train_ppmd, train_sealed):
+        script = Typer(add_completion=False)
+        script.command()(recipe)
+        sections += _sections(f"python recipes/{recipe.__name__}.py", get_command(script))
+    own = [(f"`--{field.name}`", field.metadata["help"], field.default or "") for field in fields(RunArguments)]
+    changed = ", ".join(f"`{name}: {value}`" for name, value in DEFAULTS.items())
+    sections += [TRAIN_VIT, cards.table(["", "meaning", "default"], own), f"Its other defaults: {changed}.", TABLE1]
+    return "\n\n".join(sections)
+
+
+if __name__ == "__main__":
+    print(reference())
