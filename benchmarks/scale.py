@@ -40,7 +40,7 @@ def pictures(scratch: Path) -> None:
     for count in (5000, 50_000):
         source = scratch / str(count)
         cells = {"image": list(small_pngs(count)), "label": [0, 1] * (count // 2)}
-        Dataset.from_dict(cells, features).to_parquet(source / "train.parquet")
+        Dataset.from_dict(cells, features).to_parquet(source / "train.parquet", batch_size=100)  # as on the Hub
         seconds, peak = command_cost("-m", "ppml_hf", "encrypt", source, out, "--key", scratch / "key")
         shards = f"{size(out):,.0f} MB in {len(list(out.glob('data/*')))} shards"
         print(
@@ -65,9 +65,8 @@ def rows(scratch: Path) -> None:
     release = scratch / "release"
     ours, peak = command_cost("-m", "ppml_hf", "table", "sanitize", table, release, "--schema", schema, "--epsilon", 1)
     theirs, _ = command_cost("-c", BASELINE, table, scratch / "copy.parquet")
-    print(
-        f"sanitize {ROWS:,} rows: {ours:.1f} s, {ours / theirs:.2f} of OpenDP and a copy ({theirs:.1f} s), peak {peak:.0f} MB"
-    )
+    ratio = f"{ours / theirs:.2f} of OpenDP and a copy ({theirs:.1f} s)"
+    print(f"sanitize {ROWS:,} rows: {ours:.1f} s, {ratio}, peak {peak:.0f} MB")
     seconds, peak = command_cost("-m", "ppml_hf.cli.train_ppmd", release, "--output_dir", scratch / "model")
     print(f"train on them: {seconds:.0f} s, peak {peak:.0f} MB")
 

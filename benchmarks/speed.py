@@ -62,13 +62,14 @@ def encrypting(scratch: Path) -> Iterator[Row]:
     pixels = np.stack([plain_pixels(data, 224) for data in small_pngs(64)])
     left, right = np.eye(196, dtype=np.float32)[blocks], np.eye(768, dtype=np.float32)[:, values]
     with threadpool_limits(1):
-        ours, bare, theirs = in_turns(mapping(Encrypt(KEY)), mapping(NoCipher(KEY)), mapping(usual), rounds=3)
+        ours, theirs = in_turns(mapping(Encrypt(KEY)), mapping(usual), rounds=3)
+        again, bare = in_turns(mapping(Encrypt(KEY)), mapping(NoCipher(KEY)), rounds=11)
         gather, products = in_turns(
-            lambda: [encrypt_pixels(picture, KEY) for picture in pixels],
-            lambda: [(left @ to_blocks(picture, 16).astype(np.float32) @ right).astype(np.uint8) for picture in pixels],
+            lambda: sum(encrypt_pixels(picture, KEY).size for picture in pixels),
+            lambda: sum((left @ to_blocks(picture, 16).astype(np.float32) @ right).size for picture in pixels),
         )
     yield speedup("encrypting in `map`, one core", "two torch gathers and default PNG", ours, theirs, count)
-    yield speedup("the same", "the same `map` with no cipher", ours, bare, count)
+    yield speedup("the same", "the same `map` with no cipher", again, bare, count)
     yield speedup("the cipher alone", "the paper's matrix products", gather, products, len(pixels))
 
 

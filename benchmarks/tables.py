@@ -35,7 +35,7 @@ TABLES = {
     "Adult": ("adult_train.csv", "target"),
 }
 EPSILONS, NO_NOISE = (1, 4, 16), 1e9
-CLASSIFIERS = ("debiased_bayes", "random_forest")
+CLASSIFIERS: tuple[str, ...] = ("debiased_bayes", "random_forest")
 SCORES = ("balanced_accuracy", "accuracy")
 
 

@@ -1,4 +1,4 @@
-"""Seconds from one training step to the next, for speed.py: python -m benchmarks.training_steps recipe|stock DATA OUT"""
+"""Seconds between training steps, for speed.py: python -m benchmarks.training_steps recipe|stock DATA OUT"""
 
 import json
 import sys

@@ -85,7 +85,7 @@ def audit_pictures(source: str, key: Key | None, model: str | None = None, base_
             curve.append({"pictures": count, "ssim": score, "roughness": roughness(rebuilt)})
             advance(1)
     before = None if plain is None else ssim(encrypted, plain)
-    alone = {**curve[-1], "ssim_before": before, "by_count": curve}
+    alone: dict[str, Any] = {**curve[-1], "ssim_before": before, "by_count": curve}
     alone["rebuilt"] = alone["roughness"] < NOISE_LIKE and (score is None or score >= READABLE)
     figures: dict[str, Any] = {"kind": "pictures", "key": descriptor.to_dict(), "ciphertext_only": alone}
     figures["known_pair"] = {"key_recovered": None, "ssim": None}

@@ -1,7 +1,9 @@
 """How every command ends on a user's mistake: a few lines on standard error, and no traceback."""
 
 import errno
+import io
 import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -22,6 +24,8 @@ def _is_full_disk(error: BaseException | None) -> bool:
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows cannot hold an ε
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         yield
     except KeyboardInterrupt:

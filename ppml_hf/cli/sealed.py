@@ -32,7 +32,7 @@ def seal(
     from ppml_hf.public.sealed.codebook import codebook_size
 
     spending = Spending(account, budget)
-    inputs = [source, model, spending.ledger.path]
+    inputs = [source, model, str(spending.ledger.path)]
     codebook_size(epsilon)
     check_free(out, overwrite, inputs)
     check_outside(out, source)

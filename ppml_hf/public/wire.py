@@ -37,7 +37,7 @@ def read_picture_request(request: Any, descriptor: Descriptor) -> tuple[Pixels, 
 
 
 def table_requests(rows: pa.Table, mechanism: dict[str, Any], classifier: str | None) -> Iterator[dict[str, Any]]:
-    """In parts that the server's limits allow. As text, since the client treats some dictionaries as files."""
+    """In parts that the server's limits allow. As text, since Gradio takes some dictionaries for files."""
     step = max(1, min(MAX_CELLS // rows.num_columns, MAX_REQUEST_BYTES // 16 * len(rows) // max(rows.nbytes, 1)))
     for start in range(0, len(rows), step):
         columns = json.dumps(rows.slice(start, step).to_pydict())

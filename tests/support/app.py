@@ -5,11 +5,13 @@ import re
 import socket
 import subprocess
 import sys
+from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 
 @contextmanager
-def serving(*command, env=None, **options):
+def serving(*command: object, env: Any = None, **options: Any) -> Iterator[str]:
     """Yield the URL of the app that `python *command` starts."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         env = {**(env or os.environ), "GRADIO_SERVER_PORT": str(free.getsockname()[1]), "PYTHONUNBUFFERED": "1"}
@@ -17,7 +19,7 @@ def serving(*command, env=None, **options):
         [sys.executable, *map(str, command)], stdout=subprocess.PIPE, text=True, env=env, **options
     ) as app:
         try:
-            url = next((match[1] for line in app.stdout if (match := re.search(r"on (http://\S+)", line))), None)
+            url = next((match[1] for line in app.stdout or () if (match := re.search(r"on (http://\S+)", line))), None)
             assert url, "the app ended before it served"
             yield url
         finally:

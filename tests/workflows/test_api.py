@@ -81,7 +81,8 @@ def test_bad_requests_are_refused_and_the_app_goes_on(url, world):
         connection = HTTPConnection(url.removeprefix("http://").rstrip("/"), timeout=30)
         connection.request("POST", "/gradio_api/queue/join", headers={"Content-Length": str(10**9)})
         assert connection.getresponse().status == 413
-        assert len(remote.ask(wire.CLASSIFY_PICTURE, good, list)) == 1
+        answer = remote.ask(wire.CLASSIFY_PICTURE, good, list)
+        assert len(answer) == 1 and remote.client.predict(good, api_name="/classify_picture") == {"answer": answer}
 
 
 def test_a_full_line_refuses_at_once(world, monkeypatch):

@@ -5,8 +5,8 @@ import numpy as np
 from ppml_hf.public.sealed.codebook import Codebook
 
 # The noise in a class's mean falls with pictures × c², so one curve serves every ε. CIFAR-10, ten classes.
-EVIDENCE = (1, 10, 30, 100, 300, 1000, 3000, 10_000)
-ACCURACY = (0.1,) * 8
+EVIDENCE = (0.5, 2, 7, 14, 38, 90, 210, 370, 850, 5000)
+ACCURACY = (0.10, 0.16, 0.30, 0.41, 0.60, 0.77, 0.87, 0.91, 0.93, 0.94)
 
 
 def expected_accuracy(pictures_per_class: float, codebook: Codebook) -> float:

@@ -66,4 +66,4 @@ class ClassMeans:
 
 def _kept_of(centre: Floats, noise: Floats) -> float:
     """The share of the centre that is not noise."""
-    return float(np.clip(1 - 1 / np.sum(1 / noise) / max(centre @ centre, 1e-12), 0, 1))
+    return float(np.clip(1 - 1 / np.sum(1 / noise) / max(float(centre @ centre), 1e-12), 0, 1))

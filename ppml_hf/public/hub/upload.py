@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, errors, get_token
+from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperationDelete, HfApi, errors, get_token
 from huggingface_hub.utils import validate_repo_id
 
 from ppml_hf.public import cards
@@ -75,7 +75,7 @@ def push_folder(
         stale = stale if parcel.repo_type == "dataset" else []
         if stale and not overwrite:
             raise PpmlError(f"{repo_id} holds other data ({listing(stale, 3)}). Pass --overwrite to replace it.")
-        changes = [*_additions(parcel, repo_id), *map(CommitOperationDelete, stale)]
+        changes: list[CommitOperation] = [*_additions(parcel, repo_id), *map(CommitOperationDelete, stale)]
         api.create_commit(repo_id, changes, commit_message="Upload with ppml-hf", repo_type=parcel.repo_type)
     url = f"{api.endpoint}/{'datasets/' * (parcel.repo_type == 'dataset')}{repo_id}"
     say(f"Pushed {len(parcel.files)} files to {url}" + ("" if public else " (private)"), "bold")

@@ -84,7 +84,7 @@ def _fit_number(column: Column, parts: Sequence[NoisyRows], classes: int) -> Flo
         return np.array([np.zeros(classes), np.ones(classes)])
 
     def by_class(terms: Floats) -> Floats:
-        return np.bincount(labels, terms, classes)
+        return np.bincount(labels, terms, classes).astype(float)
 
     weights = 1 / (prior + noise)
     precision = by_class(weights) + 1e-9 / prior

@@ -37,7 +37,7 @@ def launch(
     tables = TableModel.load(table_model, everything=True) if table_model else None
     vit = Vit.load(model) if model else adapt(Vit.load(STOCK_MODEL), DEMO_KEY)
     demo_key = DEMO_KEY.to_text() if vit.descriptor == DEMO_KEY.descriptor else ""
-    page = build_page(Service(vit.for_inference(), tables), demo_key).queue(max_size=MOST_WAITING)
+    page = build_page(Service(vit.for_inference(), tables), demo_key).queue(max_size=MOST_WAITING, api_open=True)
     _, url, _ = page.launch(
         server_name=host,
         server_port=port,

@@ -70,7 +70,7 @@ def _tables_tab(service: Service) -> None:
 
     def frame(features: Any) -> Any:
         table = features.to_pandas().round(3).assign(**{schema.label: labels})
-        return table.rename(columns={column.name: f"{column.name} (sensitive)" for column in schema.sensitive})
+        return table.rename(columns={column.name: f"{column.name} *" for column in schema.sensitive})
 
     def noised(epsilon: float, spend: str) -> tuple[Any, str]:
         mechanism = Mechanism(schema, epsilon, spend)
@@ -79,7 +79,7 @@ def _tables_tab(service: Service) -> None:
         return frame(released.take(np.argsort(order)).features), f"Noise: {noise}."
 
     gr.Markdown(
-        f"{protection.TABLES} These rows are public (Wolberg, Street and Mangasarian's breast cancer table), so the "
+        f"{protection.TABLES} A star marks a sensitive column. These rows are public (Wolberg, Street and Mangasarian's breast cancer table), so the "
         "server noises them here and keeps their order. `ppml-hf table sanitize` runs at home, and shuffles."
     )
     with gr.Row():
