@@ -77,7 +77,7 @@ class Ledger:
         return account if budget is None else replace(account, budget=budget)
 
     def charge(self, epsilon: float, what: str, name: str = SHARED_ACCOUNT, budget: float | None = None) -> Account:
-        """Add ε to the account, durably. Call it before any output exists, so that a kill can only overcount."""
+        """Add ε to the account. Call it before any output exists, so that a kill can only overcount."""
         self.path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         with FileLock(self.path.with_suffix(".lock")):
             account = self.account(name, budget)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, PngImagePlugin
 
-from ppml_hf.public.descriptor import COLUMN, Descriptor, Geometry
+from ppml_hf.public.descriptor import COLUMN, Descriptor
 from ppml_hf.public.errors import BadPictureError, PpmlError, first_line
 
 Pixels = NDArray[np.uint8]
@@ -124,18 +124,6 @@ def has_metadata(picture: Picture) -> bool:
     with _opened(picture, name_of(picture)) as image:
         image.load()
         return image.format not in ("BMP", "PNG") or bool(image.info.keys() - {COLUMN, "dpi", "compression"})
-
-
-def looks_plain(pixels: Pixels, geometry: Geometry) -> bool:
-    """Whether a picture changes far less between neighbours than over half a block, as no permuted one does.
-
-    Without the key this is a test of smoothness, which catches a mix-up and cannot prove encryption.
-    """
-    patch, steps = geometry.patch_size, np.abs(np.diff(pixels.astype(np.int16), axis=1))
-    if geometry.values - geometry.fixed_pixels < geometry.values / 4 or patch < 8:
-        return False  # a key that moves this little can leave a picture smooth
-    across = np.abs(pixels[:, patch // 2 :].astype(np.int16) - pixels[:, : -(patch // 2)])
-    return bool(across.mean() > 2 and steps.mean() < across.mean() / 3)
 
 
 def encode(pixels: Pixels, encoding: Encoding = Encoding.BMP, descriptor: Descriptor | None = None) -> bytes:

@@ -33,7 +33,7 @@ def run_demo(settings: Mapping[str, Any], home: Path = HOME) -> None:
     own_folder = {"output_dir": str(home / "provider" / "model"), "overwrite": True}
     if "output_dir" in settings:  # a folder of the user's is not replaced unasked, and never holds the key
         own_folder, target = {}, Path(settings["output_dir"]).resolve()
-        owner, data = (target.with_name(f"{target.name}-{part}") for part in ("owner", "data"))
+        owner, data = (target.with_name(f"{target.name}-demo-{part}") for part in ("owner", "data"))
     settings = SETTINGS | own_folder | {**settings, "dataset": str(data)}
     run, args = build_arguments(settings)
     with args.main_process_first(local=False, desc="preparing"):

@@ -12,6 +12,9 @@ from datasets import load_dataset
 from huggingface_hub import DatasetCard, ModelCard, constants
 
 from ppml_hf import Key, encrypt_dataset
+from ppml_hf.owner.images.cipher import encrypt_pixels
+from ppml_hf.public.descriptor import Geometry
+from ppml_hf.public.hub.picture_shards import looks_plain
 from ppml_hf.public.pictures import encode
 from ppml_hf.public.sources import open_splits
 from tests.support.hub import Repo
@@ -83,6 +86,13 @@ def test_a_spoiled_folder_is_refused_before_any_request(run, hub, world, cause):
     SPOILED[cause](Path(shutil.copytree(world / "encrypted", "copy")))
     run("push", "copy", "owner/never", fails=cause)
     assert not hub.requests
+
+
+@pytest.mark.parametrize("fixed", [(0, 0), (2, 500), (0, 768), (4, 530)])
+def test_smooth_grey_pictures_are_not_taken_for_plain_once_encrypted(fixed):
+    key = Key(bytes(32), Geometry(SIZE, 16, *fixed))
+    for pixels in (SMOOTH, SMOOTH // 128 * 255, SMOOTH // 64 % 2 * 255, *photos(20)[..., :1].repeat(3, -1)):
+        assert not looks_plain(encrypt_pixels(pixels, key), key.geometry)
 
 
 def test_plain_data_of_every_kind_is_refused_before_any_request(run, hub, world, clinics):

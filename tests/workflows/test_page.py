@@ -41,12 +41,11 @@ def page(url):
 def test_a_photograph_is_classified_and_only_its_ciphertext_leaves(page, url):
     plain = load_sample_image("flower.jpg")[100:324, 200:424]
     Image.fromarray(plain).save("photo.png")
-    Path("demo.key").write_text(DEMO_KEY.to_text())
     Key.generate().save("other.key")
     page.set_input_files("input.key", "other.key")
     page.locator("input.picture").first.set_input_files("photo.png")
     expect(page.locator(".status").first).to_contain_text("Nothing was sent")
-    page.set_input_files("input.key", "demo.key")
+    page.set_input_files("input.key", ROOT / "space/demo.key")
     expect(page.locator(".ranking")).to_contain_text("daisy")
 
     (query,) = (json.loads(body)["data"] for _, body in page.sent if len(body) > 2000)

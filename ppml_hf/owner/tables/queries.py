@@ -16,6 +16,7 @@ from ppml_hf.public.tables.release import NoisyRows
 from ppml_hf.public.tables.rows import typed_rows
 from ppml_hf.public.tables.schema import Schema
 from ppml_hf.public.tables.source import Cells
+from ppml_hf.public.tables.values import spelling
 
 
 def predict_locally(cells: Cells, source: str, classifier: str | None) -> list[Any]:
@@ -56,7 +57,8 @@ def predict_remotely(
         for request in wire.table_requests(noised.features, mechanism.to_dict(), classifier):
             answers += remote.ask(wire.CLASSIFY_ROWS, request, list)
     classes = schema.typed_classes
-    numbers = {str(name): number for number, name in enumerate(schema.classes)}
-    if len(answers) != len(rows) or not all(str(answer) in numbers for answer in answers):
+    numbers = {spelling(name): number for number, name in enumerate(schema.classes)}
+    answers = [spelling(str(answer)) for answer in answers]
+    if len(answers) != len(rows) or not all(answer in numbers for answer in answers):
         raise PpmlError(f"{url} did not answer with one of the schema's classes for each row.")
-    return [classes[numbers[str(answers[place])]] for place in np.argsort(order)], account
+    return [classes[numbers[answers[place]]] for place in np.argsort(order)], account

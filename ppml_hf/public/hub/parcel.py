@@ -3,18 +3,16 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import pyarrow.parquet as pq
-
-from ppml_hf.public import pictures, protection, releases
-from ppml_hf.public.descriptor import COLUMN, Descriptor, single_descriptor
+from ppml_hf.public import protection, releases
+from ppml_hf.public.descriptor import COLUMN, Descriptor
 from ppml_hf.public.errors import PpmlError, listing
+from ppml_hf.public.hub.picture_shards import checked_shards
 from ppml_hf.public.key_files import KEY_PREFIX, key_files
-from ppml_hf.public.locations import opening, read_json
+from ppml_hf.public.locations import read_json
 from ppml_hf.public.sealed import release as sealed
 from ppml_hf.public.shards import whole_shards
 from ppml_hf.public.tables import models
 from ppml_hf.public.tables import release as tables
-from ppml_hf.public.terminal import progress
 
 CARD = "README.md"
 AUDIT_FILES = ("report.html", "report.json")
@@ -50,7 +48,7 @@ def check_folder(folder: Path, allow_adapted: bool = False) -> Parcel:
     elif (folder / "config.json").exists():
         parcel = _vit(folder, allow_adapted)
     else:
-        parcel = _encrypted_pictures(folder)
+        parcel = Parcel(folder, "dataset", [*checked_shards(folder), CARD], protection.PICTURES)
     if missing := [name for name in parcel.files if not (folder / name).is_file()]:
         raise PpmlError(f"{folder} is incomplete: it lacks {listing(missing)}. Write it again.")
     for name in parcel.files:
@@ -94,48 +92,3 @@ def _vit(folder: Path, allow_adapted: bool) -> Parcel:
     caveat = check_vit(descriptor, bool(record and record.get("adapted")), allow_adapted)
     files = [*VIT_FILES, *(name for name in VIT_REPORTS if (folder / name).exists())]
     return Parcel(folder, "model", files, protection.SEALED if sealed.CONFIG_ENTRY in config else caveat)
-
-
-def _encrypted_pictures(folder: Path) -> Parcel:
-    from datasets import Features
-
-    from ppml_hf.public import picture_columns as columns
-
-    shards = whole_shards(folder)
-    if not shards:
-        raise PpmlError(
-            f"{folder} is no protected dataset or model. Protect plain data with `encrypt` or `seal` first."
-        )
-    records: set[str] = set()
-    with opening(folder):
-        files = {name: pq.ParquetFile(folder / name) for name in shards}
-        with progress("Checking", sum(file.metadata.num_rows for file in files.values())) as advance:
-            for name, file in files.items():
-                features = Features.from_arrow_schema(file.schema_arrow)
-                if COLUMN not in features:
-                    raise PpmlError(f"{folder / name} is plain: it has no `ppml` column. Encrypt it first.")
-                image = columns.image_column(features)
-                if risky := [c for c in columns.other_columns(features, image) if columns.holds_files(features[c])]:
-                    raise PpmlError(f"{folder / name} holds plain files in {listing(risky)}. Encrypt it again.")
-                for batch in file.iter_batches(64, columns=[image, COLUMN]):
-                    cells = batch[COLUMN].to_pylist()
-                    if None in cells:
-                        raise PpmlError(f"{folder / name} has plain rows among the encrypted ones. Encrypt it again.")
-                    records.update(cells)
-                    _check_pictures(batch[image].to_pylist(), single_descriptor(records), folder / name)
-                    advance(len(batch))
-    if not records:
-        raise PpmlError(f"{folder} holds no rows.")
-    return Parcel(folder, "dataset", [*shards, CARD], protection.PICTURES)
-
-
-def _check_pictures(cells: list[dict[str, object]], descriptor: Descriptor, shard: Path) -> None:
-    geometry = descriptor.geometry
-    if geometry.moves_nothing:
-        raise PpmlError(f"{shard} is under a key that moves nothing, so its pictures are plain. Use another key.")
-    for cell in cells:
-        pixels = pictures.encrypted_pixels(cell, geometry.image_size, f"A picture of {shard}")
-        if cell["path"] or pictures.has_metadata(cell):
-            raise PpmlError(f"A picture of {shard} carries a file name or metadata. Encrypt the source again.")
-        if pictures.looks_plain(pixels, geometry):
-            raise PpmlError(f"A picture of {shard} is plain, though its row says otherwise. Encrypt the source again.")
