@@ -79,7 +79,8 @@ def _tables_tab(service: Service) -> None:
         return frame(released.take(np.argsort(order)).features), f"Noise: {noise}."
 
     gr.Markdown(
-        f"{protection.TABLES} A star marks a sensitive column. These rows are public (Wolberg, Street and Mangasarian's breast cancer table), so the "
+        f"{protection.TABLES} A star marks a sensitive column. "
+        "These rows are public (Wolberg, Street and Mangasarian's breast cancer table), so the "
         "server noises them here and keeps their order. `ppml-hf table sanitize` runs at home, and shuffles."
     )
     with gr.Row():
