@@ -82,7 +82,7 @@ def draw(results: pd.DataFrame) -> Figure:
                 ("clear_only", "clear_only: age and sex dropped", "-."),
             ):
                 axes.axhline(100 * own[own.classifier == name][score].mean(), color="grey", linestyle=line, label=title)
-            axes.set(xscale="log", title=f"{table}: {score.replace('_', ' ')}, %")
+            axes.set(xscale="log", title=table, ylabel=f"{score.replace('_', ' ')}, %")
             axes.set_xticks(EPSILONS, [f"ε = {epsilon}" for epsilon in EPSILONS])
             axes.minorticks_off()
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=6)

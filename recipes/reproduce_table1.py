@@ -1,4 +1,4 @@
-"""python recipes/reproduce_table1.py CONFIG.yaml --output_dir DIR [--repeats N] [--dataset PLAIN_DIR_OR_ID]
+"""python recipes/reproduce_table1.py CONFIG.yaml --output_dir DIR [--repeats N] [--rows ROW...]
 
 From an installed copy: python -m ppml_hf.cli.reproduce_table1 ...
 """

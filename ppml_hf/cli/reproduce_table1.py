@@ -1,18 +1,21 @@
-"""Train the settings of the paper's Table I, and draw its exhibits. Takes --repeats N and train_vit.py's flags."""
+"""Train the rows of the paper's Table I, and draw its exhibits. Takes --repeats, --rows and train_vit.py's flags."""
 
 import argparse
 
 from ppml_hf.cli.failures import plain_errors
 from ppml_hf.provider.vit.settings import parse_command_line
 from ppml_hf.workflows.table1.experiment import reproduce
+from ppml_hf.workflows.table1.rows import ROWS
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--repeats", type=int, default=1)
+    rows = {row.name: row for row in ROWS}
+    parser.add_argument("--rows", nargs="+", choices=list(rows), default=list(rows))
     own, rest = parser.parse_known_args()
     with plain_errors():
-        reproduce(parse_command_line(rest, __doc__), own.repeats)
+        reproduce(parse_command_line(rest, __doc__), own.repeats, [rows[name] for name in own.rows])
 
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 from ppml_hf import Key
@@ -15,11 +16,17 @@ def test_the_demo_keeps_its_key_from_the_provider(run, world):
     assert (home / "owner/sheet.png").exists() and outcome.out.count(" is read as ") == 10
 
 
-def test_the_experiment_trains_seven_rows_and_resumes(run, world, monkeypatch):
+def test_the_experiment_trains_seven_rows_merges_and_resumes(run, world, monkeypatch):
     monkeypatch.setattr(audit, "COUNTS", (1,))
     monkeypatch.setattr(audit, "guess_from_ciphertext", lambda *_: audit.Guess(range(4), range(768)))
     Path("c.yaml").write_text(f"dataset: {world / 'plain'}\nmodel_name_or_path: {world / 'tiny'}\nmax_steps: 1\n")
+    part = run("reproduce_table1", "c.yaml", "--output_dir", "part", "--rows", "0-0", "196-0")
+    assert part.out.count("Training on") == 2 and "--rows 196-768 120-500" in part.err
+    shutil.copytree("part/rows", "out/rows")
+    assert not key_files(Path("out"))
+    run("reproduce_table1", "c.yaml", "--output_dir", "out", "--max_steps", 2, fails="another max_steps")
     run("reproduce_table1", "c.yaml", "--output_dir", "out")
+    assert len(list(Path("out").glob("*/run-1"))) == 5
     first = json.loads(Path("out/results.json").read_text())["rows"]
     assert [row["fixed_pixels"] for row in first] == [768, 0, 500, 768, 350, 0, 0] and first[-1]["adapted"]
     for run_folder in Path("out").glob("*/run-1"):
@@ -27,6 +34,6 @@ def test_the_experiment_trains_seven_rows_and_resumes(run, world, monkeypatch):
             json.loads((run_folder / "model/run.json").read_text())["key_id"] == Key.load(run_folder / "owner.key").id
         )
     assert {"examples.png", "learning_curves.png", "table.md"} <= {file.name for file in Path("out").iterdir()}
-    Path("out/0-0/run-1/model/eval_results.json").unlink()
+    Path("out/rows/0-768.1.json").unlink()
+    Path("out/0-768/run-1/model/eval_results.json").unlink()
     assert run("reproduce_table1", "c.yaml", "--output_dir", "out").out.count("Training on") == 1
-    run("reproduce_table1", "c.yaml", "--output_dir", "out", "--max_steps", 2, fails="another max_steps")

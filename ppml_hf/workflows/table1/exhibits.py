@@ -5,13 +5,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from datasets import Image
 from matplotlib.figure import Figure
 
-from ppml_hf.audit.pictures import sample
+from ppml_hf.owner.images.cipher import encrypt_pixels
 from ppml_hf.public import cards
 from ppml_hf.public.curves import line
-from ppml_hf.public.locations import read_json
-from ppml_hf.workflows.table1.rows import Run
+from ppml_hf.public.picture_columns import features_of, image_column
+from ppml_hf.public.pictures import plain_pixels
+from ppml_hf.public.sources import open_splits
+from ppml_hf.workflows.table1.rows import CURVES, ROWS
 
 HEADER = ("N_bs, N_ps of 196, 768", "accuracy, %", "the paper's, %", "SSIM as encrypted", "SSIM rebuilt")
 Results = Sequence[dict[str, Any]]
@@ -33,33 +36,37 @@ def table_rows(results: Results) -> list[list[str]]:
     ]
 
 
-def draw_all(runs: Sequence[Run], results: Results, root: Path) -> None:
+def draw_all(results: Results, source: str, column: str | None, root: Path) -> None:
     (root / "table.md").write_text(cards.table(HEADER, table_rows(results)) + "\n", encoding="utf-8")
-    _examples([run for run in runs if not run.row.adapted]).savefig(root / "examples.png", dpi=110)
-    _curves(runs).savefig(root / "learning_curves.png", dpi=110)
+    _examples(source, column, results[0]["image_size"], results[0]["patch_size"]).savefig(
+        root / "examples.png", dpi=110
+    )
+    _curves(results).savefig(root / "learning_curves.png", dpi=110)
     _leakage(results).savefig(root / "accuracy_vs_leakage.png", dpi=110)
 
 
-def _examples(runs: Sequence[Run]) -> Figure:
+def _examples(source: str, column: str | None, size: int, patch: int) -> Figure:
+    split, rows = next(iter(open_splits(source).values())), [row for row in ROWS if not row.adapted]
+    column = image_column(features_of(split), column)
+    plain = [plain_pixels(cells[column], size) for cells in split.cast_column(column, Image(decode=False)).take(2)]
     figure = Figure(figsize=(10, 3.7), layout="constrained")
-    for column, run in zip(figure.subplots(2, len(runs)).T, runs, strict=True):
-        column[0].set_title(run.row.title)
-        for axes, pixels in zip(column, sample(str(run.data))[0], strict=False):
-            axes.imshow(pixels, interpolation="nearest")
+    for panels, row in zip(figure.subplots(2, len(rows)).T, rows, strict=True):
+        panels[0].set_title(row.title)
+        key = row.key(size, patch)
+        for axes, pixels in zip(panels, plain, strict=False):
+            axes.imshow(encrypt_pixels(pixels, key), interpolation="nearest")
             axes.set_axis_off()
     return figure
 
 
-def _curves(runs: Sequence[Run]) -> Figure:
+def _curves(results: Results) -> Figure:
     figure = Figure(figsize=(10, 6.5), layout="constrained")
-    histories = {run.row.title: read_json(run.model / "trainer_state.json")["log_history"] for run in runs}
-    names = ("loss", "eval_loss", "accuracy", "eval_accuracy")
-    for axes, name in zip(figure.subplots(2, 2, sharex=True, sharey="row").flat, names, strict=True):
-        for title, history in histories.items():
-            axes.plot(*line(history, name), "o-" if "eval" in name else "-", label=title)
+    for axes, name in zip(figure.subplots(2, 2, sharex=True, sharey="row").flat, CURVES, strict=True):
+        for result in results:
+            axes.plot(*line(result["history"], name), "o-" if "eval" in name else "-", label=result["setting"])
         axes.set(xlabel="epoch", title=name.replace("eval_", "validation ") if "eval" in name else f"training {name}")
         axes.grid(alpha=0.3)
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=len(runs))
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=len(results))
     return figure
 
 
@@ -67,7 +74,7 @@ def _leakage(results: Results) -> Figure:
     figure = Figure(figsize=(10, 4.2), layout="constrained")
     titles = {"ssim_encrypted": "What a glance sees", "ssim_rebuilt": "What a provider rebuilds without the key"}
     for axes, (name, title) in zip(figure.subplots(1, 2, sharey=True), titles.items(), strict=True):
-        for result, marker in zip(results, "os^vDPX", strict=True):
+        for result, marker in zip(results, "os^vDPX", strict=False):
             axes.plot(result[name], 100 * result["accuracy"], marker, markersize=9, alpha=0.85, label=result["setting"])
         axes.set(xlim=(0, 1.05), xlabel="SSIM to the plain pictures", ylabel="accuracy, %", title=title)
         axes.label_outer()

@@ -1,10 +1,12 @@
-"""The rows of the table, and the training of one."""
+"""The rows of the table, and the training and scoring of one."""
 
+import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from ppml_hf.audit.pictures import audit_pictures
 from ppml_hf.owner.images.adapt import export_adapted
 from ppml_hf.owner.images.export import export_dataset
 from ppml_hf.owner.images.key import Key
@@ -13,7 +15,16 @@ from ppml_hf.provider.vit.run_folder import RESULTS
 from ppml_hf.provider.vit.settings import build_arguments
 from ppml_hf.provider.vit.training import train
 from ppml_hf.public.descriptor import Geometry
+from ppml_hf.public.locations import read_json
+from ppml_hf.public.outputs import write_whole
 from ppml_hf.public.vit import Vit
+
+UNRECORDED = ("output_dir", "hub_token")
+CURVES = ("loss", "eval_loss", "accuracy", "eval_accuracy")
+
+
+def protocol_of(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return json.loads(json.dumps({name: settings[name] for name in settings if name not in UNRECORDED}, default=str))
 
 
 @dataclass(frozen=True)
@@ -33,6 +44,13 @@ class Row:
     def title(self) -> str:
         plain = (self.fixed_blocks, self.fixed_pixels) == (196, 768)
         return "plain" if plain else f"({self.fixed_blocks}, {self.fixed_pixels})" + " adapted" * self.adapted
+
+    def key(self, size: int, patch: int) -> Key:
+        geometry = Geometry.scaled(size, patch, self.fixed_blocks, self.fixed_pixels)
+        return Key.generate(geometry.fixed_blocks, geometry.fixed_pixels, size, patch)
+
+    def result_files(self, root: Path) -> list[Path]:
+        return sorted((root / "rows").glob(f"{self.name}.*.json"))
 
 
 ROWS = (
@@ -70,17 +88,34 @@ class Run:
     def model(self) -> Path:
         return self.folder / "model"
 
-    def train(self, settings: Mapping[str, Any]) -> None:
-        if (self.model / RESULTS).exists():
+    def complete(self, settings: Mapping[str, Any]) -> None:
+        """Leave a small file with all that the exhibits need and no key, so that rows from several machines merge."""
+        file = self.root / "rows" / f"{self.row.name}.{self.repeat}.json"
+        if file.exists():
             return
+        if not (self.model / RESULTS).exists():
+            self._train(settings)
+        if build_arguments(settings)[1].should_save:
+            write_whole(file, json.dumps({"protocol": protocol_of(settings), **self._scores()}) + "\n")
+
+    def _scores(self) -> dict[str, Any]:
+        key, history = Key.load(self.key_file), read_json(self.model / "trainer_state.json")["log_history"]
+        audit = audit_pictures(str(self.data), key).figures["ciphertext_only"]
+        return {
+            "geometry": asdict(key.geometry),
+            "accuracy": read_json(self.model / RESULTS)["eval_accuracy"],
+            "ssim_encrypted": audit["ssim_before"],
+            "ssim_rebuilt": audit["ssim"],
+            "history": [{name: entry[name] for name in ("epoch", *CURVES) if name in entry} for entry in history],
+        }
+
+    def _train(self, settings: Mapping[str, Any]) -> None:
         run, args = build_arguments(settings)
         start = str(self.folder / "adapted") if self.row.adapted else run.model_name_or_path
         with args.main_process_first(local=False, desc="encrypting"):
             if not self.key_file.exists():
                 config = Vit.load(run.model_name_or_path, needs_head=False).model.config
-                size, patch = run.image_size or config.image_size, config.patch_size
-                geometry = Geometry.scaled(size, patch, self.row.fixed_blocks, self.row.fixed_pixels)
-                Key.generate(geometry.fixed_blocks, geometry.fixed_pixels, size, patch).save(self.key_file)
+                self.row.key(run.image_size or config.image_size, config.patch_size).save(self.key_file)
             key = Key.load(self.key_file)
             if not self.data.exists():
                 transform = Encrypt(key, run.image_column)
