@@ -16,7 +16,9 @@ Model = Annotated[
     str | None,
     Option(metavar="DIR_OR_ID", help="A ViT for encrypted pictures.", show_default="the stock one, under a public key"),
 ]
-TableModel = Annotated[str | None, Option(metavar="DIR_OR_ID", help="The output of train_ppmd.py.")]
+TableModel = Annotated[
+    str | None, Option(metavar="DIR_OR_ID", help="The output of train_ppmd.py. Without --model, no ViT is served.")
+]
 
 
 def _require_gradio() -> None:

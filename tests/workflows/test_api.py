@@ -69,6 +69,14 @@ def test_table_queries_are_noised_charged_and_unlabelled(run, url, clinics, monk
     assert Ledger().account().total == 6
 
 
+def test_a_table_server_needs_no_vit(run, world, clinics):
+    picture, rows = world / "plain/test/temple/Hollis_000.png", clinics / "clinic0.csv"
+    with serving(ROOT / "space/app.py", "--table-model", clinics / "model") as url:
+        asked = run("table", "predict", rows, "--server", url, "--epsilon", 6, "--schema", clinics / "schema.yaml")
+        assert len(asked.out.split()) == 120
+        run("predict", picture, "--key", world / "owner.key", "--server", url, fails="no model for pictures")
+
+
 def test_bad_requests_are_refused_and_the_app_goes_on(url, world):
     key = Key.load(world / "owner.key")
     good = wire.picture_request(photos(1)[0], key.id, 1)

@@ -22,21 +22,23 @@ Reply = dict[str, Any]
 class Service:
     """Requests are checked at once. Sound ones then wait, in a bounded line, for the one thread that runs models."""
 
-    def __init__(self, vit: Vit, tables: TableModel | None = None) -> None:
-        if vit.descriptor is None or vit.descriptor.geometry.moves_nothing:
+    def __init__(self, vit: Vit | None, tables: TableModel | None = None) -> None:
+        if vit and (vit.descriptor is None or vit.descriptor.geometry.moves_nothing):
             raise PpmlError("The app answers encrypted queries, but this model takes plain pictures. See `adapt`.")
-        self.vit, self.descriptor, self.tables = vit, vit.descriptor, tables
+        self.vit, self.descriptor, self.tables = vit, vit.descriptor if vit else None, tables
         self._places = threading.BoundedSemaphore(MOST_WAITING)
         self._worker = ThreadPoolExecutor(1)
 
     def describe(self) -> Reply:
-        pictures = self.descriptor.to_dict() | {"adapted": self.vit.adapted}
+        pictures = self.vit and self.descriptor and self.descriptor.to_dict() | {"adapted": self.vit.adapted}
         return {"answer": {"pictures": pictures, "tables": self.tables and self.tables.schema.published().to_dict()}}
 
     def classify_picture(self, request: Any) -> Reply:
         try:
+            if (vit := self.vit) is None or self.descriptor is None:
+                raise PpmlError("This server has no picture model.")
             pixels, top = wire.read_picture_request(request, self.descriptor)
-            return self._in_turn(lambda: self.vit.classify([pixels], top)[0])
+            return self._in_turn(lambda: vit.classify([pixels], top)[0])
         except PpmlError as error:
             return {"error": str(error)}
 

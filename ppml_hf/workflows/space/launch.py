@@ -35,9 +35,10 @@ def launch(
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
     keep_freed_memory()
     tables = TableModel.load(table_model, everything=True) if table_model else None
-    vit = Vit.load(model) if model else adapt(Vit.load(STOCK_MODEL), DEMO_KEY)
-    demo_key = DEMO_KEY.to_text() if vit.descriptor == DEMO_KEY.descriptor else ""
-    page = build_page(Service(vit.for_inference(), tables), demo_key).queue(max_size=MOST_WAITING, api_open=True)
+    vit = Vit.load(model) if model else None if tables else adapt(Vit.load(STOCK_MODEL), DEMO_KEY)
+    demo_key = DEMO_KEY.to_text() if vit and vit.descriptor == DEMO_KEY.descriptor else ""
+    service = Service(vit.for_inference() if vit else None, tables)
+    page = build_page(service, demo_key).queue(max_size=MOST_WAITING, api_open=True)
     _, url, _ = page.launch(
         server_name=host,
         server_port=port,
@@ -54,7 +55,7 @@ def launch(
         quiet=True,
         prevent_thread_lock=True,
     )
-    say(f"Serving {vit.descriptor} on {url}", "bold")
+    say(f"Serving {service.descriptor or 'tables'} on {url}", "bold")
     if block:
         page.block_thread()
     return page, url

@@ -47,16 +47,20 @@ def build_page(service: Service, demo_key: str = "") -> gr.Blocks:
         return service.classify_rows(request)
 
     with gr.Blocks(title="ppml-hf", analytics_enabled=False) as page:
-        gr.Markdown("# ppml-hf\nAsk a Vision Transformer about a picture that your browser permutes first.")
-        with gr.Tab("Query"):
-            html = panels.query(examples, service.descriptor.key_id, demo_key, protection, service.vit.adapted)
-            panel(html, "query.js", classify_picture)
-        with gr.Tab("Explore"):
-            panel(panels.explore(examples, [row for row in ROWS if row.paper]), "explore.js")
-        with gr.Tab("Tables"):
+        if service.vit and service.descriptor:
+            gr.Markdown("# ppml-hf\nAsk a Vision Transformer about a picture that your browser permutes first.")
+            with gr.Tab("Query"):
+                html = panels.query(examples, service.descriptor.key_id, demo_key, protection, service.vit.adapted)
+                panel(html, "query.js", classify_picture)
+            with gr.Tab("Explore"):
+                panel(panels.explore(examples, [row for row in ROWS if row.paper]), "explore.js")
+            with gr.Tab("Tables"):
+                _tables_tab(service)
+            panel(panels.audit(data_url(asset("rebuilt.png"))), None)
+            gr.Markdown(f"<small>{CREDIT}</small>")
+        else:
+            gr.Markdown("# ppml-hf\nAsk about table rows that you noise at home first.")
             _tables_tab(service)
-        panel(panels.audit(data_url(asset("rebuilt.png"))), None)
-        gr.Markdown(f"<small>{CREDIT}</small>")
         routes = {wire.DESCRIBE: describe, wire.CLASSIFY_PICTURE: classify_picture, wire.CLASSIFY_ROWS: classify_rows}
         for name, route in routes.items():
             gr.api(route, api_name=name, concurrency_limit=None)
