@@ -24,7 +24,14 @@ from ppml_hf.public.terminal import say, warn
 
 HOME = Path("outputs/demo")
 SIZE, TRAINING_PICTURES = 112, 1437
-SETTINGS = {"num_train_epochs": 1, "learning_rate": 1e-4, "warmup_steps": 5, "logging_steps": 10, "save_strategy": "no"}
+SETTINGS = {
+    "max_train_samples": 1200,
+    "num_train_epochs": 1,
+    "learning_rate": 1e-4,
+    "warmup_steps": 5,
+    "logging_steps": 10,
+    "save_strategy": "no",
+}
 
 
 def run_demo(settings: Mapping[str, Any], home: Path = HOME) -> None:
