@@ -98,6 +98,8 @@ def encrypt(
         )
         _summary(export, out)
         say(f"In the clear: {listing(export.selection.passed)}. Dropped: {listing(export.selection.dropped)}.")
+        if classes := export.selection.classes:
+            say(f"The provider reads the class names: {listing(classes.names, 12)}.")
         say(f"Look at {export.sheet}: it shows what the provider will see under key {key.id}.")
     _caveat(key)
 

@@ -1,6 +1,7 @@
 """Which column holds the pictures, which the labels, and what the classes are."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,7 @@ from datasets import ClassLabel, Features, Image, IterableDataset, Value
 
 from ppml_hf.public.descriptor import COLUMN
 from ppml_hf.public.errors import PpmlError, listing
+from ppml_hf.public.terminal import warn
 
 UNLABELLED = -1
 NO_LABEL = "none"  # as the name of the label column: the pictures have none
@@ -81,6 +83,14 @@ def class_key(name: str) -> str:
     return unicodedata.normalize("NFC", name.strip()).casefold()
 
 
+def _point_out_lookalikes(names: Iterable[str]) -> None:
+    """`cat` and `cat.` are likely a slip, but `B` and `B+` are not, so they are never merged."""
+    bare = {name: unicodedata.normalize("NFKC", name).casefold().strip(".,;:'\"") for name in names}
+    counts = Counter(bare.values())
+    if alike := [repr(name) for name in sorted(bare) if counts[bare[name]] > 1]:
+        warn(f"These look alike, and count as separate classes: {listing(alike)}. If that is a slip, mend the source.")
+
+
 @dataclass(frozen=True)
 class Classes:
     """Class names, and the number that each value of a label column stands for."""
@@ -105,6 +115,7 @@ class Classes:
         spelling = {text.casefold(): text for text in reversed(texts.values())}
         if len(spelling) > MAX_CLASSES:
             raise PpmlError(f"{column!r} has more than {MAX_CLASSES:,} classes. Pass another --label-column.")
+        _point_out_lookalikes(spelling.values())
         order = sorted(spelling, key=lambda text: (0, int(text), "") if text.isdecimal() else (1, 0, text))
         place = {text: number for number, text in enumerate(order)}
         return cls([spelling[text] for text in order], {value: place[text.casefold()] for value, text in texts.items()})

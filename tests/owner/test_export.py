@@ -32,6 +32,15 @@ def test_a_folder_round_trips_and_opens_with_plain_load_dataset(run, key, tmp_pa
     assert pictures(open_splits("back")["train"]) == sorted(p.tobytes() for p in photos(24)) != pictures(encrypted)
 
 
+def test_class_names_are_shown_and_lookalikes_pointed_out(run, key, tmp_path):
+    (tmp_path / "scans").mkdir()
+    for name in "abc":
+        Image.fromarray(photos(1)[0]).save(tmp_path / f"scans/{name}.png")
+    (tmp_path / "scans/metadata.csv").write_text("file_name,label\na.png,cat\nb.png,cat.\nc.png,dog\n")
+    outcome = run("encrypt", "scans", "out", "--key", key)
+    assert "cat, cat., dog" in outcome.out and "separate classes: 'cat', 'cat.'" in outcome.err
+
+
 def test_nothing_for_the_provider_holds_a_secret_or_a_name(world):
     secret, sent = Key.load(world / "owner.key").secret, all_bytes(world / "encrypted") + all_bytes(world / "model")
     for text in (secret, secret.hex().encode(), b"Hollis", b"hf_NeverOnDisk", str(world / "plain").encode()):

@@ -155,6 +155,8 @@ def test_flags_win_over_the_config_and_typos_are_refused(run, tmp_path):
     assert parse_command_line(["c.yaml", "--seed", "2"]) == {"learning_rate": 1e-3, "seed": 2}
     (tmp_path / "c.yaml").write_text("learning_rat: 1\n")
     run("train_vit", "c.yaml", fails="learning_rat")
+    (tmp_path / "c.yaml").write_text("optim:\n")
+    run("train_vit", "c.yaml", fails="no value for optim")
 
 
 def test_a_hostile_model_folder_runs_no_code(run, world):

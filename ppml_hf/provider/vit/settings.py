@@ -85,9 +85,11 @@ def read_config(path: Path) -> dict[str, Any]:
         raise PpmlError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(config, dict):
         raise PpmlError(f"{path} must map settings to values, like `learning_rate: 1.0e-4`.")
-    known = {field.name for group in (RunArguments, TrainingArguments) for field in fields(group) if field.init}
+    known = {f.name: f.default for group in (RunArguments, TrainingArguments) for f in fields(group) if f.init}
     if unknown := [name for name in config if name not in known]:
         raise PpmlError(f"{path} has unknown settings: {listing(unknown)}. --help lists the known ones.")
+    if empty := [name for name, value in config.items() if value is None and known[name] is not None]:
+        raise PpmlError(f"{path} gives no value for {listing(empty)}. Fill it in, or remove the line.")
     # Scalars go through the flag parser, which checks them and reads 1e-4 (a string to YAML) as a number.
     scalars = {name: value for name, value in config.items() if isinstance(value, str | int | float)}
     scalars |= {name: "no" for name, value in scalars.items() if value is False and name.endswith("_strategy")}
