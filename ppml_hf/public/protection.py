@@ -3,7 +3,7 @@
 PICTURES = (
     "Permuted pictures are obfuscated, not confidential. They hold off a glance and a stock model, more so the "
     "fewer positions stay fixed; at the default, subject, colours and large print still show. A provider who tries "
-    "can rebuild them without the key from a few dozen pictures. Labels are not hidden."
+    "can rebuild them without the key from a handful of pictures. Labels are not hidden."
 )
 ADAPTED = (
     "An adapted model gives its key away: anyone who holds it and the public weights reads the permutations off "

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from ppml_hf import PpmlError, Schema
 from ppml_hf.public import cards
+from ppml_hf.public.tables.reading import read_cells
 from ppml_hf.public.tables.rows import typed_rows
 from ppml_hf.public.tables.source import open_table
 from tests.support.samples import SCHEMA, clinic_rows
@@ -68,7 +69,7 @@ REFUSED = {
     "--decimal": re.sub(r"(\d+)\.(\d+)", r'"1,\g<2>0"', CLEAN),
     "no rows": CLEAN.partition("\n")[0],
     "limit of 131,072": CLEAN.replace("P7002", "x" * 200_000),
-    "limit of 5,000": ",".join(f"c{n}" for n in range(5001)) + "\n",
+    "limit of 5,000": ",".join(f"c{n:030}" for n in range(5001)) + "\n",
 }
 
 
@@ -116,3 +117,9 @@ def test_users_text_stays_text_in_a_card():
 
     html = MarkdownIt().render(cards.text("<img src=x> [a](http://b) **c** `d`\n# e"))
     assert html == "<p>&lt;img src=x&gt; [a](http://b) **c** `d` # e</p>\n"
+
+
+def test_a_line_may_be_longer_than_a_cell():
+    names = [f"c{number:030}" for number in range(5000)]
+    Path("wide.csv").write_text(",".join(names) + "\n" + ",".join(["1"] * 5000) + "\n")
+    assert read_cells(Path("wide.csv")).column_names == names

@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -58,14 +59,14 @@ def _csv_rows(path: Path, encoding: str | None) -> Iterator[Sequence[str]]:
     with path.open(encoding=encoding or "utf-8") as file:
         lines = iter(lambda: file.readline(MAX_LINE), "")
         head = [line.removeprefix("\ufeff") for line in islice(lines, HEAD) if _is_short(line, path)]
-        try:
-            reader = csv.reader(chain(head, lines), delimiter=_delimiter(head), skipinitialspace=True, strict=True)
-        except csv.Error:
-            raise PpmlError(f"{path} has a cell past the limit of {csv.field_size_limit():,} characters.") from None
+        reader = csv.reader(chain(head, lines), delimiter=_delimiter(head), skipinitialspace=True, strict=True)
         try:
             yield from reader
-        except csv.Error as error:
-            raise PpmlError(f"Line {reader.line_num} of {path} has a stray quote or a huge cell: {error}.") from None
+        except csv.Error:
+            raise PpmlError(
+                f"Line {reader.line_num} of {path} has a stray quote, "
+                f"or a cell past the limit of {csv.field_size_limit():,} characters."
+            ) from None
 
 
 def _is_short(line: str, path: Path) -> bool:
@@ -83,7 +84,9 @@ def _delimiter(head: list[str]) -> str:
     """
 
     def agreement(delimiter: str) -> int:
-        widths = Counter(len(row) for row in csv.reader(head, delimiter=delimiter, skipinitialspace=True))
+        widths: Counter[int] = Counter()
+        with suppress(csv.Error):  # under the wrong delimiter, a long line is one huge cell
+            widths.update(map(len, csv.reader(head, delimiter=delimiter, skipinitialspace=True)))
         return max((count for width, count in widths.items() if width > 1), default=0)
 
     return max("\t;,|", key=agreement)
