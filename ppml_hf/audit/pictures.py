@@ -26,6 +26,7 @@ MOST_VALUES = 256 * 224 * 224 * 3
 MOST_BLOCKS, LARGEST_PATCH = 1024, 32
 SCORED, SHOWN = 64, 6
 READABLE, NOISE_LIKE = 0.6, 0.8  # an SSIM from which a picture is plain to see; a roughness from which it is noise
+HOLDINGS = {"known_pair": "one plain picture and its encryption", "model": "the model"}
 
 ADVICE = [
     "Send permuted pictures only to a provider whom you would trust with the plain ones under a contract. They guard "
@@ -89,9 +90,11 @@ def audit_pictures(source: str, key: Key | None, model: str | None = None, base_
     alone["rebuilt"] = alone["roughness"] < NOISE_LIKE and (score is None or score >= READABLE)
     figures: dict[str, Any] = {"kind": "pictures", "key": descriptor.to_dict(), "ciphertext_only": alone}
     figures["known_pair"] = {"key_recovered": None, "ssim": None}
+    decrypted = {}
     for name, guess in guesses.items():
-        figures[name] = {"key_recovered": key and key_share(guess, key), "ssim": rebuild(guess)[1]}
-    from_model = rebuild(guesses["model"])[0] if model else None
+        decrypted[name], likeness = rebuild(guess)
+        figures[name] = {"key_recovered": key and key_share(guess, key), "ssim": likeness}
+    from_model = decrypted.get("model")
     stacks = {"plain": plain, "encrypted": encrypted, "rebuilt without the key": rebuilt, "from the model": from_model}
     gallery = {caption: stack[:SHOWN] for caption, stack in stacks.items() if stack is not None}
     headline, verdict = _verdict(figures, descriptor)
@@ -128,7 +131,7 @@ def _verdict(figures: dict[str, Any], descriptor: Descriptor) -> tuple[str, list
     else:
         headline = "The attack rebuilt nothing, and that proves nothing."
         verdict = [f"{basis} found no picture-like structure.", PROVES_NOTHING]
-    for name, means in (("known_pair", "one plain picture and its encryption"), ("model", "the model")):
+    for name, means in HOLDINGS.items():
         if (share := figures.get(name, {}).get("key_recovered")) is not None:
             likeness = figures[name]["ssim"]  # can be 1 with less of the key: a grey pixel's channels are equal
             verdict.append(f"Whoever holds {means} gets {share:.1%} of the key, and a similarity of {likeness:.2f}.")
@@ -146,7 +149,7 @@ def _tables(figures: dict[str, Any], descriptor: Descriptor) -> list[Table]:
     rows += [(step["pictures"], f"{step['ssim']:.2f}") for step in alone["by_count"]]
     keys = [
         (title, f"{figures[name]['key_recovered']:.1%}", f"{figures[name]['ssim']:.2f}")
-        for name, title in (("known_pair", "one plain picture and its encryption"), ("model", "the model"))
+        for name, title in HOLDINGS.items()
         if name in figures
     ]
     unmoved = (geometry.fixed_blocks + geometry.fixed_pixels) / (geometry.blocks + geometry.values)

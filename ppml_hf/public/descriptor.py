@@ -122,3 +122,8 @@ def single_descriptor(records: Any) -> Descriptor:
         ids = ", ".join(sorted(descriptor.key_id for descriptor in found))
         raise PpmlError(f"The dataset mixes keys ({ids}). Encrypt all of it under one key.")
     return found.pop()
+
+
+def is_plain(descriptor: Descriptor | None) -> bool:
+    """Pictures under a key that moves nothing are as plain as those under none."""
+    return descriptor is None or descriptor.geometry.moves_nothing

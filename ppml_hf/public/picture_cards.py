@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from ppml_hf.public import cards, protection
-from ppml_hf.public.descriptor import Descriptor
+from ppml_hf.public.descriptor import Descriptor, is_plain
 
 
 def write_dataset_card(folder: Path, descriptor: Descriptor | None, rows: Mapping[str, int], kept: list[str]) -> None:
-    protected = descriptor is not None and not descriptor.geometry.moves_nothing
+    protected = not is_plain(descriptor)
     tags = ["ppml-hf", "encrypted-pictures"] if protected else ["ppml-hf"]
     cards.write_card(
         folder,
@@ -44,7 +44,7 @@ def usage(encrypted: bool) -> list[str]:
 
 
 def write_model_card(folder: Path, start: str, descriptor: Descriptor | None, adapted: bool, *details: str) -> None:
-    protected = descriptor is not None and not descriptor.geometry.moves_nothing
+    protected = not is_plain(descriptor)
     cards.write_card(
         folder,
         base_model(start, ["encrypted-pictures"] * protected + ["adapted"] * adapted),

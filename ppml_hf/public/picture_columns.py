@@ -112,13 +112,13 @@ class Classes:
         values = dict.fromkeys(value for split in splits for value in column_values(split, column))
         texts = {value: unicodedata.normalize("NFC", str(value).strip()) for value in values if value is not None}
         texts = {value: text for value, text in texts.items() if text not in ("", str(UNLABELLED))}
-        spelling = {text.casefold(): text for text in reversed(texts.values())}
+        spelling = {class_key(text): text for text in reversed(texts.values())}
         if len(spelling) > MAX_CLASSES:
             raise PpmlError(f"{column!r} has more than {MAX_CLASSES:,} classes. Pass another --label-column.")
         _point_out_lookalikes(spelling.values())
         order = sorted(spelling, key=lambda text: (0, int(text), "") if text.isdecimal() else (1, 0, text))
         place = {text: number for number, text in enumerate(order)}
-        return cls([spelling[text] for text in order], {value: place[text.casefold()] for value, text in texts.items()})
+        return cls([spelling[text] for text in order], {value: place[class_key(text)] for value, text in texts.items()})
 
     def encode(self, values: Iterable[Any]) -> list[int]:
         return [self.numbers.get(value, UNLABELLED) for value in values]

@@ -1,7 +1,7 @@
 """From labelled pictures to a sealed release."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -48,7 +48,7 @@ class Labelled:
                 f"Sealing needs labels. Name their column ({listing(selection.dropped)}) with --label-column."
             )
         classes = selection.classes or Classes.of(splits.values(), label)
-        selection = Selection(selection.image, label, classes, selection.passed, selection.dropped)
+        selection = replace(selection, classes=classes)
         counts = Counter(classes.encode(columns.column_values(splits["train"], label)))
         if not counts.keys() - {UNLABELLED}:
             raise PpmlError(f"No picture of {name} has a label.")

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from ppml_hf.public import wire
+from ppml_hf.public.descriptor import is_plain
 from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.tables.mechanism import Mechanism
 from ppml_hf.public.tables.models import TableModel
@@ -23,7 +24,7 @@ class Service:
     """Requests are checked at once. Sound ones then wait, in a bounded line, for the one thread that runs models."""
 
     def __init__(self, vit: Vit | None, tables: TableModel | None = None) -> None:
-        if vit and (vit.descriptor is None or vit.descriptor.geometry.moves_nothing):
+        if vit and is_plain(vit.descriptor):
             raise PpmlError("The app answers encrypted queries, but this model takes plain pictures. See `adapt`.")
         self.vit, self.descriptor, self.tables = vit, vit.descriptor if vit else None, tables
         self._places = threading.BoundedSemaphore(MOST_WAITING)

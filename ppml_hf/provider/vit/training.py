@@ -14,6 +14,7 @@ from ppml_hf.provider.vit.settings import RunArguments, build_arguments
 from ppml_hf.provider.vit.trainer import VitTrainer
 from ppml_hf.public import cards, protection
 from ppml_hf.public.curves import draw_run
+from ppml_hf.public.descriptor import is_plain
 from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.hardware import best_attention, keep_freed_memory, use_cores
 from ppml_hf.public.hub.parcel import check_vit
@@ -60,16 +61,12 @@ def train(settings: Mapping[str, Any]) -> dict[str, Any]:
             details = _card_details(folder.record, data, results)
             write_model_card(stage, run.model_name_or_path, vit.descriptor, vit.adapted, *details)
         say(f"Accuracy {results['eval_accuracy']:.1%} on {data.scored_on}. The model is in {folder.path}.", "bold")
-        if _is_plain(data):
+        if is_plain(data.descriptor):
             warn(protection.PLAIN)
         if repo_id:
             push_folder(folder.path, repo_id, run.public, run.allow_adapted, token=args.hub_token)
     trainer.accelerator.wait_for_everyone()
     return results
-
-
-def _is_plain(data: TrainingData) -> bool:
-    return data.descriptor is None or data.descriptor.geometry.moves_nothing
 
 
 def _dtype(args: TrainingArguments) -> torch.dtype:
@@ -129,7 +126,7 @@ def _trainer(run: RunArguments, args: TrainingArguments, data: TrainingData, vit
 
 
 def _announce(args: TrainingArguments, data: TrainingData, vit: Vit, checkpoint: Path | None) -> None:
-    if _is_plain(data):
+    if is_plain(data.descriptor):
         warn(f"{'!' * 79}\n{protection.PLAIN}\n{'!' * 79}")
     else:
         say(f"Training on pictures encrypted under {data.descriptor}.")

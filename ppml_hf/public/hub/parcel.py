@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ppml_hf.public import protection, releases
-from ppml_hf.public.descriptor import COLUMN, Descriptor
+from ppml_hf.public.descriptor import COLUMN, Descriptor, is_plain
 from ppml_hf.public.errors import PpmlError, listing
 from ppml_hf.public.hub.picture_shards import checked_shards
 from ppml_hf.public.key_files import KEY_PREFIX, key_files
@@ -81,8 +81,9 @@ def check_vit(descriptor: Descriptor | None, adapted: bool, allow_adapted: bool)
         raise PpmlError(f"{protection.ADAPTED} To upload it all the same, pass --allow-adapted.")
     if adapted:
         return protection.ADAPTED
-    plain = descriptor is None or descriptor.geometry.moves_nothing
-    return "This model was trained on PLAIN pictures, and can have memorised them." if plain else protection.PICTURES
+    if is_plain(descriptor):
+        return "This model was trained on PLAIN pictures, and can have memorised them."
+    return protection.PICTURES
 
 
 def _vit(folder: Path, allow_adapted: bool) -> Parcel:

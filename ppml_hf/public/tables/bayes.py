@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppml_hf.public.tables import values
-from ppml_hf.public.tables.features import LARGEST
+from ppml_hf.public.tables.features import finite_numbers
 from ppml_hf.public.tables.release import NoisyRows
 from ppml_hf.public.tables.schema import Column, Schema
 
@@ -54,8 +54,7 @@ def _own(column: Column, part: NoisyRows) -> Column | None:
 
 
 def _numbers(column: Column, part: NoisyRows) -> tuple[Floats, float]:
-    own, numbers = _own(column, part), part.rows.numbers(column.name)
-    numbers = np.where(np.isfinite(numbers), numbers.clip(-LARGEST, LARGEST), np.nan)
+    own, numbers = _own(column, part), finite_numbers(part.rows, column)
     return numbers, part.mechanism.deviation(own) ** 2 if own and part.mechanism else 0.0
 
 

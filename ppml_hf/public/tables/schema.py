@@ -149,7 +149,7 @@ class Schema:
 
     def to_dict(self) -> dict[str, Any]:
         classes = self.typed_classes
-        positive = {} if self.positive is None else {"positive": classes[self.classes.index(self.positive)]}
+        positive = {} if self.positive_number is None else {"positive": classes[self.positive_number]}
         columns = {column.name: column.to_dict() for column in self.columns}
         return {"version": VERSION, "label": self.label, "classes": classes, **positive, "columns": columns}
 

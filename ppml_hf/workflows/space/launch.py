@@ -29,9 +29,8 @@ def launch(
     host: str = "127.0.0.1",
     port: int | None = None,
     auth: object = None,
-    block: bool = True,
-) -> tuple[gr.Blocks, str]:
-    """Return the page and its URL. `auth` is Gradio's; by default it is the login in PPML_HF_AUTH, if any."""
+) -> None:
+    """Serve until stopped. `auth` is Gradio's; by default it is the login in PPML_HF_AUTH, if any."""
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
     keep_freed_memory()
     tables = TableModel.load(table_model, everything=True) if table_model else None
@@ -56,6 +55,4 @@ def launch(
         prevent_thread_lock=True,
     )
     say(f"Serving {service.descriptor or 'tables'} on {url}", "bold")
-    if block:
-        page.block_thread()
-    return page, url
+    page.block_thread()
