@@ -17,6 +17,11 @@ from ppml_hf.public.sources import open_splits
 from ppml_hf.workflows.table1.rows import CURVES, ROWS
 
 HEADER = ("N_bs, N_ps of 196, 768", "accuracy, %", "the paper's, %", "SSIM as encrypted", "SSIM rebuilt")
+# A setting looks the same in every chart, whichever rows are finished.
+STYLES: dict[str, dict[str, Any]] = {
+    row.title: {"label": row.title, "color": f"C{index}", "marker": marker}
+    for index, (row, marker) in enumerate(zip(ROWS, "os^vDPX", strict=True))
+}
 Results = Sequence[dict[str, Any]]
 
 
@@ -63,7 +68,7 @@ def _curves(results: Results) -> Figure:
     figure = Figure(figsize=(10, 6.5), layout="constrained")
     for axes, name in zip(figure.subplots(2, 2, sharex=True, sharey="row").flat, CURVES, strict=True):
         for result in results:
-            axes.plot(*line(result["history"], name), "o-" if "eval" in name else "-", label=result["setting"])
+            axes.plot(*line(result["history"], name), ms=6 if "eval" in name else 0, **STYLES[result["setting"]])
         axes.set(xlabel="epoch", title=name.replace("eval_", "validation ") if "eval" in name else f"training {name}")
         axes.grid(alpha=0.3)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=len(results))
@@ -74,8 +79,8 @@ def _leakage(results: Results) -> Figure:
     figure = Figure(figsize=(10, 4.2), layout="constrained")
     titles = {"ssim_encrypted": "What a glance sees", "ssim_rebuilt": "What a provider rebuilds without the key"}
     for axes, (name, title) in zip(figure.subplots(1, 2, sharey=True), titles.items(), strict=True):
-        for result, marker in zip(results, "os^vDPX", strict=False):
-            axes.plot(result[name], 100 * result["accuracy"], marker, markersize=9, alpha=0.85, label=result["setting"])
+        for result in results:
+            axes.plot(result[name], 100 * result["accuracy"], ls="", ms=9, alpha=0.85, **STYLES[result["setting"]])
         axes.set(xlim=(0, 1.05), xlabel="SSIM to the plain pictures", ylabel="accuracy, %", title=title)
         axes.label_outer()
         axes.grid(alpha=0.3)
