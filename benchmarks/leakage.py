@@ -26,8 +26,13 @@ HEADER = (
     "from 64",
     "key from a pair",
     "seconds",
+    "recognised as encrypted (chance)",
+    "recognised rebuilt",
 )
-CASES = [("CIFAR-10", fixed) for fixed in ((0, 0), (120, 500), (196, 0))] + [("photographs", (0, 0)), ("noise", (0, 0))]
+CASES = [("CIFAR-10", fixed) for fixed in ((0, 0), (120, 500), (196, 0), (0, 768), (60, 350))] + [
+    ("photographs", (0, 0)),
+    ("noise", (0, 0)),
+]
 
 
 def measure(pictures: list[np.ndarray], fixed: tuple[int, int], scratch: Path) -> list[str]:
@@ -37,11 +42,20 @@ def measure(pictures: list[np.ndarray], fixed: tuple[int, int], scratch: Path) -
     key, data, report = Key.generate(*fixed), scratch / "data", scratch / "report"
     key.save(scratch / "key")
     export_dataset(scratch / "plain", data, Encrypt(key))
-    seconds, _ = command_cost("-m", "ppml_hf", "audit", data, "--key", scratch / "key", "--out", report)
+    command = "-m", "ppml_hf", "audit", data, "--key", scratch / "key", "--out", report
+    seconds, _ = command_cost(*command)
+    command_cost(*command, "--recognise", "--overwrite")
     figures = json.loads((report / "report.json").read_bytes())
     alone = figures["ciphertext_only"]
     scores = [alone["ssim_before"], *(step["ssim"] for step in alone["by_count"] if step["pictures"] != 16)]
-    return [*(f"{score:.2f}" for score in scores), f"{figures['known_pair']['key_recovered']:.0%}", f"{seconds:.0f}"]
+    stock = figures["stock_model"]
+    return [
+        *(f"{score:.2f}" for score in scores),
+        f"{figures['known_pair']['key_recovered']:.0%}",
+        f"{seconds:.0f}",
+        "{recognised:.0%} ({chance:.0%})".format_map(stock["encrypted"]),
+        f"{stock['rebuilt']['recognised']:.0%}",
+    ]
 
 
 def main() -> None:

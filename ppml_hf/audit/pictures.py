@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from datasets import Image
 
+from ppml_hf.audit import recognition
 from ppml_hf.audit.attacks.ciphertext import guess_from_ciphertext, roughness
 from ppml_hf.audit.attacks.guess import Guess
 from ppml_hf.audit.attacks.known_pair import guess_from_pair
@@ -65,7 +66,9 @@ def key_share(guess: Guess, key: Key) -> float:
     return float(np.mean(np.r_[guess.block_order == key.block_order(), guess.value_order == key.value_order()]))
 
 
-def audit_pictures(source: str, key: Key | None, model: str | None = None, base_model: str = "") -> Findings:
+def audit_pictures(
+    source: str, key: Key | None, model: str | None = None, base_model: str = "", recognise: bool = False
+) -> Findings:
     everything, descriptor = sample(source)
     if key:
         key.require(descriptor, f"{source} was encrypted")
@@ -90,6 +93,8 @@ def audit_pictures(source: str, key: Key | None, model: str | None = None, base_
     alone["rebuilt"] = alone["roughness"] < NOISE_LIKE and (score is None or score >= READABLE)
     figures: dict[str, Any] = {"kind": "pictures", "key": descriptor.to_dict(), "ciphertext_only": alone}
     figures["known_pair"] = {"key_recovered": None, "ssim": None}
+    if recognise and plain is not None:
+        figures["stock_model"] = recognition.recognised(base_model, plain, {"encrypted": encrypted, "rebuilt": rebuilt})
     decrypted = {}
     for name, guess in guesses.items():
         decrypted[name], likeness = rebuild(guess)
@@ -135,6 +140,8 @@ def _verdict(figures: dict[str, Any], descriptor: Descriptor) -> tuple[str, list
         if (share := figures.get(name, {}).get("key_recovered")) is not None:
             likeness = figures[name]["ssim"]  # can be 1 with less of the key: a grey pixel's channels are equal
             verdict.append(f"Whoever holds {means} gets {share:.1%} of the key, and a similarity of {likeness:.2f}.")
+    if "stock_model" in figures:
+        verdict.append(recognition.sentence(figures["stock_model"]))
     return headline, [
         *verdict,
         "Labels, colour histograms, duplicates and the fixed blocks show with no attack at all.",
@@ -158,4 +165,5 @@ def _tables(figures: dict[str, Any], descriptor: Descriptor) -> list[Table]:
     return [
         Table("From encrypted pictures alone", ["pictures that the attack used", "similarity"], rows, measure),
         Table("From more", ["the provider holds", "key recovered", "similarity"], keys, guessing),
+        *([recognition.table(figures["stock_model"])] if "stock_model" in figures else []),
     ]

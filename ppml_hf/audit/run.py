@@ -13,16 +13,27 @@ from ppml_hf.public.tables.source import Cells
 
 
 def run_audit(
-    data: str, out: Path, key: Key | None, plain: Cells | None, model: str | None, base_model: str, overwrite: bool
+    data: str,
+    out: Path,
+    key: Key | None,
+    plain: Cells | None,
+    model: str | None,
+    base_model: str,
+    overwrite: bool,
+    recognise: bool = False,
 ) -> Findings:
     check_outside(out, data)
-    findings = _findings(data, key, plain, model, base_model)
+    if recognise and not key:
+        raise PpmlError("--recognise compares encrypted pictures with the plain ones, so it needs --key.")
+    findings = _findings(data, key, plain, model, base_model, recognise)
     with staged(out, overwrite, [data]) as folder:
         findings.write(folder)
     return findings
 
 
-def _findings(data: str, key: Key | None, plain: Cells | None, model: str | None, base_model: str) -> Findings:
+def _findings(
+    data: str, key: Key | None, plain: Cells | None, model: str | None, base_model: str, recognise: bool
+) -> Findings:
     is_release = (local_folder(data, "dataset", [releases.RECORD, "README.md"]) / releases.RECORD).is_file()
     release = releases.Release.open(data) if is_release else None
     is_table = release is not None and release.record.get("kind") == TABLE
@@ -31,7 +42,7 @@ def _findings(data: str, key: Key | None, plain: Cells | None, model: str | None
     if release is None:
         from ppml_hf.audit.pictures import audit_pictures
 
-        return audit_pictures(data, key, model, base_model)
+        return audit_pictures(data, key, model, base_model, recognise)
     from ppml_hf.audit.sealed import audit_sealed
     from ppml_hf.audit.tables import audit_table
 

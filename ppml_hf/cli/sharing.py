@@ -26,6 +26,9 @@ def audit(
     header: options.Header = None,
     decimal: options.DecimalMark = None,
     overwrite: options.Overwrite = False,
+    recognise: Annotated[
+        bool, Option("--recognise", help="Also count the pictures that --base-model still recognises. Needs --key.")
+    ] = False,
 ) -> None:
     """Show what a curious provider would get from your own output. An attack that fails proves nothing."""
     check_free(out, overwrite, [path for path in (data, key_file, plain, model) if path])
@@ -35,7 +38,7 @@ def audit(
 
     key = Key.load(key_file) if key_file else None
     cells = open_table(plain, encoding, header, decimal, map_file) if plain else None
-    findings = run_audit(data, out, key, cells, model, base_model, overwrite)
+    findings = run_audit(data, out, key, cells, model, base_model, overwrite, recognise)
     say(findings.headline, "bold")
     for sentence in findings.verdict:
         say(sentence)

@@ -8,7 +8,9 @@ from PIL import Image
 from ppml_hf import Key
 from ppml_hf.audit import pictures as audit
 from ppml_hf.audit.attacks.ciphertext import guess_from_ciphertext
+from ppml_hf.audit.attacks.guess import Guess
 from ppml_hf.audit.attacks.known_pair import guess_from_pair
+from ppml_hf.audit.recognition import agreement
 from ppml_hf.audit.similarity import ssim, upright
 from ppml_hf.owner.images.cipher import encrypt_pixels
 from ppml_hf.public.descriptor import Geometry
@@ -69,6 +71,31 @@ def test_an_adapted_model_gives_the_whole_key(run, world, monkeypatch):
     flags = "--key", world / "owner.key", "--model", "adapted", "--base-model", world / "tiny"
     run("audit", world / "encrypted", "--out", "report", *flags)
     assert report()[0]["model"]["key_recovered"] == 1
+
+
+def test_recognition_is_set_against_the_answers_of_other_pictures():
+    truth = ["cat", "dog", "ship", "frog"]
+    assert agreement(truth, [[label] for label in truth]) == {"recognised": 1, "chance": 0}
+    assert agreement(truth, [["cat", "quilt"]] * 4) == {"recognised": 0.25, "chance": 0.25}
+    assert agreement(["cat"], [["quilt"]]) == {"recognised": 0, "chance": None}
+
+
+def test_a_model_of_another_size_is_asked_about_encrypted_and_rebuilt_pictures(run, world, monkeypatch):
+    def fingerprints(vit, pictures, top):
+        assert {pixels.shape for pixels in pictures} == {(vit.image_size, vit.image_size, 3)}
+        return [[{"label": str(hash(pixels.tobytes()))}] for pixels in pictures]
+
+    key = Key.generate(0, 0, 48, 8)
+    key.save("k")
+    monkeypatch.setattr(audit, "COUNTS", (16,))
+    monkeypatch.setattr(audit, "guess_from_ciphertext", lambda *_: Guess(key.block_order(), key.value_order()))
+    monkeypatch.setattr("ppml_hf.public.vit.Vit.classify", fingerprints)
+    run("encrypt", class_folders(Path("plain")), "data", "--key", "k")
+    flags = "data", "--out", "report", "--recognise", "--base-model", world / "tiny"
+    run("audit", *flags, fails="needs --key")
+    assert "0% of the encrypted pictures (chance gives 0%), and 100% of" in run("audit", *flags, "--key", "k").out
+    figures, page = report()
+    assert figures["stock_model"]["rebuilt"]["recognised"] == 1 and "What a stock ViT recognises" in page
 
 
 def test_a_table_audit_counts_and_guesses_without_charging(run, clinics):
