@@ -29,7 +29,7 @@ HEADER = (
     "recognised as encrypted (chance)",
     "recognised rebuilt",
 )
-CASES = [("CIFAR-10", fixed) for fixed in ((0, 0), (120, 500), (196, 0), (0, 768), (60, 350))] + [
+CASES = [("CIFAR-10", fixed) for fixed in ((120, 500), (196, 0), (0, 768), (60, 350), (0, 0))] + [
     ("photographs", (0, 0)),
     ("noise", (0, 0)),
 ]

@@ -1,9 +1,10 @@
 """What each mode protects and what it does not: the one wording for help pages, cards and the web page."""
 
 PICTURES = (
-    "Permuted pictures are obfuscated, not confidential. They hold off a glance and a stock model, more so the "
-    "fewer positions stay fixed; at the default, subject, colours and large print still show. A provider who tries "
-    "can rebuild them without the key from a handful of pictures. Labels are not hidden."
+    "Permuted pictures are obfuscated, not confidential. They hinder a glance and a stock model, more so the "
+    "fewer positions stay fixed; at the default, subject, colours and large print still show, and a stock model "
+    "recognises some pictures. A provider who tries can rebuild them without the key from a handful of pictures. "
+    "Labels are not hidden."
 )
 ADAPTED = (
     "An adapted model gives its key away: anyone who holds it and the public weights reads the permutations off "
