@@ -30,8 +30,8 @@ READABLE, NOISE_LIKE = 0.6, 0.8  # an SSIM from which a picture is plain to see;
 HOLDINGS = {"known_pair": "one plain picture and its encryption", "model": "the model"}
 
 ADVICE = [
-    "Send permuted pictures only to a provider whom you would trust with the plain ones under a contract. They guard "
-    "against a glance and a careless copy.",
+    "Send permuted pictures only to a provider whom you would trust with the plain ones under a contract. They hide "
+    "only part of a picture from a glance, or in a careless copy.",
     "If the pictures are personal data, treat the encrypted ones as personal data too.",
     "For protection with a proof, release them with `ppml-hf seal`.",
     "Fewer fixed positions hide more from a glance, and cost accuracy. They do not stop these attacks.",
