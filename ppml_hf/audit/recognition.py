@@ -20,14 +20,13 @@ def agreement(truth: Sequence[str], answers: Sequence[Sequence[str]]) -> dict[st
 
 
 def recognised(model: str, plain: Pixels, stacks: Mapping[str, Pixels]) -> Shares:
-    from ppml_hf.public.vit import BATCH, Vit
+    from ppml_hf.public.vit import Vit
 
     vit = Vit.load(model).for_inference()
 
     def answers(stack: Pixels) -> list[list[str]]:
         pictures = [plain_pixels(Image.fromarray(pixels), vit.image_size) for pixels in stack]
-        batches = (pictures[start : start + BATCH] for start in range(0, len(pictures), BATCH))
-        return [[entry["label"] for entry in ranking] for batch in batches for ranking in vit.classify(batch, TOP)]
+        return [[entry["label"] for entry in ranking] for ranking in vit.classify(pictures, TOP)]
 
     truth = [answer[0] for answer in answers(plain)]
     return {name: agreement(truth, answers(stack)) for name, stack in stacks.items()}

@@ -149,16 +149,19 @@ class Vit:
     def inputs(self, pictures: Sequence[Pixels]) -> torch.Tensor:
         return Normalizer.of(self.processor)(pictures).to(self.model.device, self.model.dtype)
 
+    def _batches(self, pictures: Sequence[Pixels]) -> Iterator[torch.Tensor]:
+        step = BATCH if self.model.device.type == "cpu" else len(pictures)
+        return (self.inputs(pictures[start : start + step]) for start in range(0, len(pictures), step))
+
     def features(self, pictures: Sequence[Pixels]) -> NDArray[np.float32]:
         """The class token, as the head sees it."""
-        step = BATCH if self.model.device.type == "cpu" else len(pictures)
         with torch.inference_mode():
-            batches = (self.inputs(pictures[start : start + step]) for start in range(0, len(pictures), step))
+            batches = self._batches(pictures)
             return torch.cat([self.model.vit(batch).last_hidden_state[:, 0] for batch in batches]).float().cpu().numpy()
 
     def classify(self, pictures: Sequence[Pixels], top: int = 5) -> list[Ranking]:
         with torch.inference_mode():
-            scores = self.model(self.inputs(pictures)).logits.float().softmax(-1)
+            scores = torch.cat([self.model(batch).logits for batch in self._batches(pictures)]).float().softmax(-1)
         best, names = scores.topk(min(top, scores.shape[-1])), self.model.config.id2label
         return [
             [{"label": names[number], "score": score} for score, number in zip(*row, strict=True)]
