@@ -10,11 +10,11 @@ from PIL import Image
 from sklearn.datasets import load_sample_images
 
 from benchmarks.measuring import command_cost
-from ppml_hf.owner.images.export import export_dataset
-from ppml_hf.owner.images.key import Key
-from ppml_hf.owner.images.transforms import Encrypt
-from ppml_hf.public import cards
-from ppml_hf.public.sources import open_splits
+from ppml_hf.owner.encrypted.export import export_dataset
+from ppml_hf.owner.encrypted.key import Key
+from ppml_hf.owner.encrypted.transforms import Encrypt
+from ppml_hf.public.pictures.sources import open_splits
+from ppml_hf.public.storage import cards
 
 COUNT = 64
 HEADER = (

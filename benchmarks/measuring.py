@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from ppml_hf.public.pictures import sample_photographs
+from ppml_hf.public.pictures.pixels import sample_photographs
 
 Row = tuple[str, str, float, str]  # what, baseline, ratio, the two measurements
 

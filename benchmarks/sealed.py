@@ -15,15 +15,15 @@ from matplotlib.figure import Figure
 from scipy.special import softmax
 
 from ppml_hf.owner.sealed.mechanism import new_seeds, noised_indices
-from ppml_hf.owner.sealed.recipe import codebook_for
+from ppml_hf.owner.sealed.sealing import codebook_for
 from ppml_hf.provider.sealed.head import ClassMeans
 from ppml_hf.provider.sealed.training import typical_length
-from ppml_hf.public import cards
-from ppml_hf.public.locations import STOCK_MODEL
-from ppml_hf.public.pictures import plain_pixels
-from ppml_hf.public.sealed.backbone import Backbone
+from ppml_hf.public.models.backbone import Backbone
+from ppml_hf.public.pictures.pixels import plain_pixels
+from ppml_hf.public.pictures.sources import open_splits
 from ppml_hf.public.sealed.release import Sealed
-from ppml_hf.public.sources import open_splits
+from ppml_hf.public.storage import cards
+from ppml_hf.public.storage.locations import STOCK_MODEL
 
 OUT = Path("outputs/benchmarks")
 EPSILONS, PICTURES, OWNERS = (1.0, 2.0, 4.0, 8.0), (200, 400, 1000, 4000), 4

@@ -20,21 +20,21 @@ from threadpoolctl import threadpool_limits
 from transformers import ViTImageProcessorPil
 
 from benchmarks.measuring import Row, class_folders, cost, in_turns, keep_apart, python, saved, small_pngs, speedup
-from ppml_hf.owner.images.cipher import encrypt_pixels
-from ppml_hf.owner.images.export import export_dataset
-from ppml_hf.owner.images.key import Key
-from ppml_hf.owner.images.queries import ask_remote
-from ppml_hf.owner.images.transforms import Encrypt
+from ppml_hf.owner.encrypted.cipher import encrypt_pixels
+from ppml_hf.owner.encrypted.export import export_dataset
+from ppml_hf.owner.encrypted.key import Key
+from ppml_hf.owner.encrypted.queries import ask_remote
+from ppml_hf.owner.encrypted.transforms import Encrypt
 from ppml_hf.owner.ledger import Spending
 from ppml_hf.owner.remote import Remote
-from ppml_hf.owner.sealed.recipe import Labelled, seal
-from ppml_hf.provider.vit.data import Collator
-from ppml_hf.public.locations import STOCK_MODEL
-from ppml_hf.public.picture_columns import Classes
-from ppml_hf.public.pictures import Encoding, Pixels, encode, plain_pixels, sample_photographs, to_blocks
-from ppml_hf.public.sealed.backbone import Backbone
-from ppml_hf.public.sources import open_splits
-from ppml_hf.public.vit import BATCH, Normalizer, Vit
+from ppml_hf.owner.sealed.sealing import Labelled, seal
+from ppml_hf.provider.encrypted.data import Collator
+from ppml_hf.public.models.backbone import Backbone
+from ppml_hf.public.models.vit import BATCH, Normalizer, Vit
+from ppml_hf.public.pictures.columns import Classes
+from ppml_hf.public.pictures.pixels import Encoding, Pixels, encode, plain_pixels, sample_photographs, to_blocks
+from ppml_hf.public.pictures.sources import open_splits
+from ppml_hf.public.storage.locations import STOCK_MODEL
 from ppml_hf.workflows.space.launch import DEMO_KEY
 from tests.support.app import serving
 

@@ -18,11 +18,11 @@ from ppml_hf.owner.tables.plan import plan_table
 from ppml_hf.owner.tables.sanitize import sanitize_rows
 from ppml_hf.provider.tables.classifiers import fit_classifier
 from ppml_hf.provider.tables.pool import held_out, pooled_schema
-from ppml_hf.public import cards
-from ppml_hf.public.scores import classification_scores
+from ppml_hf.public.models.scores import classification_scores
+from ppml_hf.public.storage import cards
 from ppml_hf.public.tables.mechanism import Mechanism
 from ppml_hf.public.tables.models import TableModel
-from ppml_hf.public.tables.release import NoisyRows
+from ppml_hf.public.tables.release import OwnerRows
 from ppml_hf.public.tables.rows import typed_rows
 from ppml_hf.public.tables.source import open_table
 
@@ -53,11 +53,11 @@ def runs(path: Path, label: str, repeats: int) -> Iterator[dict[str, Any]]:
         held = held_out(np.asarray(rows.labels), 0.2, generator)
         test, shares = rows.take(np.flatnonzero(held)), np.array_split(generator.permutation(np.flatnonzero(~held)), 3)
         for sensitive, mechanism, names in settings:
-            parts = [NoisyRows(sanitize_rows(rows.take(share), mechanism)[0], mechanism) for share in shares]
+            parts = [OwnerRows(sanitize_rows(rows.take(share), mechanism)[0], mechanism) for share in shares]
             schema = pooled_schema(parts)
             for name in names:
                 answers = TableModel(schema, {name: fit_classifier(name, schema, parts, repeat)}, name).predict(
-                    NoisyRows(test)
+                    OwnerRows(test)
                 )
                 scores = classification_scores(np.asarray(test.labels), answers, len(schema.classes))
                 yield {"sensitive": sensitive, "epsilon": mechanism.epsilon, "classifier": name, **scores}

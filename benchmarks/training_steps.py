@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from transformers import Trainer, TrainingArguments
 
-from ppml_hf.provider.vit.data import Collator, load_training_data
-from ppml_hf.provider.vit.settings import RunArguments
-from ppml_hf.provider.vit.training import train
-from ppml_hf.public.locations import STOCK_MODEL
-from ppml_hf.public.vit import Normalizer, Vit
+from ppml_hf.provider.encrypted.data import Collator, load_training_data
+from ppml_hf.provider.encrypted.settings import RunArguments
+from ppml_hf.provider.encrypted.training import train
+from ppml_hf.public.models.vit import Normalizer, Vit
+from ppml_hf.public.storage.locations import STOCK_MODEL
 
 WARM_UP = 2
 

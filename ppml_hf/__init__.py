@@ -7,13 +7,13 @@ __version__ = "0.1.0"
 
 # Loaded on first use, so that importing the package costs nothing.
 _HOMES = {
-    "Key": "owner.images.key",
-    "Encrypt": "owner.images.transforms",
-    "Decrypt": "owner.images.transforms",
-    "encrypt_dataset": "owner.images.recipe",
+    "Key": "owner.encrypted.key",
+    "Encrypt": "owner.encrypted.transforms",
+    "Decrypt": "owner.encrypted.transforms",
+    "encrypt_dataset": "owner.encrypted.encrypting",
     "Schema": "public.tables.schema",
-    "sanitize_dataset": "owner.tables.recipe",
-    "seal_dataset": "owner.sealed.recipe",
+    "sanitize_dataset": "owner.tables.releasing",
+    "seal_dataset": "owner.sealed.sealing",
     "save_release": "owner.saving",
     "PpmlError": "public.errors",
 }

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from ppml_hf.audit.findings import Table
-from ppml_hf.public.pictures import Pixels, plain_pixels
+from ppml_hf.public.pictures.pixels import Pixels, plain_pixels
 
 TOP = 5
 Shares = Mapping[str, Mapping[str, float | None]]
@@ -20,7 +20,7 @@ def agreement(truth: Sequence[str], answers: Sequence[Sequence[str]]) -> dict[st
 
 
 def recognised(model: str, plain: Pixels, stacks: Mapping[str, Pixels]) -> Shares:
-    from ppml_hf.public.vit import Vit
+    from ppml_hf.public.models.vit import Vit
 
     vit = Vit.load(model).for_inference()
 

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from ppml_hf.audit.findings import Findings
-from ppml_hf.owner.images.key import Key
-from ppml_hf.public import releases
+from ppml_hf.owner.encrypted.key import Key
 from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.locations import local_folder
-from ppml_hf.public.outputs import check_outside, staged
+from ppml_hf.public.releases import release as releases
+from ppml_hf.public.storage.locations import local_folder
+from ppml_hf.public.storage.outputs import check_outside, staged
 from ppml_hf.public.tables.release import KIND as TABLE
 from ppml_hf.public.tables.source import Cells
 
@@ -40,7 +40,7 @@ def _findings(
     if (plain and not is_table) or (release and (key or model)):
         raise PpmlError("--plain is for a table release, and --key and --model are for encrypted pictures.")
     if release is None:
-        from ppml_hf.audit.pictures import audit_pictures
+        from ppml_hf.audit.encrypted import audit_pictures
 
         return audit_pictures(data, key, model, base_model, recognise)
     from ppml_hf.audit.sealed import audit_sealed

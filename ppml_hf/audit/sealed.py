@@ -6,7 +6,7 @@ import numpy as np
 
 from ppml_hf.audit.findings import Findings, Table
 from ppml_hf.public import protection
-from ppml_hf.public.releases import Release
+from ppml_hf.public.releases.release import Release
 from ppml_hf.public.sealed.release import from_release
 
 ADVICE = [

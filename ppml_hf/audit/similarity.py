@@ -4,7 +4,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter
 
 from ppml_hf.audit.attacks.guess import turns
-from ppml_hf.public.pictures import Pixels
+from ppml_hf.public.pictures.pixels import Pixels
 
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 WINDOW = 7

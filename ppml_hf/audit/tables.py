@@ -7,19 +7,19 @@ import pyarrow as pa
 
 from ppml_hf.audit.attacks.inference import guess_column
 from ppml_hf.audit.findings import Findings, Table
-from ppml_hf.owner.tables.recipe import releasable_rows
+from ppml_hf.owner.tables.releasing import releasable_rows
 from ppml_hf.owner.tables.sanitize import sanitize_rows
 from ppml_hf.provider.tables.pool import pooled_schema
 from ppml_hf.public import protection
-from ppml_hf.public.releases import Release
+from ppml_hf.public.releases.release import Release
+from ppml_hf.public.reporting import progress
 from ppml_hf.public.tables import values
 from ppml_hf.public.tables.anonymity import column_hashes, rows_below
 from ppml_hf.public.tables.features import matrix
 from ppml_hf.public.tables.mechanism import SPENDS, Mechanism
-from ppml_hf.public.tables.release import NoisyRows, from_release
+from ppml_hf.public.tables.release import OwnerRows, from_release
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.source import Cells
-from ppml_hf.public.terminal import progress
 
 MOST_ROWS, MOST_COLUMNS = 10_000, 300
 TELLING = 0.25  # a guess that removes this share of the baseline's error
@@ -72,7 +72,7 @@ def audit_table(release: Release, source: str, plain: Cells | None) -> Findings:
 def _guesses(plain: Rows, mechanism: Mechanism) -> dict[str, dict[str, Any]]:
     plain = plain.take(np.random.default_rng().permutation(len(plain))[:MOST_ROWS])
     released, order = sanitize_rows(plain, mechanism)
-    plain, schema = plain.take(order), pooled_schema([NoisyRows(released, mechanism)])
+    plain, schema = plain.take(order), pooled_schema([OwnerRows(released, mechanism)])
     parts = {column.name: matrix(released, [column]) for column in schema.released}
     labels = np.asarray(released.labels)[:, None] == np.arange(len(schema.classes))
     guesses, attacked = {}, mechanism.schema.sensitive[:MOST_COLUMNS]

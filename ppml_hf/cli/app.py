@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option, Typer
 
-from ppml_hf.cli import pictures, sealed, serving, sharing, tables
+from ppml_hf.cli import encrypted, sealed, serving, sharing, tables
 from ppml_hf.cli.failures import plain_errors
 from ppml_hf.public import protection
 
@@ -16,7 +16,7 @@ app = Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # they would print local variables, a key among them
 )
-for commands in (pictures, sealed, sharing, serving):
+for commands in (encrypted, sealed, sharing, serving):
     app.add_typer(commands.app)
 app.add_typer(tables.app, name="table")
 
@@ -24,7 +24,7 @@ app.add_typer(tables.app, name="table")
 @app.command(epilog=protection.PICTURES)
 def demo(out: Annotated[Path, Option(help="The folder to work in.")] = Path("outputs/demo")) -> None:
     """Encrypt handwritten digits under a new key, fine-tune ViT on them, and query it."""
-    from ppml_hf.workflows.picture_demo import run_demo
+    from ppml_hf.workflows.demos.encrypted import run_demo
 
     run_demo({}, out)
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typer import Typer
 
 from ppml_hf.public.errors import PpmlError, first_line
-from ppml_hf.public.terminal import warn
+from ppml_hf.public.reporting import warn
 
 
 def _is_full_disk(error: BaseException | None) -> bool:

@@ -10,8 +10,8 @@ from typer.main import get_command
 from ppml_hf.cli.app import app
 from ppml_hf.cli.train_ppmd import train_ppmd
 from ppml_hf.cli.train_sealed import train_sealed
-from ppml_hf.provider.vit.settings import DEFAULTS, RunArguments
-from ppml_hf.public import cards
+from ppml_hf.provider.encrypted.settings import DEFAULTS, RunArguments
+from ppml_hf.public.storage import cards
 
 HEAD = """\
 # Commands

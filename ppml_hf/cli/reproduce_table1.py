@@ -3,7 +3,7 @@
 import argparse
 
 from ppml_hf.cli.failures import plain_errors
-from ppml_hf.provider.vit.settings import parse_command_line
+from ppml_hf.provider.encrypted.settings import parse_command_line
 from ppml_hf.workflows.table1.experiment import reproduce
 from ppml_hf.workflows.table1.rows import ROWS
 

@@ -5,9 +5,9 @@ from typer import Typer
 from ppml_hf.cli import options
 from ppml_hf.public import protection
 from ppml_hf.public.errors import listing
-from ppml_hf.public.locations import STOCK_MODEL
-from ppml_hf.public.outputs import check_free, check_outside, staged
-from ppml_hf.public.terminal import say, warn
+from ppml_hf.public.reporting import say, warn
+from ppml_hf.public.storage.locations import STOCK_MODEL
+from ppml_hf.public.storage.outputs import check_free, check_outside, staged
 
 app = Typer()
 
@@ -37,27 +37,27 @@ def seal(
     check_free(out, overwrite, inputs)
     check_outside(out, source)
     standing = spending.check(epsilon)
-    from ppml_hf.owner.sealed import recipe
+    from ppml_hf.owner.sealed import sealing
     from ppml_hf.owner.sealed.forecast import forecast
-    from ppml_hf.public.sealed.backbone import Backbone
+    from ppml_hf.public.models.backbone import Backbone
+    from ppml_hf.public.pictures.sources import open_splits
     from ppml_hf.public.sealed.release import write_release
-    from ppml_hf.public.sources import open_splits
 
     splits = open_splits(source)
-    pictures = recipe.Labelled.of(source, splits, image_column, label_column, workers=num_proc, skip_bad=skip_bad)
+    pictures = sealing.Labelled.of(source, splits, image_column, label_column, workers=num_proc, skip_bad=skip_bad)
     backbone = Backbone.load(model)
     if len(splits) > 1:
         say(f"Only the training split is sealed. Left out: {listing(name for name in splits if name != 'train')}.")
     if unlabelled := pictures.counts[-1]:
         warn(f"{unlabelled:,} pictures have no label, and are left out.")
-    say(forecast(pictures.per_class, recipe.codebook_for(backbone, epsilon)))
+    say(forecast(pictures.per_class, sealing.codebook_for(backbone, epsilon)))
     if dry_run:
         say(f"Dry run: this would cost ε = {epsilon:g}. {standing}", "bold")
         return
     with staged(out, overwrite, inputs) as folder:
-        release, charged = recipe.seal(pictures, backbone, epsilon, spending)
+        release, charged = sealing.seal(pictures, backbone, epsilon, spending)
         write_release(release, folder)
-    if skipped := pictures.walk.skipped:
+    if skipped := pictures.reader.skipped:
         warn("\n  ".join([f"Skipped {len(skipped)}:", *skipped]))
     say(f"Wrote {out}: {release.table.num_rows:,} pictures at ε = {epsilon:g}. {charged}", "bold")
     warn(protection.SEALED)

@@ -9,7 +9,7 @@ from ppml_hf.cli import options
 from ppml_hf.cli.failures import run_script
 from ppml_hf.public import protection
 from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.terminal import say
+from ppml_hf.public.reporting import say
 
 app = Typer()
 Model = Annotated[

@@ -6,9 +6,9 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from ppml_hf.cli import options
-from ppml_hf.public.locations import STOCK_MODEL
-from ppml_hf.public.outputs import check_free
-from ppml_hf.public.terminal import say, show_table, warn
+from ppml_hf.public.reporting import say, show_table, warn
+from ppml_hf.public.storage.locations import STOCK_MODEL
+from ppml_hf.public.storage.outputs import check_free
 
 app = Typer()
 
@@ -33,7 +33,7 @@ def audit(
     """Show what a curious provider would get from your own output. An attack that fails proves nothing."""
     check_free(out, overwrite, [path for path in (data, key_file, plain, model) if path])
     from ppml_hf.audit.run import run_audit
-    from ppml_hf.owner.images.key import Key
+    from ppml_hf.owner.encrypted.key import Key
     from ppml_hf.public.tables.source import open_table
 
     key = Key.load(key_file) if key_file else None

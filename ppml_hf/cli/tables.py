@@ -10,8 +10,8 @@ from ppml_hf.cli import options
 from ppml_hf.cli.startup import import_without_torch
 from ppml_hf.public import protection
 from ppml_hf.public.errors import PpmlError, listing
-from ppml_hf.public.outputs import check_free, staged
-from ppml_hf.public.terminal import printable, say, show_table, warn
+from ppml_hf.public.reporting import printable, say, show_table, warn
+from ppml_hf.public.storage.outputs import check_free, staged
 
 if TYPE_CHECKING:
     from ppml_hf.public.tables.mechanism import Mechanism
@@ -103,7 +103,7 @@ def sanitize(
 ) -> None:
     """Write one owner's release: noise on the sensitive columns, rows shuffled, ε charged."""
     from ppml_hf.owner.ledger import Spending
-    from ppml_hf.owner.tables.recipe import releasable_rows, release_rows
+    from ppml_hf.owner.tables.releasing import releasable_rows, release_rows
     from ppml_hf.public.tables.mechanism import Mechanism
     from ppml_hf.public.tables.release import write_release
     from ppml_hf.public.tables.schema import Schema

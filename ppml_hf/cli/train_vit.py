@@ -3,8 +3,8 @@
 import sys
 
 from ppml_hf.cli.failures import plain_errors
-from ppml_hf.provider.vit.settings import parse_command_line
-from ppml_hf.provider.vit.training import train
+from ppml_hf.provider.encrypted.settings import parse_command_line
+from ppml_hf.provider.encrypted.training import train
 from ppml_hf.public import protection
 
 
@@ -15,7 +15,7 @@ def main() -> None:
         if "dataset" in settings or (argv and not argv[0].startswith("-")):
             train(settings)
         else:
-            from ppml_hf.workflows.picture_demo import run_demo
+            from ppml_hf.workflows.demos.encrypted import run_demo
 
             run_demo(settings)
 

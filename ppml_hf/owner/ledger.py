@@ -11,8 +11,8 @@ from typing import Any
 from filelock import FileLock
 
 from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.locations import read_record
 from ppml_hf.public.privacy import checked_epsilon
+from ppml_hf.public.storage.locations import read_record
 
 VERSION = 1
 SHARED_ACCOUNT = "default"

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from ppml_hf.public.outputs import staged
-from ppml_hf.public.releases import Release
+from ppml_hf.public.releases.release import Release
 from ppml_hf.public.sealed import release as sealed
+from ppml_hf.public.storage.outputs import staged
 from ppml_hf.public.tables import release as tables
 
 

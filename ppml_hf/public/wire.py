@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ppml_hf.public.descriptor import Descriptor
+from ppml_hf.public.encrypted.descriptor import Descriptor
 from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.pictures import Pixels
+from ppml_hf.public.pictures.pixels import Pixels
 
 DESCRIBE, CLASSIFY_PICTURE, CLASSIFY_ROWS = "describe", "classify_picture", "classify_rows"
 MAX_REQUEST_BYTES = 20_000_000  # the largest key's picture fits

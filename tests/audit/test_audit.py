@@ -6,14 +6,14 @@ import pytest
 from PIL import Image
 
 from ppml_hf import Key
-from ppml_hf.audit import pictures as audit
+from ppml_hf.audit import encrypted as audit
 from ppml_hf.audit.attacks.ciphertext import guess_from_ciphertext
 from ppml_hf.audit.attacks.guess import Guess
 from ppml_hf.audit.attacks.known_pair import guess_from_pair
 from ppml_hf.audit.recognition import agreement
 from ppml_hf.audit.similarity import ssim, upright
-from ppml_hf.owner.images.cipher import encrypt_pixels
-from ppml_hf.public.descriptor import Geometry
+from ppml_hf.owner.encrypted.cipher import encrypt_pixels
+from ppml_hf.public.encrypted.descriptor import Geometry
 from tests.support.samples import SCHEMA, class_folders, photos, python
 
 
@@ -89,7 +89,7 @@ def test_a_model_of_another_size_is_asked_about_encrypted_and_rebuilt_pictures(r
     key.save("k")
     monkeypatch.setattr(audit, "COUNTS", (16,))
     monkeypatch.setattr(audit, "guess_from_ciphertext", lambda *_: Guess(key.block_order(), key.value_order()))
-    monkeypatch.setattr("ppml_hf.public.vit.Vit.classify", fingerprints)
+    monkeypatch.setattr("ppml_hf.public.models.vit.Vit.classify", fingerprints)
     run("encrypt", class_folders(Path("plain")), "data", "--key", "k")
     flags = "data", "--out", "report", "--recognise", "--base-model", world / "tiny"
     run("audit", *flags, fails="needs --key")

@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from ppml_hf import Key
-from ppml_hf.owner.images.adapt import adapt
-from ppml_hf.owner.images.cipher import encrypt_pixels
-from ppml_hf.public.locations import STOCK_MODEL
-from ppml_hf.public.vit import Vit
+from ppml_hf.owner.encrypted.adapt import adapt
+from ppml_hf.owner.encrypted.cipher import encrypt_pixels
+from ppml_hf.public.models.vit import Vit
+from ppml_hf.public.storage.locations import STOCK_MODEL
 from tests.support.samples import ROOT, photos, python, tiny_vit
 
 

@@ -7,8 +7,8 @@ from datasets import concatenate_datasets, load_dataset
 from PIL import Image
 
 from ppml_hf import Key
-from ppml_hf.public import shards
-from ppml_hf.public.sources import open_splits
+from ppml_hf.public.pictures.sources import open_splits
+from ppml_hf.public.storage import shards
 from tests.support.samples import SIZE, all_bytes, class_folders, photos, write_csv
 
 

@@ -12,9 +12,9 @@ from ppml_hf.owner import noise
 from ppml_hf.owner.ledger import Ledger
 from ppml_hf.owner.sealed.mechanism import new_seeds, noised_indices
 from ppml_hf.provider.sealed.head import ClassMeans
+from ppml_hf.public.pictures.sources import open_splits
 from ppml_hf.public.sealed.codebook import Codebook, codebook_size
 from ppml_hf.public.sealed.release import Sealed
-from ppml_hf.public.sources import open_splits
 from tests.support.samples import STORED, all_bytes, class_folders, tiny_vit
 from tests.support.statistics import loss_at_least
 

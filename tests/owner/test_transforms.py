@@ -8,8 +8,8 @@ from datasets.fingerprint import Hasher
 from PIL import Image
 
 from ppml_hf import Decrypt, Encrypt, Key, PpmlError, encrypt_dataset
-from ppml_hf.owner.images.cipher import encrypt_pixels
-from ppml_hf.public.pictures import plain_pixels
+from ppml_hf.owner.encrypted.cipher import encrypt_pixels
+from ppml_hf.public.pictures.pixels import plain_pixels
 from tests.support.samples import SIZE, all_bytes, photos
 
 KEY, PLAIN = Key.generate(image_size=SIZE), photos(6)

@@ -11,9 +11,9 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file
 
-from ppml_hf.provider.vit.settings import build_arguments, parse_command_line
-from ppml_hf.provider.vit.trainer import VitTrainer
-from ppml_hf.public.sources import open_splits
+from ppml_hf.provider.encrypted.settings import build_arguments, parse_command_line
+from ppml_hf.provider.encrypted.trainer import VitTrainer
+from ppml_hf.public.pictures.sources import open_splits
 from tests.support.samples import ROOT
 
 
@@ -73,7 +73,7 @@ def test_a_stopped_run_resumes_from_its_checkpoints_weights(train, monkeypatch):
 SPY = """
 import json, os, sys, zlib
 from ppml_hf.cli.train_vit import main
-from ppml_hf.provider.vit.trainer import VitTrainer
+from ppml_hf.provider.encrypted.trainer import VitTrainer
 
 real, seen = VitTrainer.training_step, []
 def step(self, model, inputs, *arguments):
@@ -126,7 +126,7 @@ def test_unlabelled_rows_are_neither_trained_nor_scored_on(train, world):
 
 
 def test_a_streamed_dataset_trains_and_a_sorted_one_is_pointed_out(run, train, world, monkeypatch):
-    monkeypatch.setattr("ppml_hf.provider.vit.data.SHUFFLE_BUFFER", 12)
+    monkeypatch.setattr("ppml_hf.provider.encrypted.data.SHUFFLE_BUFFER", 12)
     train("--streaming", fails="--max_steps")
     assert "sorted by class" in train("--streaming", "--max_steps", 3).err and results()["step"] == 3
     run("encrypt", world / "plain", "mixed", "--key", world / "owner.key", "--shuffle")

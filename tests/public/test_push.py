@@ -12,11 +12,11 @@ from datasets import load_dataset
 from huggingface_hub import DatasetCard, ModelCard, constants
 
 from ppml_hf import Key, encrypt_dataset
-from ppml_hf.owner.images.cipher import encrypt_pixels
-from ppml_hf.public.descriptor import Geometry
-from ppml_hf.public.hub.picture_shards import looks_plain
-from ppml_hf.public.pictures import encode
-from ppml_hf.public.sources import open_splits
+from ppml_hf.owner.encrypted.cipher import encrypt_pixels
+from ppml_hf.public.encrypted.checks import looks_plain
+from ppml_hf.public.encrypted.descriptor import Geometry
+from ppml_hf.public.pictures.pixels import encode
+from ppml_hf.public.pictures.sources import open_splits
 from tests.support.hub import Repo
 from tests.support.samples import SCHEMA, SIZE, photos
 

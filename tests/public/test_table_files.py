@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ppml_hf import PpmlError, Schema
-from ppml_hf.public import cards
+from ppml_hf.public.storage import cards
 from ppml_hf.public.tables.reading import read_cells
 from ppml_hf.public.tables.rows import typed_rows
 from ppml_hf.public.tables.source import open_table

@@ -13,7 +13,7 @@ from ppml_hf.owner.ledger import Ledger
 from ppml_hf.owner.remote import Remote
 from ppml_hf.provider.serving import service
 from ppml_hf.public import wire
-from ppml_hf.public.vit import Vit
+from ppml_hf.public.models.vit import Vit
 from tests.support.app import serving
 from tests.support.hub import TOKEN
 from tests.support.samples import ROOT, SCHEMA, photos

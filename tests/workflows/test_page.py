@@ -11,7 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 from sklearn.datasets import load_sample_image
 
 from ppml_hf import Key
-from ppml_hf.owner.images.cipher import encrypt_pixels
+from ppml_hf.owner.encrypted.cipher import encrypt_pixels
 from ppml_hf.workflows.space.launch import DEMO_KEY
 from tests.support.app import serving
 from tests.support.samples import ROOT, STORED

@@ -7,8 +7,8 @@ import numpy as np
 from ppml_hf.audit.attacks.guess import Guess, turns
 from ppml_hf.audit.attacks.jigsaw import arrange_blocks
 from ppml_hf.audit.attacks.values import arrange_values
-from ppml_hf.public.descriptor import Geometry
-from ppml_hf.public.pictures import Pixels, to_blocks
+from ppml_hf.public.encrypted.descriptor import Geometry
+from ppml_hf.public.pictures.pixels import Pixels, to_blocks
 
 
 def guess_from_ciphertext(encrypted: Pixels, geometry: Geometry) -> Guess:

@@ -6,7 +6,7 @@ from scipy.optimize import linear_sum_assignment
 
 from ppml_hf.audit.attacks.guess import Guess, Order
 from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.vit import Vit
+from ppml_hf.public.models.vit import Vit
 
 
 def guess_from_model(model: Vit, public: Vit) -> Guess:

@@ -12,17 +12,17 @@ STEPS = ((1, 0), (0, 1))
 def arrange_blocks(tiles: NDArray[np.uint8]) -> Order:
     """From (pictures, N, patch, patch, 3) tiles, the (side, side) array of the block that belongs at each place."""
     side = round(tiles.shape[1] ** 0.5)
-    misfit = np.stack([_misfit(tiles), _misfit(tiles.swapaxes(2, 3))])
+    costs = np.stack([_seam_costs(tiles), _seam_costs(tiles.swapaxes(2, 3))])
     board = np.full((side, side), -1)
-    piece = _largest_piece(misfit, side)
+    piece = _largest_piece(costs, side)
     top, left = np.min(list(piece), axis=0)
     for (row, column), block in piece.items():
         board[row - top, column - left] = block
-    _fill(board, misfit)
+    _fill(board, costs)
     return board
 
 
-def _misfit(tiles: NDArray[np.uint8]) -> NDArray[np.float64]:
+def _seam_costs(tiles: NDArray[np.uint8]) -> NDArray[np.float64]:
     """[a, b]: how badly block b fits below block a, with both continued to the seam between them."""
 
     def seam(edge: int, inner: int) -> NDArray[np.float64]:
@@ -31,16 +31,16 @@ def _misfit(tiles: NDArray[np.uint8]) -> NDArray[np.float64]:
 
     last = tiles.shape[2] - 1
     bottom, top = seam(last, max(0, last - 1)), seam(0, min(1, last))
-    misfit = ((bottom**2).sum(1)[:, None] + (top**2).sum(1) - 2 * bottom @ top.T).clip(0) + 1
-    np.fill_diagonal(misfit, 10 * misfit.max())
-    return misfit
+    costs = ((bottom**2).sum(1)[:, None] + (top**2).sum(1) - 2 * bottom @ top.T).clip(0) + 1
+    np.fill_diagonal(costs, 10 * costs.max())
+    return costs
 
 
-def _largest_piece(misfit: NDArray[np.float64], side: int) -> dict[Place, int]:
+def _largest_piece(costs: NDArray[np.float64], side: int) -> dict[Place, int]:
     """Join blocks along the surest seams first, where the joined piece neither overlaps nor outgrows the picture."""
     count = side * side
-    runner_up = [np.partition(misfit, min(1, count - 1), axis).take([min(1, count - 1)], axis) for axis in (1, 2)]
-    doubt = misfit / np.minimum(*runner_up)
+    runner_up = [np.partition(costs, min(1, count - 1), axis).take([min(1, count - 1)], axis) for axis in (1, 2)]
+    doubt = costs / np.minimum(*runner_up)
     pieces = [{(0, 0): block} for block in range(count)]
     places: list[Place] = [(0, 0)] * count
     for direction, a, b in np.transpose(np.unravel_index(np.argsort(doubt, axis=None)[: 20 * count], doubt.shape)):
@@ -56,17 +56,17 @@ def _largest_piece(misfit: NDArray[np.float64], side: int) -> dict[Place, int]:
     return max(pieces, key=len)
 
 
-def _fill(board: Order, misfit: NDArray[np.float64]) -> None:
+def _fill(board: Order, costs: NDArray[np.float64]) -> None:
     """Put the loose blocks into the holes, starting with the hole that has most neighbours."""
     loose = sorted(set(range(board.size)) - set(board.flat))
 
     def seams(row: int, column: int) -> list[NDArray[np.float64]]:
         found = []
         for direction, (down, right) in enumerate(STEPS):
-            for sign, costs in ((-1, misfit[direction]), (1, misfit[direction].T)):
+            for sign, fits in ((-1, costs[direction]), (1, costs[direction].T)):
                 place = row + sign * down, column + sign * right
                 if min(place) >= 0 and max(place) < len(board) and board[place] >= 0:
-                    found.append(costs[board[place]])
+                    found.append(fits[board[place]])
         return found
 
     while loose:

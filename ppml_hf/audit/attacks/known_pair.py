@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from ppml_hf.audit.attacks.guess import Guess, Order
-from ppml_hf.public.pictures import Pixels, to_blocks
+from ppml_hf.public.pictures.pixels import Pixels, to_blocks
 
 
 def guess_from_pair(plain: Pixels, encrypted: Pixels, patch: int) -> Guess:

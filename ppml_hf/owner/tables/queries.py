@@ -6,13 +6,13 @@ import numpy as np
 
 from ppml_hf.owner.ledger import Account, Spending
 from ppml_hf.owner.remote import Remote
-from ppml_hf.owner.tables.recipe import releasable_rows
+from ppml_hf.owner.tables.releasing import releasable_rows
 from ppml_hf.owner.tables.sanitize import sanitize_rows
 from ppml_hf.public import wire
 from ppml_hf.public.errors import PpmlError, listing
 from ppml_hf.public.tables.mechanism import Mechanism
 from ppml_hf.public.tables.models import NAMES, TableModel
-from ppml_hf.public.tables.release import NoisyRows
+from ppml_hf.public.tables.release import OwnerRows
 from ppml_hf.public.tables.rows import typed_rows
 from ppml_hf.public.tables.schema import Schema
 from ppml_hf.public.tables.source import Cells
@@ -22,15 +22,15 @@ from ppml_hf.public.tables.values import spelling
 def predict_locally(cells: Cells, source: str, classifier: str | None) -> list[Any]:
     model = TableModel.load(source, classifier)
     classes = model.schema.typed_classes
-    return [classes[n] for n in model.predict(NoisyRows(typed_rows(cells, model.schema, labelled=False)), classifier)]
+    return [classes[n] for n in model.predict(OwnerRows(typed_rows(cells, model.schema, labelled=False)), classifier)]
 
 
 def score_locally(cells: Cells, source: str, classifier: str | None) -> tuple[str, dict[str, Any]]:
-    from ppml_hf.public.scores import classification_scores
+    from ppml_hf.public.models.scores import classification_scores
 
     model = TableModel.load(source, classifier)
     rows, schema = typed_rows(cells, model.schema), model.schema
-    predictions = model.predict(NoisyRows(rows), classifier)
+    predictions = model.predict(OwnerRows(rows), classifier)
     scores = classification_scores(np.asarray(rows.labels), predictions, len(schema.classes), schema.positive_number)
     del scores["recall_per_class"]
     return classifier or model.best, scores
@@ -49,8 +49,8 @@ def predict_remotely(
         )
     rows = releasable_rows(cells, schema, labelled=False)
     with Remote.connect(url) as remote:
-        if misfit := Schema.from_dict(remote.offer("tables")).misfit(schema):
-            raise PpmlError(f"Your schema does not fit the server's model: {misfit}. Nothing was sent or spent.")
+        if difference := Schema.from_dict(remote.offer("tables")).difference(schema):
+            raise PpmlError(f"Your schema does not fit the server's model: {difference}. Nothing was sent or spent.")
         account = spending.charge(mechanism.epsilon, f"a remote query of {len(rows)} rows")
         noised, order = sanitize_rows(rows, mechanism)
         answers = []

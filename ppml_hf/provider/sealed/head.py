@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppml_hf.public.errors import PpmlError, listing
-from ppml_hf.public.picture_columns import class_key
+from ppml_hf.public.pictures.columns import class_key
 from ppml_hf.public.sealed.release import Sealed
 
 Floats = NDArray[np.float64]

@@ -10,20 +10,21 @@ import torch
 from datasets import Image
 
 from ppml_hf.provider.sealed.head import ClassMeans
-from ppml_hf.public import cards, protection
-from ppml_hf.public import picture_columns as columns
-from ppml_hf.public.descriptor import COLUMN
+from ppml_hf.public import protection
+from ppml_hf.public.encrypted.cards import base_model, usage
+from ppml_hf.public.encrypted.descriptor import COLUMN
 from ppml_hf.public.errors import PpmlError, listing
-from ppml_hf.public.metrics import named_scores
-from ppml_hf.public.outputs import staged
-from ppml_hf.public.picture_cards import base_model, usage
-from ppml_hf.public.pictures import plain_pixels, sample_photographs
-from ppml_hf.public.releases import open_distinct
-from ppml_hf.public.sealed.backbone import Backbone
+from ppml_hf.public.models.backbone import Backbone
+from ppml_hf.public.models.metrics import named_scores
+from ppml_hf.public.models.vit import Vit
+from ppml_hf.public.pictures import columns
+from ppml_hf.public.pictures.pixels import plain_pixels, sample_photographs
+from ppml_hf.public.pictures.sources import open_splits, row_count
+from ppml_hf.public.releases.release import open_distinct
+from ppml_hf.public.reporting import progress, say
 from ppml_hf.public.sealed.release import CONFIG_ENTRY, KIND, Sealed, from_release
-from ppml_hf.public.sources import open_splits, row_count
-from ppml_hf.public.terminal import progress, say
-from ppml_hf.public.vit import Vit
+from ppml_hf.public.storage import cards
+from ppml_hf.public.storage.outputs import staged
 
 
 def typical_length(backbone: Backbone) -> float:

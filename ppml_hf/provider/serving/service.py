@@ -6,15 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from ppml_hf.public import wire
-from ppml_hf.public.descriptor import is_plain
+from ppml_hf.public.encrypted.descriptor import is_plain
 from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.models.vit import Vit
 from ppml_hf.public.tables.mechanism import Mechanism
 from ppml_hf.public.tables.models import TableModel
 from ppml_hf.public.tables.reading import as_cells
-from ppml_hf.public.tables.release import NoisyRows
+from ppml_hf.public.tables.release import OwnerRows
 from ppml_hf.public.tables.rows import typed_rows
 from ppml_hf.public.tables.source import Cells
-from ppml_hf.public.vit import Vit
 
 MOST_WAITING = 32
 Reply = dict[str, Any]
@@ -49,11 +49,11 @@ class Service:
                 raise PpmlError("This server has no table model.")
             table, record, classifier = wire.read_table_request(request)
             mechanism = Mechanism.from_dict(record)
-            if misfit := model.schema.misfit(mechanism.schema):
-                raise PpmlError(f"The query's schema does not fit the model: {misfit}.")
+            if difference := model.schema.difference(mechanism.schema):
+                raise PpmlError(f"The query's schema does not fit the model: {difference}.")
             rows = typed_rows(Cells(as_cells(table, "The query"), "The query"), model.schema, labelled=False)
             classes = model.schema.classes
-            return self._in_turn(lambda: [classes[n] for n in model.predict(NoisyRows(rows, mechanism), classifier)])
+            return self._in_turn(lambda: [classes[n] for n in model.predict(OwnerRows(rows, mechanism), classifier)])
         except PpmlError as error:
             return {"error": str(error)}
 

@@ -20,7 +20,7 @@ from ppml_hf.provider.tables.pool import joined
 from ppml_hf.public.tables.bayes import DebiasedBayes
 from ppml_hf.public.tables.features import matrix
 from ppml_hf.public.tables.models import BASELINES
-from ppml_hf.public.tables.release import NoisyRows
+from ppml_hf.public.tables.release import OwnerRows
 from ppml_hf.public.tables.schema import Schema
 
 # Past these, a classifier trains on a random sample. The SVM and the neighbours would go quadratic.
@@ -45,7 +45,7 @@ def _estimator(name: str, schema: Schema, labels: np.ndarray, seed: int) -> Any:
     }[name]
 
 
-def fit_classifier(name: str, schema: Schema, parts: Sequence[NoisyRows], seed: int = 0) -> Any:
+def fit_classifier(name: str, schema: Schema, parts: Sequence[OwnerRows], seed: int = 0) -> Any:
     if name == "debiased_bayes":
         return DebiasedBayes.fit(schema, parts)
     rows = joined(parts, schema)

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.releases import open_distinct
-from ppml_hf.public.tables.release import KIND, NoisyRows, from_release
+from ppml_hf.public.releases.release import open_distinct
+from ppml_hf.public.tables.release import KIND, OwnerRows, from_release
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import MAX_VALUES, Column, Schema
 from ppml_hf.public.tables.values import spelling
@@ -18,18 +18,18 @@ from ppml_hf.public.tables.values import spelling
 CLEAR_VALUES = 100  # of a clear category, the commonest that become features
 
 
-def open_parts(sources: Sequence[str]) -> list[NoisyRows]:
-    parts: list[NoisyRows] = []
+def open_parts(sources: Sequence[str]) -> list[OwnerRows]:
+    parts: list[OwnerRows] = []
     for source, release in zip(sources, open_distinct(sources, KIND), strict=True):
         parts.append(from_release(release, source, _schemas(parts)[0] if parts else None))
     return parts
 
 
-def _schemas(parts: Sequence[NoisyRows]) -> list[Schema]:
+def _schemas(parts: Sequence[OwnerRows]) -> list[Schema]:
     return [part.mechanism.schema for part in parts if part.mechanism]
 
 
-def pooled_schema(parts: Sequence[NoisyRows]) -> Schema:
+def pooled_schema(parts: Sequence[OwnerRows]) -> Schema:
     schemas = _schemas(parts)
     by_name = [{column.name: column for column in schema.released} for schema in schemas]
     columns = tuple(_pooled([own[name] for own in by_name], parts) for name in by_name[0])
@@ -40,7 +40,7 @@ def pooled_schema(parts: Sequence[NoisyRows]) -> Schema:
     return replace(schemas[0], columns=columns, positive=positive)
 
 
-def _pooled(versions: list[Column], parts: Sequence[NoisyRows]) -> Column:
+def _pooled(versions: list[Column], parts: Sequence[OwnerRows]) -> Column:
     first, noised = versions[0], [column for column in versions if column.sensitive]
     role = "sensitive" if noised else "clear"
     if first.type != "category":
@@ -55,7 +55,7 @@ def _pooled(versions: list[Column], parts: Sequence[NoisyRows]) -> Column:
     return Column(first.name, role, "category", values=tuple(sorted(distinct.values())[:MAX_VALUES]))
 
 
-def joined(parts: Sequence[NoisyRows], schema: Schema) -> Rows:
+def joined(parts: Sequence[OwnerRows], schema: Schema) -> Rows:
     names = [column.name for column in schema.released]
     features = pa.concat_tables(part.rows.features.select(names) for part in parts)
     return Rows(features, np.concatenate([np.asarray(part.rows.labels) for part in parts]))
@@ -70,14 +70,14 @@ def held_out(labels: np.ndarray, share: float, generator: np.random.Generator) -
     return mask
 
 
-def split_parts(parts: Sequence[NoisyRows], share: float, seed: int) -> tuple[list[NoisyRows], list[NoisyRows]]:
+def split_parts(parts: Sequence[OwnerRows], share: float, seed: int) -> tuple[list[OwnerRows], list[OwnerRows]]:
     labels = [np.asarray(part.rows.labels) for part in parts]
     mask = held_out(np.concatenate(labels), share, np.random.default_rng(seed))
     if not mask.any():
         raise PpmlError("There are too few rows to hold any out. Pool more releases, or pass --test_file.")
     masks = np.split(mask, np.cumsum([len(own) for own in labels])[:-1])
 
-    def side(held: bool) -> list[NoisyRows]:
+    def side(held: bool) -> list[OwnerRows]:
         taken = [(part, np.flatnonzero(own == held)) for part, own in zip(parts, masks, strict=True)]
         return [replace(part, rows=part.rows.take(places)) for part, places in taken if len(places)]
 

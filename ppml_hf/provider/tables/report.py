@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from ppml_hf.public import cards, protection
+from ppml_hf.public import protection
+from ppml_hf.public.reporting import say, show_table
+from ppml_hf.public.storage import cards
 from ppml_hf.public.tables.models import BASELINES, TableModel
-from ppml_hf.public.tables.release import NoisyRows
-from ppml_hf.public.terminal import say, show_table
+from ppml_hf.public.tables.release import OwnerRows
 
 SCORES = ("accuracy", "balanced_accuracy", "precision", "recall", "f1")
 Metrics = Mapping[str, Mapping[str, float]]
@@ -59,7 +60,7 @@ def draw_comparison(metrics: Metrics, scored_on: str, path: Path) -> None:
 
 
 def write_card(
-    folder: Path, model: TableModel, parts: Sequence[NoisyRows], metrics: Metrics, scored_on: str, notes: list[str]
+    folder: Path, model: TableModel, parts: Sequence[OwnerRows], metrics: Metrics, scored_on: str, notes: list[str]
 ) -> None:
     owners = [
         (number, len(part.rows), f"{mechanism.epsilon:g}", mechanism.spend, len(mechanism.schema.sensitive))

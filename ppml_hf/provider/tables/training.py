@@ -11,13 +11,13 @@ import numpy as np
 from ppml_hf.provider.tables import report
 from ppml_hf.provider.tables.classifiers import MOST_ROWS, fit_classifier
 from ppml_hf.provider.tables.pool import open_parts, pooled_schema, split_parts
-from ppml_hf.public.metrics import Classification
-from ppml_hf.public.outputs import staged
+from ppml_hf.public.models.metrics import Classification
+from ppml_hf.public.reporting import progress, say, warn
+from ppml_hf.public.storage.outputs import staged
 from ppml_hf.public.tables.models import NAMES, TableModel
-from ppml_hf.public.tables.release import NoisyRows
+from ppml_hf.public.tables.release import OwnerRows
 from ppml_hf.public.tables.rows import typed_rows
 from ppml_hf.public.tables.source import Cells
-from ppml_hf.public.terminal import progress, say, warn
 
 TEST_SHARE, MOST_HELD_OUT = 0.2, 50_000
 
@@ -33,7 +33,7 @@ def train_tables(
             share = min(TEST_SHARE, MOST_HELD_OUT / sum(len(part.rows) for part in parts))
             training, testing = split_parts(parts, share, seed)
         else:
-            training, testing = parts, [NoisyRows(typed_rows(test, schema))]
+            training, testing = parts, [OwnerRows(typed_rows(test, schema))]
         rows, tested = (sum(len(part.rows) for part in side) for side in (training, testing))
         scored_on = f"{tested:,} " + ("clean rows of the test file" if test else "held-out released rows, with noise")
         say(f"Training on {rows:,} rows of {len(parts)} release(s), and scoring on {scored_on}.")
@@ -60,7 +60,7 @@ def train_tables(
     return metrics
 
 
-def _scores(model: TableModel, name: str, testing: Sequence[NoisyRows]) -> dict[str, float]:
+def _scores(model: TableModel, name: str, testing: Sequence[OwnerRows]) -> dict[str, float]:
     scores = Classification().compute(
         predictions=np.concatenate([model.predict(part, name) for part in testing]),
         references=np.concatenate([np.asarray(part.rows.labels) for part in testing]),

@@ -7,10 +7,10 @@ from pathlib import Path
 from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperationDelete, HfApi, errors, get_token
 from huggingface_hub.utils import validate_repo_id
 
-from ppml_hf.public import cards
 from ppml_hf.public.errors import PpmlError, first_line, listing
-from ppml_hf.public.hub.parcel import CARD, Parcel, check_folder
-from ppml_hf.public.terminal import say, warn
+from ppml_hf.public.hub.checks import CARD, Upload, check_folder
+from ppml_hf.public.reporting import say, warn
+from ppml_hf.public.storage import cards
 
 
 @contextmanager
@@ -65,26 +65,26 @@ def push_folder(
     overwrite: bool = False,
     token: str | None = None,
 ) -> str:
-    parcel = check_folder(folder, allow_adapted)
-    repo_id = open_repository(repo_id, parcel.repo_type, public, token)
+    upload = check_folder(folder, allow_adapted)
+    repo_id = open_repository(repo_id, upload.repo_type, public, token)
     api = HfApi(token=token)
     with _talking(repo_id):
-        there = api.list_repo_files(repo_id, repo_type=parcel.repo_type)
+        there = api.list_repo_files(repo_id, repo_type=upload.repo_type)
         # `load_dataset` would read an earlier upload's shards along with these.
-        stale = [name for name in there if name.startswith("data/") and name not in parcel.files]
-        stale = stale if parcel.repo_type == "dataset" else []
+        stale = [name for name in there if name.startswith("data/") and name not in upload.files]
+        stale = stale if upload.repo_type == "dataset" else []
         if stale and not overwrite:
             raise PpmlError(f"{repo_id} holds other data ({listing(stale, 3)}). Pass --overwrite to replace it.")
-        changes: list[CommitOperation] = [*_additions(parcel, repo_id), *map(CommitOperationDelete, stale)]
-        api.create_commit(repo_id, changes, commit_message="Upload with ppml-hf", repo_type=parcel.repo_type)
-    url = f"{api.endpoint}/{'datasets/' * (parcel.repo_type == 'dataset')}{repo_id}"
-    say(f"Pushed {len(parcel.files)} files to {url}" + ("" if public else " (private)"), "bold")
-    if parcel.left_behind:
-        say(f"Not sent: {listing(parcel.left_behind)}.")
-    warn(parcel.caveat)
+        changes: list[CommitOperation] = [*_additions(upload, repo_id), *map(CommitOperationDelete, stale)]
+        api.create_commit(repo_id, changes, commit_message="Upload with ppml-hf", repo_type=upload.repo_type)
+    url = f"{api.endpoint}/{'datasets/' * (upload.repo_type == 'dataset')}{repo_id}"
+    say(f"Pushed {len(upload.files)} files to {url}" + ("" if public else " (private)"), "bold")
+    if upload.left_behind:
+        say(f"Not sent: {listing(upload.left_behind)}.")
+    warn(upload.caveat)
     return url
 
 
-def _additions(parcel: Parcel, repo_id: str) -> list[CommitOperationAdd]:
-    card = (parcel.folder / CARD).read_bytes().replace(cards.THIS_REPO.encode(), repo_id.encode())
-    return [CommitOperationAdd(name, card if name == CARD else parcel.folder / name) for name in parcel.files]
+def _additions(upload: Upload, repo_id: str) -> list[CommitOperationAdd]:
+    card = (upload.folder / CARD).read_bytes().replace(cards.THIS_REPO.encode(), repo_id.encode())
+    return [CommitOperationAdd(name, card if name == CARD else upload.folder / name) for name in upload.files]

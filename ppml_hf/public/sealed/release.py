@@ -7,10 +7,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ppml_hf.public import cards, protection
+from ppml_hf.public import protection
 from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.releases import Release
+from ppml_hf.public.releases.release import Release
 from ppml_hf.public.sealed.codebook import SEED_BYTES, Codebook
+from ppml_hf.public.storage import cards
 
 KIND = "sealed"
 CONFIG_ENTRY = "ppml_sealed"  # in the config of a model that was trained on sealed pictures

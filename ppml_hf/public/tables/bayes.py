@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ppml_hf.public.tables import values
 from ppml_hf.public.tables.features import finite_numbers
-from ppml_hf.public.tables.release import NoisyRows
+from ppml_hf.public.tables.release import OwnerRows
 from ppml_hf.public.tables.schema import Column, Schema
 
 Floats = NDArray[np.float64]
@@ -24,11 +24,11 @@ class DebiasedBayes:
     tables: dict[str, Floats]
 
     @classmethod
-    def fit(cls, schema: Schema, parts: Sequence[NoisyRows]) -> "DebiasedBayes":
+    def fit(cls, schema: Schema, parts: Sequence[OwnerRows]) -> "DebiasedBayes":
         fitters = {c.name: _fit_category if c.type == "category" else _fit_number for c in schema.released}
         return cls(schema, {c.name: fitters[c.name](c, parts, len(schema.classes)) for c in schema.released})
 
-    def predict(self, part: NoisyRows) -> NDArray[np.int64]:
+    def predict(self, part: OwnerRows) -> NDArray[np.int64]:
         """Noised rows are judged by how likely their noised cells are; a null cell says nothing."""
         scores = np.zeros((len(part.rows), len(self.schema.classes)))
         for column in self.schema.released:
@@ -47,18 +47,18 @@ class DebiasedBayes:
         return scores.argmax(1)
 
 
-def _own(column: Column, part: NoisyRows) -> Column | None:
+def _own(column: Column, part: OwnerRows) -> Column | None:
     """The column as this part's owner noised it."""
     noised = part.mechanism.schema.sensitive if part.mechanism else []
     return next((own for own in noised if own.name == column.name), None)
 
 
-def _numbers(column: Column, part: NoisyRows) -> tuple[Floats, float]:
+def _numbers(column: Column, part: OwnerRows) -> tuple[Floats, float]:
     own, numbers = _own(column, part), finite_numbers(part.rows, column)
     return numbers, part.mechanism.deviation(own) ** 2 if own and part.mechanism else 0.0
 
 
-def _channel(column: Column, part: NoisyRows) -> tuple[float, NDArray[np.bool_]]:
+def _channel(column: Column, part: OwnerRows) -> tuple[float, NDArray[np.bool_]]:
     """The chance of a redraw, and which of the pooled values this part can show."""
     own = _own(column, part)
     if own is None or part.mechanism is None:
@@ -72,7 +72,7 @@ def _shrunk(estimates: Floats, errors: Floats, centre: Any, spread: Any) -> Floa
     return centre + (estimates - centre) * spread / (spread + errors)
 
 
-def _fit_number(column: Column, parts: Sequence[NoisyRows], classes: int) -> Floats:
+def _fit_number(column: Column, parts: Sequence[OwnerRows], classes: int) -> Floats:
     pairs = [_numbers(column, part) for part in parts]
     x = np.concatenate([numbers for numbers, _ in pairs])
     noise = np.concatenate([np.full(len(numbers), variance) for numbers, variance in pairs])
@@ -101,7 +101,7 @@ def _fit_number(column: Column, parts: Sequence[NoisyRows], classes: int) -> Flo
     return np.array([means, np.maximum(variances, pooled / 4)])
 
 
-def _fit_category(column: Column, parts: Sequence[NoisyRows], classes: int) -> Floats:
+def _fit_category(column: Column, parts: Sequence[OwnerRows], classes: int) -> Floats:
     count = len(column.values)
     sums, precision = np.zeros((classes, count)), np.full((classes, count), 1e-9)
     if not count:

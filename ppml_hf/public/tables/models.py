@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppml_hf.public.errors import PpmlError, listing
-from ppml_hf.public.locations import local_folder, opening, read_record
+from ppml_hf.public.storage.locations import local_folder, opening, read_record
 from ppml_hf.public.tables.bayes import DebiasedBayes
 from ppml_hf.public.tables.features import matrix
-from ppml_hf.public.tables.release import NoisyRows
+from ppml_hf.public.tables.release import OwnerRows
 from ppml_hf.public.tables.schema import Schema
 
 VERSION = 1
@@ -34,7 +34,7 @@ class TableModel:
     classifiers: Mapping[str, Any]
     best: str
 
-    def predict(self, part: NoisyRows, name: str | None = None) -> NDArray[np.int64]:
+    def predict(self, part: OwnerRows, name: str | None = None) -> NDArray[np.int64]:
         name = name or self.best
         if name not in self.classifiers:
             raise PpmlError(f"There is no classifier {name!r}. Choose from {listing(NAMES)}.")

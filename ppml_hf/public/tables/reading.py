@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ppml_hf.public.errors import PpmlError, first_line, listing
-from ppml_hf.public.terminal import warn
+from ppml_hf.public.reporting import warn
 
 MAX_COLUMNS = 5000
 MAX_LINE = 10_000_000

@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ppml_hf.public import cards, protection
+from ppml_hf.public import protection
 from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.releases import Release
+from ppml_hf.public.releases.release import Release
+from ppml_hf.public.storage import cards
 from ppml_hf.public.tables import values
 from ppml_hf.public.tables.mechanism import SPENDS, Mechanism
 from ppml_hf.public.tables.rows import Rows
@@ -20,7 +21,7 @@ STORED = {"integer": pa.int64(), "real": pa.float64(), "category": pa.string()}
 
 
 @dataclass(frozen=True)
-class NoisyRows:
+class OwnerRows:
     """Rows that have passed a mechanism. Without one they are clean."""
 
     rows: Rows
@@ -34,15 +35,17 @@ def to_release(rows: Rows, mechanism: Mechanism) -> Release:
     return Release.new(KIND, pa.table(columns | {schema.label: labels}), mechanism.to_dict())
 
 
-def from_release(release: Release, source: object, shared: Schema | None = None) -> NoisyRows:
+def from_release(release: Release, source: object, shared: Schema | None = None) -> OwnerRows:
     """Class numbers follow `shared`, so that owners may list their classes in any order."""
     try:
         mechanism = Mechanism.from_dict(release.record)
     except PpmlError as error:
         raise PpmlError(f"The record of {source} is damaged. {error}") from None
     schema, table = mechanism.schema, release.table
-    if shared is not None and (misfit := shared.misfit(schema)):
-        raise PpmlError(f"{source} does not pool with the first release: {misfit}. Owners share one schema; see --map.")
+    if shared is not None and (difference := shared.difference(schema)):
+        raise PpmlError(
+            f"{source} does not pool with the first release: {difference}. Owners share one schema; see --map."
+        )
     types = {c.name: STORED[str(c.type)] for c in schema.released} | {schema.label: pa.array(schema.typed_classes).type}
     if table.schema != pa.schema(types) or not table.num_rows:
         raise PpmlError(f"The columns of {source} are not those of its schema. Sanitize the table again.")
@@ -55,7 +58,7 @@ def from_release(release: Release, source: object, shared: Schema | None = None)
     expected = min(len(schema.sensitive), 1) if mechanism.spend == "one" else len(schema.sensitive)
     if (labels < 0).any() or np.any(shown != expected):
         raise PpmlError(f"The rows of {source} are not what its mechanism gives. Sanitize the table again.")
-    return NoisyRows(Rows(pa.table(features), labels), mechanism)
+    return OwnerRows(Rows(pa.table(features), labels), mechanism)
 
 
 def write_release(release: Release, folder: Path) -> None:

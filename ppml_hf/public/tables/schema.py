@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from ppml_hf.public.errors import PpmlError, listing
+from ppml_hf.public.storage.yaml_text import read_yaml
 from ppml_hf.public.tables.reading import MAX_COLUMNS
 from ppml_hf.public.tables.values import spelling
-from ppml_hf.public.yaml_text import read_yaml
 
 VERSION = 1
 ROLES, TYPES = ("sensitive", "clear", "drop"), ("integer", "real", "category")
@@ -133,7 +133,7 @@ class Schema:
         columns = (c if c.sensitive else Column(c.name, c.role, c.type) for c in self.released)
         return replace(self, columns=tuple(columns))
 
-    def misfit(self, other: "Schema") -> str | None:
+    def difference(self, other: "Schema") -> str | None:
         """Where `other` differs in names, types or classes. Roles and ranges are each owner's own."""
         mine, theirs = ({column.name: column.type for column in schema.released} for schema in (self, other))
         if other.label != self.label:

@@ -8,9 +8,9 @@ from typing import Any
 import pyarrow as pa
 
 from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.storage.yaml_text import read_yaml
 from ppml_hf.public.tables.reading import read_cells
 from ppml_hf.public.tables.values import find_name, per_value, spelling
-from ppml_hf.public.yaml_text import read_yaml
 
 
 @dataclass(frozen=True)

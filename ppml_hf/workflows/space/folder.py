@@ -5,10 +5,11 @@ from importlib import metadata
 from pathlib import Path
 
 import ppml_hf
-from ppml_hf.public import cards, protection
-from ppml_hf.public.hub.parcel import check_folder
-from ppml_hf.public.locations import is_hub_id
-from ppml_hf.public.outputs import staged
+from ppml_hf.public import protection
+from ppml_hf.public.hub.checks import check_folder
+from ppml_hf.public.storage import cards
+from ppml_hf.public.storage.locations import is_hub_id
+from ppml_hf.public.storage.outputs import staged
 
 APP = '''"""The ppml-hf app. For a private one, set the secret PPML_HF_AUTH to user:password."""
 
@@ -31,10 +32,10 @@ def assemble(
     package = Path(ppml_hf.__file__).parent
     with staged(out, overwrite, [package, *filter(None, sources.values())]) as folder:
         shutil.copytree(package, folder / "ppml_hf", ignore=shutil.ignore_patterns("__pycache__"))
-        for name, parcel in local.items():
+        for name, upload in local.items():
             (folder / name).mkdir()
-            for file in parcel.files:
-                shutil.copyfile(parcel.folder / file, folder / name / file)
+            for file in upload.files:
+                shutil.copyfile(upload.folder / file, folder / name / file)
         (folder / "app.py").write_text(APP.format(**sources | {name: name for name in local}), encoding="utf-8")
         needs = [line for line in metadata.requires("ppml-hf") or () if "extra ==" not in line]
         (folder / "requirements.txt").write_text("\n".join(needs) + "\n", encoding="utf-8")

@@ -6,17 +6,17 @@ import os
 import gradio as gr
 from starlette.middleware import Middleware
 
-from ppml_hf.owner.images.adapt import adapt
-from ppml_hf.owner.images.key import Key
+from ppml_hf.owner.encrypted.adapt import adapt
+from ppml_hf.owner.encrypted.key import Key
 from ppml_hf.owner.remote import login
 from ppml_hf.provider.serving.limits import BodyLimit
 from ppml_hf.provider.serving.service import MOST_WAITING, Service
-from ppml_hf.public.descriptor import Geometry
-from ppml_hf.public.hardware import keep_freed_memory
-from ppml_hf.public.locations import STOCK_MODEL
+from ppml_hf.public.encrypted.descriptor import Geometry
+from ppml_hf.public.models.hardware import keep_freed_memory
+from ppml_hf.public.models.vit import Vit
+from ppml_hf.public.reporting import say
+from ppml_hf.public.storage.locations import STOCK_MODEL
 from ppml_hf.public.tables.models import TableModel
-from ppml_hf.public.terminal import say
-from ppml_hf.public.vit import Vit
 from ppml_hf.workflows.space.page import asset, build_page
 
 # Published on purpose: it lets anyone try the app, and protects nothing.

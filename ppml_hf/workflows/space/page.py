@@ -11,10 +11,10 @@ from jinja2 import Environment
 from ppml_hf.owner.tables.sanitize import sanitize_rows
 from ppml_hf.provider.serving.service import Service
 from ppml_hf.public import protection, wire
-from ppml_hf.public.pictures import data_url, plain_pixels, sample_photographs
+from ppml_hf.public.pictures.pixels import data_url, plain_pixels, sample_photographs
 from ppml_hf.public.tables.mechanism import Mechanism
+from ppml_hf.workflows.demos.tables import example_table
 from ppml_hf.workflows.table1.rows import ROWS
-from ppml_hf.workflows.table_demo import example_table
 
 SHOWN_ROWS = 6
 CREDIT = "Example photographs by danielbuechele and vultilion (CC BY 2.0), as scikit-learn ships them."

@@ -8,12 +8,12 @@ import numpy as np
 from datasets import Image
 from matplotlib.figure import Figure
 
-from ppml_hf.owner.images.cipher import encrypt_pixels
-from ppml_hf.public import cards
-from ppml_hf.public.curves import line
-from ppml_hf.public.picture_columns import features_of, image_column
-from ppml_hf.public.pictures import plain_pixels
-from ppml_hf.public.sources import open_splits
+from ppml_hf.owner.encrypted.cipher import encrypt_pixels
+from ppml_hf.public.models.curves import line
+from ppml_hf.public.pictures.columns import features_of, image_column
+from ppml_hf.public.pictures.pixels import plain_pixels
+from ppml_hf.public.pictures.sources import open_splits
+from ppml_hf.public.storage import cards
 from ppml_hf.workflows.table1.rows import CURVES, ROWS
 
 HEADER = ("N_bs, N_ps of 196, 768", "accuracy, %", "the paper's, %", "SSIM as encrypted", "SSIM rebuilt")

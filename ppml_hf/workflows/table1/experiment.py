@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ppml_hf.provider.vit.settings import build_arguments
+from ppml_hf.provider.encrypted.settings import build_arguments
 from ppml_hf.public.errors import PpmlError, listing
-from ppml_hf.public.locations import read_json
-from ppml_hf.public.outputs import write_whole
-from ppml_hf.public.terminal import say, show_table, warn
+from ppml_hf.public.reporting import say, show_table, warn
+from ppml_hf.public.storage.locations import read_json
+from ppml_hf.public.storage.outputs import write_whole
 from ppml_hf.workflows.table1 import exhibits
 from ppml_hf.workflows.table1.rows import ROWS, Row, Run, protocol_of
 

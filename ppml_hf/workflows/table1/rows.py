@@ -6,18 +6,18 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from ppml_hf.audit.pictures import audit_pictures
-from ppml_hf.owner.images.adapt import export_adapted
-from ppml_hf.owner.images.export import export_dataset
-from ppml_hf.owner.images.key import Key
-from ppml_hf.owner.images.transforms import Encrypt
-from ppml_hf.provider.vit.run_folder import RESULTS
-from ppml_hf.provider.vit.settings import build_arguments
-from ppml_hf.provider.vit.training import train
-from ppml_hf.public.descriptor import Geometry
-from ppml_hf.public.locations import read_json
-from ppml_hf.public.outputs import write_whole
-from ppml_hf.public.vit import Vit
+from ppml_hf.audit.encrypted import audit_pictures
+from ppml_hf.owner.encrypted.adapt import export_adapted
+from ppml_hf.owner.encrypted.export import export_dataset
+from ppml_hf.owner.encrypted.key import Key
+from ppml_hf.owner.encrypted.transforms import Encrypt
+from ppml_hf.provider.encrypted.run_folder import RESULTS
+from ppml_hf.provider.encrypted.settings import build_arguments
+from ppml_hf.provider.encrypted.training import train
+from ppml_hf.public.encrypted.descriptor import Geometry
+from ppml_hf.public.models.vit import Vit
+from ppml_hf.public.storage.locations import read_json
+from ppml_hf.public.storage.outputs import write_whole
 
 UNRECORDED = ("output_dir", "hub_token")
 CURVES = ("loss", "eval_loss", "accuracy", "eval_accuracy")

@@ -1,0 +1,123 @@
+"""The owner's key and its file."""
+
+import hashlib
+import hmac
+import os
+import re
+import secrets
+import tempfile
+from dataclasses import astuple, dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ppml_hf.owner.encrypted.permutations import restricted_permutation
+from ppml_hf.public.encrypted.descriptor import VERSION, Descriptor, Geometry
+from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.storage.key_files import KEY_PREFIX, MAX_KEY_BYTES
+
+_LINE = re.compile(rf"({KEY_PREFIX}{VERSION}((?::[0-9]{{1,6}}){{4}}):([0-9a-f]{{64}})):([0-9a-f]{{8}})")
+
+
+def _checksum(body: str) -> str:
+    return hashlib.sha256(body.encode()).hexdigest()[:8]
+
+
+@dataclass(frozen=True, repr=False)
+class Key:
+    """256 secret bits and a public geometry. Permuted pictures are obfuscated, not confidential."""
+
+    secret: bytes = field(repr=False)
+    geometry: Geometry
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.secret, bytes) or len(self.secret) != 32:
+            raise PpmlError("A key's secret is 32 bytes. Use Key.generate() or Key.load(path).")
+
+    @classmethod
+    def generate(
+        cls,
+        fixed_blocks: int | None = None,
+        fixed_pixels: int | None = None,
+        image_size: int = 224,
+        patch_size: int = 16,
+    ) -> "Key":
+        """A new key. By default 120 of 196 blocks and 500 of 768 values stay fixed, or the same shares."""
+        given = {"fixed_blocks": fixed_blocks, "fixed_pixels": fixed_pixels}
+        counts = {name: count for name, count in given.items() if count is not None}
+        return cls(secrets.token_bytes(32), replace(Geometry.scaled(image_size, patch_size), **counts))
+
+    @classmethod
+    def parse(cls, text: str, name: str = "The text") -> "Key":
+        text = text.strip()
+        version = re.match(rf"{KEY_PREFIX}([0-9]{{1,4}}):", text)
+        if not version:
+            raise PpmlError(f"{name} is not a ppml-hf key in UTF-8. Pass a file that `ppml-hf keygen` wrote.")
+        if int(version[1]) != VERSION:
+            raise PpmlError(f"{name} is a key of version {version[1]}, or damaged. This ppml-hf reads {VERSION}.")
+        line = _LINE.fullmatch(text)
+        if not line or _checksum(line[1]) != line[4]:
+            raise PpmlError(f"{name} is a damaged key: its checksum does not match. Restore it from a backup.")
+        return cls(bytes.fromhex(line[3]), Geometry(*map(int, line[2].split(":")[1:])))
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Key":
+        try:
+            with Path(path).open(encoding="utf-8-sig", errors="replace") as file:
+                return cls.parse(file.read(MAX_KEY_BYTES), str(path))
+        except OSError as error:
+            name = "The text given in place of a file" if KEY_PREFIX in str(path) else f"The key {path}"
+            raise PpmlError(f"{name} cannot be read: {error.strerror}. Pass the path of a key file.") from None
+
+    def to_text(self) -> str:
+        """The key file's line. It is the secret."""
+        body = f"{KEY_PREFIX}{VERSION}:{self._parameters}:{self.secret.hex()}"
+        return f"{body}:{_checksum(body)}"
+
+    def save(self, path: str | Path) -> None:
+        """Write the key with mode 0600, whole, and never over an existing file."""
+        path = Path(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile("w", dir=path.parent, prefix=".key-", encoding="utf-8") as file:
+            file.write(self.to_text() + "\n")
+            file.flush()
+            os.fsync(file.fileno())
+            try:
+                os.link(file.name, path)
+            except FileExistsError:
+                raise PpmlError(f"{path} already exists, and a key never replaces a file. Choose a new name.") from None
+
+    @property
+    def _parameters(self) -> str:
+        return ":".join(map(str, astuple(self.geometry)))
+
+    def _derive(self, purpose: str) -> bytes:
+        return hmac.digest(self.secret, f"ppml-hf:{VERSION}:{purpose}:{self._parameters}".encode(), "sha256")
+
+    @cached_property
+    def id(self) -> str:
+        """Public: it tells keys apart and reveals nothing of the permutations."""
+        return self._derive("id")[:8].hex()
+
+    @cached_property
+    def descriptor(self) -> Descriptor:
+        return Descriptor(self.geometry, self.id)
+
+    def block_order(self) -> list[int]:
+        """The paper's l: block i of the output is block l[i] of the input."""
+        return restricted_permutation(self._derive("blocks"), self.geometry.blocks, self.geometry.fixed_blocks)
+
+    def value_order(self) -> list[int]:
+        """The paper's u: value i of an output block is value u[i] of the input block."""
+        return restricted_permutation(self._derive("pixels"), self.geometry.values, self.geometry.fixed_pixels)
+
+    def require(self, descriptor: Descriptor, what: str) -> None:
+        """Refuse what belongs to another key. `what` reads like "The model was trained"."""
+        if descriptor != self.descriptor:
+            raise PpmlError(f"{what} under {descriptor}, but this is {self.descriptor}. Pass the right key.")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Key, (self.secret, self.geometry)
+
+    def __repr__(self) -> str:
+        return f"Key(id={self.id}, {self.geometry})"

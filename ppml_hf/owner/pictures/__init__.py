@@ -1,0 +1,1 @@
+"""What all picture modes share: choosing columns and reading a source."""

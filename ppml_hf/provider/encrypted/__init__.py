@@ -1,0 +1,1 @@
+"""Fine-tuning a ViT on encrypted pictures, with Trainer."""

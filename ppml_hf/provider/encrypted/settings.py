@@ -1,0 +1,136 @@
+"""The settings of a run: defaults, then a YAML file, then flags."""
+
+import argparse
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, NoReturn
+
+import torch
+import yaml
+from transformers import HfArgumentParser, TrainingArguments
+
+from ppml_hf.public.errors import PpmlError, first_line, listing
+from ppml_hf.public.models.hardware import best_device, best_dtype
+from ppml_hf.public.storage.locations import STOCK_MODEL
+
+
+def _option(default: Any, text: str, *aliases: str) -> Any:
+    return field(default=default, metadata={"help": text, "aliases": list(aliases)})
+
+
+@dataclass(frozen=True)
+class RunArguments:
+    """What the recipe adds to TrainingArguments."""
+
+    dataset: str | None = _option(None, "A folder or Hub id, encrypted or (as a baseline) plain.")
+    model_name_or_path: str = _option(STOCK_MODEL, "The ViT to start from.")
+    image_column: str | None = _option(None, "The picture column, where there is a doubt.")
+    label_column: str | None = _option(None, "The label column, where there is a doubt.")
+    image_size: int | None = _option(None, "The size for plain pictures. Encrypted ones have their key's.")
+    max_train_samples: int | None = _option(None, "Train on a random subset of this size.")
+    max_eval_samples: int | None = _option(None, "Score on a random subset of this size.")
+    validation_share: float = _option(0.1, "The share held out where there is no validation or test split.")
+    streaming: bool = _option(False, "Read the dataset as a stream. Needs --max_steps.")
+    total_train_batch_size: int | None = _option(None, "The batch over all devices, in place of a per-device one.")
+    decay_all_parameters: bool = _option(False, "Apply weight decay to biases and norms too, as plain SGD does.")
+    attn_implementation: str | None = _option(None, "eager or sdpa. By default, the faster on this hardware.")
+    cpu_threads: int | None = _option(None, "Threads per process on a CPU. By default, its share of the cores.")
+    overwrite: bool = _option(False, "Replace the run that --output_dir holds.")
+    public: bool = _option(False, "With --push_to_hub: make the repository public.")
+    allow_adapted: bool = _option(False, "With --push_to_hub: upload a model that gives its key away.")
+
+    def __post_init__(self) -> None:
+        for name in ("image_size", "max_train_samples", "max_eval_samples", "total_train_batch_size", "cpu_threads"):
+            if getattr(self, name) is not None and getattr(self, name) < 1:
+                raise PpmlError(f"--{name} must be at least 1.")
+        if not 0 < self.validation_share < 1:
+            raise PpmlError("--validation_share is a share between 0 and 1, such as 0.1.")
+
+
+DEFAULTS = {
+    "output_dir": "outputs/model",
+    "learning_rate": 1e-4,
+    "per_device_train_batch_size": 16,
+    "per_device_eval_batch_size": 32,
+    "eval_strategy": "epoch",
+    "save_strategy": "epoch",
+    "save_total_limit": 1,
+    "logging_steps": 25,
+    "report_to": "none",
+    "ddp_find_unused_parameters": False,
+}
+
+
+class _Parser(HfArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise PpmlError(f"{message}. See --help.")
+
+
+def parse_flags(flags: Sequence[str], description: str | None = None) -> dict[str, Any]:
+    """Only the settings that the flags give."""
+    parser = _Parser((RunArguments, TrainingArguments), description=description, allow_abbrev=False)
+    parser.usage = "%(prog)s [CONFIG.yaml] [--dataset DIR_OR_ID] [--output_dir DIR] [any TrainingArguments flag]"
+    parser.set_defaults(**DEFAULTS)
+    unset = object()
+    namespace = argparse.Namespace(**{action.dest: unset for action in parser._actions})
+    return {name: value for name, value in vars(parser.parse_args(flags, namespace)).items() if value is not unset}
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    try:
+        config = yaml.safe_load(path.read_bytes())
+    except yaml.YAMLError as error:
+        raise PpmlError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    if not isinstance(config, dict):
+        raise PpmlError(f"{path} must map settings to values, like `learning_rate: 1.0e-4`.")
+    known = {f.name: f.default for group in (RunArguments, TrainingArguments) for f in fields(group) if f.init}
+    if unknown := [name for name in config if name not in known]:
+        raise PpmlError(f"{path} has unknown settings: {listing(unknown)}. --help lists the known ones.")
+    if empty := [name for name, value in config.items() if value is None and known[name] is not None]:
+        raise PpmlError(f"{path} gives no value for {listing(empty)}. Fill it in, or remove the line.")
+    # Scalars go through the flag parser, which checks them and reads 1e-4 (a string to YAML) as a number.
+    scalars = {name: value for name, value in config.items() if isinstance(value, str | int | float)}
+    scalars |= {name: "no" for name, value in scalars.items() if value is False and name.endswith("_strategy")}
+    try:
+        return config | parse_flags([f"--{name}={value}" for name, value in scalars.items()])
+    except PpmlError as error:
+        raise PpmlError(f"{path}: {error}") from None
+
+
+def parse_command_line(argv: Sequence[str], description: str | None = None) -> dict[str, Any]:
+    """The settings of `[CONFIG.yaml] [flags]`."""
+    if not argv or argv[0].startswith("-"):
+        return parse_flags(argv, description)
+    flags = parse_flags(argv[1:], description)
+    config = read_config(Path(argv[0]))
+    if "per_device_train_batch_size" in flags:
+        config.pop("total_train_batch_size", None)
+    return config | flags
+
+
+def build_arguments(settings: Mapping[str, Any]) -> tuple[RunArguments, TrainingArguments]:
+    """Fill in the defaults, and the fastest precision where none is chosen."""
+    own = {field.name for field in fields(RunArguments)}
+    run = RunArguments(**{name: value for name, value in settings.items() if name in own})
+    values = DEFAULTS | {name: value for name, value in settings.items() if name not in own}
+    on_cpu = best_device() == "cpu" or os.environ.get("ACCELERATE_USE_CPU", "").lower() == "true"
+    values.setdefault("use_cpu", on_cpu)
+    if "bf16" not in values and "fp16" not in values:
+        dtype = best_dtype("cpu" if values["use_cpu"] else None)
+        values |= {"bf16": dtype == torch.bfloat16, "fp16": dtype == torch.float16}
+    values.setdefault("dataloader_pin_memory", not values["use_cpu"])
+    values.setdefault("dataloader_num_workers", 0 if values["use_cpu"] or run.streaming else 4)
+    try:
+        training = TrainingArguments(**values | {"remove_unused_columns": False})
+    except (ValueError, TypeError) as error:
+        raise PpmlError(f"The training settings do not fit together: {first_line(error)}") from None
+    if run.streaming and training.max_steps < 1:
+        raise PpmlError("A stream has no length, so --streaming needs --max_steps.")
+    if run.total_train_batch_size is not None:
+        parts = training.world_size * max(1, training.n_gpu) * training.gradient_accumulation_steps
+        if run.total_train_batch_size % parts:
+            raise PpmlError(f"A batch of {run.total_train_batch_size} does not divide over {parts} devices and steps.")
+        training.per_device_train_batch_size = run.total_train_batch_size // parts
+    return run, training

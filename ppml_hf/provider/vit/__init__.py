@@ -1,1 +1,0 @@
-"""Fine-tuning a ViT with Trainer."""

@@ -1,0 +1,1 @@
+"""Encrypted pictures: the public facts about a key, cards and checks."""

@@ -1,0 +1,60 @@
+"""Cards of picture datasets and picture models."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ppml_hf.public import protection
+from ppml_hf.public.encrypted.descriptor import Descriptor, is_plain
+from ppml_hf.public.storage import cards
+
+
+def write_dataset_card(folder: Path, descriptor: Descriptor | None, rows: Mapping[str, int], kept: list[str]) -> None:
+    protected = not is_plain(descriptor)
+    tags = ["ppml-hf", "encrypted-pictures"] if protected else ["ppml-hf"]
+    cards.write_card(
+        folder,
+        {"task_categories": ["image-classification"], "tags": tags, **cards.data_files(rows)},
+        "# Encrypted pictures" if protected else "# Plain pictures",
+        f"Blocks and values are permuted under {descriptor}." if descriptor else "",
+        cards.table(["split", "pictures"], [(cards.text(split), count) for split, count in rows.items()]),
+        "## What is and is not protected",
+        protection.PICTURES if protected else protection.PLAIN,
+        f"These columns are in the clear too: {cards.text(', '.join(kept))}." if kept else "",
+        "## Use",
+        cards.loading_lines(),
+        "Do not resize, crop, flip or recompress the pictures. Training needs no key:" if protected else "",
+        f"```sh\naccelerate launch -m ppml_hf.cli.train_vit --dataset {cards.THIS_REPO} --output_dir model\n```",
+    )
+
+
+def base_model(name: str, tags: list[str]) -> dict[str, Any]:
+    """A model card's metadata. A local folder's name stays on this machine."""
+    metadata = {"library_name": "transformers", "pipeline_tag": "image-classification", "tags": ["ppml-hf", *tags]}
+    return metadata | ({} if Path(name).exists() else {"base_model": name})
+
+
+def usage(encrypted: bool) -> list[str]:
+    picture, key = ("encrypted.png", " --key KEY") if encrypted else ("picture.jpg", "")
+    return [
+        "## Use",
+        f"```sh\nppml-hf predict picture.jpg{key} --model {cards.THIS_REPO}\n```",
+        "```python\nfrom transformers import pipeline\n\n"
+        f'pipeline("image-classification", model="{cards.THIS_REPO}")("{picture}")\n```',
+    ]
+
+
+def write_model_card(folder: Path, start: str, descriptor: Descriptor | None, adapted: bool, *details: str) -> None:
+    protected = not is_plain(descriptor)
+    cards.write_card(
+        folder,
+        base_model(start, ["encrypted-pictures"] * protected + ["adapted"] * adapted),
+        "# ViT for encrypted pictures" if protected else "# ViT for plain pictures",
+        f"It classifies pictures encrypted under {descriptor}, and no others." if descriptor else "",
+        "## What is and is not protected",
+        f"**{protection.ADAPTED}**" if adapted else "",
+        protection.PICTURES if protected else protection.PLAIN,
+        "A model can memorise the pictures that it was trained on.",
+        *usage(encrypted=descriptor is not None),
+        *details,
+    )

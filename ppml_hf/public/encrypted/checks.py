@@ -1,0 +1,71 @@
+"""Checking every row of an encrypted dataset before it is uploaded."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+
+from ppml_hf.public.encrypted.descriptor import COLUMN, Descriptor, Geometry, single_descriptor
+from ppml_hf.public.errors import PpmlError, listing
+from ppml_hf.public.pictures import pixels as pictures
+from ppml_hf.public.reporting import progress
+from ppml_hf.public.storage.locations import opening
+from ppml_hf.public.storage.shards import whole_shards
+
+
+def checked_shards(folder: Path) -> list[str]:
+    from datasets import Features
+
+    from ppml_hf.public.pictures import columns
+
+    shards = whole_shards(folder)
+    if not shards:
+        raise PpmlError(
+            f"{folder} is no protected dataset or model. Protect plain data with `encrypt` or `seal` first."
+        )
+    records: set[str] = set()
+    with opening(folder):
+        files = {name: pq.ParquetFile(folder / name) for name in shards}
+        with progress("Checking", sum(file.metadata.num_rows for file in files.values())) as advance:
+            for name, file in files.items():
+                features = Features.from_arrow_schema(file.schema_arrow)
+                if COLUMN not in features:
+                    raise PpmlError(f"{folder / name} is plain: it has no `ppml` column. Encrypt it first.")
+                image = columns.image_column(features)
+                if risky := [c for c in columns.other_columns(features, image) if columns.holds_files(features[c])]:
+                    raise PpmlError(f"{folder / name} holds plain files in {listing(risky)}. Encrypt it again.")
+                for batch in file.iter_batches(64, columns=[image, COLUMN]):
+                    cells = batch[COLUMN].to_pylist()
+                    if None in cells:
+                        raise PpmlError(f"{folder / name} has plain rows among the encrypted ones. Encrypt it again.")
+                    records.update(cells)
+                    _check_pictures(batch[image].to_pylist(), single_descriptor(records), folder / name)
+                    advance(len(batch))
+    if not records:
+        raise PpmlError(f"{folder} holds no rows.")
+    return shards
+
+
+def _check_pictures(cells: list[dict[str, object]], descriptor: Descriptor, shard: Path) -> None:
+    geometry = descriptor.geometry
+    if geometry.moves_nothing:
+        raise PpmlError(f"{shard} is under a key that moves nothing, so its pictures are plain. Use another key.")
+    for cell in cells:
+        pixels = pictures.encrypted_pixels(cell, geometry.image_size, f"A picture of {shard}")
+        if cell["path"] or pictures.has_metadata(cell):
+            raise PpmlError(f"A picture of {shard} carries a file name or metadata. Encrypt the source again.")
+        if looks_plain(pixels, geometry):
+            raise PpmlError(f"A picture of {shard} is plain, though its row says otherwise. Encrypt the source again.")
+
+
+def looks_plain(pixels: pictures.Pixels, geometry: Geometry) -> bool:
+    """Whether neighbours inside a block are far more alike than values half a block apart, as no permuted ones are.
+
+    Without the key this is a test of smoothness, which catches a mix-up and cannot prove encryption.
+    """
+    patch = geometry.patch_size
+    if geometry.fixed_pixels > 0.7 * geometry.values or patch < 16:
+        return False  # a key that moves this little can leave a block smooth
+    lines = pixels.reshape(-1, patch, 3).astype(np.int16)
+    near, far = (np.abs(lines[:, step:] - lines[:, :-step]).mean() for step in (1, patch // 2))
+    return bool(far > 2 and near < far / 4)

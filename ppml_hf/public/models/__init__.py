@@ -1,0 +1,1 @@
+"""Running a picture model, and scoring any model."""

@@ -1,0 +1,1 @@
+"""Pictures and their sources, as every picture mode reads them."""

@@ -1,0 +1,130 @@
+"""Which column holds the pictures, which the labels, and what the classes are."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from datasets import ClassLabel, Features, Image, IterableDataset, Value
+
+from ppml_hf.public.encrypted.descriptor import COLUMN
+from ppml_hf.public.errors import PpmlError, listing
+from ppml_hf.public.reporting import warn
+
+UNLABELLED = -1
+NO_LABEL = "none"  # as the name of the label column: the pictures have none
+LABEL_NAMES = ("label", "labels", "class", "category", "target")
+MAX_CLASSES = 100_000
+
+
+def features_of(split: Any) -> Features:
+    """A stream that has been through `map` has forgotten its features; its first rows still show them."""
+    if isinstance(split, IterableDataset) and split.features is None:
+        return split._resolve_features().features
+    return split.features
+
+
+def named_column(name: str, columns: Iterable[str], role: str) -> str:
+    columns = list(columns)
+    alike = [column for column in columns if column.casefold() == name.casefold()]
+    if name not in columns and len(alike) != 1:
+        raise PpmlError(f"There is no column {name!r} for {role}. The columns are: {listing(columns, 20)}.")
+    return name if name in columns else alike[0]
+
+
+def image_column(features: Features, name: str | None = None) -> str:
+    found = [
+        column
+        for column, feature in features.items()
+        if isinstance(feature, Image) or (isinstance(feature, dict) and set(feature) == {"bytes", "path"})
+    ]
+    if name is not None:
+        name = named_column(name, features, "the pictures")
+        if name not in found and getattr(features[name], "dtype", None) not in ("string", "binary", "large_binary"):
+            raise PpmlError(f"The column {name!r} holds neither pictures nor their paths or bytes.")
+        return name
+    if len(found) != 1:
+        raise PpmlError(
+            f"Expected one picture column, found {listing(found)} among {listing(features)}. "
+            "Name it with --image-column (image_column= in Python)."
+        )
+    return found[0]
+
+
+def label_column(features: Features, name: str | None = None) -> str | None:
+    """Only a ClassLabel or a conventional name is taken unasked: any other column could be a patient's name."""
+    if name is not None:
+        return None if name == NO_LABEL and name not in features else named_column(name, features, "the labels")
+    typed = [column for column, feature in features.items() if isinstance(feature, ClassLabel)]
+    usual = [column for column in features if column.casefold() in LABEL_NAMES]
+    found = [column for column in typed if column in usual] or typed or usual
+    if len(found) > 1:
+        raise PpmlError(f"The label could be any of {listing(found)}. Name it with --label-column.")
+    return found[0] if found else None
+
+
+def other_columns(features: Features, *known: str | None) -> list[str]:
+    return [column for column in features if column not in (*known, COLUMN)]
+
+
+def holds_files(feature: Any) -> bool:
+    """Pictures, sound and video at any depth: their cells are bytes and paths."""
+    stored = str(Features({"cell": feature}).type)
+    return "binary" in stored or "extension" in stored
+
+
+def is_integer(feature: Any) -> bool:
+    return isinstance(feature, Value) and "int" in feature.dtype
+
+
+def class_key(name: str) -> str:
+    """What two spellings of one class have in common."""
+    return unicodedata.normalize("NFC", name.strip()).casefold()
+
+
+def _point_out_lookalikes(names: Iterable[str]) -> None:
+    """`cat` and `cat.` are likely a slip, but `B` and `B+` are not, so they are never merged."""
+    bare = {name: unicodedata.normalize("NFKC", name).casefold().strip(".,;:'\"") for name in names}
+    counts = Counter(bare.values())
+    if alike := [repr(name) for name in sorted(bare) if counts[bare[name]] > 1]:
+        warn(f"These look alike, and count as separate classes: {listing(alike)}. If that is a slip, mend the source.")
+
+
+@dataclass(frozen=True)
+class Classes:
+    """Class names, and the number that each value of a label column stands for."""
+
+    names: list[str]
+    numbers: dict[Any, int]
+
+    @classmethod
+    def of(cls, splits: Iterable[Any], column: str) -> "Classes":
+        """Declared classes, or else the column's distinct values, whatever their case and spacing."""
+        splits = list(splits)
+        declared = [features_of(split)[column] for split in splits]
+        if any(isinstance(feature, ClassLabel) for feature in declared):
+            if any(feature != declared[0] for feature in declared):
+                raise PpmlError(f"The splits declare different classes for {column!r}. Give them the same ClassLabel.")
+            return cls(declared[0].names, {number: number for number in range(declared[0].num_classes)})
+        if not isinstance(declared[0], Value):
+            raise PpmlError(f"The column {column!r} does not hold one class per picture. Pass another --label-column.")
+        values = dict.fromkeys(value for split in splits for value in column_values(split, column))
+        texts = {value: unicodedata.normalize("NFC", str(value).strip()) for value in values if value is not None}
+        texts = {value: text for value, text in texts.items() if text not in ("", str(UNLABELLED))}
+        spelling = {class_key(text): text for text in reversed(texts.values())}
+        if len(spelling) > MAX_CLASSES:
+            raise PpmlError(f"{column!r} has more than {MAX_CLASSES:,} classes. Pass another --label-column.")
+        _point_out_lookalikes(spelling.values())
+        order = sorted(spelling, key=lambda text: (0, int(text), "") if text.isdecimal() else (1, 0, text))
+        place = {text: number for number, text in enumerate(order)}
+        return cls([spelling[text] for text in order], {value: place[class_key(text)] for value, text in texts.items()})
+
+    def encode(self, values: Iterable[Any]) -> list[int]:
+        return [self.numbers.get(value, UNLABELLED) for value in values]
+
+
+def column_values(split: Any, column: str) -> list[Any]:
+    """One column of a dataset or a stream, with no picture decoded."""
+    batches = split.select_columns([column]).with_format("arrow").iter(batch_size=256)
+    return [value for batch in batches for value in batch[column].to_pylist()]

@@ -1,0 +1,1 @@
+"""A release on disk, and the one table of its kinds."""

@@ -1,0 +1,1 @@
+"""Files: where they lie, how they are written whole, and the formats that all modes share."""

@@ -1,0 +1,1 @@
+"""One short run of a mode, playing owner and provider in turn."""

@@ -1,0 +1,53 @@
+"""Three simulated clinics pool scikit-learn's breast cancer table."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from sklearn.datasets import load_breast_cancer
+
+from ppml_hf.owner.ledger import Ledger, Spending
+from ppml_hf.owner.tables.plan import plan_table
+from ppml_hf.owner.tables.releasing import releasable_rows, release_rows
+from ppml_hf.public import protection
+from ppml_hf.public.reporting import say, warn
+from ppml_hf.public.tables.mechanism import Mechanism
+from ppml_hf.public.tables.reading import as_cells
+from ppml_hf.public.tables.release import write_release
+from ppml_hf.public.tables.rows import Rows
+from ppml_hf.public.tables.schema import Schema
+from ppml_hf.public.tables.source import Cells
+
+EPSILONS = (4.0, 6.0, 8.0)
+SENSITIVE = ("worst radius", "worst concave points")
+CLEAR = ("mean texture", "mean smoothness", "mean symmetry")
+
+
+def example_table() -> tuple[Rows, Schema]:
+    """Five measurements of the Wisconsin diagnostic table, in a fixed shuffled order."""
+    data = load_breast_cancer()
+    names = list(data.feature_names)
+    columns = {name: data.data[:, names.index(name)] for name in (*SENSITIVE, *CLEAR)}
+    table = pa.table(columns | {"diagnosis": data.target_names[data.target]})
+    cells = Cells(as_cells(table.take(np.random.default_rng(0).permutation(len(table))), "The table"), "The table")
+    schema = plan_table(cells, "diagnosis", sensitive=SENSITIVE, only_named=True).schema
+    return releasable_rows(cells, schema), schema
+
+
+def run_table_demo(out: Path, overwrite: bool) -> None:
+    from ppml_hf.provider.tables.training import train_tables
+
+    rows, schema = example_table()
+    say(f"Three clinics share one schema. Sensitive: {', '.join(SENSITIVE)}. Clear: {', '.join(CLEAR)}, the label.")
+    with tempfile.TemporaryDirectory() as scratch:  # the demo's ledger too, as these rows are not the user's
+        releases = [Path(scratch, f"clinic-{number}") for number in range(1, len(EPSILONS) + 1)]
+        for share, (folder, epsilon) in enumerate(zip(releases, EPSILONS, strict=True)):
+            own = rows.take(np.arange(share, len(rows), len(EPSILONS)))
+            spending = Spending(folder.name, ledger=Ledger(Path(scratch, "ledger.json")))
+            release, account = release_rows(own, Mechanism(schema, epsilon), spending)
+            write_release(release, folder)
+            say(f"{folder.name} noises {len(own)} rows on its own machine. {account}")
+        say("The provider sees the three releases, and nothing else.")
+        train_tables([str(folder) for folder in releases], out, overwrite=overwrite)
+    warn(protection.TABLES)
