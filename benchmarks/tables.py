@@ -17,7 +17,8 @@ from matplotlib.figure import Figure
 from ppml_hf.owner.tables.plan import plan_table
 from ppml_hf.owner.tables.sanitize import sanitize_rows
 from ppml_hf.provider.tables.classifiers import fit_classifier
-from ppml_hf.provider.tables.pool import held_out, pooled_schema
+from ppml_hf.provider.tables.pool import pooled_schema
+from ppml_hf.public.models.holdout import held_out
 from ppml_hf.public.models.scores import classification_scores
 from ppml_hf.public.storage import cards
 from ppml_hf.public.tables.mechanism import Mechanism
@@ -50,7 +51,7 @@ def runs(path: Path, label: str, repeats: int) -> Iterator[dict[str, Any]]:
     settings.append(("none", Mechanism(named, NO_NOISE), CLASSIFIERS))
     for repeat in range(repeats if len(rows) < 10_000 else max(2, repeats // 3)):
         generator = np.random.default_rng(repeat)
-        held = held_out(np.asarray(rows.labels), 0.2, generator)
+        held = held_out(np.asarray(rows.labels), 0.2, repeat)
         test, shares = rows.take(np.flatnonzero(held)), np.array_split(generator.permutation(np.flatnonzero(~held)), 3)
         for sensitive, mechanism, names in settings:
             parts = [OwnerRows(sanitize_rows(rows.take(share), mechanism)[0], mechanism) for share in shares]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from transformers import Trainer, TrainingArguments
 
+from ppml_hf.cli.startup import keep_freed_memory
 from ppml_hf.provider.encrypted.data import Collator, load_training_data
 from ppml_hf.provider.encrypted.settings import RunArguments
 from ppml_hf.provider.encrypted.training import train
@@ -27,6 +28,7 @@ def main() -> None:
     Trainer.training_step = step
     common = {"output_dir": out, "save_strategy": "no", "eval_strategy": "no", "per_device_train_batch_size": 16}
     if kind == "recipe":
+        keep_freed_memory()
         train(
             common | {"dataset": dataset, "image_size": 112, "max_steps": 16, "max_eval_samples": 2, "overwrite": True}
         )

@@ -15,7 +15,7 @@ from ppml_hf.owner.encrypted.cipher import decrypt_pixels
 from ppml_hf.owner.encrypted.key import Key
 from ppml_hf.public import protection
 from ppml_hf.public.encrypted.descriptor import COLUMN, Descriptor, single_descriptor
-from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.errors import PpmlError, argument
 from ppml_hf.public.pictures import columns
 from ppml_hf.public.pictures.pixels import Pixels, encrypted_pixels
 from ppml_hf.public.pictures.sources import open_splits
@@ -123,7 +123,9 @@ def _verdict(figures: dict[str, Any], descriptor: Descriptor) -> tuple[str, list
         headline, verdict = "These pictures are plain: the key moves nothing.", [protection.PLAIN]
     elif alone["ssim"] is None and alone["rebuilt"]:
         headline = "The attack found picture-like structure without the key. Look at what it rebuilt."
-        verdict = [f"{basis} made the pictures below. Pass --key to have them scored against the plain ones."]
+        verdict = [
+            f"{basis} made the pictures below. Pass {argument('key')} to have them scored against the plain ones."
+        ]
     elif alone["rebuilt"]:
         headline = "A provider can rebuild these pictures without the key."
         verdict = [

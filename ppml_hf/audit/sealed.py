@@ -16,8 +16,8 @@ ADVICE = [
 ]
 
 
-def audit_sealed(release: Release, source: str) -> Findings:
-    sealed = from_release(release, source)
+def audit_sealed(release: Release) -> Findings:
+    sealed = from_release(release)
     epsilon, bits = sealed.codebook.epsilon, math.log2(sealed.codebook.size)
     best_guess = 1 / (1 + math.exp(-epsilon))
     counts = dict(zip(sealed.classes, np.bincount(sealed.labels, minlength=len(sealed.classes)).tolist(), strict=True))

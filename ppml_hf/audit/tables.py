@@ -11,6 +11,7 @@ from ppml_hf.owner.tables.releasing import releasable_rows
 from ppml_hf.owner.tables.sanitize import sanitize_rows
 from ppml_hf.provider.tables.pool import pooled_schema
 from ppml_hf.public import protection
+from ppml_hf.public.errors import argument
 from ppml_hf.public.releases.release import Release
 from ppml_hf.public.reporting import progress
 from ppml_hf.public.tables import values
@@ -27,12 +28,12 @@ TELLING = 0.25  # a guess that removes this share of the baseline's error
 ADVICE = [
     "Make sensitive, or drop, the clear columns that someone could know from elsewhere. They link a row to a person.",
     "Where a sensitive column can be guessed, noise the clear columns that imply it too, or lower ε.",
-    "Every further release of these rows adds its ε. `ppml-hf ledger` shows the total, and --budget caps it.",
+    "Every further release of these rows adds its ε. `ppml-hf ledger` shows the total, and a budget caps it.",
 ]
 
 
-def audit_table(release: Release, source: str, plain: Cells | None) -> Findings:
-    part = from_release(release, source)
+def audit_table(release: Release, plain: Cells | None) -> Findings:
+    part = from_release(release)
     assert part.mechanism is not None
     rows, mechanism, schema = part.rows, part.mechanism, part.mechanism.schema
     hashes = np.sum(column_hashes([pa.array(rows.labels), *(rows.features[c.name] for c in schema.clear)]), axis=0)
@@ -52,7 +53,9 @@ def audit_table(release: Release, source: str, plain: Cells | None) -> Findings:
             1, f"Sensitive columns that can be guessed clearly better than blind: {', '.join(told) or 'none'}."
         )
     else:
-        verdict.append("Pass --plain with the source table to see how well the sensitive columns can be guessed.")
+        verdict.append(
+            f"Pass {argument('plain')} with the source table to see how well the sensitive columns can be guessed."
+        )
     counts = [("alone with their clear values and label", f"{unique:,}"), ("in a group of fewer than 5", f"{few:,}")]
     noise = [(c.name, mechanism.describe(c) if c.sensitive else "none: in the clear") for c in schema.released]
     tables = [Table("Rows singled out", ["rows that are", "count"], counts), Table("Noise", ["column", "noise"], noise)]

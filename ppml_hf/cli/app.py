@@ -5,8 +5,9 @@ from typing import Annotated
 
 from typer import Option, Typer
 
-from ppml_hf.cli import encrypted, sealed, serving, sharing, tables
-from ppml_hf.cli.failures import plain_errors
+from ppml_hf.cli import audit, encrypted, ledger, picture_models, pooling, push, sealed, serving, tables
+from ppml_hf.cli.program import flags, program
+from ppml_hf.cli.startup import keep_freed_memory
 from ppml_hf.public import protection
 
 app = Typer(
@@ -16,7 +17,7 @@ app = Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # they would print local variables, a key among them
 )
-for commands in (encrypted, sealed, sharing, serving):
+for commands in (encrypted, sealed, pooling, picture_models, audit, push, ledger, serving):
     app.add_typer(commands.app)
 app.add_typer(tables.app, name="table")
 
@@ -26,9 +27,10 @@ def demo(out: Annotated[Path, Option(help="The folder to work in.")] = Path("out
     """Encrypt handwritten digits under a new key, fine-tune ViT on them, and query it."""
     from ppml_hf.workflows.demos.encrypted import run_demo
 
+    keep_freed_memory()
     run_demo({}, out)
 
 
 def main() -> None:
-    with plain_errors():
+    with program(flags()):
         app(prog_name="ppml-hf")

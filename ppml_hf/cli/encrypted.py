@@ -1,6 +1,5 @@
 """Commands for encrypted pictures."""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -8,14 +7,15 @@ from typer import Argument, Option, Typer
 
 from ppml_hf.cli import options
 from ppml_hf.cli.startup import import_without_torch
-from ppml_hf.owner.encrypted.key import Key
 from ppml_hf.public import protection
-from ppml_hf.public.errors import PpmlError, listing
+from ppml_hf.public.errors import listing
 from ppml_hf.public.reporting import say, warn
+from ppml_hf.public.storage import layouts
 from ppml_hf.public.storage.outputs import check_free
 
 if TYPE_CHECKING:
     from ppml_hf.owner.encrypted.export import Export
+    from ppml_hf.owner.encrypted.key import Key
 
 app = Typer()
 StoredAs = Annotated[
@@ -27,14 +27,17 @@ def _is_one_picture(source: str) -> bool:
     return Path(source).is_file() and Path(source).suffix.lower() != ".parquet"
 
 
-def _caveat(key: Key) -> None:
+def _caveat(key: "Key") -> None:
     warn(f"This key moves nothing. {protection.PLAIN}" if key.geometry.moves_nothing else protection.PICTURES)
 
 
 def _summary(export: "Export", out: Path) -> None:
     total = sum(export.rows.values())
     splits = ", ".join(f"{count:,} {split}" for split, count in export.rows.items())
-    say(f"Wrote {out}: {splits}; {export.size / 1e6:,.1f} MB, {export.size / total / 1e3:,.1f} kB a picture.", "bold")
+    say(
+        f"Wrote {out}: {splits}; {export.size / 1e6:,.1f} MB, {export.size / total / 1e3:,.1f} kB a picture.",
+        headline=True,
+    )
     if export.skipped:
         warn("\n  ".join([f"Skipped {len(export.skipped)}:", *export.skipped]))
 
@@ -48,9 +51,11 @@ def keygen(
     patch_size: Annotated[int, Option(help="The model's patch size.")] = 16,
 ) -> None:
     """Write a new key. It never replaces a file."""
+    from ppml_hf.owner.encrypted.key import Key
+
     key = Key.generate(fixed_blocks, fixed_pixels, image_size, patch_size)
     key.save(path)
-    say(f"Wrote {path}: {key.descriptor}.", "bold")
+    say(f"Wrote {path}: {key.descriptor}.", headline=True)
     say("Back it up, and keep it from the provider. A model trained under it is useless without it.")
     _caveat(key)
 
@@ -72,8 +77,12 @@ def encrypt(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Encrypt a dataset into a folder, or one picture into a PNG."""
+    from ppml_hf.owner.encrypted.key import Key
+
     key = Key.load(key_file)
-    check_free(out, overwrite, [source, key_file])
+    check_free(
+        out, layouts.PICTURE if _is_one_picture(source) else layouts.ENCRYPTED_DATASET, overwrite, [source, key_file]
+    )
     import_without_torch("datasets")
     from ppml_hf.owner.encrypted.export import export_dataset, export_picture
     from ppml_hf.owner.encrypted.transforms import Encrypt
@@ -81,7 +90,7 @@ def encrypt(
     transform = Encrypt(key, image_column, encoding)
     if _is_one_picture(source):
         export_picture(Path(source), out, transform, overwrite)
-        say(f"Wrote {out}, under key {key.id}.", "bold")
+        say(f"Wrote {out}, under key {key.id}.", headline=True)
     else:
         export = export_dataset(
             source,
@@ -116,8 +125,12 @@ def decrypt(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Decrypt a dataset or one picture. Pictures come back at the key's size."""
+    from ppml_hf.owner.encrypted.key import Key
+
     key = Key.load(key_file)
-    check_free(out, overwrite, [source, key_file])
+    check_free(
+        out, layouts.PICTURE if _is_one_picture(source) else layouts.DECRYPTED_DATASET, overwrite, [source, key_file]
+    )
     import_without_torch("datasets")
     from ppml_hf.owner.encrypted.export import export_dataset, export_picture
     from ppml_hf.owner.encrypted.transforms import Decrypt
@@ -125,51 +138,6 @@ def decrypt(
     transform = Decrypt(key, image_column, encoding)
     if _is_one_picture(source):
         export_picture(Path(source), out, transform, overwrite)
-        say(f"Wrote {out}.", "bold")
+        say(f"Wrote {out}.", headline=True)
     else:
         _summary(export_dataset(source, out, transform, workers=num_proc, skip_bad=skip_bad, overwrite=overwrite), out)
-
-
-@app.command(epilog=protection.PICTURES)
-def predict(
-    pictures: Annotated[list[Path], Argument(metavar="PICTURE...", help="Plain pictures, or encrypted PNGs.")],
-    key_file: Annotated[Path | None, Option("--key", metavar="KEY", help="The key that the model expects.")] = None,
-    model: Annotated[str | None, Option(metavar="DIR_OR_ID", help="A model to run on this machine.")] = None,
-    server: options.Server = None,
-    top: Annotated[int, Option(min=1, help="Classes to show for each picture.")] = 5,
-    as_json: options.Json = False,
-) -> None:
-    """Encrypt pictures on this machine, then classify them."""
-    options.require_one_model(model, server)
-    if missing := [picture for picture in pictures if not picture.is_file()]:
-        raise PpmlError(f"These are not picture files: {listing(missing)}.")
-    key = Key.load(key_file) if key_file else None
-    from ppml_hf.owner.encrypted.queries import predict_locally, predict_remotely
-
-    rankings = (
-        predict_locally(pictures, model, key, top) if model else predict_remotely(pictures, str(server), key, top)
-    )
-    if as_json:
-        print(json.dumps(rankings))
-        return
-    for picture, ranking in zip(pictures, rankings, strict=True):
-        say(str(picture), "bold")
-        for entry in ranking:
-            say(f"  {entry['score']:6.1%}  {entry['label']}")
-
-
-@app.command(epilog=protection.ADAPTED)
-def adapt(
-    model: Annotated[str, Argument(metavar="MODEL", help="A ViT for plain pictures: a folder or Hub id.")],
-    out: options.Out,
-    key_file: options.KeyFile,
-    overwrite: options.Overwrite = False,
-) -> None:
-    """Reorder a ViT's embeddings to fit a key, at no cost in accuracy."""
-    key = Key.load(key_file)
-    check_free(out, overwrite, [model, key_file])
-    from ppml_hf.owner.encrypted.adapt import export_adapted
-
-    export_adapted(model, out, key, overwrite)
-    say(f"Wrote {out}, for pictures under {key.descriptor}.", "bold")
-    warn(protection.ADAPTED)

@@ -4,13 +4,11 @@ import errno
 import io
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
-from typer import Typer
-
+from ppml_hf.cli.terminal import err, printable
 from ppml_hf.public.errors import PpmlError, first_line
-from ppml_hf.public.reporting import warn
 
 
 def _is_full_disk(error: BaseException | None) -> bool:
@@ -42,13 +40,5 @@ def plain_errors() -> Iterator[None]:
             raise
     else:
         return
-    warn(f"Error: {message}", "red")
+    err.print(printable(f"Error: {message}"), style="red")
     raise SystemExit(1)
-
-
-def run_script(command: Callable[..., None], epilog: str) -> None:
-    """Run a recipe's function as a program."""
-    script = Typer(add_completion=False, pretty_exceptions_enable=False)
-    script.command(epilog=epilog)(command)
-    with plain_errors():
-        script()

@@ -1,7 +1,7 @@
 """Options that mean the same in every command."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -25,12 +25,23 @@ SkipBad = Annotated[bool, Option("--skip-bad", help="Skip and list unreadable pi
 ImageColumn = Annotated[str | None, Option(metavar="COL", help="The picture column, where there is a doubt.")]
 LabelColumn = Annotated[str | None, Option(metavar="COL", help="The label column, or `none`, where there is a doubt.")]
 
+Releases = Annotated[list[str], Argument(metavar="RELEASE...", help="Folders or Hub ids.")]
+Seed = Annotated[int, Option(min=0, help="For the split and the classifiers. It has no part in the noise.")]
+BackboneCopy = Annotated[
+    str | None,
+    Option(metavar="DIR_OR_ID", help="For pictures: a copy of the backbone.", show_default="the one that they name"),
+]
+
 Epsilon = Annotated[float, Option(metavar="E", help="The privacy loss per row or picture. Smaller protects more.")]
 AccountName = Annotated[str, Option("--account", metavar="NAME", help="The ledger account that is charged.")]
 Budget = Annotated[float | None, Option(metavar="B", help="Refuse to pass this total ε. It is remembered.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Show what would happen. Spend and write nothing.")]
 Server = Annotated[str | None, Option(metavar="URL", help="A provider's app, which gets only protected queries.")]
 
+Table = Annotated[Path, Argument(metavar="CSV", help="A CSV, xlsx or Parquet table.")]
+Spend = Annotated[
+    Literal["split", "one"], Option(help="Divide ε among the sensitive columns, or give it to one per row.")
+]
 TextEncoding = Annotated[str | None, Option("--encoding", help="A CSV's encoding.", show_default="UTF-8")]
 Header = Annotated[
     bool | None, Option("--header/--no-header", help="Without a header, columns are column1, column2 and so on.")

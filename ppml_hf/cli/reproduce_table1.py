@@ -2,7 +2,8 @@
 
 import argparse
 
-from ppml_hf.cli.failures import plain_errors
+from ppml_hf.cli.program import flags, program
+from ppml_hf.cli.startup import keep_freed_memory
 from ppml_hf.provider.encrypted.settings import parse_command_line
 from ppml_hf.workflows.table1.experiment import reproduce
 from ppml_hf.workflows.table1.rows import ROWS
@@ -14,7 +15,8 @@ def main() -> None:
     rows = {row.name: row for row in ROWS}
     parser.add_argument("--rows", nargs="+", choices=list(rows), default=list(rows))
     own, rest = parser.parse_known_args()
-    with plain_errors():
+    keep_freed_memory()
+    with program(flags("_")):
         reproduce(parse_command_line(rest, __doc__), own.repeats, [rows[name] for name in own.rows])
 
 

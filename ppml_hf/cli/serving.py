@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Option, Typer
 
 from ppml_hf.cli import options
-from ppml_hf.cli.failures import run_script
+from ppml_hf.cli.program import run_script
+from ppml_hf.cli.startup import keep_freed_memory
 from ppml_hf.public import protection
 from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.reporting import say
@@ -32,12 +33,21 @@ def serve(
     table_model: TableModel = None,
     port: Annotated[int | None, Option(min=1, max=65535, help="The port to listen on.", show_default="7860")] = None,
     host: Annotated[str, Option(help="0.0.0.0 opens the app to the network.")] = "127.0.0.1",
+    api_only: Annotated[bool, Option("--api-only", help="Serve the query API without the web page.")] = False,
 ) -> None:
     """Start the web page and the query API. With PPML_HF_AUTH=user:password set, both ask for that login."""
     _require_gradio()
-    from ppml_hf.workflows.space.launch import launch
+    keep_freed_memory()
+    if not api_only:
+        from ppml_hf.workflows.space.launch import launch
 
-    launch(model, table_model, host, port)
+        launch(model, table_model, host, port)
+    elif model or table_model:
+        from ppml_hf.provider.serving import server, service
+
+        server.serve(service.Service.load(model, table_model), host, port)
+    else:
+        raise PpmlError("--api-only serves your own models. Pass --model or --table-model.")
 
 
 @app.command()
@@ -53,7 +63,7 @@ def assemble_space(
     from ppml_hf.workflows.space.folder import assemble
 
     assemble(out, model, table_model, allow_adapted, overwrite)
-    say(f"Wrote {out}. Try it with `python {out / 'app.py'}`, then upload it to a Gradio Space.", "bold")
+    say(f"Wrote {out}. Try it with `python {out / 'app.py'}`, then upload it to a Gradio Space.", headline=True)
 
 
 def main() -> None:

@@ -1,7 +1,11 @@
-"""Keeping an owner's commands quick to start."""
+"""Settings of the whole process, which a program may change and a library may not."""
 
+import ctypes
 import importlib
+import platform
 import sys
+
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # glibc's malloc.h
 
 # Each library loads torch through this module wherever it is installed, which costs seconds and serves nothing here.
 _WAYS_TO_TORCH = {"datasets": "torch", "skops.io": "sklearn.externals.array_api_compat.torch"}
@@ -14,3 +18,11 @@ def import_without_torch(library: str) -> None:
             importlib.import_module(library)
         finally:
             del sys.modules[module]
+
+
+def keep_freed_memory() -> None:
+    """glibc hands each large tensor back to the kernel, and the next training step faults all of it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_MAX, 0)
+        libc.mallopt(M_TRIM_THRESHOLD, -1)

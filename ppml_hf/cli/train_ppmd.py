@@ -1,12 +1,12 @@
 """The table recipe's command line."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from ppml_hf.cli import options
-from ppml_hf.cli.failures import run_script
+from ppml_hf.cli.program import run_script
 from ppml_hf.public import protection
 from ppml_hf.public.errors import PpmlError
 
@@ -21,7 +21,7 @@ def train_ppmd(
         Path | None,
         Option("--output_dir", metavar="DIR", help="Where to write the models.", show_default="outputs/ppmd"),
     ] = None,
-    seed: Annotated[int, Option(min=0, help="For the split and the classifiers. It has no part in the noise.")] = 0,
+    seed: options.Seed = 0,
     map_file: options.MapFile = None,
     encoding: options.TextEncoding = None,
     header: options.Header = None,
@@ -29,12 +29,12 @@ def train_ppmd(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Pool table releases, train classifiers and compare them. With no release, three simulated owners take part."""
-    from ppml_hf.provider.tables.training import train_tables
-    from ppml_hf.public.tables.source import open_table
+    from ppml_hf.provider.pooling import pool
 
     if releases:
-        test = open_table(test_file, encoding, header, decimal, map_file) if test_file else None
-        train_tables(releases, output_dir or Path("outputs/ppmd"), test, seed, overwrite)
+        reading: dict[str, Any] = {"encoding": encoding, "header": header, "decimal": decimal, "renaming": map_file}
+        out = output_dir or Path("outputs/ppmd")
+        pool(releases, out, test=test_file, seed=seed, overwrite=overwrite, data="tables", **reading)
     elif test_file:
         raise PpmlError("--test_file scores a model of your releases. Name them too.")
     else:
@@ -44,7 +44,7 @@ def train_ppmd(
 
 
 def main() -> None:
-    run_script(train_ppmd, protection.TABLES)
+    run_script(train_ppmd, protection.TABLES, test="test_file", out="output_dir")
 
 
 if __name__ == "__main__":

@@ -2,14 +2,16 @@
 
 import sys
 
-from ppml_hf.cli.failures import plain_errors
+from ppml_hf.cli.program import flags, program
+from ppml_hf.cli.startup import keep_freed_memory
 from ppml_hf.provider.encrypted.settings import parse_command_line
 from ppml_hf.provider.encrypted.training import train
 from ppml_hf.public import protection
 
 
 def main() -> None:
-    with plain_errors():
+    keep_freed_memory()
+    with program(flags("_")):
         argv = sys.argv[1:]
         settings = parse_command_line(argv, f"{__doc__} {protection.PICTURES}")
         if "dataset" in settings or (argv and not argv[0].startswith("-")):

@@ -10,7 +10,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.errors import PpmlError, argument
 from ppml_hf.public.privacy import checked_epsilon
 from ppml_hf.public.storage.locations import read_record
 
@@ -45,7 +45,7 @@ class Account:
         if self.budget is not None and self.total + _exact(epsilon) > _exact(self.budget):
             raise PpmlError(
                 f"ε = {epsilon:g} would pass the budget. {self} Nothing was spent. Choose a smaller ε, or, if these "
-                "rows belong to other people, another --account."
+                f"rows belong to other people, another {argument('account')}."
             )
 
     def __str__(self) -> str:

@@ -1,23 +1,14 @@
 """A connection to a provider's app."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from ppml_hf.public import wire
-from ppml_hf.public.errors import PpmlError, first_line
+from ppml_hf.public.errors import PpmlError, argument, first_line
 
-LOGIN = "PPML_HF_AUTH"  # user:password, in the environment so that no process list or history shows it
 PATIENCE = 120
-
-
-def login() -> tuple[str, str] | None:
-    user, _, password = os.environ.get(LOGIN, "").partition(":")
-    if bool(user) != bool(password):
-        raise PpmlError(f"{LOGIN} must look like user:password.")
-    return (user, password) if user else None
 
 
 @contextmanager
@@ -27,7 +18,7 @@ def _talking(url: str) -> Iterator[None]:
     except Exception as error:  # the client passes on whatever its transport or a foreign server causes
         raise PpmlError(
             f"{url} did not answer as a ppml-hf app: {first_line(error)}\n"
-            f"Check the URL and the network. A private app needs {LOGIN}=user:password in the environment."
+            f"Check the URL and the network. A private app needs {wire.LOGIN}=user:password in the environment."
         ) from None
 
 
@@ -45,15 +36,19 @@ class Remote:
     @staticmethod
     @contextmanager
     def connect(url: str) -> Iterator["Remote"]:
+        import gradio_client
         import httpx
-        from gradio_client import Client
+
+        class Client(gradio_client.Client):
+            # The stock client reports the URL to its makers, whatever it is told, unless a variable forbids it.
+            analytics_enabled = property(lambda self: False, lambda self, value: None)
 
         if not url.startswith(("http://", "https://")):
-            raise PpmlError("--server takes a URL, such as http://127.0.0.1:7860.")
-        # Left alone, the client reports the URL to its makers, and hands the user's Hub token to any server.
-        os.environ["GRADIO_ANALYTICS_ENABLED"], auth = "False", login()
+            raise PpmlError(f"{argument('server')} takes a URL, such as http://127.0.0.1:7860.")
+        auth = wire.login()
         with _talking(url):
-            client = Client(url, token=False, analytics_enabled=False, auth=auth, download_files=False, verbose=False)
+            # Left alone, it hands the user's Hub token to any server.
+            client = Client(url, token=False, auth=auth, download_files=False, verbose=False)
         client.close()
         with httpx.Client(base_url=client.src_prefixed, cookies=client.cookies, timeout=PATIENCE) as session:
             yield Remote(url, client, session)

@@ -1,6 +1,9 @@
 """The errors that a user can act on."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+Naming = Callable[[str, object], str]
 
 
 class PpmlError(ValueError):
@@ -9,6 +12,31 @@ class PpmlError(ValueError):
 
 class BadPictureError(PpmlError):
     """One picture cannot be read; the others may be fine."""
+
+
+class PpmlWarning(UserWarning):
+    """Something that the user should know before relying on a result, such as a limit of its protection."""
+
+
+def _keyword(name: str, value: object) -> str:
+    return f"{name}=" if value is None else f"{name}={value!r}"
+
+
+_namings: list[Naming] = [_keyword]
+
+
+def argument(name: str, value: object = None) -> str:
+    """An argument as its caller writes it: `overwrite=True` in Python, and a flag on the command line."""
+    return _namings[-1](name, value)
+
+
+@contextmanager
+def naming_arguments(naming: Naming) -> Iterator[None]:
+    _namings.append(naming)
+    try:
+        yield
+    finally:
+        _namings.pop()
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

@@ -1,26 +1,21 @@
-"""Messages and progress. Users' text is printed as it is, never read as markup."""
+"""How the library tells what it does: the logger `ppml_hf`, `PpmlWarning` and a progress hook. It never prints."""
 
-import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+import logging
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 
-from rich.console import Console
+from ppml_hf.public.errors import PpmlWarning
 
-out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+Progress = AbstractContextManager[Callable[[int], None]]
+ProgressHook = Callable[[str, int | None], Progress]
 
-
-def printable(text: str) -> str:
-    """A label from a stranger's model or server cannot steer the terminal."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
-
-
-def say(message: str, style: str | None = None) -> None:
-    out.print(printable(message), style=style)
+logger = logging.getLogger("ppml_hf")
+_hook: ProgressHook | None = None
 
 
-def warn(message: str, style: str = "yellow") -> None:
-    err.print(printable(message), style=style)
+def say(message: str, headline: bool = False) -> None:
+    logger.info(message, extra={"headline": headline})
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -29,15 +24,23 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for number, line in enumerate(lines):
         text = "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True))
-        say(text.rstrip(), None if number else "bold")
+        say(text.rstrip(), headline=not number)
 
 
-@contextmanager
-def progress(what: str, total: int | None) -> Iterator[Callable[[int], None]]:
-    """Yield a function that advances a bar on standard error."""
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+def warn(message: str) -> None:
+    """Shown each time. `warnings.warn` would show it for the first release of a notebook, and for no later one."""
+    warnings.warn_explicit(message, PpmlWarning, "ppml_hf", 0)
 
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
-    with Progress(*columns, console=err, redirect_stdout=False) as bar:
-        task = bar.add_task(what, total=total)
-        yield lambda count: bar.advance(task, count)
+
+def set_progress_hook(hook: ProgressHook | None) -> ProgressHook | None:
+    """Have `hook(title, total)` follow long work, and return the hook before it.
+
+    The hook is a context manager, and yields a function that is called with each count of finished items.
+    """
+    global _hook
+    before, _hook = _hook, hook
+    return before
+
+
+def progress(title: str, total: int | None) -> Progress:
+    return _hook(title, total) if _hook else nullcontext(lambda count: None)

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,6 +16,14 @@ from ppml_hf.public.pictures.pixels import Pixels
 DESCRIBE, CLASSIFY_PICTURE, CLASSIFY_ROWS = "describe", "classify_picture", "classify_rows"
 MAX_REQUEST_BYTES = 20_000_000  # the largest key's picture fits
 MAX_CELLS = 100_000
+LOGIN = "PPML_HF_AUTH"  # user:password, in the environment so that no process list or history shows it
+
+
+def login() -> tuple[str, str] | None:
+    user, _, password = os.environ.get(LOGIN, "").partition(":")
+    if bool(user) != bool(password):
+        raise PpmlError(f"{LOGIN} must look like user:password.")
+    return (user, password) if user else None
 
 
 def picture_request(pixels: Pixels, key_id: str, top: int) -> dict[str, Any]:

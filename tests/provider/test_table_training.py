@@ -94,8 +94,9 @@ def test_hostile_models_and_releases_are_refused(run, clinics):
 
 @needs_shared
 def test_the_noise_aware_bayes_learns_adult_with_every_column_sensitive(run):
-    from ppml_hf.provider.tables.pool import open_parts, pooled_schema
+    from ppml_hf.provider.tables.pool import owners_rows, pooled_schema
     from ppml_hf.public.models.scores import classification_scores
+    from ppml_hf.public.releases.kinds import as_release
     from ppml_hf.public.tables.bayes import DebiasedBayes
     from ppml_hf.public.tables.release import OwnerRows
     from ppml_hf.public.tables.rows import typed_rows
@@ -106,7 +107,7 @@ def test_the_noise_aware_bayes_learns_adult_with_every_column_sensitive(run):
     run("table", "sanitize", test, "r", "--schema", "s.yaml", "--epsilon", 4, fails="--map")
     sanitize(run, train, "r", "s.yaml", 4, "--spend", "one")
     Path("map.yaml").write_text('values: {target: {">50K.": ">50K", "<=50K.": "<=50K"}}')
-    schema = pooled_schema(parts := open_parts(["r"]))
-    rows = typed_rows(open_table(test, map_file=Path("map.yaml")), schema)
+    schema = pooled_schema(parts := owners_rows([as_release("r")]))
+    rows = typed_rows(open_table(test, renaming=Path("map.yaml")), schema)
     predictions = DebiasedBayes.fit(schema, parts).predict(OwnerRows(rows))
     assert classification_scores(rows.labels, predictions, 2)["balanced_accuracy"] > 0.76

@@ -8,6 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ppml_hf import PpmlError, Schema
+from ppml_hf.cli.program import flags
+from ppml_hf.public.errors import naming_arguments
 from ppml_hf.public.storage import cards
 from ppml_hf.public.tables.reading import read_cells
 from ppml_hf.public.tables.rows import typed_rows
@@ -17,6 +19,12 @@ from tests.support.samples import SCHEMA, clinic_rows
 ROWS = clinic_rows(30)
 CLEAN = "".join(",".join(row) + "\n" for row in ROWS)
 RECORD = yaml.load(SCHEMA, yaml.BaseLoader)
+
+
+@pytest.fixture(autouse=True)
+def as_on_the_command_line():
+    with naming_arguments(flags()):
+        yield
 
 
 def read(text, name="t.csv", **options):
@@ -88,7 +96,7 @@ def test_a_named_decimal_mark_settles_separators():
 def test_a_map_renames_columns_and_values():
     Path("map.yaml").write_text("columns: {Alter: age}\nvalues:\n  ill: {ja: Yes, nein: No}\n")
     german = CLEAN.replace("age", "Alter").replace("Yes", "Ja").replace("No", "nein")
-    assert read(german, map_file=Path("map.yaml")) == read(CLEAN)
+    assert read(german, renaming=Path("map.yaml")) == read(CLEAN)
 
 
 def test_a_column_listed_twice_is_refused():

@@ -121,3 +121,10 @@ def test_an_assembled_folder_runs_on_its_own_behind_a_login(run, world, monkeypa
         run(*query, url, fails="PPML_HF_AUTH")
         monkeypatch.setenv("PPML_HF_AUTH", "ward:open sesame")
         assert "temple" in run(*query, url).out and Path("space/copy-was-imported").exists()
+
+
+def test_the_query_server_runs_none_of_the_owners_code(run, world):
+    script = "import sys; sys.modules['ppml_hf.owner'] = None; from ppml_hf.cli.app import main; main()"
+    picture = world / "plain/test/temple/Hollis_000.png"
+    with serving("-c", script, "serve", "--api-only", "--model", world / "model") as url:
+        assert "temple" in run("predict", picture, "--key", world / "owner.key", "--server", url).out

@@ -5,14 +5,16 @@ from typing import Any
 from scipy.optimize import linear_sum_assignment
 
 from ppml_hf.audit.attacks.guess import Guess, Order
-from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.errors import PpmlError, argument
 from ppml_hf.public.models.vit import Vit
 
 
 def guess_from_model(model: Vit, public: Vit) -> Guess:
     sizes = {(vit.model.config.hidden_size, vit.model.config.patch_size) for vit in (model, public)}
     if len(sizes) > 1:
-        raise PpmlError("The model did not start from this public one. Name the right one with --base-model.")
+        raise PpmlError(
+            f"The model did not start from this public one. Name the right one with {argument('base_model')}."
+        )
     public.resize(model.image_size)
     ours, theirs = (vit.model.vit.embeddings for vit in (model, public))
 

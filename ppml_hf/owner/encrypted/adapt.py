@@ -8,6 +8,7 @@ from ppml_hf.owner.encrypted.key import Key
 from ppml_hf.public.encrypted.cards import write_model_card
 from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.models.vit import Normalizer, Vit
+from ppml_hf.public.storage import layouts
 from ppml_hf.public.storage.outputs import staged
 
 
@@ -34,6 +35,6 @@ def adapt(vit: Vit, key: Key) -> Vit:
 
 
 def export_adapted(model: str, out: Path, key: Key, overwrite: bool = False) -> None:
-    with staged(out, overwrite, [model]) as folder:
+    with staged(out, layouts.PICTURE_MODEL, overwrite, [model]) as folder:
         adapt(Vit.load(model, needs_head=False), key).save(folder)
         write_model_card(folder, model, key.descriptor, True)

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from datasets import Dataset, DatasetInfo, Image, IterableDataset
+from datasets import Dataset, Image, IterableDataset
 
 from ppml_hf.owner.encrypted.key import Key
 from ppml_hf.owner.encrypted.transforms import Encrypt
 from ppml_hf.owner.pictures.selection import Selection
+from ppml_hf.public import internals
 from ppml_hf.public.encrypted.descriptor import COLUMN
 from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.pictures.columns import features_of
@@ -55,6 +56,5 @@ def _encrypt_split(split: Any, transform: Encrypt, selection: Selection, num_pro
     result = narrowed.map(
         encrypt, batched=True, batch_size=BATCH, features=features, **(options if isinstance(split, Dataset) else {})
     )
-    # The info holds the source's folder name and the paths of its files.
-    result._info = DatasetInfo(features=features)
+    internals.forget_origin(result, features)
     return result

@@ -9,16 +9,18 @@ import pyarrow as pa
 from datasets import Dataset
 from numpy.typing import NDArray
 
-from ppml_hf.owner.encrypted import holdout as holdouts
 from ppml_hf.owner.encrypted.transforms import Decrypt, Encrypt
 from ppml_hf.owner.pictures.reader import PictureReader
 from ppml_hf.owner.pictures.selection import Selection
 from ppml_hf.public.encrypted.cards import write_dataset_card
-from ppml_hf.public.errors import PpmlError, listing
+from ppml_hf.public.errors import PpmlError, argument, listing
+from ppml_hf.public.models import holdout as holdouts
 from ppml_hf.public.pictures import columns
 from ppml_hf.public.pictures import pixels as pictures
 from ppml_hf.public.pictures.sheets import sheet
 from ppml_hf.public.pictures.sources import Splits, open_splits
+from ppml_hf.public.storage import layouts
+from ppml_hf.public.storage.column_names import folded, named_column
 from ppml_hf.public.storage.outputs import check_free, check_outside, staged
 from ppml_hf.public.storage.shards import ShardWriter
 
@@ -40,7 +42,7 @@ def export_picture(source: Path, out: Path, transform: Encrypt | Decrypt, overwr
     if out.suffix.lower() != ".png":
         raise PpmlError(f"One picture is written as a PNG, which loses nothing. End {out} in .png.")
     descriptor = transform.key.descriptor if isinstance(transform, Encrypt) else None
-    with staged(out, overwrite, [source]) as file:
+    with staged(out, layouts.PICTURE, overwrite, [source]) as file:
         file.write_bytes(pictures.encode(transform.pixels(source, None), pictures.Encoding.PNG, descriptor))
 
 
@@ -59,9 +61,10 @@ def export_dataset(
     overwrite: bool = False,
 ) -> Export:
     """Stream the source through the transform. No copy of it is left in any cache."""
-    check_free(out, overwrite, [source])
-    check_outside(out, source)
     encrypting = isinstance(transform, Encrypt)
+    layout = layouts.ENCRYPTED_DATASET if encrypting else layouts.DECRYPTED_DATASET
+    check_free(out, layout, overwrite, [source])
+    check_outside(out, source)
     splits = _shuffled(open_splits(source)) if shuffle else open_splits(source)
     if not encrypting:  # the owner gets every column back
         features = columns.features_of(next(iter(splits.values())))
@@ -71,24 +74,27 @@ def export_dataset(
     if selection.label is None and label_column is None and doubtful:
         raise PpmlError(
             f"Is one of these columns the label: {listing(doubtful)}? "
-            f"Pass --label-column NAME, or --label-column {columns.NO_LABEL}."
+            f"Pass {argument('label_column')}, or {argument('label_column', columns.NO_LABEL)}."
         )
     held_out = _held_out(splits, selection, holdout, group)
     sheet_path = out.with_name(f"{out.name}.sheet.png") if encrypting else None
     reader = PictureReader(source, splits, selection, workers, skip_bad)
-    with staged(out, overwrite, [source]) as folder:
+    with staged(out, layout, overwrite, [source]) as folder:
         rows, samples = _write(reader, transform, held_out, folder)
         write_dataset_card(folder, transform.key.descriptor if encrypting else None, rows, selection.kept)
         size = sum(file.stat().st_size for file in (folder / "data").iterdir())
         if sheet_path:
-            with staged(sheet_path, overwrite=True) as file:
+            with staged(sheet_path, layouts.SHEET, overwrite=True) as file:
                 sheet({"What the provider will see": samples}).save(file)
     return Export(rows, selection, reader.skipped, size, sheet_path)
 
 
 def _shuffled(splits: Splits) -> Splits:
     if not all(isinstance(split, Dataset) for split in splits.values()):
-        raise PpmlError("--shuffle is for folders of picture files. Other sources are streamed, and keep their order.")
+        raise PpmlError(
+            f"{argument('shuffle', True)} is for folders of picture files. "
+            "Other sources are streamed, and keep their order."
+        )
     return {name: split.shuffle() for name, split in splits.items()}
 
 
@@ -96,23 +102,33 @@ def _held_out(splits: Splits, selection: Selection, share: float | None, group: 
     """Which rows of the training split go to the test split."""
     if share is None:
         if group is not None:
-            raise PpmlError("--group says how --holdout divides the pictures. Pass --holdout too, such as 0.2.")
+            raise PpmlError(
+                f"{argument('group')} says how {argument('holdout')} divides the pictures. "
+                f"Pass {argument('holdout')} too, such as 0.2."
+            )
         return None
     if not 0 < share < 1:
-        raise PpmlError(f"--holdout is a share between 0 and 1, such as 0.2, not {share}.")
+        raise PpmlError(f"{argument('holdout')} is a share between 0 and 1, such as 0.2, not {share}.")
     if "test" in splits or "train" not in splits:
         raise PpmlError(
-            f"--holdout cuts a test split from `train`, but the source has {listing(splits)}. Leave it out."
+            f"{argument('holdout')} cuts a test split from `train`, but the source has {listing(splits)}. Leave it out."
         )
     train = splits["train"]
-    if group is not None:
-        name = columns.named_column(group, columns.features_of(train), "--group")
-        return holdouts.by_group(columns.column_values(train, name), share)
     if selection.label is None:
-        count = sum(len(batch) for batch in selection.narrow(train).with_format("arrow").iter(64))
-        return holdouts.by_class([None] * count, share)
-    labels = columns.column_values(train, selection.label)
-    return holdouts.by_class(selection.classes.encode(labels) if selection.classes else labels, share)
+        labels = [0] * sum(len(batch) for batch in selection.narrow(train).with_format("arrow").iter(64))
+    else:
+        labels = columns.column_values(train, selection.label)
+        labels = selection.classes.encode(labels) if selection.classes else labels
+    groups = None
+    if group is not None:
+        cells = columns.column_values(train, named_column(group, columns.features_of(train), argument("group")))
+        groups = ["" if cell is None else folded(str(cell)) for cell in cells]
+        if "" in groups:
+            raise PpmlError(f"Row {groups.index('') + 1} has no value in the column {group!r}. Fill it in.")
+    mask = holdouts.held_out(list(map(str, labels)), share, groups=groups)
+    if not mask.any():
+        raise PpmlError(f"There are too few {'groups' if group else 'pictures'} to hold any out.")
+    return mask
 
 
 def _write(

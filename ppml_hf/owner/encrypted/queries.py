@@ -9,7 +9,7 @@ from ppml_hf.owner.encrypted.key import Key
 from ppml_hf.owner.remote import Remote
 from ppml_hf.public import wire
 from ppml_hf.public.encrypted.descriptor import Descriptor
-from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.errors import PpmlError, argument
 from ppml_hf.public.pictures import pixels as pictures
 
 BATCH = 16
@@ -29,10 +29,14 @@ def predict_locally(files: Sequence[Path], model: str, key: Key | None, top: int
 
     vit = Vit.load(model).for_inference()
     if vit.descriptor is None and key is not None:
-        raise PpmlError(f"{model} takes plain pictures. Leave out --key, or fit it to the key with `ppml-hf adapt`.")
+        raise PpmlError(
+            f"{model} takes plain pictures. Leave out {argument('key')}, or fit it to the key with `ppml-hf adapt`."
+        )
     if vit.descriptor is not None:
         if key is None:
-            raise PpmlError(f"{model} takes pictures encrypted under key {vit.descriptor.key_id}. Pass it with --key.")
+            raise PpmlError(
+                f"{model} takes pictures encrypted under key {vit.descriptor.key_id}. Pass it with {argument('key')}."
+            )
         key.require(vit.descriptor, "The model was trained")
 
     def read(file: Path) -> pictures.Pixels:
@@ -53,7 +57,9 @@ def ask_remote(remote: Remote, file: Path, key: Key, top: int = 5) -> list[dict[
 
 def predict_remotely(files: Sequence[Path], url: str, key: Key | None, top: int = 5) -> list[list[dict[str, Any]]]:
     if key is None or key.geometry.moves_nothing:
-        raise PpmlError("A server gets only encrypted pictures. Pass --key, with a key that moves something.")
+        raise PpmlError(
+            f"A server gets only encrypted pictures. Pass {argument('key')}, with a key that moves something."
+        )
     with Remote.connect(url) as remote:
         key.require(Descriptor.from_dict(remote.offer("pictures")), "The server's model was trained")
         return [ask_remote(remote, file, key, top) for file in files]

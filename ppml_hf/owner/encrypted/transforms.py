@@ -7,25 +7,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from datasets.utils._dill import pklregister
 from PIL import Image
 
 from ppml_hf.owner.encrypted.cipher import decrypt_pixels, encrypt_pixels
 from ppml_hf.owner.encrypted.key import Key
+from ppml_hf.public import internals
 from ppml_hf.public.encrypted.descriptor import COLUMN, Descriptor
 from ppml_hf.public.errors import PpmlError, listing
 from ppml_hf.public.pictures import pixels as pictures
-from ppml_hf.public.pictures.columns import named_column
 from ppml_hf.public.pictures.pixels import Encoding, Picture, Pixels
+from ppml_hf.public.storage.column_names import named_column
 
-
-@pklregister(Key)
-def _fingerprint_by_id(pickler: Any, key: Key) -> None:
-    """`datasets` names its caches by a weak hash of the pickled transform, so that pickler sees the key id only.
-
-    Workers get the transform through another pickler, which carries the whole key.
-    """
-    pickler.save_reduce(str, (f"ppml-hf key {key.id}",), obj=key)
+# `datasets` names its caches by a weak hash of the pickled transform, so that pickler sees the key id only.
+# Workers get the transform through another pickler, which carries the whole key.
+internals.fingerprint_as(Key, lambda key: f"ppml-hf key {key.id}")
 
 
 def _is_picture(value: Any) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 
 from ppml_hf.owner.pictures.selection import Selection
 from ppml_hf.public.encrypted.descriptor import COLUMN
-from ppml_hf.public.errors import BadPictureError, PpmlError
+from ppml_hf.public.errors import BadPictureError, PpmlError, argument
 from ppml_hf.public.pictures.pixels import Picture
 from ppml_hf.public.pictures.sources import Splits, row_count
 from ppml_hf.public.reporting import progress
@@ -71,4 +71,4 @@ class PictureReader:
         except BadPictureError as error:
             if self.skip_bad:
                 return error
-            raise PpmlError(f"{error} Repair or remove it, or pass --skip-bad.") from None
+            raise PpmlError(f"{error} Repair or remove it, or pass {argument('skip_bad', True)}.") from None

@@ -7,10 +7,11 @@ from typing import Any
 from datasets import ClassLabel, Features, Image, Value
 
 from ppml_hf.public.encrypted.descriptor import COLUMN
-from ppml_hf.public.errors import PpmlError, listing
+from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.pictures import columns
 from ppml_hf.public.pictures.columns import Classes
 from ppml_hf.public.pictures.sources import Splits
+from ppml_hf.public.storage.column_names import named_column
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Selection:
         features, *others = (columns.features_of(split) for split in splits.values())
         image = columns.image_column(features, image_column)
         label = columns.label_column(features, label_column)
-        kept = [columns.named_column(name, features, "--keep") for name in ([keep] if isinstance(keep, str) else keep)]
+        kept = [named_column(name, features, argument("keep")) for name in ([keep] if isinstance(keep, str) else keep)]
         names = [name for name in features if name in (label, *kept) and name not in (image, COLUMN)]
         if risky := [name for name in names if columns.holds_files(features[name])]:
             raise PpmlError(f"{listing(risky)} would carry plain files to the provider, and cannot be kept.")

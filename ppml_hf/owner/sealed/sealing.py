@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,18 +11,23 @@ from ppml_hf.owner import noise
 from ppml_hf.owner.ledger import SHARED_ACCOUNT, Account, Spending
 from ppml_hf.owner.pictures.reader import PictureReader
 from ppml_hf.owner.pictures.selection import Selection
+from ppml_hf.owner.sealed.forecast import forecast
 from ppml_hf.owner.sealed.mechanism import new_seeds, noised_indices
+from ppml_hf.public import protection
 from ppml_hf.public.encrypted.descriptor import COLUMN
-from ppml_hf.public.errors import PpmlError, listing
+from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.models.backbone import Backbone
 from ppml_hf.public.pictures import columns
 from ppml_hf.public.pictures.columns import UNLABELLED, Classes
 from ppml_hf.public.pictures.pixels import plain_pixels
-from ppml_hf.public.pictures.sources import Splits
+from ppml_hf.public.pictures.sources import Splits, open_splits
 from ppml_hf.public.releases.release import Release
+from ppml_hf.public.reporting import say, warn
 from ppml_hf.public.sealed.codebook import Codebook, codebook_size
-from ppml_hf.public.sealed.release import Sealed, to_release
+from ppml_hf.public.sealed.release import Sealed, to_release, write_release
+from ppml_hf.public.storage import layouts
 from ppml_hf.public.storage.locations import STOCK_MODEL
+from ppml_hf.public.storage.outputs import check_free, check_outside, staged
 
 
 @dataclass(frozen=True)
@@ -45,7 +51,8 @@ class Labelled:
         selection = Selection.of(splits, image_column, label_column)
         if (label := selection.label) is None:
             raise PpmlError(
-                f"Sealing needs labels. Name their column ({listing(selection.dropped)}) with --label-column."
+                "Sealing needs labels. "
+                f"Name their column ({listing(selection.dropped)}) with {argument('label_column')}."
             )
         classes = selection.classes or Classes.of(splits.values(), label)
         selection = replace(selection, classes=classes)
@@ -92,6 +99,7 @@ def seal_dataset(
     label_column: str | None = None,
     account: str = SHARED_ACCOUNT,
     budget: float | None = None,
+    skip_bad: bool = False,
 ) -> Any:
     """Charge the ledger, and return a new, shuffled `Dataset` of seeds, indices and labels.
 
@@ -102,5 +110,41 @@ def seal_dataset(
     spending = Spending(account, budget)
     spending.check(epsilon)
     splits = dataset if isinstance(dataset, dict) else {"train": dataset}
-    source = Labelled.of("The dataset", splits, image_column, label_column, in_memory=True)
+    source = Labelled.of("The dataset", splits, image_column, label_column, skip_bad=skip_bad, in_memory=True)
     return seal(source, Backbone.load(str(model)), epsilon, spending)[0].to_dataset()
+
+
+def seal_source(
+    source: str,
+    out: Path,
+    epsilon: float,
+    model: str,
+    spending: Spending,
+    dry_run: bool = False,
+    overwrite: bool = False,
+    **reading: Any,
+) -> None:
+    """Seal pictures on disk or on the Hub into a folder."""
+    inputs = [source, model, str(spending.ledger.path)]
+    codebook_size(epsilon)
+    check_free(out, layouts.RELEASE, overwrite, inputs)
+    check_outside(out, source)
+    standing = spending.check(epsilon)
+    splits = open_splits(source)
+    pictures = Labelled.of(source, splits, **reading)
+    backbone = Backbone.load(model)
+    if len(splits) > 1:
+        say(f"Only the training split is sealed. Left out: {listing(name for name in splits if name != 'train')}.")
+    if unlabelled := pictures.counts[-1]:
+        warn(f"{unlabelled:,} pictures have no label, and are left out.")
+    say(forecast(pictures.per_class, codebook_for(backbone, epsilon)))
+    if dry_run:
+        say(f"Dry run: this would cost ε = {epsilon:g}. {standing}", headline=True)
+        return
+    with staged(out, layouts.RELEASE, overwrite, inputs) as folder:
+        release, charged = seal(pictures, backbone, epsilon, spending)
+        write_release(release, folder)
+    if skipped := pictures.reader.skipped:
+        warn("\n  ".join([f"Skipped {len(skipped)}:", *skipped]))
+    say(f"Wrote {out}: {release.table.num_rows:,} pictures at ε = {epsilon:g}. {charged}", headline=True)
+    warn(protection.SEALED)

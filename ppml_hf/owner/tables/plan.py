@@ -8,7 +8,8 @@ import pyarrow as pa
 import yaml
 
 from ppml_hf.owner.tables.profile import PERSONAL, category_counts, in_order, profile, words
-from ppml_hf.public.errors import PpmlError, listing
+from ppml_hf.public.errors import PpmlError, argument, listing
+from ppml_hf.public.storage.column_names import named_column
 from ppml_hf.public.tables import values
 from ppml_hf.public.tables.anonymity import Hashes, column_hashes, rows_below
 from ppml_hf.public.tables.schema import MAX_VALUES, Column, Schema
@@ -46,13 +47,16 @@ def plan_table(
     all_sensitive: bool = False,
 ) -> Plan:
     names = cells.table.column_names
-    label = values.need_name(label, names, "--label")
-    sensitive = [values.need_name(name, names, "--sensitive") for name in sensitive]
-    clear = [values.need_name(name, names, "--clear") for name in clear]
+    label = named_column(label, names, argument("label"))
+    sensitive = [named_column(name, names, argument("sensitive")) for name in sensitive]
+    clear = [named_column(name, names, argument("clear")) for name in clear]
     if only_named and all_sensitive:
-        raise PpmlError("Pass --only-named or --all-sensitive, not both.")
+        raise PpmlError(f"Pass {argument('only_named', True)} or {argument('all_sensitive', True)}, not both.")
     if both := [name for name in sensitive if name in (label, *clear)]:
-        raise PpmlError(f"{listing(both)} cannot be --sensitive and also --clear or the label, which is always clear.")
+        raise PpmlError(
+            f"{listing(both)} cannot be {argument('sensitive')} and also {argument('clear')} or the label, which is "
+            "always clear."
+        )
     classes = in_order(category_counts(cells.table[label]))
     if not 2 <= len(classes) <= MAX_VALUES:
         raise PpmlError(f"A label needs from 2 to {MAX_VALUES:,} classes, but {label!r} has {len(classes):,}.")
@@ -64,20 +68,23 @@ def plan_table(
     for name, found in profiles.items():
         if name in (*sensitive, *clear):
             if found.column is None:
-                raise PpmlError(f"{name!r} cannot be released: {found.why_drop}. Leave it out of the flags.")
+                raise PpmlError(f"{name!r} cannot be released: {found.why_drop}. Do not name it.")
             role = "clear" if name in clear else "sensitive"
-            roles[name] = role, f"named with --{role}"
+            roles[name] = role, f"named with {argument(role)}"
         elif found.why_drop:
             roles[name] = "drop", found.why_drop
         elif all_sensitive or PERSONAL & set(words(name)):
-            roles[name] = "sensitive", "--all-sensitive" if all_sensitive else "age and sex start as sensitive"
+            roles[name] = (
+                "sensitive",
+                argument("all_sensitive", True) if all_sensitive else "age and sex start as sensitive",
+            )
 
     visible = [name for name in profiles if name not in roles or roles[name][0] == "clear"]
     base, *others = column_hashes([pa.array(labels), *(profiles[name].typed for name in visible)])
     hashes = dict(zip(visible, others, strict=True))
     base = sum((hashes.pop(name) for name in visible if name in roles), base)
     marked = {} if only_named else _greedy(base, hashes, k)
-    kept = "--only-named" if only_named else f"it leaves no further row in a group of fewer than {k}"
+    kept = argument("only_named", True) if only_named else f"it leaves no further row in a group of fewer than {k}"
     roles |= {name: ("sensitive", marked[name]) if name in marked else ("clear", kept) for name in hashes}
     columns = tuple(
         Column(name, "drop")
@@ -91,7 +98,8 @@ def plan_table(
 
 
 def _greedy(base: Hashes, hashes: dict[str, Hashes], k: int) -> dict[str, str]:
-    """Mark columns until the rest expose no more rows than `base` does alone: the label and the --clear columns."""
+    """Mark columns until the rest expose no more rows than `base` does alone: the label and the columns named as "
+    "clear."""
     left = sorted(hashes, key=lambda name: (-rows_below(base + hashes[name], k), -len(np.unique(hashes[name])), name))
     total, floor, marked = sum(hashes.values(), base), rows_below(base, k), {}
     while (exposed := rows_below(total, k)) > floor:

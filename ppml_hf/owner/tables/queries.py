@@ -45,7 +45,8 @@ def predict_remotely(
         raise PpmlError(f"There is no classifier {classifier!r}. Choose from {listing(NAMES)}.")
     if not schema.sensitive:
         raise PpmlError(
-            "The schema has no sensitive column, so the server would get plain rows. Mark some, or use --model."
+            "The schema has no sensitive column, so the server would get plain rows. "
+            "Mark some, or run the model at home."
         )
     rows = releasable_rows(cells, schema, labelled=False)
     with Remote.connect(url) as remote:

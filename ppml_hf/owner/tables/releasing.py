@@ -4,19 +4,19 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-
 from ppml_hf.owner.ledger import SHARED_ACCOUNT, Account, Spending
-from ppml_hf.owner.tables.sanitize import sanitize_rows
-from ppml_hf.public.errors import PpmlError
+from ppml_hf.owner.tables.sanitize import repairs, sanitize_rows
+from ppml_hf.public import protection
+from ppml_hf.public.errors import argument, listing
 from ppml_hf.public.releases.release import Release
+from ppml_hf.public.reporting import say, show_table, warn
+from ppml_hf.public.storage import layouts
+from ppml_hf.public.storage.outputs import check_free, staged
 from ppml_hf.public.tables.mechanism import Mechanism
-from ppml_hf.public.tables.reading import as_cells
-from ppml_hf.public.tables.release import to_release
+from ppml_hf.public.tables.release import to_release, write_release
 from ppml_hf.public.tables.rows import Rows, require_whole, typed_rows
 from ppml_hf.public.tables.schema import Schema
-from ppml_hf.public.tables.source import Cells, renamed
-from ppml_hf.public.tables.values import spelling
+from ppml_hf.public.tables.source import Cells, Renaming, open_table
 
 
 def releasable_rows(cells: Cells, schema: Schema, labelled: bool = True) -> Rows:
@@ -39,33 +39,72 @@ def sanitize_dataset(
     spend: str = "split",
     account: str = SHARED_ACCOUNT,
     budget: float | None = None,
-    renaming: Mapping[str, Any] | None = None,
+    renaming: Renaming = None,
+    decimal: str | None = None,
 ) -> Any:
     """Charge the ledger, and return a new `Dataset` of noised, shuffled rows with the schema's columns alone.
 
     Each row's sensitive cells are ε-locally differentially private; clear columns and the label are not protected.
     A stream is read once, so its noise is drawn once. `save_release` writes the result for a provider.
     """
-    from datasets import Dataset, IterableDataset
-
-    if not isinstance(dataset, Dataset | IterableDataset):
-        raise PpmlError('sanitize_dataset takes one split, such as dataset["train"].')
-    if not isinstance(schema, Schema):
-        schema = Schema.from_dict(schema) if isinstance(schema, Mapping) else Schema.load(schema)
-    mechanism = Mechanism(schema, epsilon, spend)
-    cells = Cells(renamed(_cells(dataset, schema), renaming or {}), "The dataset")
-    return release_rows(releasable_rows(cells, schema), mechanism, Spending(account, budget))[0].to_dataset()
+    mechanism = Mechanism(Schema.of(schema), epsilon, spend)
+    cells = open_table(dataset, decimal=decimal, renaming=renaming, schema=mechanism.schema)
+    rows = releasable_rows(cells, mechanism.schema)
+    _show_noise(rows, mechanism)
+    release, charged = release_rows(rows, mechanism, Spending(account, budget))
+    say(str(charged))
+    return release.to_dataset()
 
 
-def _cells(dataset: Any, schema: Schema) -> pa.Table:
-    """A ClassLabel counts by its names, unless the schema lists its numbers."""
-    batches = list(dataset.with_format("arrow").iter(batch_size=10_000))
-    table = pa.concat_tables(batches, promote_options="permissive") if batches else pa.table({})
-    listed = {schema.label: schema.classes} | {column.name: column.values for column in schema.columns}
-    for name, feature in (dataset.features or {}).items():
-        names, declared = getattr(feature, "names", None), set(map(spelling, listed.get(name, ())))
-        if names and (declared & set(map(spelling, names)) or not all(map(str.isdecimal, declared or "-"))):
-            numbers = table[name].to_numpy()
-            text = pa.array(names).take(pa.array(numbers, pa.int64(), mask=~(numbers >= 0)))
-            table = table.set_column(table.column_names.index(name), name, text)
-    return as_cells(table, "The dataset")
+def sanitize_file(
+    table: Path,
+    out: Path,
+    schema: Path,
+    epsilon: float,
+    spend: str,
+    spending: Spending,
+    dry_run: bool = False,
+    overwrite: bool = False,
+    **reading: Any,
+) -> None:
+    """`reading` holds the options of `open_table`."""
+    mechanism = Mechanism(Schema.load(schema), epsilon, spend)
+    inputs = [path for path in (table, schema, spending.ledger.path, reading.get("renaming")) if path]
+    check_free(out, layouts.RELEASE, overwrite, inputs)
+    rows = releasable_rows(open_table(table, **reading), mechanism.schema)
+    _show_noise(rows, mechanism)
+    if dry_run:
+        say(f"Dry run: {len(rows):,} rows would cost ε = {epsilon:g}. {spending.check(epsilon)}", headline=True)
+        return
+    with staged(out, layouts.RELEASE, overwrite, inputs) as folder:
+        release, charged = release_rows(rows, mechanism, spending)
+        write_release(release, folder)
+    say(f"Wrote {out}: {len(rows):,} rows at ε = {epsilon:g}. {charged}", headline=True)
+    if mechanism.schema.sensitive:
+        warn(protection.TABLES)
+
+
+def _show_noise(rows: Rows, mechanism: Mechanism) -> None:
+    schema, counts = mechanism.schema, repairs(rows, mechanism.schema)
+    lines = [
+        (
+            c.name,
+            f"{mechanism.column_epsilon:.3g}",
+            mechanism.describe(c),
+            counts[c.name].filled,
+            counts[c.name].clamped,
+        )
+        for c in schema.sensitive
+    ]
+    if lines:
+        show_table(["sensitive", "ε", "noise (share of the range)", "missing or unknown", "clamped"], lines)
+    if mechanism.spend == "one" and len(lines) > 1:
+        say(f"Each row shows one of these {len(lines)} columns, and the others are null.")
+    say(f"In the clear: {listing([*(c.name for c in schema.clear), f'the label {schema.label}'], 40)}.")
+    if lost := [name for name, count in counts.items() if count.filled + count.clamped > len(rows) / 2]:
+        warn(
+            f"Most cells of {listing(lost)} had to be repaired. "
+            f"Check the schema, or translate values with {argument('renaming')}."
+        )
+    for caveat in mechanism.caveats():
+        warn(caveat)

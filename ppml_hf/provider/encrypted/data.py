@@ -1,6 +1,5 @@
 """The labelled pictures of a run, and their batches."""
 
-import zlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +9,8 @@ from datasets import ClassLabel, Dataset, Image
 
 from ppml_hf.provider.encrypted.settings import RunArguments
 from ppml_hf.public.encrypted.descriptor import COLUMN, Descriptor, single_descriptor
-from ppml_hf.public.errors import PpmlError, listing
+from ppml_hf.public.errors import PpmlError, argument, listing
+from ppml_hf.public.models.holdout import held_out, is_held_out
 from ppml_hf.public.models.vit import Normalizer
 from ppml_hf.public.pictures import columns
 from ppml_hf.public.pictures.columns import UNLABELLED, Classes
@@ -56,7 +56,7 @@ class Collator:
 
 def load_training_data(run: RunArguments, seed: int) -> TrainingData:
     if run.dataset is None:
-        raise PpmlError("There is nothing to train on. Pass --dataset, a folder or Hub id.")
+        raise PpmlError(f"There is nothing to train on. Pass {argument('dataset')}, a folder or Hub id.")
     splits = open_splits(run.dataset, run.streaming)
     if "train" not in splits and len(splits) != 1:
         raise PpmlError(f"{run.dataset} has no `train` split, only {listing(splits)}.")
@@ -71,7 +71,9 @@ def load_training_data(run: RunArguments, seed: int) -> TrainingData:
     if label is None and len(others) == 1 and columns.is_integer(features[others[0]]):
         label = others[0]
     if label is None:
-        raise PpmlError(f"{run.dataset} has no label column (others: {listing(others)}). Pass --label_column.")
+        raise PpmlError(
+            f"{run.dataset} has no label column (others: {listing(others)}). Pass {argument('label_column')}."
+        )
     splits = {name: split.cast_column(image, Image(decode=False)) for name, split in splits.items()}
     descriptor = _descriptor(splits)
     classes = Classes.of(splits.values(), label)
@@ -87,7 +89,7 @@ def load_training_data(run: RunArguments, seed: int) -> TrainingData:
         name = next(iter(labelled))
         validation, scored_on = labelled.pop(name), f"the {name} split"
     else:
-        train, validation = _hold_out(train, image, run.validation_share, seed)
+        train, validation = _hold_out(train, image, label, run.validation_share, seed)
         scored_on = f"{run.validation_share:.0%} of the training split, held out"
     train = _subset(train, run.max_train_samples, seed)
     if not isinstance(train, Dataset):
@@ -100,7 +102,10 @@ def load_training_data(run: RunArguments, seed: int) -> TrainingData:
 def _warn_if_sorted(stream: Any, label: str, classes: Classes) -> None:
     first = columns.column_values(stream.take(SHUFFLE_BUFFER), label)
     if len(first) == SHUFFLE_BUFFER and len(set(first)) <= min(len(classes.names), SHUFFLE_BUFFER // 4) / 2:
-        warn("The stream seems sorted by class, and will train badly. Drop --streaming, or encrypt with --shuffle.")
+        warn(
+            "The stream seems sorted by class, and will train badly. "
+            f"Drop {argument('streaming', True)}, or shuffle when you encrypt."
+        )
 
 
 def _descriptor(splits: Splits) -> Descriptor | None:
@@ -123,16 +128,16 @@ def _labelled(split: Any, label: str, classes: Classes) -> Any:
     return split.select(np.flatnonzero(np.array(classes.encode(values)) != UNLABELLED), keep_in_memory=True)
 
 
-def _hold_out(train: Any, image: str, share: float, seed: int) -> tuple[Any, Any]:
+def _hold_out(train: Any, image: str, label: str, share: float, seed: int) -> tuple[Any, Any]:
     if isinstance(train, Dataset):
-        if len(train) < 2:
-            raise PpmlError("Training needs at least two labelled pictures.")
-        held = min(len(train) - 1, max(1, round(share * len(train))))
-        order = np.random.default_rng(seed).permutation(len(train))
-        return train.select(order[held:], keep_in_memory=True), train.select(order[:held], keep_in_memory=True)
+        held = held_out(columns.column_values(train, label), share, seed)
+        if not held.any():
+            raise PpmlError("Training needs at least two labelled pictures of one class.")
+        kept, scored = (train.select(np.flatnonzero(side), keep_in_memory=True) for side in (~held, held))
+        return kept, scored
 
     def is_held(cell: dict[str, Any]) -> bool:  # by content, as the order of a stream changes with every pass
-        return zlib.crc32(cell["bytes"] or cell["path"].encode()) < share * 2**32
+        return is_held_out(cell["bytes"] or cell["path"].encode(), share)
 
     return train.filter(lambda cell: not is_held(cell), input_columns=image), train.filter(is_held, input_columns=image)
 

@@ -8,12 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ppml_hf.public.errors import PpmlError, listing
+from ppml_hf.public.errors import PpmlError, argument, listing
+from ppml_hf.public.storage.layouts import EVAL_RESULTS, MODEL_CONFIG, PICTURE_MODEL
 
 RECORD = "run.json"
-RESULTS = "eval_results.json"
-MODEL_FILES = ("model.safetensors", "preprocessor_config.json", "README.md", "config.json")
-REPORT_FILES = ("learning_curves.png", "trainer_state.json", RESULTS)
 LATEST = ("true", "last", "latest")
 
 
@@ -42,17 +40,21 @@ class RunFolder:
                 return found[0]
         elif overwrite or not self._occupied():
             return None
-        elif (self.path / RECORD).exists() and not (self.path / RESULTS).exists():
+        elif (self.path / RECORD).exists() and not (self.path / EVAL_RESULTS).exists():
             if not (checkpoints := self.checkpoints()):
                 return None
             before = json.loads((self.path / RECORD).read_bytes())
             if changed := [name for name, value in self.record.items() if before.get(name) != value]:
                 raise PpmlError(
-                    f"{self.path} holds a stopped run with another {listing(changed)}. Choose another --output_dir, "
-                    "or pass --resume_from_checkpoint last or --overwrite."
+                    f"{self.path} holds a stopped run with another {listing(changed)}. "
+                    f"Choose another {argument('output_dir')}, "
+                    f"or pass {argument('resume_from_checkpoint', 'last')} or {argument('overwrite', True)}."
                 )
             return checkpoints[-1]
-        raise PpmlError(f"{self.path} already exists. Choose another --output_dir, or pass --overwrite to replace it.")
+        raise PpmlError(
+            f"{self.path} already exists. "
+            f"Choose another {argument('output_dir')}, or pass {argument('overwrite', True)} to replace it."
+        )
 
     def _occupied(self) -> bool:
         return self.path.exists() and any(self.path.iterdir())
@@ -73,9 +75,9 @@ class RunFolder:
         stage.mkdir()
         try:
             yield stage
-            for name in (RESULTS, "config.json"):
+            for name in (EVAL_RESULTS, MODEL_CONFIG):
                 (self.path / name).unlink(missing_ok=True)
-            for name in (*MODEL_FILES, *REPORT_FILES):
+            for name in ("trainer_state.json", *PICTURE_MODEL.patterns):
                 (stage / name).replace(self.path / name)
         finally:
             shutil.rmtree(stage, ignore_errors=True)

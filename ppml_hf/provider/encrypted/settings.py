@@ -11,7 +11,8 @@ import torch
 import yaml
 from transformers import HfArgumentParser, TrainingArguments
 
-from ppml_hf.public.errors import PpmlError, first_line, listing
+from ppml_hf.public import internals
+from ppml_hf.public.errors import PpmlError, argument, first_line, listing
 from ppml_hf.public.models.hardware import best_device, best_dtype
 from ppml_hf.public.storage.locations import STOCK_MODEL
 
@@ -44,9 +45,9 @@ class RunArguments:
     def __post_init__(self) -> None:
         for name in ("image_size", "max_train_samples", "max_eval_samples", "total_train_batch_size", "cpu_threads"):
             if getattr(self, name) is not None and getattr(self, name) < 1:
-                raise PpmlError(f"--{name} must be at least 1.")
+                raise PpmlError(f"{argument(name)} must be at least 1.")
         if not 0 < self.validation_share < 1:
-            raise PpmlError("--validation_share is a share between 0 and 1, such as 0.1.")
+            raise PpmlError(f"{argument('validation_share')} is a share between 0 and 1, such as 0.1.")
 
 
 DEFAULTS = {
@@ -74,7 +75,7 @@ def parse_flags(flags: Sequence[str], description: str | None = None) -> dict[st
     parser.usage = "%(prog)s [CONFIG.yaml] [--dataset DIR_OR_ID] [--output_dir DIR] [any TrainingArguments flag]"
     parser.set_defaults(**DEFAULTS)
     unset = object()
-    namespace = argparse.Namespace(**{action.dest: unset for action in parser._actions})
+    namespace = argparse.Namespace(**dict.fromkeys(internals.setting_names(parser), unset))
     return {name: value for name, value in vars(parser.parse_args(flags, namespace)).items() if value is not unset}
 
 
@@ -127,7 +128,7 @@ def build_arguments(settings: Mapping[str, Any]) -> tuple[RunArguments, Training
     except (ValueError, TypeError) as error:
         raise PpmlError(f"The training settings do not fit together: {first_line(error)}") from None
     if run.streaming and training.max_steps < 1:
-        raise PpmlError("A stream has no length, so --streaming needs --max_steps.")
+        raise PpmlError(f"A stream has no length, so {argument('streaming', True)} needs {argument('max_steps')}.")
     if run.total_train_batch_size is not None:
         parts = training.world_size * max(1, training.n_gpu) * training.gradient_accumulation_steps
         if run.total_train_batch_size % parts:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -9,21 +10,21 @@ import torch
 from transformers import EvalPrediction, TrainingArguments, set_seed
 
 from ppml_hf.provider.encrypted.data import Collator, TrainingData, load_training_data
-from ppml_hf.provider.encrypted.run_folder import RESULTS, RunFolder
+from ppml_hf.provider.encrypted.run_folder import RunFolder
 from ppml_hf.provider.encrypted.settings import RunArguments, build_arguments
 from ppml_hf.provider.encrypted.trainer import VitTrainer
-from ppml_hf.public import protection
+from ppml_hf.public import internals, protection
 from ppml_hf.public.encrypted.cards import write_model_card
 from ppml_hf.public.encrypted.descriptor import is_plain
-from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.errors import PpmlError, argument
 from ppml_hf.public.hub.checks import check_vit
 from ppml_hf.public.hub.upload import open_repository, push_folder
 from ppml_hf.public.models.curves import draw_run
-from ppml_hf.public.models.hardware import best_attention, keep_freed_memory, use_cores
+from ppml_hf.public.models.hardware import best_attention, using_cores
 from ppml_hf.public.models.metrics import named_scores
 from ppml_hf.public.models.vit import Normalizer, Vit
 from ppml_hf.public.reporting import say, warn
-from ppml_hf.public.storage import cards
+from ppml_hf.public.storage import cards, layouts
 
 RECORDED = ("optim", "learning_rate", "lr_scheduler_type", "weight_decay", "num_train_epochs", "max_steps", "seed")
 
@@ -33,9 +34,11 @@ def train(settings: Mapping[str, Any]) -> dict[str, Any]:
     # Trainer's own push would send the whole folder, unchecked and public by default.
     run, args = build_arguments({**settings, "push_to_hub": False})
     repo_id = (args.hub_model_id or Path(args.output_dir).resolve().name) if settings.get("push_to_hub") else None
-    if args.use_cpu:
-        use_cores(run.cpu_threads)
-        keep_freed_memory()
+    with using_cores(run.cpu_threads) if args.use_cpu else nullcontext():
+        return _train(run, args, repo_id)
+
+
+def _train(run: RunArguments, args: TrainingArguments, repo_id: str | None) -> dict[str, Any]:
     set_seed(args.seed)
     with args.main_process_first(desc="loading"):
         data = load_training_data(run, args.seed)
@@ -58,10 +61,15 @@ def train(settings: Mapping[str, Any]) -> dict[str, Any]:
             vit.save(stage)
             trainer.state.save_to_json(str(stage / "trainer_state.json"))
             draw_run(trainer.state.log_history, stage / "learning_curves.png")
-            (stage / RESULTS).write_text(json.dumps(results, indent=2, ensure_ascii=False), encoding="utf-8")
+            (stage / layouts.EVAL_RESULTS).write_text(
+                json.dumps(results, indent=2, ensure_ascii=False), encoding="utf-8"
+            )
             details = _card_details(folder.record, data, results)
             write_model_card(stage, run.model_name_or_path, vit.descriptor, vit.adapted, *details)
-        say(f"Accuracy {results['eval_accuracy']:.1%} on {data.scored_on}. The model is in {folder.path}.", "bold")
+        say(
+            f"Accuracy {results['eval_accuracy']:.1%} on {data.scored_on}. The model is in {folder.path}.",
+            headline=True,
+        )
         if is_plain(data.descriptor):
             warn(protection.PLAIN)
         if repo_id:
@@ -94,13 +102,15 @@ def _starting_model(run: RunArguments, args: TrainingArguments, data: TrainingDa
             f"{f'pictures under {data.descriptor}' if data.descriptor else 'plain pictures'}. Use one key for both."
         )
     if checkpoint and vit.classes != data.classes.names:
-        raise PpmlError(f"{checkpoint} was trained on other classes. Start from it with --model_name_or_path.")
+        raise PpmlError(
+            f"{checkpoint} was trained on other classes. Start from it with {argument('model_name_or_path')}."
+        )
     if data.descriptor is None:
         vit.resize(run.image_size or vit.image_size)
     elif run.image_size not in (None, data.descriptor.geometry.image_size):
         raise PpmlError(
             f"image_size is {run.image_size}, but the dataset was encrypted under {data.descriptor} and cannot be "
-            f"resized. Pass --image_size {data.descriptor.geometry.image_size}, or encrypt under a key of that size."
+            f"resized. Leave {argument('image_size')} out, or encrypt under a key of that size."
         )
     else:
         vit.bind(data.descriptor, vit.adapted)
@@ -134,7 +144,7 @@ def _announce(args: TrainingArguments, data: TrainingData, vit: Vit, checkpoint:
     if vit.adapted:
         warn(protection.ADAPTED)
     precision = str(_dtype(args)).removeprefix("torch.")
-    say(f"{args.world_size} × {args.device.type}, {precision}, {vit.model.config._attn_implementation} attention.")
+    say(f"{args.world_size} × {args.device.type}, {precision}, {internals.attention_of(vit.model)} attention.")
     say(f"Scoring on {data.scored_on}." + (f" Resuming from {checkpoint}." if checkpoint else ""))
 
 

@@ -1,7 +1,8 @@
-"""One run of the sealed recipe: pool the releases into an ordinary ViT classifier."""
+"""Pooling sealed releases into an ordinary ViT classifier."""
 
 import json
 from collections.abc import Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 import torch
 from datasets import Image
 
+from ppml_hf.provider.pooled import Pooled, PoolOptions
 from ppml_hf.provider.sealed.head import ClassMeans
 from ppml_hf.public import protection
 from ppml_hf.public.encrypted.cards import base_model, usage
@@ -20,11 +22,10 @@ from ppml_hf.public.models.vit import Vit
 from ppml_hf.public.pictures import columns
 from ppml_hf.public.pictures.pixels import plain_pixels, sample_photographs
 from ppml_hf.public.pictures.sources import open_splits, row_count
-from ppml_hf.public.releases.release import open_distinct
+from ppml_hf.public.releases.release import Release
 from ppml_hf.public.reporting import progress, say
-from ppml_hf.public.sealed.release import CONFIG_ENTRY, KIND, Sealed, from_release
-from ppml_hf.public.storage import cards
-from ppml_hf.public.storage.outputs import staged
+from ppml_hf.public.sealed.release import CONFIG_ENTRY, Sealed, from_release
+from ppml_hf.public.storage import cards, layouts
 
 
 def typical_length(backbone: Backbone) -> float:
@@ -33,32 +34,27 @@ def typical_length(backbone: Backbone) -> float:
     return float(np.linalg.norm(backbone.vit.features(pictures) @ backbone.focus, axis=1).mean())
 
 
-def train_sealed(
-    sources: Sequence[str],
-    out: Path,
-    test_dataset: str | None = None,
-    model: str | None = None,
-    overwrite: bool = False,
-) -> dict[str, Any] | None:
-    """`model` says where the releases' backbone lies, if not under the name that they give."""
-    with staged(out, overwrite, [*sources, *filter(None, (test_dataset, model))]) as folder:
-        releases = [from_release(*pair) for pair in zip(open_distinct(sources, KIND), sources, strict=True)]
-        backbone = _shared_backbone(releases, sources, model)
-        means, vit = ClassMeans.of(releases), backbone.vit
-        weights, biases = means.head(backbone.focus, typical_length(backbone))
-        vit.set_classes(means.classes)
-        vit.model.classifier.load_state_dict({"weight": torch.tensor(weights), "bias": torch.tensor(biases)})
-        setattr(vit.model.config, CONFIG_ENTRY, {"version": 1, "backbone_sha256": backbone.digest})
-        vit.save(folder)
-        results = _score(vit.for_inference(), test_dataset) if test_dataset else None
-        if results:
-            (folder / "eval_results.json").write_text(json.dumps(results, indent=2, ensure_ascii=False), "utf-8")
-        _write_card(folder, backbone.name, releases, results)
+def train_sealed(opened: Sequence[Release], options: PoolOptions) -> Pooled:
+    releases = [from_release(release) for release in opened]
+    backbone = _shared_backbone(releases, [release.name for release in opened], options.model)
+    means, vit = ClassMeans.of(releases), backbone.vit
+    weights, biases = means.head(backbone.focus, typical_length(backbone))
+    vit.set_classes(means.classes)
+    vit.model.classifier.load_state_dict({"weight": torch.tensor(weights), "bias": torch.tensor(biases)})
+    setattr(vit.model.config, CONFIG_ENTRY, {"version": 1, "backbone_sha256": backbone.digest})
+    results = _score(deepcopy(vit).for_inference(), options.test) if options.test else None
     pictures = sum(len(release.seeds) for release in releases)
     say(f"Pooled {pictures:,} pictures of {len(means.classes)} classes from {len(releases)} release(s).")
-    accuracy = f"Accuracy {results['eval_accuracy']:.1%} on plain test pictures. " if results else ""
-    say(f"{accuracy}The model is in {out}.", "bold")
-    return results
+    if results:
+        say(f"Accuracy {results['eval_accuracy']:.1%} on plain test pictures.", headline=True)
+
+    def write(folder: Path) -> None:
+        vit.save(folder)
+        if results:
+            (folder / layouts.EVAL_RESULTS).write_text(json.dumps(results, indent=2, ensure_ascii=False), "utf-8")
+        _write_card(folder, backbone.name, releases, results)
+
+    return Pooled(vit.model, write)
 
 
 def _shared_backbone(releases: Sequence[Sealed], sources: Sequence[str], model: str | None) -> Backbone:
@@ -68,7 +64,7 @@ def _shared_backbone(releases: Sequence[Sealed], sources: Sequence[str], model: 
         if (release.digest, release.directions, release.codebook.dimension) != expected:
             raise PpmlError(
                 f"{source} was sealed with another backbone: {release.backbone} ({release.digest[:12]}), not "
-                f"{backbone.name} ({backbone.digest[:12]}). All owners must seal with the same --model."
+                f"{backbone.name} ({backbone.digest[:12]}). All owners must seal with the same model."
             )
     return backbone
 

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import wraps
 from typing import Any
 
 from ppml_hf.public import wire
@@ -18,6 +19,25 @@ from ppml_hf.public.tables.source import Cells
 
 MOST_WAITING = 32
 Reply = dict[str, Any]
+Route = Callable[["Service", Any], Reply]
+ROUTES: dict[str, Route] = {}
+
+
+def route(name: str) -> Callable[[Callable[["Service", Any], Any]], Route]:
+    """Declare a method of Service as a route. What it returns is the answer, and a PpmlError the error."""
+
+    def declare(answer: Callable[["Service", Any], Any]) -> Route:
+        @wraps(answer)
+        def reply(self: "Service", request: Any) -> Reply:
+            try:
+                return {"answer": answer(self, request)}
+            except PpmlError as error:
+                return {"error": str(error)}
+
+        ROUTES[name] = reply
+        return reply
+
+    return declare
 
 
 class Service:
@@ -30,37 +50,39 @@ class Service:
         self._places = threading.BoundedSemaphore(MOST_WAITING)
         self._worker = ThreadPoolExecutor(1)
 
-    def describe(self) -> Reply:
+    @classmethod
+    def load(cls, model: str | None, table_model: str | None) -> "Service":
+        tables = TableModel.load(table_model, everything=True) if table_model else None
+        return cls(Vit.load(model).for_inference() if model else None, tables)
+
+    @route(wire.DESCRIBE)
+    def describe(self, request: Any) -> Any:
         pictures = self.vit and self.descriptor and self.descriptor.to_dict() | {"adapted": self.vit.adapted}
-        return {"answer": {"pictures": pictures, "tables": self.tables and self.tables.schema.published().to_dict()}}
+        return {"pictures": pictures, "tables": self.tables and self.tables.schema.published().to_dict()}
 
-    def classify_picture(self, request: Any) -> Reply:
-        try:
-            if (vit := self.vit) is None or self.descriptor is None:
-                raise PpmlError("This server has no picture model.")
-            pixels, top = wire.read_picture_request(request, self.descriptor)
-            return self._in_turn(lambda: vit.classify([pixels], top)[0])
-        except PpmlError as error:
-            return {"error": str(error)}
+    @route(wire.CLASSIFY_PICTURE)
+    def classify_picture(self, request: Any) -> Any:
+        if (vit := self.vit) is None or self.descriptor is None:
+            raise PpmlError("This server has no picture model.")
+        pixels, top = wire.read_picture_request(request, self.descriptor)
+        return self._in_turn(lambda: vit.classify([pixels], top)[0])
 
-    def classify_rows(self, request: Any) -> Reply:
-        try:
-            if (model := self.tables) is None:
-                raise PpmlError("This server has no table model.")
-            table, record, classifier = wire.read_table_request(request)
-            mechanism = Mechanism.from_dict(record)
-            if difference := model.schema.difference(mechanism.schema):
-                raise PpmlError(f"The query's schema does not fit the model: {difference}.")
-            rows = typed_rows(Cells(as_cells(table, "The query"), "The query"), model.schema, labelled=False)
-            classes = model.schema.classes
-            return self._in_turn(lambda: [classes[n] for n in model.predict(OwnerRows(rows, mechanism), classifier)])
-        except PpmlError as error:
-            return {"error": str(error)}
+    @route(wire.CLASSIFY_ROWS)
+    def classify_rows(self, request: Any) -> Any:
+        if (model := self.tables) is None:
+            raise PpmlError("This server has no table model.")
+        table, record, classifier = wire.read_table_request(request)
+        mechanism = Mechanism.from_dict(record)
+        if difference := model.schema.difference(mechanism.schema):
+            raise PpmlError(f"The query's schema does not fit the model: {difference}.")
+        rows = typed_rows(Cells(as_cells(table, "The query"), "The query"), model.schema, labelled=False)
+        classes = model.schema.classes
+        return self._in_turn(lambda: [classes[n] for n in model.predict(OwnerRows(rows, mechanism), classifier)])
 
-    def _in_turn(self, work: Callable[[], Any]) -> Reply:
+    def _in_turn(self, work: Callable[[], Any]) -> Any:
         if not self._places.acquire(blocking=False):
             raise PpmlError("The server is busy. Try again in a moment.")
         try:
-            return {"answer": self._worker.submit(work).result()}
+            return self._worker.submit(work).result()
         finally:
             self._places.release()

@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.releases.release import open_distinct
-from ppml_hf.public.tables.release import KIND, OwnerRows, from_release
+from ppml_hf.public.errors import PpmlError, argument
+from ppml_hf.public.models.holdout import held_out
+from ppml_hf.public.releases.release import Release
+from ppml_hf.public.tables.release import OwnerRows, from_release
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import MAX_VALUES, Column, Schema
 from ppml_hf.public.tables.values import spelling
@@ -18,10 +19,10 @@ from ppml_hf.public.tables.values import spelling
 CLEAR_VALUES = 100  # of a clear category, the commonest that become features
 
 
-def open_parts(sources: Sequence[str]) -> list[OwnerRows]:
+def owners_rows(releases: Sequence[Release]) -> list[OwnerRows]:
     parts: list[OwnerRows] = []
-    for source, release in zip(sources, open_distinct(sources, KIND), strict=True):
-        parts.append(from_release(release, source, _schemas(parts)[0] if parts else None))
+    for release in releases:
+        parts.append(from_release(release, _schemas(parts)[0] if parts else None))
     return parts
 
 
@@ -61,20 +62,11 @@ def joined(parts: Sequence[OwnerRows], schema: Schema) -> Rows:
     return Rows(features, np.concatenate([np.asarray(part.rows.labels) for part in parts]))
 
 
-def held_out(labels: np.ndarray, share: float, generator: np.random.Generator) -> np.ndarray:
-    """A mask of about `share` of each class. A class always keeps a row to train on."""
-    mask = np.zeros(len(labels), bool)
-    for number in np.unique(labels):
-        places = generator.permutation(np.flatnonzero(labels == number))
-        mask[places[: min(len(places) - 1, round(share * len(places)))]] = True
-    return mask
-
-
 def split_parts(parts: Sequence[OwnerRows], share: float, seed: int) -> tuple[list[OwnerRows], list[OwnerRows]]:
     labels = [np.asarray(part.rows.labels) for part in parts]
-    mask = held_out(np.concatenate(labels), share, np.random.default_rng(seed))
+    mask = held_out(np.concatenate(labels), share, seed)
     if not mask.any():
-        raise PpmlError("There are too few rows to hold any out. Pool more releases, or pass --test_file.")
+        raise PpmlError(f"There are too few rows to hold any out. Pool more releases, or pass {argument('test')}.")
     masks = np.split(mask, np.cumsum([len(own) for own in labels])[:-1])
 
     def side(held: bool) -> list[OwnerRows]:

@@ -13,7 +13,7 @@ from ppml_hf.public.storage.locations import opening
 from ppml_hf.public.storage.shards import whole_shards
 
 
-def checked_shards(folder: Path) -> list[str]:
+def check_shards(folder: Path) -> None:
     from datasets import Features
 
     from ppml_hf.public.pictures import columns
@@ -43,7 +43,6 @@ def checked_shards(folder: Path) -> list[str]:
                     advance(len(batch))
     if not records:
         raise PpmlError(f"{folder} holds no rows.")
-    return shards
 
 
 def _check_pictures(cells: list[dict[str, object]], descriptor: Descriptor, shard: Path) -> None:

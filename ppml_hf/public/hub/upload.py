@@ -7,10 +7,11 @@ from pathlib import Path
 from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperationDelete, HfApi, errors, get_token
 from huggingface_hub.utils import validate_repo_id
 
-from ppml_hf.public.errors import PpmlError, first_line, listing
-from ppml_hf.public.hub.checks import CARD, Upload, check_folder
+from ppml_hf.public.errors import PpmlError, argument, first_line, listing
+from ppml_hf.public.hub.checks import Upload, check_folder
 from ppml_hf.public.reporting import say, warn
 from ppml_hf.public.storage import cards
+from ppml_hf.public.storage.layouts import CARD
 
 
 @contextmanager
@@ -51,7 +52,9 @@ def open_repository(repo_id: str, repo_type: str, public: bool, token: str | Non
         # `private` counts only for a new repository.
         private = api.repo_info(repo_id, repo_type=repo_type).private
     if not private and not public:
-        raise PpmlError(f"{repo_id} is already public. Choose another name, or pass --public; nothing was sent.")
+        raise PpmlError(
+            f"{repo_id} is already public. Choose another name, or pass {argument('public', True)}; nothing was sent."
+        )
     if private and public:
         warn(f"{repo_id} exists and stays private, as its history may hold more than this upload. See its settings.")
     return repo_id
@@ -74,11 +77,13 @@ def push_folder(
         stale = [name for name in there if name.startswith("data/") and name not in upload.files]
         stale = stale if upload.repo_type == "dataset" else []
         if stale and not overwrite:
-            raise PpmlError(f"{repo_id} holds other data ({listing(stale, 3)}). Pass --overwrite to replace it.")
+            raise PpmlError(
+                f"{repo_id} holds other data ({listing(stale, 3)}). Pass {argument('overwrite', True)} to replace it."
+            )
         changes: list[CommitOperation] = [*_additions(upload, repo_id), *map(CommitOperationDelete, stale)]
         api.create_commit(repo_id, changes, commit_message="Upload with ppml-hf", repo_type=upload.repo_type)
     url = f"{api.endpoint}/{'datasets/' * (upload.repo_type == 'dataset')}{repo_id}"
-    say(f"Pushed {len(upload.files)} files to {url}" + ("" if public else " (private)"), "bold")
+    say(f"Pushed {len(upload.files)} files to {url}" + ("" if public else " (private)"), headline=True)
     if upload.left_behind:
         say(f"Not sent: {listing(upload.left_behind)}.")
     warn(upload.caveat)

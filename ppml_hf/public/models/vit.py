@@ -105,7 +105,7 @@ class Vit:
         if geometry.patch_size != self.model.config.patch_size:
             raise PpmlError(
                 f"Key {descriptor.key_id} cuts patches of {geometry.patch_size}, but the model's patch size is "
-                f"{self.model.config.patch_size}. Make a key with --patch-size {self.model.config.patch_size}."
+                f"{self.model.config.patch_size}. Make a key with that patch size."
             )
         self.resize(geometry.image_size)
         self.processor.do_resize = False

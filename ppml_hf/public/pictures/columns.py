@@ -8,9 +8,11 @@ from typing import Any
 
 from datasets import ClassLabel, Features, Image, IterableDataset, Value
 
+from ppml_hf.public import internals
 from ppml_hf.public.encrypted.descriptor import COLUMN
-from ppml_hf.public.errors import PpmlError, listing
+from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.reporting import warn
+from ppml_hf.public.storage.column_names import named_column
 
 UNLABELLED = -1
 NO_LABEL = "none"  # as the name of the label column: the pictures have none
@@ -19,18 +21,9 @@ MAX_CLASSES = 100_000
 
 
 def features_of(split: Any) -> Features:
-    """A stream that has been through `map` has forgotten its features; its first rows still show them."""
     if isinstance(split, IterableDataset) and split.features is None:
-        return split._resolve_features().features
+        return internals.stream_features(split)
     return split.features
-
-
-def named_column(name: str, columns: Iterable[str], role: str) -> str:
-    columns = list(columns)
-    alike = [column for column in columns if column.casefold() == name.casefold()]
-    if name not in columns and len(alike) != 1:
-        raise PpmlError(f"There is no column {name!r} for {role}. The columns are: {listing(columns, 20)}.")
-    return name if name in columns else alike[0]
 
 
 def image_column(features: Features, name: str | None = None) -> str:
@@ -47,7 +40,7 @@ def image_column(features: Features, name: str | None = None) -> str:
     if len(found) != 1:
         raise PpmlError(
             f"Expected one picture column, found {listing(found)} among {listing(features)}. "
-            "Name it with --image-column (image_column= in Python)."
+            f"Name it with {argument('image_column')}."
         )
     return found[0]
 
@@ -60,7 +53,7 @@ def label_column(features: Features, name: str | None = None) -> str | None:
     usual = [column for column in features if column.casefold() in LABEL_NAMES]
     found = [column for column in typed if column in usual] or typed or usual
     if len(found) > 1:
-        raise PpmlError(f"The label could be any of {listing(found)}. Name it with --label-column.")
+        raise PpmlError(f"The label could be any of {listing(found)}. Name it with {argument('label_column')}.")
     return found[0] if found else None
 
 
@@ -108,13 +101,17 @@ class Classes:
                 raise PpmlError(f"The splits declare different classes for {column!r}. Give them the same ClassLabel.")
             return cls(declared[0].names, {number: number for number in range(declared[0].num_classes)})
         if not isinstance(declared[0], Value):
-            raise PpmlError(f"The column {column!r} does not hold one class per picture. Pass another --label-column.")
+            raise PpmlError(
+                f"The column {column!r} does not hold one class per picture. Pass another {argument('label_column')}."
+            )
         values = dict.fromkeys(value for split in splits for value in column_values(split, column))
         texts = {value: unicodedata.normalize("NFC", str(value).strip()) for value in values if value is not None}
         texts = {value: text for value, text in texts.items() if text not in ("", str(UNLABELLED))}
         spelling = {class_key(text): text for text in reversed(texts.values())}
         if len(spelling) > MAX_CLASSES:
-            raise PpmlError(f"{column!r} has more than {MAX_CLASSES:,} classes. Pass another --label-column.")
+            raise PpmlError(
+                f"{column!r} has more than {MAX_CLASSES:,} classes. Pass another {argument('label_column')}."
+            )
         _point_out_lookalikes(spelling.values())
         order = sorted(spelling, key=lambda text: (0, int(text), "") if text.isdecimal() else (1, 0, text))
         place = {text: number for number, text in enumerate(order)}

@@ -2,7 +2,6 @@
 
 import base64
 import io
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
@@ -45,9 +44,7 @@ def _opened(picture: Picture, name: str) -> Iterator[Image.Image]:
         if isinstance(picture, Image.Image):
             yield picture
             return
-        with warnings.catch_warnings(action="ignore"):
-            image = Image.open(_file(picture), formats=FORMATS)
-        with image:
+        with Image.open(_file(picture), formats=FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             yield image

@@ -2,7 +2,6 @@
 
 import json
 import secrets
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,12 +9,13 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ppml_hf.public import internals
 from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.storage.layouts import RELEASE, RELEASE_RECORD, SHARDS
 from ppml_hf.public.storage.locations import local_folder, opening, read_record
 from ppml_hf.public.storage.shards import ShardWriter
 
 VERSION = 1
-RECORD = "release.json"
 STAMP = b"ppml-release"  # in each shard's metadata: the release that it belongs to
 ROWS_AT_ONCE = 100_000
 
@@ -24,6 +24,7 @@ ROWS_AT_ONCE = 100_000
 class Release:
     table: pa.Table
     record: dict[str, Any]
+    name: str = "The release"  # for messages
 
     @classmethod
     def new(cls, kind: str, table: pa.Table, parameters: dict[str, Any]) -> "Release":
@@ -37,7 +38,7 @@ class Release:
         for start in range(0, self.table.num_rows, ROWS_AT_ONCE):
             writer.write(self.table.slice(start, ROWS_AT_ONCE))
         writer.finish()
-        (folder / RECORD).write_text(json.dumps(self.record, indent=2, ensure_ascii=False), encoding="utf-8")
+        (folder / RELEASE_RECORD).write_text(json.dumps(self.record, indent=2, ensure_ascii=False), encoding="utf-8")
 
     def to_dataset(self) -> Any:
         """In memory, under a random fingerprint. The record travels as the description."""
@@ -49,7 +50,7 @@ class Release:
     def from_dataset(cls, dataset: Any) -> "Release":
         try:
             record = json.loads(dataset.info.description)
-            fits = record["version"] == VERSION and record["id"] == dataset._fingerprint
+            fits = record["version"] == VERSION and record["id"] == internals.fingerprint_of(dataset)
         except (AttributeError, KeyError, TypeError, ValueError):
             fits = False
         if not fits:
@@ -57,26 +58,21 @@ class Release:
         return cls(dataset.data.table.replace_schema_metadata(), record)
 
     @classmethod
-    def open(cls, source: str | Path, kind: str | None = None) -> "Release":
+    def open(cls, source: str | Path) -> "Release":
         """Reads JSON and Parquet alone, so a stranger's release runs no code."""
-        folder = local_folder(source, "dataset", [RECORD, "data/*.parquet"])
-        if not (folder / RECORD).is_file():
-            raise PpmlError(f"{source} is no release: it has no {RECORD}. Pass what `table sanitize` or `seal` wrote.")
-        record = read_record(folder / RECORD, VERSION)
-        if kind not in (None, record.get("kind")):
-            raise PpmlError(f"{source} is not a {kind} release.")
+        folder = local_folder(source, "dataset", RELEASE.patterns)
+        if not (folder / RELEASE_RECORD).is_file():
+            raise PpmlError(
+                f"{source} is no release: it has no {RELEASE_RECORD}. Pass what `table sanitize` or `seal` wrote."
+            )
+        record = read_record(folder / RELEASE_RECORD, VERSION)
         with opening(source):
-            shards = [pq.ParquetFile(shard) for shard in sorted(folder.glob("data/*.parquet"))]
+            shards = [pq.ParquetFile(shard) for shard in sorted(folder.glob(SHARDS))]
             stamps = {(shard.schema_arrow.metadata or {}).get(STAMP, b"").decode() for shard in shards}
             if stamps != {record.get("id")} or sum(s.metadata.num_rows for s in shards) != record.get("rows"):
-                raise PpmlError(f"The shards of {source} are not those that its {RECORD} describes. Copy it again.")
-            return cls(pa.concat_tables(shard.read() for shard in shards).replace_schema_metadata(), record)
-
-
-def open_distinct(sources: Sequence[str], kind: str) -> list[Release]:
-    releases = [Release.open(source, kind) for source in sources]
-    ids = [release.record["id"] for release in releases]
-    for place, name in enumerate(ids):
-        if ids.index(name) != place:
-            raise PpmlError(f"{sources[place]} is the same release as {sources[ids.index(name)]}. Pass it once.")
-    return releases
+                raise PpmlError(
+                    f"The shards of {source} are not those that its {RELEASE_RECORD} describes. Copy it again."
+                )
+            return cls(
+                pa.concat_tables(shard.read() for shard in shards).replace_schema_metadata(), record, str(source)
+            )

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from ppml_hf.public import protection
 from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.releases.kinds import Kind
 from ppml_hf.public.releases.release import Release
 from ppml_hf.public.sealed.codebook import SEED_BYTES, Codebook
 from ppml_hf.public.storage import cards
 
-KIND = "sealed"
 CONFIG_ENTRY = "ppml_sealed"  # in the config of a model that was trained on sealed pictures
 COLUMNS = pa.schema({"seed": pa.binary(), "index": pa.int64(), "label": pa.int64()})
 
@@ -36,10 +36,10 @@ def to_release(sealed: Sealed) -> Release:
     features = Features(seed=Value("binary"), index=Value("int64"), label=ClassLabel(names=sealed.classes))
     table = pa.table([sealed.seeds, sealed.indices, sealed.labels], schema=features.arrow_schema)
     backbone = {"name": sealed.backbone, "sha256": sealed.digest, "directions": sealed.directions}
-    return Release.new(KIND, table, {**asdict(sealed.codebook), "backbone": backbone, "classes": sealed.classes})
+    return Release.new(KIND.name, table, {**asdict(sealed.codebook), "backbone": backbone, "classes": sealed.classes})
 
 
-def from_release(release: Release, source: object) -> Sealed:
+def from_release(release: Release) -> Sealed:
     record, table = release.record, release.table
     try:
         codebook, backbone = Codebook(record["epsilon"], record["size"], record["dimension"]), record["backbone"]
@@ -52,11 +52,13 @@ def from_release(release: Release, source: object) -> Sealed:
             return Sealed(codebook, *names, int(backbone["directions"]), classes, seeds, indices, labels)
     except (KeyError, TypeError, ValueError):
         pass
-    raise PpmlError(f"{source} is damaged: it holds other things than seeds, indices and labels that fit its record.")
+    raise PpmlError(
+        f"{release.name} is damaged: it holds other things than seeds, indices and labels that fit its record."
+    )
 
 
 def write_release(release: Release, folder: Path) -> None:
-    sealed = from_release(release, "The release")
+    sealed = from_release(release)
     replace(release, table=to_release(sealed).table).write(folder)  # with the class names in the shards
     counts = np.bincount(sealed.labels, minlength=len(sealed.classes))
     tags = ["ppml-hf", "sealed-pictures", "differential-privacy"]
@@ -74,3 +76,6 @@ def write_release(release: Release, folder: Path) -> None:
         cards.loading_lines(),
         f"```sh\npython -m ppml_hf.cli.train_sealed {cards.THIS_REPO} --output_dir model\n```",
     )
+
+
+KIND = Kind("sealed", "pictures", protection.SEALED, from_release, write_release)

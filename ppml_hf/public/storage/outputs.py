@@ -7,11 +7,12 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.errors import PpmlError, argument
 from ppml_hf.public.storage.key_files import key_files
+from ppml_hf.public.storage.layouts import JSON_RESULT, Layout
 
 
-def check_free(out: Path, overwrite: bool, inputs: Iterable[str | Path] = ()) -> None:
+def check_free(out: Path, layout: Layout, overwrite: bool, inputs: Iterable[str | Path] = ()) -> None:
     """Refuse an output that would destroy something which the user has not given up."""
     if not out.exists():
         return
@@ -21,7 +22,9 @@ def check_free(out: Path, overwrite: bool, inputs: Iterable[str | Path] = ()) ->
     if out.is_dir() and not any(out.iterdir()):
         return
     if not overwrite:
-        raise PpmlError(f"{out} already exists. Choose another name, or pass --overwrite to replace it.")
+        raise PpmlError(
+            f"{out} already exists. Choose another name, or pass {argument('overwrite', True)} to replace it."
+        )
     if keys := key_files(out):
         raise PpmlError(f"Writing {out} would delete the key {keys[0]}. Move the key, or choose another output.")
 
@@ -32,12 +35,12 @@ def check_outside(out: Path, source: str | Path) -> None:
 
 
 @contextmanager
-def staged(out: Path, overwrite: bool = False, inputs: Iterable[str | Path] = ()) -> Iterator[Path]:
+def staged(out: Path, layout: Layout, overwrite: bool = False, inputs: Iterable[str | Path] = ()) -> Iterator[Path]:
     """Yield a path to write a file or folder to, and rename it to `out` when the block ends well.
 
     The stage is a hidden sibling with a fixed name, so the next run clears what a killed one left.
     """
-    check_free(out, overwrite, inputs)
+    check_free(out, layout, overwrite, inputs)
     target = out.resolve()
     stage = target.with_name(f".{target.name}.partial")
     stage.mkdir(parents=True, exist_ok=True)
@@ -50,7 +53,7 @@ def staged(out: Path, overwrite: bool = False, inputs: Iterable[str | Path] = ()
         try:
             if old.exists() and not target.exists():  # killed between the two renames below
                 old.rename(target)
-                check_free(out, overwrite, inputs)
+                check_free(out, layout, overwrite, inputs)
             for leftover in (new.parent, old):
                 shutil.rmtree(leftover, ignore_errors=True)
             new.parent.mkdir()
@@ -63,5 +66,5 @@ def staged(out: Path, overwrite: bool = False, inputs: Iterable[str | Path] = ()
 
 
 def write_whole(path: Path, text: str) -> None:
-    with staged(path, overwrite=True) as file:
+    with staged(path, JSON_RESULT, overwrite=True) as file:
         file.write_text(text, encoding="utf-8")

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppml_hf.public.errors import PpmlError, listing
+from ppml_hf.public.storage.layouts import CARD, Layout
 from ppml_hf.public.storage.locations import local_folder, opening, read_record
 from ppml_hf.public.tables.bayes import DebiasedBayes
 from ppml_hf.public.tables.features import matrix
@@ -21,7 +22,10 @@ RECORD = "table_model.json"
 PAPERS = ("svm", "knn", "random_forest", "naive_bayes", "mlp")
 BASELINES = ("majority", "clear_only")
 NAMES = (*PAPERS, "debiased_bayes", *BASELINES)
-FILES = (RECORD, *(f"{name}.skops" for name in (*PAPERS, *BASELINES)), "metrics.json", "comparison.png", "README.md")
+LAYOUT = Layout(
+    "a table model",
+    (RECORD, *(f"{name}.skops" for name in (*PAPERS, *BASELINES)), "metrics.json", "comparison.png", CARD),
+)
 TRUSTED = ["numpy.dtype", "sklearn.tree._tree.Tree"]
 ROWS_AT_ONCE = 10_000
 
@@ -57,9 +61,9 @@ class TableModel:
     @classmethod
     def load(cls, source: str | Path, only: str | None = None, everything: bool = False) -> "TableModel":
         """With the classifier `only` (by default the best), or with all of them."""
-        folder = local_folder(source, "model", list(FILES))
+        folder = local_folder(source, "model", LAYOUT.patterns)
         if not (folder / RECORD).is_file():
-            raise PpmlError(f"{source} holds no {RECORD}. Pass the --output_dir of train_ppmd.py.")
+            raise PpmlError(f"{source} holds no {RECORD}. Pass a model that `pool` trained on tables.")
         record = read_record(folder / RECORD, VERSION)
         with opening(source):
             schema, best = Schema.from_dict(record["schema"]), record["best"]

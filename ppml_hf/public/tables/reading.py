@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ppml_hf.public.errors import PpmlError, first_line, listing
+from ppml_hf.public.errors import PpmlError, argument, first_line, listing
 from ppml_hf.public.reporting import warn
 
 MAX_COLUMNS = 5000
@@ -37,7 +37,8 @@ def read_cells(path: Path, encoding: str | None = None, header: bool | None = No
         return as_cells(_table(rows, header, path), path)
     except (UnicodeError, LookupError):
         raise PpmlError(
-            f"{path} is not text in {encoding or 'UTF-8'}. Name its encoding with --encoding, such as cp1252 or utf-16."
+            f"{path} is not text in {encoding or 'UTF-8'}. "
+            f"Name its encoding with {argument('encoding')}, such as cp1252 or utf-16."
         ) from None
     except pa.ArrowException as error:
         raise PpmlError(f"{path} cannot be read as a table: {first_line(error)}") from None
@@ -125,7 +126,10 @@ def _table(rows: Iterator[Sequence[str]], header: bool | None, path: Path) -> pa
         warn(f"Passed over {first} title line(s) at the top of {path}.")
     given = [""] * len(head[first]) if header is False else [cell.strip() for cell in head[first]]
     if header is None and 3 * sum(bool(re.fullmatch(r"-?[\d.,]+", name)) for name in given) >= len(given):
-        raise PpmlError(f"The first row of {path} looks like data. Pass --no-header if it is, or --header if not.")
+        raise PpmlError(
+            f"The first row of {path} looks like data. "
+            f"Pass {argument('header', False)} if it is, or {argument('header', True)} if not."
+        )
     names = [name or f"column{number}" for number, name in enumerate(given, 1)]
     _check_names(names, path)
 

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from ppml_hf.public import protection
 from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.releases.kinds import Kind
 from ppml_hf.public.releases.release import Release
 from ppml_hf.public.storage import cards
 from ppml_hf.public.tables import values
@@ -16,13 +17,12 @@ from ppml_hf.public.tables.mechanism import SPENDS, Mechanism
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Schema
 
-KIND = "table"
 STORED = {"integer": pa.int64(), "real": pa.float64(), "category": pa.string()}
 
 
 @dataclass(frozen=True)
 class OwnerRows:
-    """Rows that have passed a mechanism. Without one they are clean."""
+    """One owner's rows, and the mechanism that noised them, if any did."""
 
     rows: Rows
     mechanism: Mechanism | None = None
@@ -32,23 +32,21 @@ def to_release(rows: Rows, mechanism: Mechanism) -> Release:
     schema = mechanism.schema
     columns = {c.name: rows.features[c.name].cast(STORED[str(c.type)], safe=False) for c in schema.released}
     labels = pa.array(schema.typed_classes).take(rows.labels)
-    return Release.new(KIND, pa.table(columns | {schema.label: labels}), mechanism.to_dict())
+    return Release.new(KIND.name, pa.table(columns | {schema.label: labels}), mechanism.to_dict())
 
 
-def from_release(release: Release, source: object, shared: Schema | None = None) -> OwnerRows:
+def from_release(release: Release, shared: Schema | None = None) -> OwnerRows:
     """Class numbers follow `shared`, so that owners may list their classes in any order."""
     try:
         mechanism = Mechanism.from_dict(release.record)
     except PpmlError as error:
-        raise PpmlError(f"The record of {source} is damaged. {error}") from None
+        raise PpmlError(f"The record of {release.name} is damaged. {error}") from None
     schema, table = mechanism.schema, release.table
     if shared is not None and (difference := shared.difference(schema)):
-        raise PpmlError(
-            f"{source} does not pool with the first release: {difference}. Owners share one schema; see --map."
-        )
+        raise PpmlError(f"{release.name} does not pool with the first release: {difference}. Owners share one schema.")
     types = {c.name: STORED[str(c.type)] for c in schema.released} | {schema.label: pa.array(schema.typed_classes).type}
     if table.schema != pa.schema(types) or not table.num_rows:
-        raise PpmlError(f"The columns of {source} are not those of its schema. Sanitize the table again.")
+        raise PpmlError(f"The columns of {release.name} are not those of its schema. Sanitize the table again.")
     features = {
         c.name: table[c.name] if c.type == "category" else table[c.name].cast(pa.float64(), safe=False)
         for c in schema.released
@@ -57,7 +55,7 @@ def from_release(release: Release, source: object, shared: Schema | None = None)
     shown = sum(pc.is_valid(table[c.name]).to_numpy().astype(int) for c in schema.sensitive)
     expected = min(len(schema.sensitive), 1) if mechanism.spend == "one" else len(schema.sensitive)
     if (labels < 0).any() or np.any(shown != expected):
-        raise PpmlError(f"The rows of {source} are not what its mechanism gives. Sanitize the table again.")
+        raise PpmlError(f"The rows of {release.name} are not what its mechanism gives. Sanitize the table again.")
     return OwnerRows(Rows(pa.table(features), labels), mechanism)
 
 
@@ -84,3 +82,11 @@ def write_release(release: Release, folder: Path) -> None:
         cards.loading_lines(),
         f"```sh\npython -m ppml_hf.cli.train_ppmd {cards.THIS_REPO} --output_dir model\n```",
     )
+
+
+def _check_upload(release: Release) -> None:
+    if not Mechanism.from_dict(release.record).schema.sensitive:
+        raise PpmlError(f"{release.name} has no sensitive column, so its rows are plain. Mark some in the schema.")
+
+
+KIND = Kind("table", "tables", protection.TABLES, from_release, write_release, _check_upload)

@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ppml_hf.public.errors import PpmlError, listing
+from ppml_hf.public.errors import PpmlError, argument, listing
+from ppml_hf.public.storage.column_names import find_column
 from ppml_hf.public.tables import values
 from ppml_hf.public.tables.schema import MAX_BOUND, Column, Schema
 from ppml_hf.public.tables.source import Cells
@@ -35,9 +36,11 @@ def typed_rows(cells: Cells, schema: Schema, labelled: bool = True) -> Rows:
     exact = {schema.label, *(column.name for column in schema.columns)}
     spare = [name for name in cells.table.column_names if name not in exact]
     present = set(cells.table.column_names)
-    found = {name: name if name in present else values.find_name(name, spare) for name in wanted}
+    found = {name: name if name in present else find_column(name, spare) for name in wanted}
     if missing := [name for name in wanted if found[name] is None]:
-        raise PpmlError(f"{cells.name} has no column {listing(missing)}. Rename its own with --map, or add it.")
+        raise PpmlError(
+            f"{cells.name} has no column {listing(missing)}. Rename its own with {argument('renaming')}, or add it."
+        )
     text = {name: cells.table[own] for name, own in found.items()}
     mark = cells.decimal or values.decimal_mark(text[c.name] for c in schema.released if c.type != "category")
     features = {
@@ -80,6 +83,7 @@ def _labels(text: Any, schema: Schema, source: str) -> NDArray[np.int64]:
     if (bad := labels < 0).any():
         raise PpmlError(
             f"Row {bad.argmax() + 1} of {source} has a label that is missing or not among the schema's classes "
-            f"({listing(schema.classes)}); {bad.sum():,} such rows. Translate the labels with --map, or mend the rows."
+            f"({listing(schema.classes)}); {bad.sum():,} such rows. "
+            f"Translate the labels with {argument('renaming')}, or mend the rows."
         )
     return labels

@@ -147,6 +147,8 @@ class Schema:
         retyped = [f"{name!r} is {theirs[name]}, not {mine[name]}" for name in mine if mine[name] != theirs[name]]
         return f"its column {listing(retyped)}" if retyped else None
 
+    misfit = difference  # its name in version 1
+
     def to_dict(self) -> dict[str, Any]:
         classes = self.typed_classes
         positive = {} if self.positive_number is None else {"positive": classes[self.positive_number]}
@@ -163,6 +165,12 @@ class Schema:
         columns = tuple(Column.from_dict(_text(name, "A name"), entry) for name, entry in record["columns"].items())
         positive = _text(record["positive"], "`positive`") if "positive" in record else None
         return cls(_text(record.get("label"), "`label`"), _texts(record.get("classes"), "`classes`"), columns, positive)
+
+    @classmethod
+    def of(cls, schema: "Schema | Mapping[str, Any] | str | Path") -> "Schema":
+        if isinstance(schema, Schema):
+            return schema
+        return cls.from_dict(schema) if isinstance(schema, Mapping) else cls.load(schema)
 
     @classmethod
     def load(cls, path: str | Path) -> "Schema":

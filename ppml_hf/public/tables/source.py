@@ -1,4 +1,4 @@
-"""An owner's table file with its reading options, and the renaming of `--map`."""
+"""An owner's table with its reading options, and the renaming of its columns and values."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,10 +7,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.errors import PpmlError, argument
+from ppml_hf.public.storage.column_names import find_column
 from ppml_hf.public.storage.yaml_text import read_yaml
-from ppml_hf.public.tables.reading import read_cells
-from ppml_hf.public.tables.values import find_name, per_value, spelling
+from ppml_hf.public.tables.reading import as_cells, read_cells
+from ppml_hf.public.tables.schema import Schema
+from ppml_hf.public.tables.values import per_value, spelling
 
 
 @dataclass(frozen=True)
@@ -23,18 +25,49 @@ class Cells:
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
-            raise PpmlError("--decimal is a point or a comma.")
+            raise PpmlError(f"{argument('decimal')} is a point or a comma.")
+
+
+Renaming = Mapping[str, Any] | str | Path | None  # a map, or its YAML file
 
 
 def open_table(
-    path: Path,
+    source: Any,
     encoding: str | None = None,
     header: bool | None = None,
     decimal: str | None = None,
-    map_file: Path | None = None,
+    renaming: Renaming = None,
+    schema: Schema | None = None,
 ) -> Cells:
-    renaming = read_yaml(map_file) if map_file else {}
-    return Cells(renamed(read_cells(path, encoding, header), renaming), str(path), decimal)
+    """A file, a DataFrame, or one split of a dataset. `schema` settles what a ClassLabel's numbers stand for."""
+    if isinstance(source, Cells):
+        return source
+    renaming = read_yaml(Path(renaming)) if isinstance(renaming, str | Path) else renaming or {}
+    if isinstance(source, str | Path):
+        return Cells(renamed(read_cells(Path(source), encoding, header), renaming), str(source), decimal)
+    return Cells(renamed(as_cells(_in_memory(source, schema), "The table"), renaming), "The table", decimal)
+
+
+def _in_memory(dataset: Any, schema: Schema | None) -> pa.Table:
+    """A ClassLabel counts by its names, unless the schema lists its numbers."""
+    import pandas as pd
+
+    if isinstance(dataset, pd.DataFrame):
+        return pa.Table.from_pandas(dataset.rename(columns=str).astype("string"), preserve_index=False)
+    if isinstance(dataset, dict) or not hasattr(dataset, "with_format"):
+        raise PpmlError('A table is a path, a DataFrame, or one split of a dataset, such as dataset["train"].')
+    batches = list(dataset.with_format("arrow").iter(batch_size=10_000))
+    table = pa.concat_tables(batches, promote_options="permissive") if batches else pa.table({})
+    listed = (
+        {schema.label: schema.classes} | {column.name: column.values for column in schema.columns} if schema else {}
+    )
+    for name, feature in (dataset.features or {}).items():
+        names, declared = getattr(feature, "names", None), set(map(spelling, listed.get(name, ())))
+        if names and (declared & set(map(spelling, names)) or not all(map(str.isdecimal, declared or "-"))):
+            numbers = table[name].to_numpy()
+            text = pa.array(names).take(pa.array(numbers, pa.int64(), mask=~(numbers >= 0)))
+            table = table.set_column(table.column_names.index(name), name, text)
+    return table
 
 
 def _is_texts(entries: Any) -> bool:
@@ -49,13 +82,13 @@ def renamed(table: pa.Table, renaming: Any) -> pa.Table:
         raise PpmlError('A map looks like:\n  columns: {Alter: age}\n  values:\n    target: {">50K.": ">50K"}')
     assert columns is not None
     own = table.column_names
-    changes = {find_name(str(old), own): str(new) for old, new in columns.items()}
+    changes = {find_column(str(old), own): str(new) for old, new in columns.items()}
     names = [changes.get(name, name) for name in own]
     if len(set(names)) != len(names):
         raise PpmlError("The map gives two columns the same name.")
     table = table.rename_columns(names)
     for column, pairs in values.items():
-        name = find_name(str(column), names) or changes.get(find_name(str(column), own) or "")
+        name = find_column(str(column), names) or changes.get(find_column(str(column), own) or "")
         if name is not None:
             table = table.set_column(names.index(name), name, _translated(table[name], pairs))
     return table

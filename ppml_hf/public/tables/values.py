@@ -1,7 +1,6 @@
 """What a cell of text means as a number or as a category."""
 
 import re
-import unicodedata
 from collections.abc import Callable, Iterable
 from decimal import Decimal
 from typing import Any
@@ -11,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ppml_hf.public.errors import PpmlError, listing
+from ppml_hf.public.errors import PpmlError, argument
+from ppml_hf.public.storage.column_names import folded
 
 MISSING = ("?", "na", "n/a", "#n/a", "nan", "null")
 NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
@@ -21,25 +21,10 @@ SURE_DECIMAL_COMMA = r"^[+-]?(\d+,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+)([eE][+-]?\d+)
 
 def spelling(text: str) -> str:
     """What two ways to write one category have in common: Male and male, 1 and 1.0."""
-    text = unicodedata.normalize("NFC", " ".join(text.split())).casefold()
+    text = folded(text)
     if re.fullmatch(r"[+-]?[0-9]{1,18}[.,]([0-9]{1,2}|[0-9]{4,9})", text):
         return format(Decimal(text.replace(",", ".")).normalize(), "f")
     return text
-
-
-def find_name(name: str, names: Iterable[str]) -> str | None:
-    """The column that `name` means: itself, or the only one that differs in case or spacing alone."""
-    names = list(names)
-    if name in names:
-        return name
-    alike = [other for other in names if spelling(other) == spelling(name)]
-    return alike[0] if len(alike) == 1 else None
-
-
-def need_name(name: str, names: list[str], flag: str) -> str:
-    if (found := find_name(name, names)) is None:
-        raise PpmlError(f"There is no column {name!r} for {flag}. The columns are: {listing(names, 20)}.")
-    return found
 
 
 def per_value(cells: Any, convert: Callable[[str | None], Any], kind: pa.DataType) -> pa.Array:
@@ -91,5 +76,6 @@ def numbers(cells: Any, mark: str | None, grouped: bool) -> tuple[NDArray[np.flo
 def not_a_number(column: str, bad: NDArray[np.bool_], source: object) -> PpmlError:
     return PpmlError(
         f"Row {bad.argmax() + 1} of {source} has no plain number in {column!r} ({bad.sum():,} such rows). Mend the "
-        "cells, or translate them with --map. For separators as in 1,234, name the decimal mark: --decimal . or ,"
+        f"cells, or translate them with {argument('renaming')}. "
+        f"For separators as in 1,234, name the decimal mark with {argument('decimal')}."
     )

@@ -13,13 +13,13 @@ from ppml_hf.owner.encrypted.export import export_dataset
 from ppml_hf.owner.encrypted.key import Key
 from ppml_hf.owner.encrypted.queries import predict_locally, query_pixels
 from ppml_hf.owner.encrypted.transforms import Encrypt
-from ppml_hf.provider.encrypted.run_folder import RESULTS
 from ppml_hf.provider.encrypted.settings import build_arguments
 from ppml_hf.provider.encrypted.training import train
 from ppml_hf.public import protection
 from ppml_hf.public.pictures.pixels import plain_pixels
 from ppml_hf.public.pictures.sheets import sheet
 from ppml_hf.public.reporting import say, warn
+from ppml_hf.public.storage import layouts
 from ppml_hf.public.storage.outputs import staged
 
 HOME = Path("outputs/demo")
@@ -53,7 +53,7 @@ def run_demo(settings: Mapping[str, Any], home: Path = HOME) -> None:
 
 
 def _step(number: int, title: str, who_sees_what: str) -> None:
-    say(f"\n{number}. {title}", "bold cyan")
+    say(f"\n{number}. {title}", headline=True)
     say(who_sees_what)
 
 
@@ -63,7 +63,7 @@ def _prepare(owner: Path, data: Path, size: int) -> Path:
     key_file = owner / f"{key.id}.key"  # under its id, so that no earlier run's key is replaced
     key.save(key_file)
     digits = load_digits()
-    with staged(owner / "digits", overwrite=True) as folder:
+    with staged(owner / "digits", layouts.DEMO_PICTURES, overwrite=True) as folder:
         for row in range(len(digits.target)):
             file = folder / ("train" if row < TRAINING_PICTURES else "test") / str(digits.target[row]) / f"{row}.png"
             file.parent.mkdir(parents=True, exist_ok=True)
@@ -85,7 +85,7 @@ def _query(owner: Path, key_file: Path, model: Path) -> None:
     files = _one_of_each(owner)
     for file, (best,) in zip(files, predict_locally(files, str(model), Key.load(key_file), top=1), strict=True):
         say(f"  a {file.parent.name} is read as {best['label']} ({best['score']:.0%})")
-    accuracy = json.loads((model / RESULTS).read_bytes())["eval_accuracy"]
-    say(f"\nAccuracy on encrypted test digits: {accuracy:.1%}. Ask again with:", "bold")
+    accuracy = json.loads((model / layouts.EVAL_RESULTS).read_bytes())["eval_accuracy"]
+    say(f"\nAccuracy on encrypted test digits: {accuracy:.1%}. Ask again with:", headline=True)
     say(f"  ppml-hf predict {files[0]} --key {key_file} --model {model}")
     warn(protection.PICTURES)

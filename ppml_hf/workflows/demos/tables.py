@@ -36,7 +36,7 @@ def example_table() -> tuple[Rows, Schema]:
 
 
 def run_table_demo(out: Path, overwrite: bool) -> None:
-    from ppml_hf.provider.tables.training import train_tables
+    from ppml_hf.provider.pooling import pool
 
     rows, schema = example_table()
     say(f"Three clinics share one schema. Sensitive: {', '.join(SENSITIVE)}. Clear: {', '.join(CLEAR)}, the label.")
@@ -49,5 +49,5 @@ def run_table_demo(out: Path, overwrite: bool) -> None:
             write_release(release, folder)
             say(f"{folder.name} noises {len(own)} rows on its own machine. {account}")
         say("The provider sees the three releases, and nothing else.")
-        train_tables([str(folder) for folder in releases], out, overwrite=overwrite)
+        pool(releases, out, overwrite=overwrite)
     warn(protection.TABLES)

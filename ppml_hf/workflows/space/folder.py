@@ -7,7 +7,7 @@ from pathlib import Path
 import ppml_hf
 from ppml_hf.public import protection
 from ppml_hf.public.hub.checks import check_folder
-from ppml_hf.public.storage import cards
+from ppml_hf.public.storage import cards, layouts
 from ppml_hf.public.storage.locations import is_hub_id
 from ppml_hf.public.storage.outputs import staged
 
@@ -16,9 +16,11 @@ APP = '''"""The ppml-hf app. For a private one, set the secret PPML_HF_AUTH to u
 import os
 from pathlib import Path
 
+from ppml_hf.cli.startup import keep_freed_memory
 from ppml_hf.workflows.space.launch import launch
 
 os.chdir(Path(__file__).parent)
+keep_freed_memory()
 launch({model!r}, {table_model!r}, host=os.environ.get("GRADIO_SERVER_NAME", "127.0.0.1"))
 '''
 
@@ -30,7 +32,7 @@ def assemble(
     sources = {"model": model, "table_model": table_model}
     local = {name: check_folder(Path(s), allow_adapted) for name, s in sources.items() if s and not is_hub_id(s)}
     package = Path(ppml_hf.__file__).parent
-    with staged(out, overwrite, [package, *filter(None, sources.values())]) as folder:
+    with staged(out, layouts.SPACE, overwrite, [package, *filter(None, sources.values())]) as folder:
         shutil.copytree(package, folder / "ppml_hf", ignore=shutil.ignore_patterns("__pycache__"))
         for name, upload in local.items():
             (folder / name).mkdir()

@@ -1,4 +1,4 @@
-"""The page, and the API routes behind it."""
+"""The demo page."""
 
 from collections.abc import Callable
 from importlib.resources import files
@@ -10,7 +10,7 @@ from jinja2 import Environment
 
 from ppml_hf.owner.tables.sanitize import sanitize_rows
 from ppml_hf.provider.serving.service import Service
-from ppml_hf.public import protection, wire
+from ppml_hf.public import protection
 from ppml_hf.public.pictures.pixels import data_url, plain_pixels, sample_photographs
 from ppml_hf.public.tables.mechanism import Mechanism
 from ppml_hf.workflows.demos.tables import example_table
@@ -28,7 +28,7 @@ def _script(name: str) -> str:
     return "\n".join(asset(part).decode() for part in ("cipher.js", "canvas.js", name))
 
 
-def build_page(service: Service, demo_key: str = "") -> gr.Blocks:
+def draw_page(service: Service, demo_key: str = "") -> None:
     panels: Any = Environment(autoescape=True).from_string(asset("panels.html").decode()).module
     examples = {name: data_url(plain_pixels(image, 224)) for name, image in sample_photographs().items()}
 
@@ -37,34 +37,20 @@ def build_page(service: Service, demo_key: str = "") -> gr.Blocks:
             str(html), js_on_load=script and _script(script), server_functions=list(functions), apply_default_css=False
         )
 
-    def describe(request: Any) -> Any:
-        return service.describe()
-
-    def classify_picture(request: Any) -> Any:
-        return service.classify_picture(request)
-
-    def classify_rows(request: Any) -> Any:
-        return service.classify_rows(request)
-
-    with gr.Blocks(title="ppml-hf", analytics_enabled=False) as page:
-        if service.vit and service.descriptor:
-            gr.Markdown("# ppml-hf\nAsk a Vision Transformer about a picture that your browser permutes first.")
-            with gr.Tab("Query"):
-                html = panels.query(examples, service.descriptor.key_id, demo_key, protection, service.vit.adapted)
-                panel(html, "query.js", classify_picture)
-            with gr.Tab("Explore"):
-                panel(panels.explore(examples, [row for row in ROWS if row.paper]), "explore.js")
-            with gr.Tab("Tables"):
-                _tables_tab(service)
-            panel(panels.audit(data_url(asset("rebuilt.png"))), None)
-            gr.Markdown(f"<small>{CREDIT}</small>")
-        else:
-            gr.Markdown("# ppml-hf\nAsk about table rows that you noise at home first.")
+    if service.vit and service.descriptor:
+        gr.Markdown("# ppml-hf\nAsk a Vision Transformer about a picture that your browser permutes first.")
+        with gr.Tab("Query"):
+            html = panels.query(examples, service.descriptor.key_id, demo_key, protection, service.vit.adapted)
+            panel(html, "query.js", service.classify_picture)
+        with gr.Tab("Explore"):
+            panel(panels.explore(examples, [row for row in ROWS if row.paper]), "explore.js")
+        with gr.Tab("Tables"):
             _tables_tab(service)
-        routes = {wire.DESCRIBE: describe, wire.CLASSIFY_PICTURE: classify_picture, wire.CLASSIFY_ROWS: classify_rows}
-        for name, route in routes.items():
-            gr.api(route, api_name=name, concurrency_limit=None)
-    return page
+        panel(panels.audit(data_url(asset("rebuilt.png"))), None)
+        gr.Markdown(f"<small>{CREDIT}</small>")
+    else:
+        gr.Markdown("# ppml-hf\nAsk about table rows that you noise at home first.")
+        _tables_tab(service)
 
 
 def _tables_tab(service: Service) -> None:

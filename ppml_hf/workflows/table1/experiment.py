@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ppml_hf.provider.encrypted.settings import build_arguments
-from ppml_hf.public.errors import PpmlError, listing
+from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.reporting import say, show_table, warn
 from ppml_hf.public.storage.locations import read_json
 from ppml_hf.public.storage.outputs import write_whole
@@ -20,14 +20,15 @@ def reproduce(settings: Mapping[str, Any], repeats: int = 1, rows: Sequence[Row]
     """Run it again to go on where it stopped, or to add rows or repeats. The exhibits show every finished run."""
     if "output_dir" not in settings or not settings.get("dataset") or repeats < 1 or settings.get("push_to_hub"):
         raise PpmlError(
-            "The experiment needs a config or --dataset with plain pictures, and --output_dir. It pushes nothing."
+            f"The experiment needs a config or {argument('dataset')} with plain pictures, and "
+            f"{argument('output_dir')}. It pushes nothing."
         )
     root, (run, args), protocol = Path(settings["output_dir"]), build_arguments(settings), protocol_of(settings)
     with args.main_process_first(local=False, desc="checking"):
         _hold_protocol(root, protocol)
     for repeat in range(1, repeats + 1):
         for row in rows:
-            say(f"{row.title}, repeat {repeat} of {repeats}", "bold cyan")
+            say(f"{row.title}, repeat {repeat} of {repeats}", headline=True)
             Run(row, repeat, root).complete(settings)
     if args.should_save:
         finished = {row: [read_json(file) for file in row.result_files(root)] for row in ROWS}
@@ -35,9 +36,9 @@ def reproduce(settings: Mapping[str, Any], repeats: int = 1, rows: Sequence[Row]
         write_whole(root / "results.json", json.dumps({"protocol": protocol, "rows": results}, indent=2))
         exhibits.draw_all(results, str(run.dataset), run.image_column, root)
         show_table(exhibits.HEADER, exhibits.table_rows(results))
-        say(f"The results and exhibits are in {root}. It also holds the keys.", "bold")
+        say(f"The results and exhibits are in {root}. It also holds the keys.", headline=True)
         if missing := [row.name for row, runs in finished.items() if not runs]:
-            warn(f"Not trained yet: --rows {' '.join(missing)}")
+            warn(f"Not trained yet: {argument('rows', ' '.join(missing))}")
 
 
 def _hold_protocol(root: Path, protocol: dict[str, Any]) -> None:
@@ -46,7 +47,9 @@ def _hold_protocol(root: Path, protocol: dict[str, Any]) -> None:
     for file in [*(file for row in ROWS for file in row.result_files(root)), *filter(Path.exists, [own])]:
         before = read_json(file)["protocol"]
         if changed := sorted(name for name in before.keys() | protocol if before.get(name) != protocol.get(name)):
-            raise PpmlError(f"{file} is of an experiment with another {listing(changed)}. Choose another --output_dir.")
+            raise PpmlError(
+                f"{file} is of an experiment with another {listing(changed)}. Choose another {argument('output_dir')}."
+            )
     if not own.exists():
         write_whole(own, json.dumps({"protocol": protocol}, indent=2))
 

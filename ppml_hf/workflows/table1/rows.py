@@ -11,11 +11,11 @@ from ppml_hf.owner.encrypted.adapt import export_adapted
 from ppml_hf.owner.encrypted.export import export_dataset
 from ppml_hf.owner.encrypted.key import Key
 from ppml_hf.owner.encrypted.transforms import Encrypt
-from ppml_hf.provider.encrypted.run_folder import RESULTS
 from ppml_hf.provider.encrypted.settings import build_arguments
 from ppml_hf.provider.encrypted.training import train
 from ppml_hf.public.encrypted.descriptor import Geometry
 from ppml_hf.public.models.vit import Vit
+from ppml_hf.public.storage import layouts
 from ppml_hf.public.storage.locations import read_json
 from ppml_hf.public.storage.outputs import write_whole
 
@@ -93,7 +93,7 @@ class Run:
         file = self.root / "rows" / f"{self.row.name}.{self.repeat}.json"
         if file.exists():
             return
-        if not (self.model / RESULTS).exists():
+        if not (self.model / layouts.EVAL_RESULTS).exists():
             self._train(settings)
         if build_arguments(settings)[1].should_save:
             write_whole(file, json.dumps({"protocol": protocol_of(settings), **self._scores()}) + "\n")
@@ -103,7 +103,7 @@ class Run:
         audit = audit_pictures(str(self.data), key).figures["ciphertext_only"]
         return {
             "geometry": asdict(key.geometry),
-            "accuracy": read_json(self.model / RESULTS)["eval_accuracy"],
+            "accuracy": read_json(self.model / layouts.EVAL_RESULTS)["eval_accuracy"],
             "ssim_encrypted": audit["ssim_before"],
             "ssim_rebuilt": audit["ssim"],
             "history": [{name: entry[name] for name in ("epoch", *CURVES) if name in entry} for entry in history],

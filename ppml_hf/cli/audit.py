@@ -1,4 +1,4 @@
-"""Commands for what is about to leave the owner's machine, whatever its mode."""
+"""The command that audits what is about to leave the owner's machine."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from ppml_hf.cli import options
-from ppml_hf.public.reporting import say, show_table, warn
+from ppml_hf.public.reporting import say, warn
+from ppml_hf.public.storage import layouts
 from ppml_hf.public.storage.locations import STOCK_MODEL
 from ppml_hf.public.storage.outputs import check_free
 
@@ -31,42 +32,18 @@ def audit(
     ] = False,
 ) -> None:
     """Show what a curious provider would get from your own output. An attack that fails proves nothing."""
-    check_free(out, overwrite, [path for path in (data, key_file, plain, model) if path])
-    from ppml_hf.audit.run import run_audit
+    check_free(
+        out, layouts.AUDIT_REPORT, overwrite, [path for path in (data, key_file, plain, model, map_file) if path]
+    )
+    from ppml_hf.audit.run import audit as run_audit
     from ppml_hf.owner.encrypted.key import Key
     from ppml_hf.public.tables.source import open_table
 
     key = Key.load(key_file) if key_file else None
     cells = open_table(plain, encoding, header, decimal, map_file) if plain else None
     findings = run_audit(data, out, key, cells, model, base_model, overwrite, recognise)
-    say(findings.headline, "bold")
+    say(findings.headline, headline=True)
     for sentence in findings.verdict:
         say(sentence)
-    say(f"Open {out / 'report.html'}.", "bold")
+    say(f"Open {out / 'report.html'}.", headline=True)
     warn("The report holds plain data. Keep it on this machine.")
-
-
-@app.command()
-def push(
-    folder: Annotated[Path, Argument(metavar="DIR", help="Encrypted pictures, a release or a trained model.")],
-    repo_id: Annotated[str, Argument(metavar="REPO_ID", help="Such as name/dataset.")],
-    public: Annotated[bool, Option("--public", help="Let anyone see it. It is private otherwise.")] = False,
-    allow_adapted: options.AllowAdapted = False,
-    overwrite: Annotated[bool, Option("--overwrite", help="Delete the shards of an earlier upload.")] = False,
-) -> None:
-    """Check that a folder is protected, and upload it to the Hub under your ordinary login."""
-    from ppml_hf.public.hub.upload import push_folder
-
-    push_folder(folder, repo_id, public, allow_adapted, overwrite)
-
-
-@app.command()
-def ledger() -> None:
-    """Show the ε that each account has spent."""
-    from ppml_hf.owner.ledger import Ledger
-
-    accounts = Ledger().accounts()
-    say(f"The ledger is {Ledger().path}." + ("" if accounts else " Nothing has been spent."))
-    for account in accounts.values():
-        say(str(account), "bold")
-        show_table(["time", "ε", "for"], [(c.get("time"), f"{c['epsilon']:g}", c.get("what")) for c in account.charges])

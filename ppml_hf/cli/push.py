@@ -1,0 +1,24 @@
+"""The command that uploads to the Hub."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from ppml_hf.cli import options
+
+app = Typer()
+
+
+@app.command()
+def push(
+    folder: Annotated[Path, Argument(metavar="DIR", help="Encrypted pictures, a release or a trained model.")],
+    repo_id: Annotated[str, Argument(metavar="REPO_ID", help="Such as name/dataset.")],
+    public: Annotated[bool, Option("--public", help="Let anyone see it. It is private otherwise.")] = False,
+    allow_adapted: options.AllowAdapted = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Delete the shards of an earlier upload.")] = False,
+) -> None:
+    """Check that a folder is protected, and upload it to the Hub under your ordinary login."""
+    from ppml_hf.public.hub.upload import push_folder
+
+    push_folder(folder, repo_id, public, allow_adapted, overwrite)

@@ -1,0 +1,20 @@
+"""What `pool` hands to a kind's trainer, and what it gets back."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class PoolOptions:
+    test: Any = None  # public, plain data to score on
+    model: str | None = None  # where a copy of the releases' backbone lies
+    seed: int = 0
+    reading: Mapping[str, Any] = field(default_factory=dict)  # `open_table`'s options for `test`
+
+
+@dataclass(frozen=True)
+class Pooled:
+    model: Any
+    write: Callable[[Path], None]  # the model, its card and its reports, into a folder that does not exist yet

@@ -1,0 +1,44 @@
+"""Each private name of another library. A failure here means that a new version has moved it."""
+
+import argparse
+from dataclasses import dataclass
+
+from datasets import Dataset, DatasetInfo, Value
+from datasets.fingerprint import Hasher
+
+from ppml_hf.public import internals
+from ppml_hf.public.models.vit import Vit
+
+
+@dataclass
+class Secret:
+    name: str
+    value: int
+
+
+def test_a_fingerprint_sees_the_stand_in_alone():
+    internals.fingerprint_as(Secret, lambda secret: secret.name)
+    assert Hasher.hash(Secret("a", 1)) == Hasher.hash(Secret("a", 2)) != Hasher.hash(Secret("b", 1))
+
+
+def test_a_datasets_fingerprint_is_read_and_its_origin_forgotten():
+    table = Dataset.from_dict({"x": [1]}).data
+    dataset = Dataset(table, DatasetInfo(dataset_name="Hollis"), fingerprint="abc")
+    internals.forget_origin(dataset, dataset.features)
+    assert internals.fingerprint_of(dataset) == "abc" and dataset.info.dataset_name is None
+
+
+def test_a_mapped_stream_shows_its_features():
+    stream = Dataset.from_dict({"x": [1]}).to_iterable_dataset().map(lambda row: {"y": "text"})
+    assert stream.features is None and internals.stream_features(stream)["y"] == Value("string")
+
+
+def test_the_cpu_and_the_attention_can_be_asked(world):
+    assert isinstance(internals.cpu_has_bf16(), bool)
+    assert internals.attention_of(Vit.load(world / "tiny", attention="eager").model) == "eager"
+
+
+def test_a_parser_lists_its_settings():
+    parser = argparse.ArgumentParser(add_help=False)
+    parser.add_argument("--seed")
+    assert internals.setting_names(parser) == ["seed"]
