@@ -25,7 +25,6 @@ from ppml_hf.owner.encrypted.export import export_dataset
 from ppml_hf.owner.encrypted.key import Key
 from ppml_hf.owner.encrypted.queries import ask_remote
 from ppml_hf.owner.encrypted.transforms import Encrypt
-from ppml_hf.owner.ledger import Spending
 from ppml_hf.owner.remote import Remote
 from ppml_hf.owner.sealed.sealing import Labelled, seal
 from ppml_hf.provider.encrypted.data import Collator
@@ -137,7 +136,7 @@ def sealing(scratch: Path) -> Iterator[Row]:
     batches = vit.inputs([plain_pixels(data, 224) for data in small_pngs(count)]).split(BATCH)
     with torch.inference_mode():
         ours, bare = in_turns(
-            lambda: seal(source, backbone, 4, Spending()), lambda: sum(len(vit.model.vit(b)) for b in batches), rounds=3
+            lambda: seal(source, backbone, 4), lambda: sum(len(vit.model.vit(b)) for b in batches), rounds=3
         )
     yield cost(f"time of sealing {count} pictures at ε = 4", "the bare forward pass", ours, bare)
 

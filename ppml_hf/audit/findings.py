@@ -23,6 +23,16 @@ class Table:
 
 
 @dataclass(frozen=True)
+class Overview:
+    """The report's first screen, in plain words for a privacy officer. Each entry is a sentence."""
+
+    leaves: list[str]  # what the provider gets
+    stays: list[str]  # what it does not get
+    guarantee: list[str]  # what is promised to one person
+    changes: list[str]  # what to change before release; empty where the audit found nothing
+
+
+@dataclass(frozen=True)
 class Findings:
     headline: str
     verdict: list[str]
@@ -31,6 +41,7 @@ class Findings:
     figures: dict[str, Any]  # report.json
     gallery: dict[str, Pixels] = field(default_factory=dict)  # stacks to show side by side, by caption
     rebuilt: Sequence[Pixels] = ()
+    overview: Overview | None = None
 
     def write(self, folder: Path) -> None:
         folder.mkdir()

@@ -15,6 +15,8 @@ from ppml_hf.public.tables.source import Cells
 AUDITS = {
     "table": "tables:audit_table",
     "sealed": "sealed:audit_sealed",
+    "table_summary": "table_summaries:audit_table_summary",
+    "picture_summary": "picture_summaries:audit_picture_summary",
 }
 
 

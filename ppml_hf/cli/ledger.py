@@ -1,19 +1,46 @@
 """The command that shows the ledger."""
 
-from typer import Typer
+import json
+from typing import TYPE_CHECKING, Annotated
 
+from typer import Option, Typer
+
+from ppml_hf.cli import options
+from ppml_hf.public.errors import PpmlError, listing
 from ppml_hf.public.reporting import say, show_table
+
+if TYPE_CHECKING:
+    from ppml_hf.owner.accounts import Charge
 
 app = Typer()
 
 
 @app.command()
-def ledger() -> None:
-    """Show the ε that each account has spent."""
-    from ppml_hf.owner.ledger import Ledger
+def ledger(
+    account: Annotated[str | None, Option(metavar="NAME", help="Show this account alone.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """List every release and query, with the ε and δ spent and the columns that left in the clear."""
+    from ppml_hf.owner.ledger import VERSION, Ledger
 
-    accounts = Ledger().accounts()
+    accounts = list(Ledger().accounts().values())
+    if account is not None:
+        if (chosen := Ledger().account(account)) not in accounts:
+            raise PpmlError(f"There is no account {account!r}. The ledger has: {listing(a.name for a in accounts)}.")
+        accounts = [chosen]
+    if as_json:
+        print(json.dumps({"version": VERSION, "accounts": {own.name: own.to_dict() for own in accounts}}))
+        return
     say(f"The ledger is {Ledger().path}." + ("" if accounts else " Nothing has been spent."))
-    for account in accounts.values():
-        say(str(account), headline=True)
-        show_table(["time", "ε", "for"], [(c.get("time"), f"{c['epsilon']:g}", c.get("what")) for c in account.charges])
+    for own in accounts:
+        say(f"\n{own.spent}", headline=True)
+        for caveat in own.caveats:
+            say(caveat)
+        if own.charges:
+            show_table(["time", "ε", "δ", "per", "kind", "id", "what", "in the clear"], map(_line, own.charges))
+
+
+def _line(charge: "Charge") -> list[str]:
+    clear = "not recorded" if charge.clear is None else listing(charge.clear, 40)
+    cost = [f"{charge.epsilon:g}", f"{charge.delta:g}", charge.unit]
+    return [charge.time, *cost, charge.kind or "", charge.id or "", charge.what, clear]

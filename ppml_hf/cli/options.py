@@ -16,8 +16,10 @@ Source = Annotated[
 ]
 Out = Annotated[Path, Argument(metavar="OUT", help="Where to write.")]
 KeyFile = Annotated[Path, Option("--key", metavar="KEY", help="The key file.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace an existing output.")]
-AllowAdapted = Annotated[bool, Option("--allow-adapted", help="Let a model go that gives its key away.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier output of the same kind.")]
+AllowAdapted = Annotated[
+    bool, Option("--allow-adapted", help="Upload an adapted model, although its weights reveal the key.")
+]
 PublicModel = Annotated[str, Option(metavar="DIR_OR_ID", help="The public ViT that everything starts from.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 NumProc = Annotated[int, Option(min=1, max=256, help="Pictures to work on at once.")]
@@ -32,7 +34,15 @@ BackboneCopy = Annotated[
     Option(metavar="DIR_OR_ID", help="For pictures: a copy of the backbone.", show_default="the one that they name"),
 ]
 
-Epsilon = Annotated[float, Option(metavar="E", help="The privacy loss per row or picture. Smaller protects more.")]
+Epsilon = Annotated[float, Option(metavar="E", help="The privacy loss ε, such as 1 or 4. Smaller protects more.")]
+Delta = Annotated[float, Option(metavar="D", help="δ: the small chance that the bound of ε fails.")]
+Person = Annotated[
+    str | None,
+    Option(metavar="COL", help="The column that names each record's person, so that ε covers the whole person."),
+]
+RowsPerPerson = Annotated[
+    int, Option(min=1, metavar="N", help="With a person column: release at most N records of each, at ε/N apiece.")
+]
 AccountName = Annotated[str, Option("--account", metavar="NAME", help="The ledger account that is charged.")]
 Budget = Annotated[float | None, Option(metavar="B", help="Refuse to pass this total ε. It is remembered.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Show what would happen. Spend and write nothing.")]

@@ -29,4 +29,4 @@ def seal(
     from ppml_hf.owner.sealed.sealing import seal_source
 
     reading = {"image_column": image_column, "label_column": label_column, "workers": num_proc, "skip_bad": skip_bad}
-    seal_source(source, out, epsilon, model, Spending(account, budget), dry_run, overwrite, **reading)
+    seal_source(source, out, epsilon, model, Spending(account, budget, dry_run), overwrite, **reading)

@@ -17,6 +17,8 @@ from ppml_hf.public.tables import models
 TRAINERS = {
     "table": "tables.training:train_tables",
     "sealed": "sealed.training:train_sealed",
+    "table_summary": "table_summaries.training:train_table_summaries",
+    "picture_summary": "picture_summaries.training:train_picture_summaries",
 }
 LAYOUTS = {"tables": models.LAYOUT, "pictures": layouts.PICTURE_MODEL}
 

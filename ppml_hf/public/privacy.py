@@ -20,3 +20,41 @@ def redraw_chance(choices: int, epsilon: float) -> float:
     The truth then comes out with 1 − r + r/k and any other value with r/k, whose ratio is e^ε.
     """
     return choices * math.exp(-epsilon) / (1 + (choices - 1) * math.exp(-epsilon))
+
+
+WEAK_EPSILON = 10  # from here on, e^ε passes 22,000
+
+
+def best_guess(epsilon: float) -> float:
+    """How often anyone can tell which of two equally likely inputs gave an ε-differentially private output."""
+    return 1 / (1 + math.exp(-epsilon))
+
+
+def epsilon_caveats(epsilon: float) -> list[str]:
+    """For the terminal, for Python's warnings and for cards."""
+    if epsilon < WEAK_EPSILON:
+        return []
+    return [
+        f"ε = {epsilon:g} promises nothing in practice: it would let a yes-or-no fact about a person be guessed "
+        "right more than 99.99% of the time. Choose 4 or less, or treat the result as plain data."
+    ]
+
+
+def epsilon_in_words(epsilon: float, unit: str = "person", delta: float = 0.0, condition: str = "") -> list[str]:
+    """What ε means for one person. `condition` limits the pairs that it compares: "with the same label"."""
+    chance = best_guess(epsilon)
+    share = "nearly every time" if chance > 0.999 else f"at most {math.ceil(1000 * chance) / 10:g}% of the time"
+    if delta:
+        words = [
+            f"At ε = {epsilon:g}, someone who knows all other records, and starts from even odds, can tell whether "
+            f"one {unit} is in the data {share}. A coin does so 50% of the time. δ = {delta:g} is the small chance "
+            f"that this bound fails. Telling two versions of one {unit} apart counts as two such steps."
+        ]
+    else:
+        words = [
+            f"At ε = {epsilon:g}, someone who knows that a record is of one of two equally likely {unit}s"
+            f"{condition and ' ' + condition} names the right one {share}. A coin does so 50% of the time."
+        ]
+    if unit != "person":
+        words.append(f"ε is per {unit}: a person with five {unit}s has five times that ε.")
+    return words + epsilon_caveats(epsilon)

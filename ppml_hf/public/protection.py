@@ -19,3 +19,8 @@ SEALED = (
     "Each sealed picture is protected by ε-local differential privacy. Its label, and so the number of pictures in "
     "each class, is not. ε is per picture, and adds up where one person appears in several."
 )
+SUMMARY = (
+    "A summary holds only noisy totals. Each person is protected as a whole, by (ε, δ)-differential privacy: their "
+    "values, their label, and whether they took part. What is true of the group is not hidden, as that is what a "
+    "model learns. The schema, the class names and the backbone count as public."
+)

@@ -114,5 +114,5 @@ def test_what_cannot_be_sealed_is_refused_and_spends_nothing(run, world):
     run("seal", world / "plain", *flags, 4, "--budget", 3, fails="budget")
     run("seal", world / "encrypted", *flags, 4, fails="already encrypted")
     run("seal", world / "plain/train/temple", *flags, 4, fails="needs labels")
-    run("seal", world / "plain", *flags, 4, "--dry-run")
+    run("seal", world / "plain", *flags, 2, "--dry-run")
     assert not Ledger().account().charges and not Path("out").exists()

@@ -32,4 +32,4 @@ def sanitize(
     from ppml_hf.owner.tables.releasing import sanitize_file
 
     reading: dict[str, Any] = {"encoding": encoding, "header": header, "decimal": decimal, "renaming": map_file}
-    sanitize_file(table, out, schema, epsilon, spend, Spending(account, budget), dry_run, overwrite, **reading)
+    sanitize_file(table, out, schema, epsilon, spend, Spending(account, budget, dry_run), overwrite, **reading)

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from ppml_hf.owner import noise
-from ppml_hf.owner.ledger import SHARED_ACCOUNT, Account, Spending
+from ppml_hf.owner.accounts import Charge
+from ppml_hf.owner.ledger import SHARED_ACCOUNT, Spending
 from ppml_hf.owner.pictures.reader import PictureReader
 from ppml_hf.owner.pictures.selection import Selection
+from ppml_hf.owner.saving import hand_out
 from ppml_hf.owner.sealed.forecast import forecast
 from ppml_hf.owner.sealed.mechanism import new_seeds, noised_indices
 from ppml_hf.public import protection
@@ -24,10 +26,10 @@ from ppml_hf.public.pictures.sources import Splits, open_splits
 from ppml_hf.public.releases.release import Release
 from ppml_hf.public.reporting import say, warn
 from ppml_hf.public.sealed.codebook import Codebook, codebook_size
-from ppml_hf.public.sealed.release import Sealed, to_release, write_release
+from ppml_hf.public.sealed.release import Sealed, to_release
 from ppml_hf.public.storage import layouts
 from ppml_hf.public.storage.locations import STOCK_MODEL
-from ppml_hf.public.storage.outputs import check_free, check_outside, staged
+from ppml_hf.public.storage.outputs import check_free, check_outside
 
 
 @dataclass(frozen=True)
@@ -70,8 +72,11 @@ def codebook_for(backbone: Backbone, epsilon: float) -> Codebook:
     return Codebook(float(epsilon), codebook_size(epsilon), len(backbone.focus))
 
 
-def seal(source: Labelled, backbone: Backbone, epsilon: float, spending: Spending) -> tuple[Release, Account]:
-    """The charge comes after the long pass, which can still fail, and before anything is handed out."""
+def _charge(epsilon: float, count: int = 0, label: str = "label") -> Charge:
+    return Charge(epsilon, f"{count:,} sealed pictures", unit="picture", clear=(label,))
+
+
+def seal(source: Labelled, backbone: Backbone, epsilon: float) -> tuple[Release, Charge]:
     codebook, vit = codebook_for(backbone, epsilon), backbone.vit.for_inference()
     seeds, indices, labels = [], [], []
     for batch in source.reader.batches(lambda cell, _, name: plain_pixels(cell, vit.image_size, name), "Sealing"):
@@ -83,11 +88,10 @@ def seal(source: Labelled, backbone: Backbone, epsilon: float, spending: Spendin
             labels += [label for _, label in pairs]
     if not seeds:
         raise PpmlError(f"{source.reader.source} holds no labelled picture that can be read.")
-    account = spending.charge(codebook.epsilon, f"{len(seeds)} sealed pictures")
     order = noise.shuffled_order(len(seeds))
     rows = [seeds[place] for place in order], np.array(indices)[order], np.array(labels)[order]
     sealed = Sealed(codebook, backbone.name, backbone.digest, backbone.directions, source.classes.names, *rows)
-    return to_release(sealed), account
+    return to_release(sealed), _charge(codebook.epsilon, len(seeds), source.label)
 
 
 def seal_dataset(
@@ -106,12 +110,12 @@ def seal_dataset(
     Each picture is ε-locally differentially private; its label is not protected. Of a `DatasetDict`, the `train`
     split is sealed. `save_release` writes the result for a provider.
     """
-    codebook_size(epsilon)
     spending = Spending(account, budget)
-    spending.check(epsilon)
+    codebook_size(epsilon)
+    spending.check(_charge(epsilon))
     splits = dataset if isinstance(dataset, dict) else {"train": dataset}
     source = Labelled.of("The dataset", splits, image_column, label_column, skip_bad=skip_bad, in_memory=True)
-    return seal(source, Backbone.load(str(model)), epsilon, spending)[0].to_dataset()
+    return hand_out(lambda: seal(source, Backbone.load(str(model)), epsilon), spending).to_dataset()
 
 
 def seal_source(
@@ -120,7 +124,6 @@ def seal_source(
     epsilon: float,
     model: str,
     spending: Spending,
-    dry_run: bool = False,
     overwrite: bool = False,
     **reading: Any,
 ) -> None:
@@ -129,7 +132,7 @@ def seal_source(
     codebook_size(epsilon)
     check_free(out, layouts.RELEASE, overwrite, inputs)
     check_outside(out, source)
-    standing = spending.check(epsilon)
+    spending.check(_charge(epsilon))
     splits = open_splits(source)
     pictures = Labelled.of(source, splits, **reading)
     backbone = Backbone.load(model)
@@ -138,13 +141,10 @@ def seal_source(
     if unlabelled := pictures.counts[-1]:
         warn(f"{unlabelled:,} pictures have no label, and are left out.")
     say(forecast(pictures.per_class, codebook_for(backbone, epsilon)))
-    if dry_run:
-        say(f"Dry run: this would cost ε = {epsilon:g}. {standing}", headline=True)
+    if spending.dry_run:
+        say(spending.preview(_charge(epsilon, pictures.counts.total(), pictures.label)), headline=True)
         return
-    with staged(out, layouts.RELEASE, overwrite, inputs) as folder:
-        release, charged = seal(pictures, backbone, epsilon, spending)
-        write_release(release, folder)
+    hand_out(lambda: seal(pictures, backbone, epsilon), spending, out, overwrite, inputs)
     if skipped := pictures.reader.skipped:
         warn("\n  ".join([f"Skipped {len(skipped)}:", *skipped]))
-    say(f"Wrote {out}: {release.table.num_rows:,} pictures at ε = {epsilon:g}. {charged}", headline=True)
     warn(protection.SEALED)

@@ -1,12 +1,14 @@
 """Asking a table model: at home with rows as they are, or a server with noised ones."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ppml_hf.owner.ledger import Account, Spending
+from ppml_hf.owner.accounts import Account
+from ppml_hf.owner.ledger import Spending
 from ppml_hf.owner.remote import Remote
-from ppml_hf.owner.tables.releasing import releasable_rows
+from ppml_hf.owner.tables.releasing import charge_for, releasable_rows
 from ppml_hf.owner.tables.sanitize import sanitize_rows
 from ppml_hf.public import wire
 from ppml_hf.public.errors import PpmlError, listing
@@ -52,7 +54,7 @@ def predict_remotely(
     with Remote.connect(url) as remote:
         if difference := Schema.from_dict(remote.offer("tables")).difference(schema):
             raise PpmlError(f"Your schema does not fit the server's model: {difference}. Nothing was sent or spent.")
-        account = spending.charge(mechanism.epsilon, f"a remote query of {len(rows)} rows")
+        account = spending.charge(replace(charge_for(rows, mechanism, "a remote query"), kind="query"))
         noised, order = sanitize_rows(rows, mechanism)
         answers = []
         for request in wire.table_requests(noised.features, mechanism.to_dict(), classifier):

@@ -4,16 +4,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ppml_hf.owner.ledger import SHARED_ACCOUNT, Account, Spending
+from ppml_hf.owner.accounts import Charge
+from ppml_hf.owner.ledger import SHARED_ACCOUNT, Spending
+from ppml_hf.owner.saving import hand_out
 from ppml_hf.owner.tables.sanitize import repairs, sanitize_rows
 from ppml_hf.public import protection
 from ppml_hf.public.errors import argument, listing
 from ppml_hf.public.releases.release import Release
 from ppml_hf.public.reporting import say, show_table, warn
 from ppml_hf.public.storage import layouts
-from ppml_hf.public.storage.outputs import check_free, staged
+from ppml_hf.public.storage.outputs import check_free
 from ppml_hf.public.tables.mechanism import Mechanism
-from ppml_hf.public.tables.release import to_release, write_release
+from ppml_hf.public.tables.release import to_release
 from ppml_hf.public.tables.rows import Rows, require_whole, typed_rows
 from ppml_hf.public.tables.schema import Schema
 from ppml_hf.public.tables.source import Cells, Renaming, open_table
@@ -26,9 +28,15 @@ def releasable_rows(cells: Cells, schema: Schema, labelled: bool = True) -> Rows
     return rows
 
 
-def release_rows(rows: Rows, mechanism: Mechanism, spending: Spending) -> tuple[Release, Account]:
-    account = spending.charge(mechanism.epsilon, f"a table release of {len(rows)} rows")
-    return to_release(sanitize_rows(rows, mechanism)[0], mechanism), account
+def charge_for(rows: Rows, mechanism: Mechanism, what: str) -> Charge:
+    schema = mechanism.schema
+    clear = (*(column.name for column in schema.clear), *(() if rows.labels is None else (schema.label,)))
+    covered = tuple(column.name for column in schema.sensitive)
+    return Charge(mechanism.epsilon, f"{what} of {len(rows):,} rows", clear=clear, covered=covered)
+
+
+def release_rows(rows: Rows, mechanism: Mechanism) -> tuple[Release, Charge]:
+    return to_release(sanitize_rows(rows, mechanism)[0], mechanism), charge_for(rows, mechanism, "a table release")
 
 
 def sanitize_dataset(
@@ -47,13 +55,12 @@ def sanitize_dataset(
     Each row's sensitive cells are ε-locally differentially private; clear columns and the label are not protected.
     A stream is read once, so its noise is drawn once. `save_release` writes the result for a provider.
     """
+    spending = Spending(account, budget)
     mechanism = Mechanism(Schema.of(schema), epsilon, spend)
     cells = open_table(dataset, decimal=decimal, renaming=renaming, schema=mechanism.schema)
     rows = releasable_rows(cells, mechanism.schema)
     _show_noise(rows, mechanism)
-    release, charged = release_rows(rows, mechanism, Spending(account, budget))
-    say(str(charged))
-    return release.to_dataset()
+    return hand_out(lambda: release_rows(rows, mechanism), spending).to_dataset()
 
 
 def sanitize_file(
@@ -63,7 +70,6 @@ def sanitize_file(
     epsilon: float,
     spend: str,
     spending: Spending,
-    dry_run: bool = False,
     overwrite: bool = False,
     **reading: Any,
 ) -> None:
@@ -73,13 +79,10 @@ def sanitize_file(
     check_free(out, layouts.RELEASE, overwrite, inputs)
     rows = releasable_rows(open_table(table, **reading), mechanism.schema)
     _show_noise(rows, mechanism)
-    if dry_run:
-        say(f"Dry run: {len(rows):,} rows would cost ε = {epsilon:g}. {spending.check(epsilon)}", headline=True)
+    if spending.dry_run:
+        say(spending.preview(charge_for(rows, mechanism, "a table release")), headline=True)
         return
-    with staged(out, layouts.RELEASE, overwrite, inputs) as folder:
-        release, charged = release_rows(rows, mechanism, spending)
-        write_release(release, folder)
-    say(f"Wrote {out}: {len(rows):,} rows at ε = {epsilon:g}. {charged}", headline=True)
+    hand_out(lambda: release_rows(rows, mechanism), spending, out, overwrite, inputs)
     if mechanism.schema.sensitive:
         warn(protection.TABLES)
 

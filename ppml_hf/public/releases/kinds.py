@@ -13,6 +13,8 @@ from ppml_hf.public.releases.release import Release
 KINDS = {
     "table": "tables.release:KIND",
     "sealed": "sealed.release:KIND",
+    "table_summary": "table_summaries.release:KIND",
+    "picture_summary": "picture_summaries.release:KIND",
 }
 
 

@@ -1,6 +1,7 @@
 """Three simulated clinics pool scikit-learn's breast cancer table."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,13 +9,13 @@ import pyarrow as pa
 from sklearn.datasets import load_breast_cancer
 
 from ppml_hf.owner.ledger import Ledger, Spending
+from ppml_hf.owner.saving import hand_out
 from ppml_hf.owner.tables.plan import plan_table
 from ppml_hf.owner.tables.releasing import releasable_rows, release_rows
 from ppml_hf.public import protection
 from ppml_hf.public.reporting import say, warn
 from ppml_hf.public.tables.mechanism import Mechanism
 from ppml_hf.public.tables.reading import as_cells
-from ppml_hf.public.tables.release import write_release
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Schema
 from ppml_hf.public.tables.source import Cells
@@ -45,9 +46,8 @@ def run_table_demo(out: Path, overwrite: bool) -> None:
         for share, (folder, epsilon) in enumerate(zip(releases, EPSILONS, strict=True)):
             own = rows.take(np.arange(share, len(rows), len(EPSILONS)))
             spending = Spending(folder.name, ledger=Ledger(Path(scratch, "ledger.json")))
-            release, account = release_rows(own, Mechanism(schema, epsilon), spending)
-            write_release(release, folder)
-            say(f"{folder.name} noises {len(own)} rows on its own machine. {account}")
+            say(f"{folder.name} noises {len(own)} rows on its own machine.")
+            hand_out(partial(release_rows, own, Mechanism(schema, epsilon)), spending, folder)
         say("The provider sees the three releases, and nothing else.")
         pool(releases, out, overwrite=overwrite)
     warn(protection.TABLES)
