@@ -37,11 +37,14 @@ def draw_page(service: Service, demo_key: str = "") -> None:
             str(html), js_on_load=script and _script(script), server_functions=list(functions), apply_default_css=False
         )
 
+    def classify_picture(request: Any) -> Any:  # Gradio marks the function, which a method does not allow
+        return service.classify_picture(request)
+
     if service.vit and service.descriptor:
         gr.Markdown("# ppml-hf\nAsk a Vision Transformer about a picture that your browser permutes first.")
         with gr.Tab("Query"):
             html = panels.query(examples, service.descriptor.key_id, demo_key, protection, service.vit.adapted)
-            panel(html, "query.js", service.classify_picture)
+            panel(html, "query.js", classify_picture)
         with gr.Tab("Explore"):
             panel(panels.explore(examples, [row for row in ROWS if row.paper]), "explore.js")
         with gr.Tab("Tables"):
