@@ -1,4 +1,4 @@
-"""All of the noise. It comes from the operating system at each call: nothing is seeded, stored or shared."""
+"""The noise on single records. It comes from the operating system at each call: nothing is seeded, stored or shared."""
 
 import math
 import os
@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import numpy as np
 from numpy.typing import NDArray
 
+from ppml_hf.owner.gaussian import opendp_contrib
 from ppml_hf.public.privacy import redraw_chance
 
 Integers = NDArray[np.int64]

@@ -22,6 +22,7 @@ class Cells:
     table: pa.Table
     name: str
     decimal: str | None = None  # the decimal mark, where the user has named it
+    rows_before: int = 0  # where these rows are one batch of a longer table
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):

@@ -1,0 +1,156 @@
+"""One (ε, δ) budget, spent as Gaussian noise on vectors of whole numbers.
+
+Discrete Gaussian noise of scale σ on a vector that one person moves by at most Δ, in length, is ρ-zCDP with
+ρ = Δ²/2σ² (Canonne, Kamath and Steinke, 2020). The ρ of several draws add up, also where earlier answers choose the
+later questions and shares, as long as the sum stays within a total fixed beforehand (Feldman and Zrnic, 2021).
+
+    noise = ExactGaussian(epsilon=1, delta=1e-6)
+    size = noise.add(np.array([rows]), sensitivity=1, share=0.1)
+    sums = noise.add(totals, sensitivity=1000, share=noise.left)
+"""
+
+import math
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fractions import Fraction
+from functools import lru_cache
+from numbers import Real
+from typing import Any, final
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.privacy import checked_epsilon
+
+Integers = NDArray[np.int64]
+DEFAULT_DELTA, MIN_DELTA, MAX_DELTA = 1e-6, 1e-30, 1e-2
+LEAST_RHO, MOST_RHO = 1e-20, 400.0  # OpenDP's conversion overflows not far above; an ε past 500 buys nothing more
+SLACK = 1e-9  # of each share goes unspent, so that shares that sum to 1 as floats fit the budget exactly
+_FEATURES = threading.RLock()
+
+
+def checked_delta(value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not MIN_DELTA <= float(value) <= MAX_DELTA:
+        raise PpmlError(
+            f"δ must be far below one over the number of people, such as 1e-6 ({MIN_DELTA:g} to {MAX_DELTA:g})."
+        )
+    return float(value)
+
+
+@contextmanager
+def opendp_contrib() -> Iterator[None]:
+    """OpenDP's constructors need a flag of the whole process, which the caller's own use of OpenDP must not inherit."""
+    from opendp import mod
+
+    with _FEATURES:
+        was_on = "contrib" in mod.GLOBAL_FEATURES
+        mod.enable_features("contrib")
+        try:
+            yield
+        finally:
+            if not was_on:
+                mod.disable_features("contrib")
+
+
+def _measurement(scale: float) -> Any:
+    from opendp import domains, measurements, metrics
+
+    with opendp_contrib():
+        vectors = domains.vector_domain(domains.atom_domain(T="i64"))
+        return measurements.make_gaussian(vectors, metrics.l2_distance(T="f64"), scale)
+
+
+def epsilon_of(rho: float, delta: float) -> float:
+    """The ε at δ that OpenDP's map gives for ρ-zCDP. Its conversion takes a measurement, so one of that ρ stands in."""
+    from opendp import combinators
+
+    with opendp_contrib():
+        converted = combinators.make_fix_delta(combinators.make_zCDP_to_approxDP(_measurement(1.0)), delta)
+    return float(converted.map(math.nextafter(math.sqrt(2 * rho), math.inf))[0])
+
+
+@lru_cache
+def rho_of(epsilon: float, delta: float) -> float:
+    """The largest ρ, to six digits, that OpenDP's map turns into at most (ε, δ)."""
+    fits, too_large = LEAST_RHO, MOST_RHO
+    while too_large > fits * (1 + 1e-6):
+        middle = math.sqrt(fits * too_large)
+        fits, too_large = (middle, too_large) if epsilon_of(middle, delta) <= epsilon else (fits, middle)
+    return fits
+
+
+class Gaussian(ABC):
+    """What a mechanism takes, so that the same code serves a release and a simulation. Shares are of ρ."""
+
+    def __init__(self, epsilon: float, delta: float = DEFAULT_DELTA) -> None:
+        self.epsilon, self.delta = checked_epsilon(epsilon), checked_delta(delta)
+        self.rho = rho_of(self.epsilon, self.delta)
+        self._drawn = Fraction(0)
+
+    @property
+    def left(self) -> float:
+        """The share of the budget that is not spent yet."""
+        return float(1 - self._drawn / Fraction(self.rho))
+
+    def scale(self, sensitivity: float, share: float) -> float:
+        """The deviation of the noise that `add` would put on each entry. Asking spends nothing."""
+        if not (0 < share <= 1 and 0 < sensitivity < math.inf):
+            raise ValueError("A draw needs a share above 0 and up to 1, and a positive sensitivity.")
+        return sensitivity / math.sqrt(2 * self.rho * share * (1 - SLACK))
+
+    def add(self, totals: NDArray[np.integer], sensitivity: float, share: float) -> Integers:
+        """Noise `totals`, of any shape, which adding or removing one person moves by at most `sensitivity` in L2."""
+        if totals.dtype.kind != "i":
+            raise TypeError("Totals are signed whole numbers: rounding them here could pass the sensitivity.")
+        scale = self.scale(sensitivity, share)
+        drawn = self._drawn + Fraction(self._cost(float(sensitivity), scale))
+        if drawn > Fraction(self.rho):
+            raise RuntimeError(f"A share of {share:g} would overspend the budget, of which {self.left:g} is left.")
+        self._drawn = drawn
+        return self._noised(totals.astype(np.int64).ravel(), scale).reshape(totals.shape)
+
+    def spent(self) -> tuple[float, float]:
+        """The (ε, δ) of all draws so far, by OpenDP's map. Charge the whole budget even where this is less."""
+        return (epsilon_of(float(self._drawn), self.delta), self.delta) if self._drawn else (0.0, 0.0)
+
+    @abstractmethod
+    def _cost(self, sensitivity: float, scale: float) -> float: ...
+
+    @abstractmethod
+    def _noised(self, totals: Integers, scale: float) -> Integers: ...
+
+
+@final
+class ExactGaussian(Gaussian):
+    """OpenDP's exact sampler on the operating system's randomness, at about 50,000 values a second."""
+
+    def _cost(self, sensitivity: float, scale: float) -> float:
+        return float(_measurement(scale).map(sensitivity))
+
+    def _noised(self, totals: Integers, scale: float) -> Integers:
+        return np.array(_measurement(scale)(totals), np.int64)
+
+
+@final
+class SimulatedGaussian(Gaussian):
+    """Fast, seeded noise of the same size, for dry runs and benchmarks. It protects nothing."""
+
+    def __init__(self, epsilon: float, delta: float = DEFAULT_DELTA, seed: Any = None) -> None:
+        super().__init__(epsilon, delta)
+        self._generator = np.random.default_rng(seed)
+
+    def _cost(self, sensitivity: float, scale: float) -> float:
+        return (sensitivity / scale) ** 2 / 2
+
+    def _noised(self, totals: Integers, scale: float) -> Integers:
+        return totals + np.rint(self._generator.normal(0, scale, totals.shape)).astype(np.int64)
+
+
+def release_terms(noise: Gaussian) -> dict[str, float]:
+    """The `epsilon`, `delta` and `rho` of a release's record. Take them only from here: a simulation gets none."""
+    if not isinstance(noise, ExactGaussian):
+        raise TypeError("Simulated noise protects nothing, and cannot go into a release.")
+    return {"epsilon": noise.epsilon, "delta": noise.delta, "rho": noise.rho}
