@@ -105,3 +105,8 @@ def test_version_1_accounts_that_differ_in_case_merge_under_the_smaller_budget()
     Path("ledger.json").write_text(json.dumps({"version": 1, "accounts": accounts}))
     (account,) = Ledger("ledger.json").accounts().values()
     assert (account.total, account.budget) == (4, 5)
+
+
+def test_a_stored_version_2_ledger_opens():
+    account = Ledger(STORED / "v2/ledger/ledger.json").account("trial")
+    assert (account.total, account.delta, account.budget, account.clear) == (3, 1e-6, 8, ["ward", "ill"])
