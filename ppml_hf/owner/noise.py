@@ -2,9 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,28 +43,15 @@ def randomized_response(truth: Integers, choices: int, epsilon: float) -> Intege
     return np.where(_words(len(truth)) <= np.uint64(threshold), uniform(choices, len(truth)), truth)
 
 
-@contextmanager
-def opendp_contrib() -> Iterator[None]:
-    """OpenDP's samplers sit behind a flag of the whole process, which is left as it was found."""
-    from opendp import mod
-
-    ours = {"contrib"} - mod.GLOBAL_FEATURES
-    mod.enable_features(*ours)
-    try:
-        yield
-    finally:
-        mod.disable_features(*ours)
-
-
-@opendp_contrib()
 def discrete_laplace(truth: Integers, steps: int, epsilon: float) -> Integers:
     """ε-differentially private for values from 0 to `steps`. OpenDP samples it exactly, with no floating point."""
     from opendp import domains, measurements, metrics
 
     space = domains.vector_domain(domains.atom_domain(T="i64")), metrics.l1_distance(T="i64")
     scale = steps / epsilon
-    while (laplace := measurements.make_laplace(*space, scale)).map(steps) > epsilon:
-        scale = math.nextafter(scale, math.inf)
+    with opendp_contrib():
+        while (laplace := measurements.make_laplace(*space, scale)).map(steps) > epsilon:
+            scale = math.nextafter(scale, math.inf)
 
     def draw(start: int) -> Integers:
         return np.array(laplace(np.ascontiguousarray(truth[start : start + DRAWS_AT_ONCE])), np.int64)

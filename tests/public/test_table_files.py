@@ -4,7 +4,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import yaml
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ppml_hf import PpmlError, Schema
@@ -13,7 +13,7 @@ from ppml_hf.public.errors import naming_arguments
 from ppml_hf.public.storage import cards
 from ppml_hf.public.tables.reading import read_cells
 from ppml_hf.public.tables.rows import typed_rows
-from ppml_hf.public.tables.source import open_table
+from ppml_hf.public.tables.source import open_table, table_batches
 from tests.support.samples import SCHEMA, clinic_rows
 
 ROWS = clinic_rows(30)
@@ -131,3 +131,52 @@ def test_a_line_may_be_longer_than_a_cell():
     names = [f"c{number:030}" for number in range(5000)]
     Path("wide.csv").write_text(",".join(names) + "\n" + ",".join(["1"] * 5000) + "\n")
     assert read_cells(Path("wide.csv")).column_names == names
+
+
+def test_without_a_header_no_sparse_first_row_is_taken_for_a_title():
+    Path("t.csv").write_text("7,,\n1,2,3\n4,5,6\n")
+    assert read_cells(Path("t.csv"), header=False)["column1"].to_pylist() == ["7", "1", "4"]
+
+
+@pytest.mark.parametrize("place", [2, 150])
+@pytest.mark.parametrize(("header", "row", "empty"), [("a,b", "{0},x", ","), ("a", "{0}", "")])
+def test_an_empty_row_can_keep_its_place(place, header, row, empty):
+    lines = [empty if number == place else row.format(number) for number in range(200)]
+    Path("t.csv").write_text("\n".join([header, *lines]) + "\n")
+    numbers = [None if number == place else str(number) for number in range(200)]
+    assert open_table("t.csv", keep_empty=True).table["a"].to_pylist() == numbers
+    assert open_table("t.csv").table["a"].to_pylist() == [number for number in numbers if number]
+
+
+CELLS = st.sampled_from(["1", "", " ", "é", "a b", '"a,b"', '"a""b"', '"a\nb"', ' "a,b"', '5"', '""', '"', '"a"b'])
+LINES = st.lists(CELLS, min_size=3, max_size=3).map(",".join) | st.sampled_from(["1,2,3", '"1",2,', "", " ", "1,2"])
+
+
+@settings(max_examples=300)
+@given(st.lists(LINES, max_size=8), st.sampled_from([1, 20, 1000]), st.booleans())
+def test_pyarrow_and_any_block_size_read_and_refuse_what_the_csv_module_does(lines, block, keep_empty):
+    Path("t.csv").write_text("a,b,c\n" + "1,2,3\n" * 101 + "\n".join(lines))
+
+    def outcome(**changes):
+        with pytest.MonkeyPatch.context() as patch:
+            for name, value in changes.items():
+                patch.setattr(f"ppml_hf.public.tables.delimited.{name}", value)
+            try:
+                return read_cells(Path("t.csv"), keep_empty=keep_empty).to_pydict()
+            except PpmlError:
+                return "refused"
+
+    assert outcome(BLOCK=block) == outcome(**{"Delimited._parsed": lambda *_: None})
+
+
+@pytest.mark.parametrize(("fault", "cause"), [("1,2\n", "Row 901 "), ('1,"2"x,3\n', "Line 902 ")])
+def test_batches_hold_every_row_once_and_a_late_fault_is_placed(monkeypatch, fault, cause):
+    monkeypatch.setattr("ppml_hf.public.tables.delimited.BLOCK", 500)
+    text = "a,b,c\n" + "".join(f"{number},2,3\n" for number in range(900))
+    Path("t.csv").write_text(text)
+    batches = list(table_batches("t.csv"))
+    assert [int(cell) for batch in batches for cell in batch.table["a"].to_pylist()] == list(range(900))
+    assert len(batches) > 5 and all(batch.table["a"][0].as_py() == str(batch.rows_before) for batch in batches)
+    Path("t.csv").write_text(text + fault)
+    with pytest.raises(PpmlError, match=cause):
+        list(table_batches("t.csv"))

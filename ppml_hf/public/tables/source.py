@@ -1,6 +1,6 @@
 """An owner's table with its reading options, and the renaming of its columns and values."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,9 +10,11 @@ import pyarrow as pa
 from ppml_hf.public.errors import PpmlError, argument
 from ppml_hf.public.storage.column_names import find_column
 from ppml_hf.public.storage.yaml_text import read_yaml
-from ppml_hf.public.tables.reading import as_cells, read_cells
+from ppml_hf.public.tables.reading import as_text, read_batches, read_cells, with_rows
 from ppml_hf.public.tables.schema import Schema
 from ppml_hf.public.tables.values import per_value, spelling
+
+ROWS_AT_ONCE = 20_000
 
 
 @dataclass(frozen=True)
@@ -39,30 +41,69 @@ def open_table(
     decimal: str | None = None,
     renaming: Renaming = None,
     schema: Schema | None = None,
+    keep_empty: bool = False,
 ) -> Cells:
-    """A file, a DataFrame, or one split of a dataset. `schema` settles what a ClassLabel's numbers stand for."""
+    """A file, a DataFrame, or one split of a dataset. `schema` settles what a ClassLabel's numbers stand for.
+
+    `keep_empty` keeps a file's rows of empty cells, so that answers line up with its rows.
+    """
     if isinstance(source, Cells):
         return source
-    renaming = read_yaml(Path(renaming)) if isinstance(renaming, str | Path) else renaming or {}
+    renaming = _map_of(renaming)
     if isinstance(source, str | Path):
-        return Cells(renamed(read_cells(Path(source), encoding, header), renaming), str(source), decimal)
-    return Cells(renamed(as_cells(_in_memory(source, schema), "The table"), renaming), "The table", decimal)
+        table = read_cells(Path(source), encoding, header, keep_empty)
+    else:
+        table = pa.concat_tables(_in_memory(source, schema), promote_options="default")
+    return Cells(renamed(table, renaming), _name_of(source), decimal)
 
 
-def _in_memory(dataset: Any, schema: Schema | None) -> pa.Table:
-    """A ClassLabel counts by its names, unless the schema lists its numbers."""
+def table_batches(
+    source: Any,
+    encoding: str | None = None,
+    header: bool | None = None,
+    decimal: str | None = None,
+    renaming: Renaming = None,
+    schema: Schema | None = None,
+    keep_empty: bool = False,
+) -> Iterator[Cells]:
+    """The rows of `open_table` in one pass, a few megabytes at a time."""
+    if isinstance(source, Cells):
+        yield source
+        return
+    renaming, before, is_file = _map_of(renaming), 0, isinstance(source, str | Path)
+    for table in read_batches(Path(source), encoding, header, keep_empty) if is_file else _in_memory(source, schema):
+        yield Cells(renamed(table, renaming), _name_of(source), decimal, before)
+        before += table.num_rows
+
+
+def _map_of(renaming: Renaming) -> Any:
+    return read_yaml(Path(renaming)) if isinstance(renaming, str | Path) else renaming or {}
+
+
+def _name_of(source: Any) -> str:
+    return str(source) if isinstance(source, str | Path) else "The table"
+
+
+def _in_memory(dataset: Any, schema: Schema | None) -> Iterator[pa.Table]:
     import pandas as pd
 
     if isinstance(dataset, pd.DataFrame):
-        return pa.Table.from_pandas(dataset.rename(columns=str).astype("string"), preserve_index=False)
-    if isinstance(dataset, dict) or not hasattr(dataset, "with_format"):
+        parts = (dataset.iloc[start : start + ROWS_AT_ONCE] for start in range(0, len(dataset), ROWS_AT_ONCE))
+        tables = (pa.Table.from_pandas(p.rename(columns=str).astype("string"), preserve_index=False) for p in parts)
+    elif isinstance(dataset, dict) or not hasattr(dataset, "with_format"):
         raise PpmlError('A table is a path, a DataFrame, or one split of a dataset, such as dataset["train"].')
-    batches = list(dataset.with_format("arrow").iter(batch_size=10_000))
-    table = pa.concat_tables(batches, promote_options="permissive") if batches else pa.table({})
+    else:
+        batches = dataset.with_format("arrow").iter(batch_size=ROWS_AT_ONCE)
+        tables = (_with_class_names(batch, dataset.features or {}, schema) for batch in batches)
+    return with_rows(map(as_text, tables), _name_of(dataset))
+
+
+def _with_class_names(table: pa.Table, features: Mapping[str, Any], schema: Schema | None) -> pa.Table:
+    """A ClassLabel counts by its names, unless the schema lists its numbers."""
     listed = (
         {schema.label: schema.classes} | {column.name: column.values for column in schema.columns} if schema else {}
     )
-    for name, feature in (dataset.features or {}).items():
+    for name, feature in features.items():
         names, declared = getattr(feature, "names", None), set(map(spelling, listed.get(name, ())))
         if names and (declared & set(map(spelling, names)) or not all(map(str.isdecimal, declared or "-"))):
             numbers = table[name].to_numpy()
