@@ -49,6 +49,8 @@ class TableModel:
         batches = np.array_split(np.arange(len(part.rows)), len(part.rows) // ROWS_AT_ONCE + 1)
         return np.concatenate([classifier.predict(matrix(part.rows.take(batch), columns)) for batch in batches])
 
+    classify = predict
+
     def save(self, folder: Path, **facts: Any) -> None:
         import skops.io
 

@@ -1,0 +1,59 @@
+"""Predictions as a CSV file that a spreadsheet opens safely."""
+
+import csv
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ppml_hf.public.errors import PpmlError, listing
+from ppml_hf.public.storage.layouts import Layout
+from ppml_hf.public.storage.outputs import check_free, staged
+
+LAYOUT = Layout("a file of predictions")
+FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
+NUMBER = re.compile(r"[+-]?[0-9]+([.,][0-9]+)?")
+
+
+def check_predictions_file(out: Path, overwrite: bool = False, inputs: Iterable[str | Path] = ()) -> None:
+    """Call this before long work, or before ε is spent on the answers."""
+    if out.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet", ".json"):
+        raise PpmlError(f"Predictions are written as CSV, so {out} would not open. Choose a name that ends in .csv.")
+    check_free(out, LAYOUT, overwrite, inputs)
+
+
+def write_predictions(
+    out: Path,
+    kept: Mapping[str, Sequence[Any]],
+    answers: Sequence[Any],
+    classes: Sequence[Any] = (),
+    probabilities: ArrayLike | None = None,
+    overwrite: bool = False,
+    inputs: Iterable[str | Path] = (),
+) -> None:
+    """A line for each answer: `row` (from 1), the `kept` columns, `prediction`, and `probability_<class>` for each."""
+    columns: dict[str, Iterable[Any]] = {"prediction": answers}
+    if probabilities is not None:
+        for name, chances in zip(classes, np.asarray(probabilities).reshape(-1, len(classes)).T, strict=True):
+            columns[f"probability_{name}"] = (f"{chance:.6g}" for chance in chances)
+    if taken := sorted(kept.keys() & columns.keys()):
+        raise PpmlError(f"The predictions have a column {listing(taken)} of their own. Rename yours to keep it.")
+    columns = {"row": range(1, len(answers) + 1), **kept, **columns}
+    # Without a byte-order mark, Excel reads any letter beyond ASCII in the machine's own code page.
+    in_ascii = all(str(cell).isascii() for cells in (columns, answers, *kept.values()) for cell in cells)
+    with (
+        staged(out, LAYOUT, overwrite, inputs) as path,
+        path.open("w", encoding="ascii" if in_ascii else "utf-8-sig", errors="backslashreplace", newline="") as file,
+    ):
+        writer = csv.writer(file)
+        writer.writerow(map(_inert, columns))
+        writer.writerows(map(_inert, line) for line in zip(*columns.values(), strict=True))
+
+
+def _inert(cell: Any) -> str:
+    """A spreadsheet would run a cell like =HYPERLINK(…) as a formula. After an apostrophe it stays text."""
+    text = "" if cell is None else str(cell)
+    return f"'{text}" if FORMULA.match(text) and not NUMBER.fullmatch(text) else text
