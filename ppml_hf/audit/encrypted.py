@@ -9,13 +9,13 @@ from ppml_hf.audit import recognition
 from ppml_hf.audit.attacks.ciphertext import guess_from_ciphertext, roughness
 from ppml_hf.audit.attacks.guess import Guess
 from ppml_hf.audit.attacks.known_pair import guess_from_pair
-from ppml_hf.audit.findings import PROVES_NOTHING, Findings, Table
+from ppml_hf.audit.findings import PROVES_NOTHING, Findings, Overview, Table
 from ppml_hf.audit.similarity import ssim, upright
 from ppml_hf.owner.encrypted.cipher import decrypt_pixels
 from ppml_hf.owner.encrypted.key import Key
 from ppml_hf.public import protection
 from ppml_hf.public.encrypted.descriptor import COLUMN, Descriptor, single_descriptor
-from ppml_hf.public.errors import PpmlError, argument
+from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.pictures import columns
 from ppml_hf.public.pictures.pixels import Pixels, encrypted_pixels
 from ppml_hf.public.pictures.sources import open_splits
@@ -33,14 +33,14 @@ ADVICE = [
     "Send permuted pictures only to a provider whom you would trust with the plain ones under a contract. They hide "
     "only part of a picture from a glance, or in a careless copy.",
     "If the pictures are personal data, treat the encrypted ones as personal data too.",
-    "For protection with a proof, release them with `ppml-hf seal`.",
+    "For protection with a proof, release a summary of the pictures with `ppml-hf summarize`.",
     "Fewer fixed positions hide more from a glance, and cost accuracy. They do not stop these attacks.",
     "Never let the provider hold a plain picture along with its encryption, or an adapted model.",
 ]
 
 
-def sample(source: str) -> tuple[Pixels, Descriptor]:
-    """The first pictures of the training split, so that time and memory do not grow with the dataset."""
+def sample(source: str) -> tuple[Pixels, Descriptor, list[str]]:
+    """The first pictures of the training split, so that time and memory stay bounded; its key; its other columns."""
     splits = open_splits(source)
     split = splits.get("train", next(iter(splits.values())))
     features = columns.features_of(split)
@@ -58,7 +58,7 @@ def sample(source: str) -> tuple[Pixels, Descriptor]:
                 break
     if not stack:
         raise PpmlError(f"{source} holds no rows.")
-    return np.stack(stack), single_descriptor(records)
+    return np.stack(stack), single_descriptor(records), columns.other_columns(features, image)
 
 
 def key_share(guess: Guess, key: Key) -> float:
@@ -69,9 +69,10 @@ def key_share(guess: Guess, key: Key) -> float:
 def audit_pictures(
     source: str, key: Key | None, model: str | None = None, base_model: str = "", recognise: bool = False
 ) -> Findings:
-    everything, descriptor = sample(source)
+    everything, descriptor, clear = sample(source)
     if key:
         key.require(descriptor, f"{source} was encrypted")
+    stock = recognition.load(base_model) if recognise else None  # a wrong name fails before the long attack
     encrypted, geometry = everything[:SCORED], descriptor.geometry
     plain = decrypt_pixels(encrypted, key) if key else None
     guesses = {"model": _from_model(model, base_model, descriptor)} if model else {}
@@ -93,8 +94,8 @@ def audit_pictures(
     alone["rebuilt"] = alone["roughness"] < NOISE_LIKE and (score is None or score >= READABLE)
     figures: dict[str, Any] = {"kind": "pictures", "key": descriptor.to_dict(), "ciphertext_only": alone}
     figures["known_pair"] = {"key_recovered": None, "ssim": None}
-    if recognise and plain is not None:
-        figures["stock_model"] = recognition.recognised(base_model, plain, {"encrypted": encrypted, "rebuilt": rebuilt})
+    if stock and plain is not None:
+        figures["stock_model"] = recognition.recognised(stock, plain, {"encrypted": encrypted, "rebuilt": rebuilt})
     decrypted = {}
     for name, guess in guesses.items():
         decrypted[name], likeness = rebuild(guess)
@@ -103,7 +104,22 @@ def audit_pictures(
     stacks = {"plain": plain, "encrypted": encrypted, "rebuilt without the key": rebuilt, "from the model": from_model}
     gallery = {caption: stack[:SHOWN] for caption, stack in stacks.items() if stack is not None}
     headline, verdict = _verdict(figures, descriptor)
-    return Findings(headline, verdict, _tables(figures, descriptor), ADVICE, figures, gallery, list(rebuilt))
+    overview = _overview(descriptor, clear)
+    return Findings(headline, verdict, _tables(figures, descriptor), ADVICE, figures, gallery, list(rebuilt), overview)
+
+
+def _overview(descriptor: Descriptor, clear: list[str]) -> Overview:
+    state = "as it is" if descriptor.geometry.moves_nothing else "with its blocks and pixels rearranged by the key"
+    return Overview(
+        leaves=[f"Every picture, {state}.", *([f"These columns, as they are: {listing(clear, 40)}."] if clear else [])],
+        stays=[
+            "The key file, and the columns that are not named here.",
+            "File names and metadata, if `encrypt` wrote this.",
+        ],
+        guarantee=["Nothing: this mode has no proof and no ε.", protection.PICTURES],
+        spent=["Nothing is charged, as there is no guarantee to account for."],
+        changes=[ADVICE[0], ADVICE[2]],
+    )
 
 
 def _from_model(model: str, base_model: str, descriptor: Descriptor) -> Guess:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -30,10 +30,13 @@ class Overview:
     stays: list[str]  # what it does not get
     guarantee: list[str]  # what is promised to one person
     changes: list[str]  # what to change before release; empty where the audit found nothing
+    spent: list[str] = field(default_factory=list)  # by the account that paid for it
 
 
 @dataclass(frozen=True)
 class Findings:
+    """What an audit found: a `headline`, the `overview` for a privacy officer, and the `figures` of report.json."""
+
     headline: str
     verdict: list[str]
     tables: list[Table]
@@ -48,7 +51,12 @@ class Findings:
         template = Environment(autoescape=True).from_string((files(__package__) / "template.html").read_text("utf-8"))
         page = template.render(findings=self, data_url=data_url, proves_nothing=PROVES_NOTHING)
         (folder / "report.html").write_text(page, encoding="utf-8")
-        figures = {"version": 1, "verdict": self.headline, **self.figures}
+        figures = {
+            "version": 1,
+            "verdict": self.headline,
+            "overview": self.overview and asdict(self.overview),
+            **self.figures,
+        }
         (folder / "report.json").write_text(json.dumps(figures, indent=2, ensure_ascii=False), encoding="utf-8")
         for row, pixels in enumerate(self.rebuilt):
             (folder / "rebuilt").mkdir(exist_ok=True)

@@ -1,12 +1,16 @@
 """What a stock ViT still recognises. Its answers on the plain pictures are the truth, so no labels are needed."""
 
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image
 
 from ppml_hf.audit.findings import Table
 from ppml_hf.public.pictures.pixels import Pixels, plain_pixels
+
+if TYPE_CHECKING:
+    from ppml_hf.public.models.vit import Vit
 
 TOP = 5
 Shares = Mapping[str, Mapping[str, float | None]]
@@ -19,11 +23,13 @@ def agreement(truth: Sequence[str], answers: Sequence[Sequence[str]]) -> dict[st
     return {"recognised": float(hits.diagonal().mean()), "chance": float(others.mean()) if others.size else None}
 
 
-def recognised(model: str, plain: Pixels, stacks: Mapping[str, Pixels]) -> Shares:
+def load(model: str) -> "Vit":
     from ppml_hf.public.models.vit import Vit
 
-    vit = Vit.load(model).for_inference()
+    return Vit.load(model).for_inference()
 
+
+def recognised(vit: "Vit", plain: Pixels, stacks: Mapping[str, Pixels]) -> Shares:
     def answers(stack: Pixels) -> list[list[str]]:
         pictures = [plain_pixels(Image.fromarray(pixels), vit.image_size) for pixels in stack]
         return [[entry["label"] for entry in ranking] for ranking in vit.classify(pictures, TOP)]
