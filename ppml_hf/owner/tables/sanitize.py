@@ -32,9 +32,17 @@ def repairs(rows: Rows, schema: Schema) -> dict[str, Repairs]:
     return {column.name: count(column) for column in schema.sensitive}
 
 
+def capped_order(rows: Rows, most: int) -> Integers:
+    """At most `most` rows of each person, drawn at random, in a random order."""
+    people, order = rows.person_numbers(), noise.shuffled_order(len(rows))
+    order = order[np.argsort(people[order], kind="stable")]
+    kept = order[np.arange(len(order)) - np.searchsorted(people[order], people[order]) < most]
+    return kept[noise.shuffled_order(len(kept))]
+
+
 def sanitize_rows(rows: Rows, mechanism: Mechanism) -> tuple[Rows, Integers]:
     """The noised rows in a new order, and the source row of each, which stays with the owner. It charges nothing."""
-    order = noise.shuffled_order(len(rows))
+    order = capped_order(rows, mechanism.rows_per_person)
     rows, sensitive = rows.take(order), mechanism.schema.sensitive
     chosen = noise.uniform(len(sensitive), len(rows)) if mechanism.spend == "one" and sensitive else None
     columns = {}
@@ -53,7 +61,7 @@ def _noised(rows: Rows, column: Column, shown: np.ndarray, epsilon: float) -> pa
     # A new array, so that no true value lingers in the buffer under a null.
     output = np.zeros(len(rows), np.int64)
     if column.type == "category":
-        truth, count = values.codes(rows.features[column.name], column.values)[shown], len(column.values)
+        truth, count = rows.codes(column)[shown], len(column.values)
         truth = np.where(truth < 0, noise.uniform(count, len(truth)), truth)
         output[shown] = noise.randomized_response(truth, count, epsilon)
         return pa.array(column.values, pa.string()).take(pa.array(output, mask=~shown))

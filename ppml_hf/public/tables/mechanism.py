@@ -6,10 +6,11 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
-from ppml_hf.public.errors import PpmlError, listing
-from ppml_hf.public.privacy import checked_epsilon, redraw_chance
+from ppml_hf.public.errors import PpmlError, argument, listing
+from ppml_hf.public.privacy import checked_epsilon, epsilon_caveats, redraw_chance
 from ppml_hf.public.tables.schema import Column, Schema
 
+MAX_ROWS_PER_PERSON = 10_000
 SPENDS = {
     "split": "ε is divided evenly among the sensitive columns",
     "one": "each row gives all of ε to one sensitive column, drawn uniformly, and leaves the others null",
@@ -18,22 +19,46 @@ SPENDS = {
 
 @dataclass(frozen=True)
 class Mechanism:
-    """Any two rows that differ only in sensitive cells give any output with chances within a factor of e^ε."""
+    """Two tables that differ only in one person's sensitive cells give any output with chances within a factor of e^ε.
+
+    At most `rows_per_person` of the person's rows leave, drawn without a look at any cell. Each is noised on its own
+    at ε / `rows_per_person`, and the losses add up. Without a person column, read "row" for "person".
+    """
 
     schema: Schema
     epsilon: float
     spend: str = "split"
+    rows_per_person: int = 1
+    unit: str = "row"  # "person" wherever the schema has that role, or had it before it was published
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "epsilon", checked_epsilon(self.epsilon))
+        if self.schema.sensitive or self.epsilon != 0:
+            object.__setattr__(self, "epsilon", checked_epsilon(self.epsilon))
+        if self.schema.person:
+            object.__setattr__(self, "unit", "person")
+        if self.unit not in ("row", "person"):
+            raise PpmlError("The unit of ε is a row or a person.")
+        if type(self.rows_per_person) is not int or not 1 <= self.rows_per_person <= MAX_ROWS_PER_PERSON:
+            raise PpmlError(f"{argument('rows_per_person')} is a whole number from 1 to {MAX_ROWS_PER_PERSON:,}.")
+        if self.rows_per_person > 1 and self.unit != "person":
+            raise PpmlError(f"{argument('rows_per_person')} needs a person column. Name it with {argument('person')}.")
         if not isinstance(self.spend, str) or self.spend not in SPENDS:
             raise PpmlError(f"The ways to spend ε are {listing(SPENDS)}.")
 
     @cached_property
     def column_epsilon(self) -> float:
         parts = max(1, len(self.schema.sensitive)) if self.spend == "split" else 1
-        share = self.epsilon / parts
-        return share if Fraction(share) * parts <= Fraction(self.epsilon) else math.nextafter(share, 0)
+        return _share(_share(self.epsilon, self.rows_per_person), parts)
+
+    def for_query(self) -> "Mechanism":
+        """The same noise, as a server needs to know it: row by row."""
+        return Mechanism(self.schema.exchanged(), _share(self.epsilon, self.rows_per_person), self.spend)
+
+    def __str__(self) -> str:
+        if not self.schema.sensitive:
+            return "no noise, and no ε"
+        cap = f", with at most {self.rows_per_person} row(s) of each" if self.unit == "person" else ""
+        return f"ε = {self.epsilon:g} per {self.unit}{cap}: {SPENDS[self.spend]}"
 
     def deviation(self, column: Column) -> float:
         """The standard deviation of a number's discrete Laplace noise, in the column's unit."""
@@ -56,15 +81,21 @@ class Mechanism:
     def caveats(self) -> list[str]:
         if not self.schema.sensitive:
             return ["No column is sensitive, so these rows are PLAIN: nothing protects them."]
-        if not (fitted := [column.name for column in self.schema.sensitive if column.from_data]):
-            return []
-        return [f"ε does not cover the schema: the bounds or values of {listing(fitted)} were taken from private rows."]
+        return [*epsilon_caveats(self.epsilon), *self.schema.published().caveats()]
 
     def to_dict(self) -> dict[str, Any]:
         noise = {"numbers": "discrete Laplace", "categories": "randomized response"}
+        unit = {"unit": self.unit} | ({"rows_per_person": self.rows_per_person} if self.unit == "person" else {})
         schema = self.schema.published().to_dict()
-        return {"epsilon": self.epsilon, "spend": self.spend, "mechanism": noise, "schema": schema}
+        return {"epsilon": self.epsilon, **unit, "spend": self.spend, "mechanism": noise, "schema": schema}
 
     @classmethod
     def from_dict(cls, record: dict[str, Any]) -> "Mechanism":
-        return cls(Schema.from_dict(record.get("schema")), record.get("epsilon", 0), record.get("spend", ""))
+        schema, unit = Schema.from_dict(record.get("schema")), record.get("unit", "row")
+        return cls(schema, record.get("epsilon", 0), record.get("spend", ""), record.get("rows_per_person", 1), unit)
+
+
+def _share(epsilon: float, parts: int) -> float:
+    """Rounded down, so that the parts never add up to more."""
+    share = epsilon / parts
+    return share if Fraction(share) * parts <= Fraction(epsilon) else math.nextafter(share, 0)

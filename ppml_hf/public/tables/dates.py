@@ -1,0 +1,124 @@
+"""A column of dates as a whole number: a year, an age or a count of days. No date itself ever leaves."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from ppml_hf.public.errors import PpmlError, listing
+from ppml_hf.public.tables import entries, values
+from ppml_hf.public.tables.date_spellings import ORDERS, TIME, has_short_year, read_day
+
+Days = NDArray[np.datetime64]
+UNITS = ("year", "age", "days")
+ENTRIES = ("as", "since", "until", "order", "first_year")
+
+
+@dataclass(frozen=True)
+class DateRule:
+    """`since` and `until` name another column of dates, or a fixed day such as 2026-01-01."""
+
+    unit: str = "year"
+    since: str | None = None
+    until: str | None = None
+    order: str | None = None  # of day, month and year, where the cells leave a doubt
+    first_year: int | None = None  # the earliest that two digits stand for
+
+    def problem(self) -> str | None:
+        if self.unit not in UNITS:
+            return f"is a date, and needs `as:` with one of {listing(UNITS)}"
+        if bool(self.since) + bool(self.until) != (self.unit != "year"):
+            return (
+                "needs `as: age` or `as: days` together with either `since:` or `until:`, and `as: year` with neither"
+            )
+        if self.order not in (None, *ORDERS):
+            return f"needs an `order:` among {listing(ORDERS)}"
+        return None if self.first_year is None or 1800 <= self.first_year <= 2100 else "needs a `first_year` like 1930"
+
+    @property
+    def fixed_day(self) -> date | None:
+        try:
+            return date.fromisoformat(self.since or self.until or "")
+        except ValueError:
+            return None
+
+    @property
+    def other_column(self) -> str | None:
+        return None if self.fixed_day else self.since or self.until
+
+    def __str__(self) -> str:
+        if self.unit == "year":
+            return "the year"
+        against = f"since {self.since}" if self.since else f"until {self.until}"
+        return f"{'whole years' if self.unit == 'age' else 'days'} {against}"
+
+    def to_dict(self) -> dict[str, Any]:
+        own = (self.unit, self.since, self.until, self.order, self.first_year)
+        return {name: value for name, value in zip(ENTRIES, own, strict=True) if value}
+
+    @classmethod
+    def from_dict(cls, entry: Mapping[str, Any]) -> "DateRule":
+        given = {name: entry[name] for name in ENTRIES if name in entry}
+        own = {
+            n: str(value) if isinstance(value, date) else entries.text(value, f"`{n}`") for n, value in given.items()
+        }
+        first_year = entries.whole(own["first_year"], "`first_year`") if "first_year" in own else None
+        order = own.get("order", "").lower() or None
+        return cls(own.get("as", "year").lower(), own.get("since"), own.get("until"), order, first_year)
+
+    def numbers(self, own: Days, other: Days | None) -> NDArray[np.float64]:
+        """NaN where either date is missing. `other` holds the days of `other_column`."""
+        if self.unit == "year":
+            return np.where(np.isnat(own), np.nan, own.astype("M8[Y]").astype(np.int64) + 1970.0)
+        other = np.full(len(own), self.fixed_day, "M8[D]") if other is None else other
+        start, end = (other, own) if self.since else (own, other)
+        count = (end - start).astype(np.int64) if self.unit == "days" else (_stamp(end) - _stamp(start)) // 372
+        return np.where(np.isnat(start) | np.isnat(end), np.nan, count)
+
+
+def _stamp(days: Days) -> NDArray[np.int64]:
+    """In a calendar of twelve months of 31 days, so that a year is full on the birthday itself."""
+    months = days.astype("M8[M]")
+    return 31 * months.astype(np.int64) + (days - months).astype(np.int64)
+
+
+def spelled_days(cells: Any) -> tuple[list[str | None], NDArray[np.int64]]:
+    """The distinct cells without their time of day, None for a missing one, and each row's place among them."""
+    stamps, places = values.distinct(cells)
+    texts, inner = values.distinct(pc.replace_substring_regex(stamps, TIME, ""))
+    return [None if values.is_missing(text) else text for text in texts.to_pylist()], inner[places]
+
+
+def fitting_orders(texts: list[str | None]) -> list[str]:
+    """The orders that read most cells. Several remain only where they disagree on some date."""
+    readings = {order: [text and read_day(text, order, 1950) for text in texts] for order in reversed(ORDERS)}
+    most = max(sum(map(bool, days)) for days in readings.values())
+    return list({tuple(days): order for order, days in readings.items() if sum(map(bool, days)) == most}.values())
+
+
+def read_days(cells: Any, rule: DateRule, name: str, source: str, first_row: int = 1) -> Days:
+    texts, places = spelled_days(cells)
+    orders = [rule.order] if rule.order else fitting_orders(texts)
+    days = [read_day(text, orders[0], rule.first_year or 1950) if text else None for text in texts]
+    if (bad := np.array([bool(text) and not day for text, day in zip(texts, days, strict=True)])[places]).any():
+        raise PpmlError(
+            f"Row {bad.argmax() + first_row} of {source} has no date in {name!r} ({bad.sum():,} such rows)"
+            f"{f', read in the order {rule.order}' if rule.order else ''}. Mend the cells, or check `order:` in the "
+            "schema. Dates such as 2026-03-31, 31.03.2026, 3/31/2026 and 31 Mar 2026 are understood."
+        )
+    if len(orders) > 1:
+        raise PpmlError(
+            f"Day and month are ambiguous in {name!r} of {source}: 01/02/2026 may be in January or February. Write "
+            "the dates as 2026-02-01, or give the column `order: dmy` or `order: mdy` in the schema."
+        )
+    if rule.first_year is None and any(text and has_short_year(text) for text in texts):
+        raise PpmlError(
+            f"{name!r} of {source} has years of two digits, whose century is ambiguous. Write all four, or give the "
+            "column the earliest year that they can mean in the schema, such as `first_year: 1930`."
+        )
+    return pa.array(days, pa.date32()).to_numpy(zero_copy_only=False)[places]
