@@ -2,22 +2,33 @@
 
 import json
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ppml_hf.public import internals
 from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.storage.layouts import RELEASE, RELEASE_RECORD, SHARDS
+from ppml_hf.public.storage.layouts import RELEASE, RELEASE_RECORD
 from ppml_hf.public.storage.locations import local_folder, opening, read_record
-from ppml_hf.public.storage.shards import ShardWriter
+from ppml_hf.public.storage.shards import ShardWriter, sound_batches, whole_shards
 
 VERSION = 1
 STAMP = b"ppml-release"  # in each shard's metadata: the release that it belongs to
+CONTENTS = "contents"  # in a dataset's description alone: its columns, and a checksum of its rows
 ROWS_AT_ONCE = 100_000
+
+
+def _checksum(table: pa.Table) -> str:
+    """The same for the same rows in any order. It finds mistakes, and is computed from released values alone."""
+    from pandas.util import hash_pandas_object
+
+    flat = [
+        pa.array(map(repr, column.to_pylist()), pa.string()) if pa.types.is_nested(column.type) else column
+        for column in table.columns
+    ]
+    return f"{hash_pandas_object(pa.table(flat, table.column_names).to_pandas(), index=False).to_numpy().sum():016x}"
 
 
 @dataclass(frozen=True)
@@ -28,7 +39,7 @@ class Release:
 
     @classmethod
     def new(cls, kind: str, table: pa.Table, parameters: dict[str, Any]) -> "Release":
-        """The id is random. A digest of the rows would let the provider test guesses about them."""
+        """The id is random. A digest of the plain rows would let the provider test guesses about them."""
         head = {"version": VERSION, "kind": kind, "id": secrets.token_hex(8), "rows": table.num_rows}
         return cls(table, head | parameters)
 
@@ -44,35 +55,58 @@ class Release:
         """In memory, under a random fingerprint. The record travels as the description."""
         from datasets import Dataset, DatasetInfo
 
-        return Dataset(self.table, DatasetInfo(description=json.dumps(self.record)), fingerprint=self.record["id"])
+        dataset = Dataset(self.table, DatasetInfo(), fingerprint=self.record["id"])
+        contents = {"columns": dataset.column_names, "checksum": _checksum(dataset.data.table)}
+        dataset.info.description = json.dumps(self.record | {CONTENTS: contents})
+        return dataset
 
     @classmethod
     def from_dataset(cls, dataset: Any) -> "Release":
+        """The rows may have been reordered, reformatted or stored since `to_dataset`, but not changed."""
         try:
             record = json.loads(dataset.info.description)
-            fits = record["version"] == VERSION and record["id"] == internals.fingerprint_of(dataset)
+            known = record["version"] == VERSION and isinstance(record["id"], str) and len(dataset) >= 0
         except (AttributeError, KeyError, TypeError, ValueError):
-            fits = False
-        if not fits:
-            raise PpmlError("Pass the result of sanitize_dataset or seal_dataset, unchanged.")
-        return cls(dataset.data.table.replace_schema_metadata(), record)
+            known = False
+        if not known:
+            raise PpmlError(
+                "This is no release. Pass the Dataset that a function such as summarize_table, sanitize_dataset or "
+                "seal_dataset returned, unchanged."
+            )
+        table = dataset.with_format("arrow")[:].replace_schema_metadata()
+        # A dataset that version 0.1.0 stored has no checksum, and is checked by its kind and its length alone.
+        contents = record.pop(CONTENTS, None) or {"columns": table.column_names, "checksum": _checksum(table)}
+        if sorted(table.column_names) == sorted(contents["columns"]) and table.num_rows == record.get("rows"):
+            table = table.select(contents["columns"]).combine_chunks()
+            if _checksum(table) == contents["checksum"]:
+                return cls(table, record)
+        raise PpmlError(
+            "The rows or columns of this release have changed since it was made, so its record no longer describes "
+            "it. Pass the original Dataset unchanged, which costs no more ε. Shuffling, formatting and saving it "
+            "are fine."
+        )
 
     @classmethod
-    def open(cls, source: str | Path) -> "Release":
-        """Reads JSON and Parquet alone, so a stranger's release runs no code."""
-        folder = local_folder(source, "dataset", RELEASE.patterns)
+    def open(cls, source: str | Path, revision: str | None = None, token: str | None = None) -> "Release":
+        """Reads JSON, Parquet and Arrow alone, so a stranger's release runs no code."""
+        folder = local_folder(source, "dataset", RELEASE.patterns, revision, token)
+        if (folder / "state.json").is_file():
+            from datasets import load_from_disk
+
+            with opening(source):
+                return replace(cls.from_dataset(load_from_disk(folder, keep_in_memory=True)), name=str(source))
         if not (folder / RELEASE_RECORD).is_file():
             raise PpmlError(
-                f"{source} is no release: it has no {RELEASE_RECORD}. Pass what `table sanitize` or `seal` wrote."
+                f"{source} is no release: it has no {RELEASE_RECORD}. Pass what `table summarize`, `table sanitize`, "
+                "`summarize` or `seal` wrote."
             )
         record = read_record(folder / RELEASE_RECORD, VERSION)
         with opening(source):
-            shards = [pq.ParquetFile(shard) for shard in sorted(folder.glob(SHARDS))]
-            stamps = {(shard.schema_arrow.metadata or {}).get(STAMP, b"").decode() for shard in shards}
-            if stamps != {record.get("id")} or sum(s.metadata.num_rows for s in shards) != record.get("rows"):
+            shards = [folder / name for name in whole_shards(folder)]
+            batches = [batch for shard in shards for batch in sound_batches(shard, ROWS_AT_ONCE)]
+            stamps = {(pq.read_schema(shard).metadata or {}).get(STAMP, b"").decode() for shard in shards}
+            if stamps != {record.get("id")} or sum(map(len, batches)) != record.get("rows"):
                 raise PpmlError(
                     f"The shards of {source} are not those that its {RELEASE_RECORD} describes. Copy it again."
                 )
-            return cls(
-                pa.concat_tables(shard.read() for shard in shards).replace_schema_metadata(), record, str(source)
-            )
+            return cls(pa.Table.from_batches(batches).replace_schema_metadata(), record, str(source))

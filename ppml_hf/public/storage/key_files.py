@@ -1,12 +1,19 @@
-"""Knowing a key file when one lies where it should not."""
+"""Knowing a key when it lies where it should not."""
 
+import re
 from pathlib import Path
 
 KEY_PREFIX = "ppml-key-"
 MAX_KEY_BYTES = 4096
+_KEY = re.compile(rf"{KEY_PREFIX}\d+:\d+:".encode())
+
+
+def holds_key(content: bytes) -> bool:
+    """Zero bytes are dropped first, as a Windows shell saves text in UTF-16."""
+    return _KEY.search(content.replace(b"\0", b"")) is not None
 
 
 def key_files(path: Path) -> list[Path]:
     """The key files at or below `path`, known by their content whatever they are called."""
     files = [file for file in (path, *path.rglob("*")) if file.is_file()]
-    return [f for f in files if f.stat().st_size <= MAX_KEY_BYTES and KEY_PREFIX.encode() in f.read_bytes()]
+    return [file for file in files if file.stat().st_size <= MAX_KEY_BYTES and holds_key(file.read_bytes())]

@@ -1,47 +1,92 @@
-"""The files that make up each kind of output. Uploads send these alone."""
+"""The files that make up each kind of output. Uploads send these alone, and overwriting deletes these alone."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+from ppml_hf.public.storage import marks
+from ppml_hf.public.storage.marks import Mark, says
 
 CARD = "README.md"
 SHARDS = "data/*.parquet"
 RELEASE_RECORD = "release.json"
 MODEL_CONFIG = "config.json"
 EVAL_RESULTS = "eval_results.json"
+LOCK = ".ppml-hf.lock"
+# What file browsers and Python leave in any folder that they open, and our own lock.
+LITTER = re.compile(rf"(^|/)({re.escape(LOCK)}|\.DS_Store|Thumbs\.db|desktop\.ini|\._[^/]*|__pycache__/[^/]*\.pyc)$")
+
+
+def _matching(folder: Path, patterns: Iterable[str]) -> list[str]:
+    found = (file for pattern in patterns for file in sorted(folder.glob(pattern)) if file.is_file())
+    names = dict.fromkeys(file.relative_to(folder).as_posix() for file in found)
+    return [name for name in names if not LITTER.search(name)]
 
 
 @dataclass(frozen=True)
 class Layout:
-    """`needed` and `optional` are names or glob patterns below the output's folder. A single file has neither."""
+    """The tuples hold names or glob patterns below the output's folder. A single file has none."""
 
     name: str  # for messages, such as "a release"
     needed: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
+    beside: tuple[str, ...] = ()  # also ours, but never uploaded: checkpoints, or the files of an older format
+    mark: Mark | None = None  # knows an output of this kind. Without one, a folder is known by its needed files
 
     @property
     def patterns(self) -> list[str]:
         return [*self.needed, *self.optional]
 
     def files(self, folder: Path) -> list[str]:
-        found = (file for pattern in self.patterns for file in sorted(folder.glob(pattern)) if file.is_file())
-        return list(dict.fromkeys(file.relative_to(folder).as_posix() for file in found))
+        return _matching(folder, self.patterns)
 
     def missing(self, folder: Path) -> list[str]:
-        return [pattern for pattern in self.needed if not any(map(Path.is_file, folder.glob(pattern)))]
+        return [pattern for pattern in self.needed if not _matching(folder, [pattern])]
+
+    def recognises(self, path: Path) -> bool:
+        """Whether an output of this kind lies at `path`, if only a damaged one."""
+        if not (path.is_dir() if self.needed else path.is_file()):
+            return False
+        return self.mark(path) if self.mark else bool(self.needed) and not self.missing(path)
+
+    def foreign(self, folder: Path) -> list[str]:
+        """The files and links in the folder that no output of this kind has."""
+        own = set(_matching(folder, [*self.patterns, *self.beside]))
+        found = (entry for entry in folder.rglob("*") if entry.is_symlink() or not entry.is_dir())
+        names = sorted(entry.relative_to(folder).as_posix() for entry in found)
+        return [name for name in names if name not in own and not LITTER.search(name)]
 
 
-ENCRYPTED_DATASET = Layout("an encrypted dataset", (SHARDS, CARD))
-DECRYPTED_DATASET = Layout("a decrypted dataset", (SHARDS, CARD))
-RELEASE = Layout("a release", (SHARDS, RELEASE_RECORD, CARD))
+ENCRYPTED_DATASET = Layout("an encrypted dataset", (SHARDS, CARD), mark=marks.is_encrypted_dataset)
+DECRYPTED_DATASET = Layout("a decrypted dataset", (SHARDS, CARD), mark=marks.is_decrypted_dataset)
+RELEASE = Layout("a release", (SHARDS, RELEASE_RECORD, CARD), mark=says('"kind":', RELEASE_RECORD))
 PICTURE_MODEL = Layout(
-    "a picture model",
+    "a picture model from ppml-hf",
     ("model.safetensors", "preprocessor_config.json", CARD, MODEL_CONFIG),
     ("learning_curves.png", EVAL_RESULTS),
+    ("run.json", "trainer_state.json", "checkpoint-*/**/*"),
+    lambda folder: marks.has_our_card(folder) and (folder / MODEL_CONFIG).is_file(),
 )
-AUDIT_REPORT = Layout("an audit report", ("report.html", "report.json"), ("rebuilt/*.png",))
-SPACE = Layout("an assembled Space", ("app.py", "requirements.txt", CARD), ("ppml_hf/**/*", "model/*", "table_model/*"))
+AUDIT_REPORT = Layout(
+    "an audit report", ("report.html", "report.json"), ("rebuilt/*.png",), mark=says('"verdict":', "report.json")
+)
+SPACE = Layout(
+    "an assembled Space",
+    ("app.py", "requirements.txt", CARD),
+    ("ppml_hf/**/*", "model/*", "table_model/*"),
+    mark=says(r'\A"""The ppml-hf app\.', "app.py"),
+)
 DEMO_PICTURES = Layout("the demo's pictures", ("train/*/*.png", "test/*/*.png"))
-SCHEMA = Layout("a schema")
-PICTURE = Layout("a picture")
-SHEET = Layout("a sheet of encrypted pictures")
-JSON_RESULT = Layout("a result file")
+SCHEMA = Layout("a schema", mark=says(r"\A(?=.*^label:)(?=.*^classes:).*^columns:"))
+ENCRYPTED_PICTURE = Layout("an encrypted picture", mark=marks.is_encrypted_picture)
+DECRYPTED_PICTURE = Layout("a decrypted picture", mark=marks.is_decrypted_picture)
+PICTURE = Layout("a picture", mark=lambda path: marks.is_encrypted_picture(path) or marks.is_decrypted_picture(path))
+SHEET = Layout("a sheet of encrypted pictures", mark=marks.is_sheet)
+JSON_RESULT = Layout("a result file", mark=Path.is_file)  # inside a folder that its command has already claimed
+
+
+def release_of(kind: str) -> Layout:
+    """A release cost its owner ε, so one of another kind never replaces it."""
+    mark = says(rf'"kind":\s*"{re.escape(kind)}"', RELEASE_RECORD)
+    return replace(RELEASE, name=f"a {kind.replace('_', ' ')} release", mark=mark)
