@@ -37,7 +37,7 @@ def test_a_dry_run_and_a_refused_command_spend_nothing(sanitize):
     for epsilon in (0, -1, "nan", "inf"):
         sanitize("a", epsilon, fails="positive")
     Path("a").write_text("mine")
-    sanitize("a", 1, fails="--overwrite")
+    sanitize("a", 1, fails="already exists")
     assert not Ledger().accounts()
 
 
