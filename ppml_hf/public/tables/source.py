@@ -12,7 +12,7 @@ from ppml_hf.public.storage.column_names import find_column
 from ppml_hf.public.storage.yaml_text import read_yaml
 from ppml_hf.public.tables.reading import as_text, read_batches, read_cells, with_rows
 from ppml_hf.public.tables.schema import Schema
-from ppml_hf.public.tables.values import per_value, spelling
+from ppml_hf.public.tables.values import matcher, per_value, spelling
 
 ROWS_AT_ONCE = 20_000
 
@@ -137,5 +137,10 @@ def renamed(table: pa.Table, renaming: Any) -> pa.Table:
 
 
 def _translated(cells: Any, pairs: Mapping[Any, Any]) -> pa.Array:
-    shared = {spelling(str(old)): str(new) for old, new in pairs.items()}
-    return per_value(cells, lambda text: shared.get(spelling(text or ""), text) or None, pa.string())
+    place, shared = matcher(tuple(map(str, pairs))), list(map(str, pairs.values()))
+    blank = next((str(new) for old, new in pairs.items() if not str(old).strip()), None)
+
+    def translated(text: str | None) -> str | None:
+        return (blank if text is None else text if place(text) < 0 else shared[place(text)]) or None
+
+    return per_value(cells, translated, pa.string())

@@ -1,0 +1,78 @@
+"""Each column's values as a short, public list of levels. The last level stands for a missing or unlisted value.
+
+A category has a level for each declared value, and an integer of a short range for each number. Any other number x
+has the level ⌈STEPS·√t⌉, with t = (x − low) / (high − low) clamped to [0, 1]. So the low bound, often a zero that
+means "none", has a level of its own, and the levels are finest where skewed laboratory values crowd.
+"""
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ppml_hf.public.tables.rows import Rows
+from ppml_hf.public.tables.schema import Column
+from ppml_hf.public.tables.values import MISSING_VALUE, OTHER_VALUE
+
+Floats = NDArray[np.float64]
+Levels = NDArray[np.integer]
+STEPS = 200
+
+
+def _is_short(column: Column) -> bool:
+    return column.type == "integer" and column.span <= STEPS
+
+
+def level_count(column: Column) -> int:
+    if column.type == "category":
+        return len(column.values) + 1
+    return (int(column.span) if _is_short(column) else STEPS) + 2
+
+
+def named_levels(column: Column) -> NDArray[np.bool_]:
+    """Of a category: which levels are real values, and not missing or "other" ones."""
+    return np.array([*(value not in (MISSING_VALUE, OTHER_VALUE) for value in column.values), False])
+
+
+def levels_of(column: Column, rows: Rows) -> Levels:
+    """Whatever a typed cell holds, it gets exactly one level. Infinity is clamped like any other number."""
+    missing = level_count(column) - 1
+    if column.type == "category":
+        codes = rows.codes(column)
+        return np.where(codes < 0, missing, codes).astype(np.uint16)
+    numbers = rows.numbers(column.name).clip(column.low, column.low + column.span) - column.low
+    if column.type == "integer":
+        np.rint(numbers, out=numbers)
+    if not _is_short(column):
+        numbers = np.ceil(STEPS * np.sqrt(numbers / column.span)).clip(0, STEPS)
+    return np.fmin(numbers, missing).astype(np.uint16)  # fmin takes `missing` over NaN
+
+
+def edges(column: Column) -> Floats:
+    """Where a number's levels meet, as shares of its range."""
+    if _is_short(column):
+        return (np.arange(column.span) + 0.5) / column.span
+    shares = (np.arange(STEPS) / STEPS) ** 2
+    return (np.floor(shares * column.span) + 0.5) / column.span if column.type == "integer" else shares
+
+
+def cells_of(column: Column, levels: Levels, within: Floats | float = 0.5) -> pa.Array:
+    """A typed cell of each level. A number lies `within` its level, from 0 to 1."""
+    missing = levels == level_count(column) - 1
+    if column.type == "category":
+        return pa.array(column.values, pa.string()).take(pa.array(levels, mask=missing))
+    ends = np.r_[0, edges(column), 1, 1]
+    numbers = column.low + column.span * (ends[levels] + within * np.diff(ends)[levels])
+    return pa.array(np.rint(numbers) if column.type == "integer" else numbers, mask=missing)
+
+
+def describe(column: Column, first: int, last: int) -> str:
+    """A run of levels, for a reader."""
+    missing = level_count(column) - 1
+    if first == missing:
+        return "missing or unlisted"
+    if column.type == "category":
+        return column.values[first]
+    ends = column.low + column.span * edges(column)
+    ends = np.floor(ends) if column.type == "integer" else ends
+    above, up_to = [f"above {ends[first - 1]:.6g}"] * (first > 0), [f"up to {end:.6g}" for end in ends[last : last + 1]]
+    return ", ".join(above + up_to) or "any number"

@@ -1,0 +1,105 @@
+"""A column's distribution over its levels, from noisy histograms. The owner bins by it; the provider refines it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from ppml_hf.public.table_summaries.levels import Floats, Levels, edges, level_count, named_levels
+from ppml_hf.public.table_summaries.totals import Histogram
+from ppml_hf.public.tables.schema import Column
+from ppml_hf.public.tables.values import MISSING_VALUE
+
+# Priors, each as values and their chances: the share of people at the low bound, and the share with no value.
+AT_LOW, AT_LOW_CHANCES = np.array([[0, 0.3, 0.6, 0.85, 0.97], [0.84, 0.04, 0.04, 0.04, 0.04]])
+MISSING, MISSING_CHANCES = np.array([[0.003, 0.1, 0.35, 0.7, 0.97], [0.8, 0.13, 0.04, 0.02, 0.01]])
+SKEWED = 0.4  # the chance that a number is bell-shaped on a logarithmic scale
+MISFIT = 0.02  # of the people: how far the nearest curve may be off in a bin, whatever the noise
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """All histograms of one column side by side: totals ≈ people × (shares of the levels @ weights)."""
+
+    weights: Floats  # levels by bins
+    totals: Floats  # classes by bins
+    people: Floats  # classes by bins: the size of the class where the bin was counted
+    noise: Floats  # by bin
+
+    @classmethod
+    def of(cls, column: Column, classes: int, counted: Sequence[tuple[Histogram, Floats]]) -> "Evidence":
+        """From histograms on the levels of `column`, each with its owner's class sizes."""
+        return cls(
+            np.hstack([np.zeros((level_count(column), 0)), *(own.weights for own, _ in counted)]),
+            np.hstack([np.zeros((classes, 0)), *(own.totals for own, _ in counted)]),
+            np.hstack([np.zeros((classes, 0)), *(sizes[:, None] + 0 * own.totals for own, sizes in counted)]),
+            np.hstack([[], *(np.full(own.totals.shape[1], own.noise) for own, _ in counted)]),
+        )
+
+
+def shape(column: Column, evidence: Evidence) -> Floats:
+    """The expected share of each level, all classes together."""
+    totals, people = evidence.totals.sum(0), evidence.people.sum(0)
+    variance = len(evidence.totals) * evidence.noise**2 + 1e-3
+    if column.type == "category":
+        return _category_shape(column, evidence.weights * people / np.sqrt(variance), totals / np.sqrt(variance))
+    curves, chances = _curves(column)
+    weights = evidence.weights
+    means = (curves @ weights[:-1])[:, None, None] * (1 - AT_LOW)[:, None, None] + AT_LOW[:, None, None] * weights[0]
+    means = means * (1 - MISSING)[:, None] + MISSING[:, None] * weights[-1]
+    variance = variance + 0.3 * people + (MISFIT * people) ** 2
+    misfit = ((totals - people * means) ** 2 / variance).sum(-1) / 2
+    posterior = softmax(np.log(chances[:, None, None] * AT_LOW_CHANCES[:, None] * MISSING_CHANCES) - misfit, None)
+    missing, present = posterior.sum((0, 1)) @ MISSING, posterior @ (1 - MISSING)
+    shares = present @ (1 - AT_LOW) @ curves
+    shares[0] += present.sum(0) @ AT_LOW
+    return np.r_[0.99 * shares + 0.01 * (1 - missing) * (chances @ curves), missing]  # no level is ruled out
+
+
+def _category_shape(column: Column, weights: Floats, totals: Floats) -> Floats:
+    """The posterior mean under a normal prior with the moments of a Dirichlet one, for totals of unit noise."""
+    named = named_levels(column)
+    prior = np.where(named, 1 / max(named.sum(), 1), 0.05)
+    prior[-1] = 1e-9 if MISSING_VALUE in column.values else 0.02
+    prior /= prior.sum()
+    spread = (np.diag(prior) - np.outer(prior, prior)) / 2
+    spread = np.linalg.solve(np.eye(len(prior)) + spread @ weights @ weights.T, spread)
+    shares = prior + spread @ weights @ (totals - prior @ weights)
+    shares = np.maximum(shares, np.minimum(np.sqrt(np.diag(spread).clip(1e-12)), prior) / 2)
+    return shares / shares.sum()
+
+
+@lru_cache(1024)
+def _curves(column: Column) -> tuple[Floats, Floats]:
+    """Bell curves on the plain and the logarithmic scale, clamped to the bounds, and the prior chance of each."""
+
+    def family(scale: Floats, centres: Floats, widths: list[float], *usual: float) -> tuple[Floats, Floats]:
+        centre, width = (axis.reshape(-1, 1) for axis in np.meshgrid(centres, widths))
+        chances = softmax(-(((centre - usual[0]) / usual[1]) ** 2 + (np.log(width / usual[2]) / usual[3]) ** 2) / 2, 0)
+        below = (1 + np.tanh(0.85 * (scale - centre) / width)) / 2  # nearly the normal distribution
+        return np.diff(below, prepend=0, append=1), chances.ravel()
+
+    ends = edges(column).clip(1e-9)
+    plain = family(ends, np.linspace(0.025, 0.975, 20), [0.015, 0.04, 0.08, 0.14, 0.22, 0.35], 0.45, 0.22, 0.18, 0.9)
+    skewed = family(np.log(ends), np.linspace(-6.2, -0.7, 14), [0.3, 0.6, 1, 1.6], -2.3, 1.3, 0.9, 0.6)
+    return np.vstack([plain[0], skewed[0]]), np.r_[(1 - SKEWED) * plain[1], SKEWED * skewed[1]]
+
+
+def softmax(logits: Floats, axis: int | None = -1) -> Floats:
+    """scipy's would double the time that `summarize` takes to start."""
+    powers = np.exp(logits - logits.max(axis, keepdims=True))
+    return powers / powers.sum(axis, keepdims=True)
+
+
+def ranks(shares: Floats) -> Floats:
+    """The share of people below the middle of each level."""
+    return (np.cumsum(shares) - shares / 2) / shares.sum()
+
+
+def class_order(shares: Floats, prevalence: Floats) -> Levels:
+    """A category's levels along the direction in which the classes differ most, as in correspondence analysis."""
+    pooled = prevalence @ shares
+    excess = np.sqrt(prevalence)[:, None] * (shares / pooled - 1)
+    direction = np.linalg.svd(excess * np.sqrt(pooled), full_matrices=False)[0][:, 0]
+    return np.argsort(direction @ excess)
