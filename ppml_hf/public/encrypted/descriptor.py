@@ -2,13 +2,14 @@
 
 import json
 import re
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from functools import lru_cache
 from typing import Any
 
 from ppml_hf.public.errors import PpmlError
 
 VERSION = 1
+WINDOWED_VERSION = 2  # of a record with a window, which a reader of version 1 would overlook
 COLUMN = "ppml"  # also the name of the PNG text chunk and of the entry in a model's config
 MAX_IMAGE_SIZE = 2048
 MAX_POSITIONS = 65_536
@@ -24,7 +25,7 @@ class Geometry:
     fixed_pixels: int
 
     def __post_init__(self) -> None:
-        if any(type(getattr(self, field.name)) is not int for field in fields(self)):
+        if any(type(getattr(self, part.name)) is not int for part in fields(self)):
             raise PpmlError("The picture size, patch size and fixed counts must be whole numbers.")
         if not 1 <= self.patch_size <= self.image_size <= MAX_IMAGE_SIZE or self.image_size % self.patch_size:
             raise PpmlError(
@@ -74,15 +75,19 @@ class Geometry:
 
 @dataclass(frozen=True)
 class Descriptor:
+    """Two are equal if they describe one key. The window says how deep pictures were brought to 8 bits before."""
+
     geometry: Geometry
     key_id: str
+    window: str | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.key_id, str) or not re.fullmatch("[0-9a-f]{16}", self.key_id):
             raise PpmlError("The `ppml` record is damaged: its key id is not 16 hexadecimal digits.")
 
     def to_dict(self) -> dict[str, Any]:
-        return {"version": VERSION, **asdict(self.geometry), "key_id": self.key_id}
+        record = {"version": VERSION, **asdict(self.geometry), "key_id": self.key_id}
+        return record | {"version": WINDOWED_VERSION, "window": self.window} if self.window else record
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), separators=(",", ":"))
@@ -90,9 +95,10 @@ class Descriptor:
     @classmethod
     def from_dict(cls, record: Any) -> "Descriptor":
         try:
-            if record["version"] != VERSION:
-                raise PpmlError(f"The `ppml` record is not of format version {VERSION}. Upgrade ppml-hf to read it.")
-            return cls(Geometry(*(record[field.name] for field in fields(Geometry))), record["key_id"])
+            if record["version"] not in (VERSION, WINDOWED_VERSION):
+                raise PpmlError("The `ppml` record is not of format version 1 or 2. Upgrade ppml-hf to read it.")
+            geometry = Geometry(*(record[part.name] for part in fields(Geometry)))
+            return cls(geometry, record["key_id"], _window(record) if record["version"] == WINDOWED_VERSION else None)
         except (KeyError, TypeError):
             raise PpmlError("The `ppml` record is damaged, or is not that of an encrypted picture.") from None
 
@@ -103,7 +109,16 @@ class Descriptor:
         return _parse(text)
 
     def __str__(self) -> str:
-        return f"key {self.key_id} ({self.geometry})"
+        return f"key {self.key_id} ({self.geometry}{f', window {self.window}' if self.window else ''})"
+
+
+def _window(record: Any) -> str | None:
+    from ppml_hf.public.pictures.window import as_window  # which loads numpy, and `keygen` needs none
+
+    try:
+        return as_window(str(record["window"]))
+    except PpmlError:
+        raise PpmlError("The `ppml` record is damaged: its window is neither `auto` nor a range.") from None
 
 
 @lru_cache(maxsize=16)
@@ -117,11 +132,15 @@ def _parse(text: str) -> Descriptor:
 
 def single_descriptor(records: Any) -> Descriptor:
     """The one descriptor that all of a dataset's `ppml` cells hold."""
-    found = {Descriptor.from_json(record) for record in records}
-    if len(found) != 1:
-        ids = ", ".join(sorted(descriptor.key_id for descriptor in found))
+    from ppml_hf.public.pictures.window import require_same_window
+
+    found = [Descriptor.from_json(record) for record in records]
+    if len(set(found)) != 1:
+        ids = ", ".join(sorted(descriptor.key_id for descriptor in set(found)))
         raise PpmlError(f"The dataset mixes keys ({ids}). Encrypt all of it under one key.")
-    return found.pop()
+    for other in found:
+        require_same_window(found[0].window, other.window, "Parts of the dataset")
+    return found[0]
 
 
 def is_plain(descriptor: Descriptor | None) -> bool:

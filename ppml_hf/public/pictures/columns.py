@@ -1,7 +1,7 @@
 """Which column holds the pictures, which the labels, and what the classes are."""
 
+import re
 import unicodedata
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +11,7 @@ from datasets import ClassLabel, Features, Image, IterableDataset, Value
 from ppml_hf.public import internals
 from ppml_hf.public.encrypted.descriptor import COLUMN
 from ppml_hf.public.errors import PpmlError, argument, listing
+from ppml_hf.public.pictures import labels
 from ppml_hf.public.reporting import warn
 from ppml_hf.public.storage.column_names import named_column
 
@@ -54,7 +55,28 @@ def label_column(features: Features, name: str | None = None) -> str | None:
     found = [column for column in typed if column in usual] or typed or usual
     if len(found) > 1:
         raise PpmlError(f"The label could be any of {listing(found)}. Name it with {argument('label_column')}.")
+    if level_column(1) in features and level_column(2) in features and not typed:
+        _point_out_levels(features, bool(found))
     return found[0] if found else None
+
+
+def level_column(depth: int) -> str:
+    """The column that holds the names of a picture's folders at this depth, counted from 1."""
+    return f"folder{depth}"
+
+
+def _point_out_levels(features: Features, has_label: bool) -> None:
+    """site/class and class/patient look alike from outside, and a patient's name must never become a class."""
+    levels = [level_column(depth) for depth in range(1, len(features)) if level_column(depth) in features]
+    if set(features) - {"image", "label", *levels}:  # a metadata file describes the pictures
+        return
+    choices = " or ".join(argument("label_column", level) for level in levels[has_label:])
+    if not has_label:
+        raise PpmlError(
+            f"The pictures lie in nested folders, such as site/class or class/site, and any level could be the "
+            f"classes. Pass {choices}; {levels[0]} is the outermost."
+        )
+    warn(f"The outermost folders are taken as the classes. If they are sites or years instead, pass {choices}.")
 
 
 def other_columns(features: Features, *known: str | None) -> list[str]:
@@ -76,14 +98,6 @@ def class_key(name: str) -> str:
     return unicodedata.normalize("NFC", name.strip()).casefold()
 
 
-def _point_out_lookalikes(names: Iterable[str]) -> None:
-    """`cat` and `cat.` are likely a slip, but `B` and `B+` are not, so they are never merged."""
-    bare = {name: unicodedata.normalize("NFKC", name).casefold().strip(".,;:'\"") for name in names}
-    counts = Counter(bare.values())
-    if alike := [repr(name) for name in sorted(bare) if counts[bare[name]] > 1]:
-        warn(f"These look alike, and count as separate classes: {listing(alike)}. If that is a slip, mend the source.")
-
-
 @dataclass(frozen=True)
 class Classes:
     """Class names, and the number that each value of a label column stands for."""
@@ -102,18 +116,23 @@ class Classes:
             return cls(declared[0].names, {number: number for number in range(declared[0].num_classes)})
         if not isinstance(declared[0], Value):
             raise PpmlError(
-                f"The column {column!r} does not hold one class per picture. Pass another {argument('label_column')}."
+                f"The column {column!r} does not hold one class per picture, and several labels on one picture are "
+                f"not supported. Pass another {argument('label_column')}."
             )
-        values = dict.fromkeys(value for split in splits for value in column_values(split, column))
+        cells = [column_values(split, column) for split in splits]
+        values = dict.fromkeys(value for split in cells for value in split)
         texts = {value: unicodedata.normalize("NFC", str(value).strip()) for value in values if value is not None}
-        texts = {value: text for value, text in texts.items() if text not in ("", str(UNLABELLED))}
+        by_split = [[texts.get(value, "") for value in split] for split in cells]
+        blank = ("",) if labels.minus_one_is_a_class(by_split, column) else ("", str(UNLABELLED))
+        texts = {value: text for value, text in texts.items() if text not in blank}
         spelling = {class_key(text): text for text in reversed(texts.values())}
         if len(spelling) > MAX_CLASSES:
             raise PpmlError(
                 f"{column!r} has more than {MAX_CLASSES:,} classes. Pass another {argument('label_column')}."
             )
-        _point_out_lookalikes(spelling.values())
-        order = sorted(spelling, key=lambda text: (0, int(text), "") if text.isdecimal() else (1, 0, text))
+        labels.refuse_several(spelling.values(), column)
+        labels.point_out_lookalikes(spelling.values())
+        order = sorted(spelling, key=lambda text: (0, int(text), "") if re.fullmatch(r"-?\d+", text) else (1, 0, text))
         place = {text: number for number, text in enumerate(order)}
         return cls([spelling[text] for text in order], {value: place[class_key(text)] for value, text in texts.items()})
 

@@ -1,106 +1,118 @@
-"""Folders of picture files: class folders, split folders and `metadata.csv`.
+"""Folders of picture files: class folders, split folders and metadata files.
 
 `imagefolder` is not used: it guesses splits from file names, and drops files without a word.
 """
 
-import unicodedata
+from collections import Counter
 from pathlib import Path
-from typing import Any
 
+import pyarrow as pa
 from datasets import Dataset, Image
 
 from ppml_hf.public.errors import PpmlError, listing
-from ppml_hf.public.reporting import warn
+from ppml_hf.public.pictures.columns import level_column
+from ppml_hf.public.pictures.files import path_as_cell, readable
+from ppml_hf.public.pictures.metadata import Row, described, metadata_files
+from ppml_hf.public.pictures.splits import ORDER, split_called, split_column
+from ppml_hf.public.pictures.walking import below, is_picture, walk
+from ppml_hf.public.reporting import say, warn
 
-SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
-    ("validation", "valid", "val", "dev"), "validation"
-)
-# The last line cannot be decoded. Such files are listed all the same, so that they are refused by name.
-SUFFIXES = {
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".jp2"),
-    *(".ppm", ".pgm", ".pbm"),
-    *(".heic", ".heif", ".dcm", ".dng", ".cr2", ".nef", ".arw", ".jxl"),
-}
-CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "@eadir"}
-METADATA = "metadata.csv"
+Place = tuple[str, ...]  # the names of the folders between the root and a picture
 
 
-def _entries(folder: Path) -> list[Path]:
-    return sorted(p for p in folder.iterdir() if not p.name.startswith(".") and p.name.casefold() not in CLUTTER)
+def picture_files(folder: Path, files: list[Path] | None = None) -> list[Path]:
+    """Every picture below a folder, in the order of their names. `files` saves walking it again."""
+    files = walk(folder) if files is None else files
+    pictures = [file for file in files if is_picture(file)]
+    if not pictures:
+        raise PpmlError(f"{folder} holds no pictures, Parquet files or saved dataset.")
+    if others := sorted(set(files) - set(pictures)):
+        warn(f"Left out, as not pictures: {below(folder, others)}")
+    return pictures
 
 
-def _files(folder: Path) -> list[Path]:
-    return [file for entry in _entries(folder) for file in (_files(entry) if entry.is_dir() else [entry])]
-
-
-def _is_picture(file: Path) -> bool:
-    return file.suffix.lower() in SUFFIXES
-
-
-def read_folder(root: Path) -> dict[str, Dataset]:
-    """Each split as a dataset of paths; no picture is opened."""
-    files = _files(root)
-    if not any(map(_is_picture, files)):
-        raise PpmlError(f"{root} holds no pictures, Parquet files or saved dataset.")
-    tables = [file for file in files if file.name.casefold() == METADATA]
-    if tables:
-        rows = [row for table in tables for row in _described(table, files)]
+def read_folder(root: Path, files: list[Path]) -> dict[str, Dataset]:
+    """Each split as a dataset of paths; no picture is decoded."""
+    if tables := metadata_files(files):
+        rows = [row for table in tables for row in described(table, files)]
+        if left_out := sorted(set(files) - {row["image"] for row in rows} - set(tables)):
+            warn(f"Left out, as not listed in {tables[0].name}: {below(root, left_out)}")
     else:
-        rows = [{"image": file} for file in files if _is_picture(file)]
-    listed = {row["image"] for row in rows}
-    if left_out := [file.relative_to(root) for file in files if file not in listed and file not in tables]:
-        warn(f"Left out, as {f'not listed in {METADATA}' if tables else 'not pictures'}: {listing(left_out)}")
-
+        rows = [{"image": file} for file in picture_files(root, files)]
     places = [row["image"].relative_to(root).parts[:-1] for row in rows]
-    tops = {place[0] if place else "." for place in places}
-    by_split = all(top.casefold() in SPLITS for top in tops)
-    if not by_split and not tables and any(SPLITS.get(top.casefold()) == "train" for top in tops):
-        nested = [place for place in places if len(place) > 1 and place[0].casefold() in SPLITS]
-        if nested:  # otherwise `train` is a class, beside `car` and `ship`
-            strays = sorted(top for top in tops if top.casefold() not in SPLITS)
-            raise PpmlError(f"{root} has pictures outside its split folders, in {listing(strays)}. Move them into one.")
-    classes = [place[1:] if by_split else place for place in places]
-    if not tables and any(classes):
-        if loose := [row["image"] for row, place in zip(rows, classes, strict=True) if not place]:
-            warn(f"Unlabelled, as they are in no class folder: {listing(file.relative_to(root) for file in loose)}")
-        for row, place in zip(rows, classes, strict=True):
+    sides, places = _split_folders(root, places, bool(tables))
+    if odd := sorted({readable(name) for place in places for name in place if readable(name) != name}):
+        warn(
+            f"These folder names are not UTF-8, and are kept as shown. Rename them if they are classes: {listing(odd)}"
+        )
+    places = [tuple(map(readable, place)) for place in places]
+    _name_levels(rows, places, with_metadata=bool(tables))
+    if not tables and _outer_is_class(places):
+        if loose := [row["image"] for row, place in zip(rows, places, strict=True) if not place]:
+            warn(f"Unlabelled, as they are in no class folder: {below(root, loose)}")
+        for row, place in zip(rows, places, strict=True):
             row["label"] = place[0] if place else None
 
-    splits: dict[str, list[dict[str, Any]]] = {}
-    for row, place in zip(rows, places, strict=True):
-        splits.setdefault(SPLITS[place[0].casefold()] if by_split else "train", []).append(row)
     columns = list(dict.fromkeys(column for row in rows for column in row))
-    return {split: _dataset(splits[split], columns) for split in sorted(splits, key=lambda name: name != "train")}
+    if sides is None:
+        return {"train": _dataset(rows, columns)}
+    if column := split_column(columns):
+        for row, side in zip(rows, sides, strict=True):
+            if split_called(row.get(column)) not in (None, side):
+                raise PpmlError(
+                    f"{readable(row['image'])} lies in the {side} folder, but the column {column!r} names another "
+                    "split. Make them agree."
+                )
+    parts = {side: [row for row, its in zip(rows, sides, strict=True) if its == side] for side in ORDER}
+    return {side: _dataset(part, columns) for side, part in parts.items() if part}
 
 
-def _dataset(rows: list[dict[str, Any]], columns: list[str]) -> Dataset:
-    import pyarrow as pa
+def _split_folders(root: Path, places: list[Place], with_metadata: bool) -> tuple[list[str] | None, list[Place]]:
+    """Each picture's split, and its place without the split folder, which may lie at any depth."""
+    for level in range(max(map(len, places))):
+        sides = [split_called(place[level]) if level < len(place) else None for place in places]
+        if all(sides):
+            return list(filter(None, sides)), [place[:level] + place[level + 1 :] for place in places]
+        inner = any(side and len(place) > level + 1 for side, place in zip(sides, places, strict=True))
+        if "train" in sides and inner and not with_metadata:  # without folders inside, it is a class beside `car`
+            strays = {
+                readable(Path(*place[: level + 1])) for side, place in zip(sides, places, strict=True) if not side
+            }
+            raise PpmlError(
+                f"{root} has pictures outside its split folders, in {listing(sorted(strays))}. Move them into one."
+            )
+    return None, places
 
+
+def _name_levels(rows: list[Row], places: list[Place], with_metadata: bool) -> None:
+    """Offer nested folders as the columns folder1, folder2 and so on, to choose the label or the person from."""
+    depth = max(map(len, places))
+    if depth < 2 and not with_metadata:
+        return
+    for level in range(depth):
+        names, column = sorted({place[level] for place in places if level < len(place)}), level_column(level + 1)
+        if with_metadata and (len(names) < 2 or any(column in row for row in rows)):
+            continue
+        if not with_metadata:
+            say(f"The folders at depth {level + 1} are the column {column}: {listing(names, 5)}.")
+        for row, place in zip(rows, places, strict=True):
+            row[column] = place[level] if level < len(place) else None
+
+
+def _outer_is_class(places: list[Place]) -> bool:
+    """Not where inner names recur under several outer ones, as in site/class, or where one folder wraps the rest."""
+    outer = {place[0] for place in places if place}
+    if outer == {place[0] for place in places if len(place) == 1}:
+        return bool(outer)
+    inner = Counter(name for name, _ in {(name.casefold(), place[0]) for place in places for name in place[1:]})
+    return len(inner) < 2 or (len(outer) > 1 and max(inner.values()) == 1)
+
+
+def _dataset(rows: list[Row], columns: list[str]) -> Dataset:
     cells = {
-        column: pa.array([None if row.get(column) is None else str(row[column]) for row in rows], pa.string())
+        column: pa.array(
+            [path_as_cell(row[column]) if column == "image" else row.get(column) for row in rows], "string"
+        )
         for column in columns
     }
     return Dataset(pa.table(cells)).cast_column("image", Image(decode=False))
-
-
-def _described(table: Path, files: list[Path]) -> list[dict[str, Any]]:
-    """The rows of one metadata.csv, each with the file that it names."""
-    from ppml_hf.public.tables.reading import read_cells
-
-    cells = read_cells(table)
-    column = next((name for name in cells.column_names if name.casefold() in ("file_name", "filename")), None)
-    if column is None:
-        raise PpmlError(f"{table} needs a column `file_name`. It has: {listing(cells.column_names)}.")
-
-    def spelling(path: Path) -> str:  # macOS stores accents decomposed, and spreadsheets compose them
-        return unicodedata.normalize("NFC", str(path))
-
-    known = {spelling(file): file for file in files}
-    rows = cells.to_pylist()
-    for number, row in enumerate(rows, 1):
-        name = (row.pop(column) or "").replace("\\", "/")
-        path = table.parent / name
-        if not name or Path(name).is_absolute() or ".." in Path(name).parts:
-            raise PpmlError(f"Row {number} of {table} needs the name of a file below {table.parent}.")
-        row["image"] = known.get(spelling(path), path)
-    return rows

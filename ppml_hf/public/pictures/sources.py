@@ -1,50 +1,75 @@
-"""Opening a dataset wherever it lies: on the Hub, in Parquet or `save_to_disk` folders, or as loose pictures."""
+"""Opening a picture dataset wherever it lies: on the Hub, in a folder, or in memory."""
 
+from collections.abc import Mapping
+from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import datasets
 from datasets import Dataset, IterableDataset
 
+from ppml_hf.public.errors import PpmlError, argument
+from ppml_hf.public.pictures import stored
 from ppml_hf.public.pictures.folders import read_folder
+from ppml_hf.public.pictures.metadata import metadata_files
+from ppml_hf.public.pictures.objects import object_splits
+from ppml_hf.public.pictures.splits import Splits, by_split_column
+from ppml_hf.public.pictures.walking import SUFFIXES, walk
 from ppml_hf.public.storage.locations import is_hub_id, opening
+from ppml_hf.public.storage.shards import check_complete
 
-Splits = dict[str, Dataset | IterableDataset]
+Source: TypeAlias = str | Path | Dataset | IterableDataset | Mapping[str, Dataset | IterableDataset]
 
 
-def open_splits(source: str | Path, streaming: bool = True) -> Splits:
-    """A stream leaves no copy in the `datasets` cache, which is what plain data needs."""
-    path = Path(source)
+def source_name(source: Source) -> str:
+    return str(source) if isinstance(source, str | PathLike) else "The dataset"
+
+
+def open_splits(
+    source: Source, streaming: bool = True, *, revision: str | None = None, token: str | bool | None = None
+) -> Splits:
+    """A stream leaves no copy in the `datasets` cache, which is what plain data needs.
+
+    A dataset in memory keeps its kind, and has its transform applied. A `split` column divides a single split.
+    """
+    if not isinstance(source, str | PathLike):
+        return by_split_column(object_splits(source), "the dataset")
     with opening(source):
         if is_hub_id(source):
-            return dict(datasets.load_dataset(str(source), streaming=streaming))
-        if path.is_file():
-            return dict(datasets.load_dataset("parquet", data_files=str(path), streaming=streaming))
-        if (path / "dataset_dict.json").exists() or (path / "state.json").exists():
-            return _saved(path, streaming)
-        if any(path.rglob("*.parquet")):
-            return _parquet_folder(path, streaming)
-        return dict(read_folder(path))
+            splits = _from_hub(str(source), streaming, revision, token)
+        elif revision is not None:
+            raise PpmlError(f"{source} is on this machine, and {argument('revision')} is for Hub repositories.")
+        else:
+            splits = _from_disk(Path(source), streaming)
+        return by_split_column(splits, str(source))
 
 
-def _parquet_folder(path: Path, streaming: bool) -> Splits:
-    """`load_dataset(folder)` caches by the folder's name and card, and so can answer with another folder's rows."""
-    builder = datasets.load_dataset_builder(str(path.resolve()))
-    files = {str(split): list(paths) for split, paths in builder.config.data_files.items()}
-    return dict(datasets.load_dataset("parquet", data_files=files, features=builder.info.features, streaming=streaming))
+def _from_hub(repo_id: str, streaming: bool, revision: str | None, token: str | bool | None) -> Splits:
+    from pyarrow.dataset import ParquetFragmentScanOptions
+
+    builder = datasets.load_dataset_builder(repo_id, revision=revision, token=token)
+    check_complete((file for files in builder.config.data_files.values() for file in files), repo_id)
+    if builder.name == "parquet":
+        builder.config.fragment_scan_options = ParquetFragmentScanOptions(page_checksum_verification=True)
+    # A stream of loose files holds only their addresses, which would be fetched later, without the token.
+    if streaming and not (token and builder.name == "imagefolder"):
+        return dict(builder.as_streaming_dataset())
+    builder.download_and_prepare()
+    return dict(builder.as_dataset())
 
 
-def _saved(path: Path, streaming: bool) -> Splits:
-    saved = datasets.load_from_disk(str(path))
-    splits = {"train": saved} if isinstance(saved, Dataset) else dict(saved)
-    if not streaming:
-        return splits
-    # Reading a memory-mapped file leaves all of it resident.
-    files = {name: [file["filename"] for file in split.cache_files] for name, split in splits.items() if len(split)}
-    return {
-        name: datasets.load_dataset("arrow", data_files=paths, features=splits[name].features, streaming=True)["train"]
-        for name, paths in files.items()
-    }
+def _from_disk(path: Path, streaming: bool) -> Splits:
+    if not path.is_dir():
+        return stored.read_parquet(path, [path], streaming)
+    if (path / stored.SAVED_DICT).exists() or (path / stored.SAVED_STATE).exists():
+        return stored.read_saved(path, streaming)
+    files = walk(path)
+    tables = metadata_files(files)
+    shards = [file for file in files if file.suffix == ".parquet" and file not in tables]
+    pictures = sum(file.suffix.lower() in SUFFIXES for file in files)
+    if shards and (len(shards) >= pictures or any(file.parent == path / "data" for file in shards)):
+        return stored.read_parquet(path, shards, streaming)
+    return dict(read_folder(path, files))
 
 
 def row_count(splits: Splits) -> int | None:
