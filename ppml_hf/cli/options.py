@@ -11,7 +11,7 @@ Source = Annotated[
     str,
     Argument(
         metavar="SOURCE",
-        help="A Hub id, a Parquet or save_to_disk folder, class folders, or a folder with metadata.csv.",
+        help="A Hub id, a Parquet or save_to_disk folder, class folders, or a folder with metadata.csv or .jsonl.",
     ),
 ]
 Out = Annotated[Path, Argument(metavar="OUT", help="Where to write.")]
@@ -20,18 +20,22 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier outpu
 AllowAdapted = Annotated[
     bool, Option("--allow-adapted", help="Upload an adapted model, although its weights reveal the key.")
 ]
-PublicModel = Annotated[str, Option(metavar="DIR_OR_ID", help="The public ViT that everything starts from.")]
+PublicModel = Annotated[str, Option(metavar="DIR_OR_ID", help="The public pretrained model to start from.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
-NumProc = Annotated[int, Option(min=1, max=256, help="Pictures to work on at once.")]
+NumProc = Annotated[int, Option(min=1, max=256, help="How many pictures to process in parallel.")]
 SkipBad = Annotated[bool, Option("--skip-bad", help="Skip and list unreadable pictures instead of stopping.")]
-ImageColumn = Annotated[str | None, Option(metavar="COL", help="The picture column, where there is a doubt.")]
-LabelColumn = Annotated[str | None, Option(metavar="COL", help="The label column, or `none`, where there is a doubt.")]
+ImageColumn = Annotated[str | None, Option(metavar="COL", help="The column that holds the pictures, if several could.")]
+LabelColumn = Annotated[str | None, Option(metavar="COL", help="The column that holds the labels, or `none`.")]
 
 Releases = Annotated[list[str], Argument(metavar="RELEASE...", help="Folders or Hub ids.")]
-Seed = Annotated[int, Option(min=0, help="For the split and the classifiers. It has no part in the noise.")]
+Seed = Annotated[int, Option(min=0, help="The seed for training. The privacy noise never uses one.")]
 BackboneCopy = Annotated[
     str | None,
-    Option(metavar="DIR_OR_ID", help="For pictures: a copy of the backbone.", show_default="the one that they name"),
+    Option(
+        metavar="DIR_OR_ID",
+        help="For pictures: a copy of the pretrained model that the owners used.",
+        show_default="the one that the releases name",
+    ),
 ]
 
 Epsilon = Annotated[float, Option(metavar="E", help="The privacy loss ε, such as 1 or 4. Smaller protects more.")]
@@ -43,23 +47,36 @@ Person = Annotated[
 RowsPerPerson = Annotated[
     int, Option(min=1, metavar="N", help="With a person column: release at most N records of each, at ε/N apiece.")
 ]
-AccountName = Annotated[str, Option("--account", metavar="NAME", help="The ledger account that is charged.")]
-Budget = Annotated[float | None, Option(metavar="B", help="Refuse to pass this total ε. It is remembered.")]
+AccountName = Annotated[
+    str,
+    Option(
+        "--account", metavar="NAME", help="The ledger account to charge. Keep one for each separate group of people."
+    ),
+]
+Budget = Annotated[
+    float | None,
+    Option(metavar="B", help="The most ε that the account may spend in all. Later commands keep to it too."),
+]
 DryRun = Annotated[bool, Option("--dry-run", help="Show what would happen. Spend and write nothing.")]
-Server = Annotated[str | None, Option(metavar="URL", help="A provider's app, which gets only protected queries.")]
+Server = Annotated[str | None, Option(metavar="URL", help="The address of a provider's server to ask.")]
 
 Table = Annotated[Path, Argument(metavar="CSV", help="A CSV, xlsx or Parquet table.")]
 Spend = Annotated[
-    Literal["split", "one"], Option(help="Divide ε among the sensitive columns, or give it to one per row.")
+    Literal["split", "one"],
+    Option(help="split divides ε among the sensitive columns; one gives all of it to one random column of each row."),
 ]
 TextEncoding = Annotated[str | None, Option("--encoding", help="A CSV's encoding.", show_default="UTF-8")]
 Header = Annotated[
     bool | None, Option("--header/--no-header", help="Without a header, columns are column1, column2 and so on.")
 ]
 DecimalMark = Annotated[
-    str | None, Option("--decimal", metavar=".|,", help="The decimal mark, where there is a doubt.")
+    str | None,
+    Option("--decimal", metavar=".|,", help="The decimal mark, for numbers such as 1,234 that read two ways."),
 ]
-MapFile = Annotated[Path | None, Option("--map", metavar="FILE", help="YAML that renames your columns and values.")]
+MapFile = Annotated[
+    Path | None,
+    Option("--map", metavar="FILE", help="A YAML file that translates your column names and values to the schema's."),
+]
 
 
 def require_one_model(model: str | None, server: str | None) -> None:
