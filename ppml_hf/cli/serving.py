@@ -8,6 +8,7 @@ from typer import Option, Typer
 from ppml_hf.cli import options
 from ppml_hf.cli.program import run_script
 from ppml_hf.cli.startup import keep_freed_memory
+from ppml_hf.provider.serving.address import check_address
 from ppml_hf.public import protection
 from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.reporting import say
@@ -37,6 +38,7 @@ def serve(
 ) -> None:
     """Start the web page and the query API. With PPML_HF_AUTH=user:password set, both ask for that login."""
     _require_gradio()
+    check_address(host, port)
     keep_freed_memory()
     if not api_only:
         from ppml_hf.workflows.space.launch import launch
@@ -44,8 +46,10 @@ def serve(
         launch(model, table_model, host, port)
     elif model or table_model:
         from ppml_hf.provider.serving import server, service
+        from ppml_hf.public.wire import login
 
-        server.serve(service.Service.load(model, table_model), host, port)
+        auth = login()
+        server.serve(service.Service.load(model, table_model), host, port, auth)
     else:
         raise PpmlError("--api-only serves your own models. Pass --model or --table-model.")
 

@@ -17,9 +17,10 @@ DESCRIBE, CLASSIFY_PICTURE, CLASSIFY_ROWS = "describe", "classify_picture", "cla
 MAX_REQUEST_BYTES = 20_000_000  # the largest key's picture fits
 MAX_CELLS = 100_000
 LOGIN = "PPML_HF_AUTH"  # user:password, in the environment so that no process list or history shows it
+Login = tuple[str, str]
 
 
-def login() -> tuple[str, str] | None:
+def login() -> Login | None:
     user, _, password = os.environ.get(LOGIN, "").partition(":")
     if bool(user) != bool(password):
         raise PpmlError(f"{LOGIN} must look like user:password.")

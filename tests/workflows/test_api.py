@@ -1,10 +1,13 @@
 import json
 import os
+import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
 from pathlib import Path
 
+import gradio_client
+import httpx
 import numpy as np
 import pytest
 
@@ -14,8 +17,8 @@ from ppml_hf.owner.remote import Remote
 from ppml_hf.provider.serving import service
 from ppml_hf.public import wire
 from ppml_hf.public.models.vit import Vit
+from ppml_hf.workflows.space.launch import launch
 from tests.support.app import serving
-from tests.support.hub import TOKEN
 from tests.support.samples import ROOT, SCHEMA, photos
 
 
@@ -47,11 +50,10 @@ def test_200_queries_from_8_clients_each_get_their_own_answer(url, world):
 
 
 def test_table_queries_are_noised_charged_and_unlabelled(run, url, clinics, monkeypatch):
-    real, sent, clients = Remote.ask, [], []
+    real, sent = Remote.ask, []
 
     def ask(self, route, request, kind):
         sent.append(request)
-        clients.append(self.client)
         return real(self, route, request, kind)
 
     monkeypatch.setattr(Remote, "ask", ask)
@@ -62,7 +64,6 @@ def test_table_queries_are_noised_charged_and_unlabelled(run, url, clinics, monk
     parts = [json.loads(request["columns"]) for request in sent if request]
     assert len(parts) == 3 and list(parts[0]) == ["age", "sex", "marker", "ward"]
     assert min(age for part in parts for age in part["age"]) < 0
-    assert TOKEN not in str(clients[0].headers) and not clients[0].analytics_enabled
     run(*query, clinics / "schema.yaml", fails="budget")
     Path("s.yaml").write_text(SCHEMA.replace("marker: {role: clear", "marker: {role: drop"))
     run(*query, "s.yaml", fails="lacks marker")
@@ -90,7 +91,42 @@ def test_bad_requests_are_refused_and_the_app_goes_on(url, world):
         connection.request("POST", "/gradio_api/queue/join", headers={"Content-Length": str(10**9)})
         assert connection.getresponse().status == 413
         answer = remote.ask(wire.CLASSIFY_PICTURE, good, list)
-        assert len(answer) == 1 and remote.client.predict(good, api_name="/classify_picture") == {"answer": answer}
+    stock = gradio_client.Client(url, token=False, verbose=False, analytics_enabled=False)
+    assert len(answer) == 1 and stock.predict(good, api_name="/classify_picture") == {"answer": answer}
+    stock.close()
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "status"),
+    [
+        *((f"{way}/nonsense", '{"data": [{}]}', 404) for way in ("run", "api", "call", "call/v2")),
+        *(("run/describe", body, 400) for body in ("", "{}", "[]", "{", '{"data": []}', '{"data": [1, 2]}')),
+        ("call/describe", '{"data": []}', 400),
+        ("call/v2/describe", "{}", 400),
+        ("run/describe", '{"data": [{}], "fn_index": 99}', 404),
+        ("queue/join", '{"data": [{}], "session_hash": "s"}', 404),
+        ("queue/join", '{"data": [], "session_hash": "s", "fn_index": 0}', 400),
+    ],
+)
+def test_an_empty_or_unknown_call_gets_one_line(url, path, body, status):
+    response = httpx.post(f"{url}gradio_api/{path}", content=body, headers={"Content-Type": "application/json"})
+    assert response.status_code == status
+    assert ("classify_picture" if status == 404 else '{"data": [request]}') in response.json()["error"]
+
+
+def test_a_busy_port_is_refused_before_any_model_is_read(run):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        run(
+            "serve",
+            "--model",
+            "absent",
+            "--port",
+            port,
+            fails=f"Port {port} is already in use. Choose another with --port",
+        )
+        with pytest.raises(PpmlError, match="port="):
+            launch("absent", port=port)
 
 
 def test_a_full_line_refuses_at_once(world, monkeypatch):

@@ -4,8 +4,10 @@ import hashlib
 
 from ppml_hf.owner.encrypted.adapt import adapt
 from ppml_hf.owner.encrypted.key import Key
+from ppml_hf.provider.serving.address import check_address
 from ppml_hf.provider.serving.server import serve
 from ppml_hf.provider.serving.service import Service
+from ppml_hf.public import wire
 from ppml_hf.public.encrypted.descriptor import Geometry
 from ppml_hf.public.models.vit import Vit
 from ppml_hf.public.storage.locations import STOCK_MODEL
@@ -23,6 +25,8 @@ def launch(
     auth: object = None,
 ) -> None:
     """Serve until stopped. `auth` is Gradio's; by default it is the login in PPML_HF_AUTH, if any."""
+    check_address(host, port)
+    auth = auth or wire.login()
     if model or table_model:
         service = Service.load(model, table_model)
     else:
