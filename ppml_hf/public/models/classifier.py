@@ -1,0 +1,206 @@
+"""Loading and running any transformers classifier of plain pictures, with its own processor."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from transformers import CONFIG_MAPPING, MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING, AutoImageProcessor
+from transformers.utils.logging import set_tqdm_hook
+
+from ppml_hf.public.errors import PpmlError, listing
+from ppml_hf.public.models.hardware import best_attention, best_device, best_dtype
+from ppml_hf.public.pictures.pixels import Picture, plain_image
+from ppml_hf.public.pictures.window import as_window, window_for
+from ppml_hf.public.storage.locations import STOCK_MODEL, local_folder, opening, read_json
+
+# Settings by which a config could name code, a kernel or another weights file.
+REDIRECTS = ("auto_map", "transformers_weights", "attn_implementation", "experts_implementation", "custom_pipelines")
+NORMS = (torch.nn.LayerNorm, torch.nn.BatchNorm1d)
+FILES = ["config.json", "preprocessor_config.json", "processor_config.json", "model*.safetensors*"]
+WINDOW_ENTRY = "ppml_window"
+BATCH = 8  # on a CPU, larger batches fall out of the cache
+
+
+@contextmanager
+def without_bars() -> Iterator[None]:
+    """Reading or writing a model takes a moment. Downloads keep their bars, which are the Hub client's."""
+    before = set_tqdm_hook(lambda bar, arguments, options: bar(*arguments, **options | {"disable": True}))
+    try:
+        yield
+    finally:
+        set_tqdm_hook(before)
+
+
+@dataclass(frozen=True)
+class PictureClassifier:
+    """A model whose last step is a linear head, and the processor that makes its inputs."""
+
+    model: Any
+    processor: Any
+    has_head: bool = True  # whether the checkpoint held the head's weights
+
+    @classmethod
+    def load(
+        cls,
+        source: str | Path,
+        needs_head: bool = True,
+        *,
+        attention: str | None = None,
+        revision: str | None = None,
+        token: str | None = None,
+    ) -> "PictureClassifier":
+        """Reads only JSON and safetensors, into transformers' own classes, so a stranger's folder runs no code."""
+        # From a folder, as transformers would send the id of a repository without safetensors to a converter.
+        folder = local_folder(source, "model", FILES, revision=revision, token=token)
+        if not (folder / "config.json").is_file():
+            raise PpmlError(f"{source} holds no finished model: config.json is missing.")
+        config = _config(source, read_json(folder / "config.json"))
+        if not any(folder.glob("model*.safetensors")):
+            raise PpmlError(
+                f"{source} has no safetensors weights. Pickled .bin weights can run code, and are not loaded. If you "
+                "trust them, load the model with transformers and write it again with save_pretrained."
+            )
+        with opening(source), without_bars():
+            found = MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING[type(config)]
+            model, report = (found[0] if isinstance(found, tuple) else found).from_pretrained(
+                folder,
+                config=config,
+                use_safetensors=True,
+                dtype=torch.float32,
+                attn_implementation=attention or ("eager" if best_attention() == "eager" else None),
+                output_loading_info=True,
+            )
+            processor = AutoImageProcessor.from_pretrained(folder, backend="pil", trust_remote_code=False)
+        missing, head = {key.rpartition(".")[0] for key in report["missing_keys"]}, _head_name(model)
+        has_head = head not in missing
+        if not has_head and not needs_head:  # such a checkpoint may lack the normalisation before the head too
+            missing = {name for name in missing - {head} if not isinstance(model.get_submodule(name), NORMS)}
+        if missing:
+            raise PpmlError(f"{source} lacks the weights of {listing(sorted(missing), 3)}. Pass a trained classifier.")
+        return cls(model.eval(), processor, has_head)
+
+    @classmethod
+    def of(cls, model: Any) -> "PictureClassifier":
+        """A model in memory that carries its processor, as those of `pool` do."""
+        if not hasattr(model, "processor"):
+            raise PpmlError("This model carries no image processor. Save the two to one folder, and pass that.")
+        return cls(model, model.processor)
+
+    @property
+    def head(self) -> torch.nn.Linear:
+        return self.model.get_submodule(_head_name(self.model))
+
+    @property
+    def classes(self) -> list[str]:
+        return [self.model.config.id2label[number] for number in range(self.model.config.num_labels)]
+
+    @property
+    def window(self) -> str | None:
+        """The range of values by which deep pictures became 8-bit ones when the model was trained."""
+        return as_window(getattr(self.model.config, WINDOW_ENTRY, None))
+
+    def set_head(self, classes: list[str], weights: NDArray[np.floating], biases: NDArray[np.floating]) -> None:
+        head, config = torch.nn.Linear(weights.shape[1], len(classes)), self.model.config
+        head.load_state_dict({"weight": torch.tensor(weights), "bias": torch.tensor(biases)})
+        self.model.set_submodule(_head_name(self.model), head)
+        config.id2label, config.label2id = dict(enumerate(classes)), {name: i for i, name in enumerate(classes)}
+        self.model.num_labels, config.problem_type = len(classes), "single_label_classification"
+
+    def for_inference(self) -> "PictureClassifier":
+        """Move to the best device and precision."""
+        self.model.to(best_device(), best_dtype())
+        return self
+
+    def prepare(self, picture: Picture, name: str = "The picture", window: str | None = None) -> torch.Tensor:
+        """One picture as the model takes it, under the recorded window if none is given. Threads may share this."""
+        image = plain_image(picture, name, window_for(window, self.window))
+        # Told nothing, a processor takes a picture of one or three rows for one with its channels first.
+        inputs = self.processor(np.asarray(image), input_data_format="channels_last", return_tensors="pt")
+        return inputs["pixel_values"][0]
+
+    def features(self, batch: torch.Tensor) -> NDArray[np.float32]:
+        """What the head sees of each input of a batch."""
+        seen: list[torch.Tensor] = []
+        with torch.inference_mode(), self.head.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
+            self.model(pixel_values=batch.to(self.model.device, self.model.dtype))
+            # A copy, as a class token is a view that would keep all other tokens in memory.
+            return seen[-1].to("cpu", torch.float32, copy=True).numpy()
+
+    def probabilities(self, prepared: Sequence[torch.Tensor]) -> NDArray[np.float32]:
+        """One row for each prepared picture, and one column for each of `classes`."""
+        alike = (torch.stack(list(group)) for _, group in groupby(prepared, lambda picture: picture.shape))
+        return np.concatenate([self.scores(batch) for stack in alike for batch in stack.split(self.batch_size)])
+
+    def scores(self, batch: torch.Tensor) -> NDArray[np.float32]:
+        """The probabilities of one batch of inputs, as stock `pipeline` gives them."""
+        with torch.inference_mode():
+            logits = self.model(pixel_values=batch.to(self.model.device, self.model.dtype)).logits.float().cpu()
+            return (logits.sigmoid() if self.multi_label else logits.softmax(-1)).numpy()
+
+    @property
+    def multi_label(self) -> bool:
+        return self.model.config.problem_type == "multi_label_classification" or self.model.config.num_labels == 1
+
+    @property
+    def batch_size(self) -> int:
+        return BATCH if self.model.device.type == "cpu" else 64
+
+
+def _config(source: str | Path, settings: dict[str, Any]) -> Any:
+    kind = settings.get("model_type")
+    known = isinstance(kind, str) and kind in CONFIG_MAPPING and kind != "timm_wrapper"
+    if not known or CONFIG_MAPPING[kind] not in MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING:
+        raise PpmlError(
+            f"{source} is no model that transformers runs as an image classifier with its own code alone. Choose one "
+            f"that is, such as {STOCK_MODEL} or facebook/dinov2-small."
+        )
+    if "quantization_config" in settings:
+        raise PpmlError(f"{source} is quantized. Choose the model that it was made from.")
+    with opening(source):
+        config = CONFIG_MAPPING[kind](**_without_redirects(settings))
+    if config.num_labels < 1:  # with no classes, a model has no head whose input could be read
+        config.num_labels = 2
+    return config
+
+
+def _without_redirects(settings: dict[str, Any]) -> dict[str, Any]:
+    kept = {name: value for name, value in settings.items() if not name.startswith("_") and name not in REDIRECTS}
+    return {
+        name: _without_redirects(value) if name.endswith("_config") and isinstance(value, dict) else value
+        for name, value in kept.items()
+    }
+
+
+def _head_name(model: Any) -> str:
+    outside = {name for name, child in model.named_children() if child is not model.base_model}
+    linear = [name for name, module in model.named_modules() if isinstance(module, torch.nn.Linear)]
+    heads = [name for name in linear if name.partition(".")[0] in outside and "classifier" in name]
+    if len(heads) != 1:
+        raise PpmlError(f"A {model.config.model_type} model does not end in one linear head. Choose another model.")
+    return heads[0]
+
+
+@dataclass
+class _Saving:
+    """Not a closure, so that a deep copy of the model saves the copy."""
+
+    model: Any
+    write_card: Callable[[Path], None]
+
+    def __call__(self, save_directory: str | Path, **options: Any) -> None:
+        with without_bars():
+            type(self.model).save_pretrained(self.model, save_directory, **options)
+        self.model.processor.save_pretrained(save_directory)
+        self.write_card(Path(save_directory))
+
+
+def carrying(model: Any, processor: Any, write_card: Callable[[Path], None]) -> Any:
+    """The same model, whose `save_pretrained` now writes all that `pipeline` and `push` need."""
+    model.processor, model.save_pretrained = processor, _Saving(model, write_card)
+    return model
