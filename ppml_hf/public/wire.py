@@ -3,7 +3,7 @@
 import base64
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ MAX_REQUEST_BYTES = 20_000_000  # the largest key's picture fits
 MAX_CELLS = 100_000
 LOGIN = "PPML_HF_AUTH"  # user:password, in the environment so that no process list or history shows it
 Login = tuple[str, str]
+Reply = dict[str, Any]
 
 
 def login() -> Login | None:
@@ -25,6 +26,13 @@ def login() -> Login | None:
     if bool(user) != bool(password):
         raise PpmlError(f"{LOGIN} must look like user:password.")
     return (user, password) if user else None
+
+
+def reply(answer: Callable[[], Any]) -> Reply:
+    try:
+        return {"answer": answer()}
+    except PpmlError as error:
+        return {"error": str(error)}
 
 
 def picture_request(pixels: Pixels, key_id: str, top: int) -> dict[str, Any]:

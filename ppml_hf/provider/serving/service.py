@@ -1,11 +1,11 @@
 """The answers of the query API, apart from any web framework."""
 
-import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import wraps
 from typing import Any
 
+from ppml_hf.provider.serving.line import Line
 from ppml_hf.public import wire
 from ppml_hf.public.encrypted.descriptor import is_plain
 from ppml_hf.public.errors import PpmlError
@@ -18,8 +18,7 @@ from ppml_hf.public.tables.rows import typed_rows
 from ppml_hf.public.tables.source import Cells
 
 MOST_WAITING = 32
-Reply = dict[str, Any]
-Route = Callable[["Service", Any], Reply]
+Route = Callable[["Service", Any], wire.Reply]
 ROUTES: dict[str, Route] = {}
 
 
@@ -28,11 +27,8 @@ def route(name: str) -> Callable[[Callable[["Service", Any], Any]], Route]:
 
     def declare(answer: Callable[["Service", Any], Any]) -> Route:
         @wraps(answer)
-        def reply(self: "Service", request: Any) -> Reply:
-            try:
-                return {"answer": answer(self, request)}
-            except PpmlError as error:
-                return {"error": str(error)}
+        def reply(self: "Service", request: Any) -> wire.Reply:
+            return wire.reply(lambda: answer(self, request))
 
         ROUTES[name] = reply
         return reply
@@ -47,25 +43,27 @@ class Service:
         if vit and is_plain(vit.descriptor):
             raise PpmlError("The app answers encrypted queries, but this model takes plain pictures. See `adapt`.")
         self.vit, self.descriptor, self.tables = vit, vit.descriptor if vit else None, tables
-        self._places = threading.BoundedSemaphore(MOST_WAITING)
-        self._worker = ThreadPoolExecutor(1)
+        self._line = Line(MOST_WAITING)
 
     @classmethod
     def load(cls, model: str | None, table_model: str | None) -> "Service":
         tables = TableModel.load(table_model, everything=True) if table_model else None
         return cls(Vit.load(model).for_inference() if model else None, tables)
 
+    @property
+    def picture_facts(self) -> dict[str, Any] | None:
+        return self.descriptor.to_dict() | {"adapted": self.vit.adapted} if self.vit and self.descriptor else None
+
     @route(wire.DESCRIBE)
     def describe(self, request: Any) -> Any:
-        pictures = self.vit and self.descriptor and self.descriptor.to_dict() | {"adapted": self.vit.adapted}
-        return {"pictures": pictures, "tables": self.tables and self.tables.schema.published().to_dict()}
+        return {"pictures": self.picture_facts, "tables": self.tables and self.tables.schema.exchanged().to_dict()}
 
     @route(wire.CLASSIFY_PICTURE)
     def classify_picture(self, request: Any) -> Any:
         if (vit := self.vit) is None or self.descriptor is None:
             raise PpmlError("This server has no picture model.")
         pixels, top = wire.read_picture_request(request, self.descriptor)
-        return self._in_turn(lambda: vit.classify([pixels], top)[0])
+        return self._line.in_turn(lambda: vit.classify([pixels], top)[0])
 
     @route(wire.CLASSIFY_ROWS)
     def classify_rows(self, request: Any) -> Any:
@@ -75,14 +73,8 @@ class Service:
         mechanism = Mechanism.from_dict(record)
         if difference := model.schema.difference(mechanism.schema):
             raise PpmlError(f"The query's schema does not fit the model: {difference}.")
-        rows = typed_rows(Cells(as_cells(table, "The query"), "The query"), model.schema, labelled=False)
+        # A query's dates are numbers already.
+        schema = replace(model.schema, columns=tuple(replace(column, date=None) for column in model.schema.released))
+        rows = typed_rows(Cells(as_cells(table, "The query"), "The query"), schema, labelled=False)
         classes = model.schema.classes
-        return self._in_turn(lambda: [classes[n] for n in model.predict(OwnerRows(rows, mechanism), classifier)])
-
-    def _in_turn(self, work: Callable[[], Any]) -> Any:
-        if not self._places.acquire(blocking=False):
-            raise PpmlError("The server is busy. Try again in a moment.")
-        try:
-            return self._worker.submit(work).result()
-        finally:
-            self._places.release()
+        return self._line.in_turn(lambda: [classes[n] for n in model.predict(OwnerRows(rows, mechanism), classifier)])
