@@ -1,98 +1,155 @@
 """What a table release gives away, scored for the owner."""
 
-from typing import Any
+import secrets
+from dataclasses import replace
 
-import numpy as np
 import pyarrow as pa
 
-from ppml_hf.audit.attacks.inference import guess_column
-from ppml_hf.audit.findings import Findings, Table
+from ppml_hf.audit.findings import Findings, Overview, Table
+from ppml_hf.audit.table_guesses import MOST_COLUMNS, MOST_ROWS, Guess, guess_sensitive
+from ppml_hf.owner.tables.exposure import giveaway_warnings
+from ppml_hf.owner.tables.judging.second_look import Repeats, clear_identifiers, listed_identifiers, unmarked_person
 from ppml_hf.owner.tables.releasing import releasable_rows
-from ppml_hf.owner.tables.sanitize import sanitize_rows
-from ppml_hf.provider.tables.pool import pooled_schema
 from ppml_hf.public import protection
-from ppml_hf.public.errors import argument
+from ppml_hf.public.errors import argument, listing
+from ppml_hf.public.privacy import epsilon_caveats
 from ppml_hf.public.releases.release import Release
-from ppml_hf.public.reporting import progress
-from ppml_hf.public.tables import values
-from ppml_hf.public.tables.anonymity import column_hashes, rows_below
-from ppml_hf.public.tables.features import matrix
-from ppml_hf.public.tables.mechanism import SPENDS, Mechanism
-from ppml_hf.public.tables.release import OwnerRows, from_release
+from ppml_hf.public.storage.column_names import find_column
+from ppml_hf.public.tables.anonymity import Exposure, exposure
+from ppml_hf.public.tables.mechanism import Mechanism
+from ppml_hf.public.tables.release import exposure_of, from_release, promise
 from ppml_hf.public.tables.rows import Rows
+from ppml_hf.public.tables.schema import Schema
 from ppml_hf.public.tables.source import Cells
-
-MOST_ROWS, MOST_COLUMNS = 10_000, 300
-TELLING = 0.25  # a guess that removes this share of the baseline's error
 
 ADVICE = [
     "Make sensitive, or drop, the clear columns that someone could know from elsewhere. They link a row to a person.",
     "Where a sensitive column can be guessed, noise the clear columns that imply it too, or lower ε.",
-    "Every further release of these rows adds its ε. `ppml-hf ledger` shows the total, and a budget caps it.",
+    "A summary (`ppml-hf table summarize`) releases no row, and protects the label and every column.",
+    "Every further release about these people adds its ε. `ppml-hf ledger` shows the total, and a budget caps it.",
 ]
 
 
 def audit_table(release: Release, plain: Cells | None) -> Findings:
     part = from_release(release)
     assert part.mechanism is not None
-    rows, mechanism, schema = part.rows, part.mechanism, part.mechanism.schema
-    hashes = np.sum(column_hashes([pa.array(rows.labels), *(rows.features[c.name] for c in schema.clear)]), axis=0)
-    unique, few = rows_below(hashes, 2), rows_below(hashes, 5)
-    guesses = _guesses(releasable_rows(plain, schema), mechanism) if plain else {}
-    told = [name for name, guess in guesses.items() if guess["error"] < (1 - TELLING) * guess["baseline_error"]]
+    mechanism, schema, total = part.mechanism, part.mechanism.schema, len(part.rows)
+    exposed, guesses, giveaways = exposure_of(release), {}, []
+    # The release does not name its person column, so it is looked for as `plan` does.
+    repeats = unmarked_person(plain, schema) if plain else None
+    if plain:
+        source = _source_rows(plain, schema, repeats)
+        guesses, giveaways = guess_sensitive(source, mechanism), giveaway_warnings(source, schema)
+        if repeats and mechanism.unit == "row" and len(source) == total:
+            exposed = exposure(source, schema)
+    repeats = repeats if mechanism.unit == "row" else None
+    told = [name for name, guess in guesses.items() if guess.telling]
+    identifiers = [*clear_identifiers(part.rows, schema), *listed_identifiers(schema)]
 
-    headline = f"The clear columns single out {unique / len(rows):.0%} of the rows ({unique:,} of {len(rows):,})."
+    changes = [*identifiers, *epsilon_caveats(mechanism.epsilon)]
+    changes += [repeats.caveat(mechanism.epsilon)] if repeats else []
+    changes += _changes(mechanism, exposed, total, told, giveaways)
+    if not plain:
+        changes.append(f"Audit again with {argument('plain')} and the source table, to see what can be guessed.")
+    overview = Overview(_leaves(mechanism, total), _stays(schema, plain), promise(mechanism), changes)
+
     verdict = [
-        "Whoever knows a person's clear values can find such a row, and read its label and noised cells.",
-        f"The release spent ε = {mechanism.epsilon:g} per row: {SPENDS[mechanism.spend]}.",
+        f"The release has {mechanism}.",
         *([protection.TABLES] if schema.sensitive else []),
         *mechanism.caveats(),
     ]
     if plain:
-        verdict.insert(
-            1, f"Sensitive columns that can be guessed clearly better than blind: {', '.join(told) or 'none'}."
-        )
-    else:
-        verdict.append(
-            f"Pass {argument('plain')} with the source table to see how well the sensitive columns can be guessed."
-        )
-    counts = [("alone with their clear values and label", f"{unique:,}"), ("in a group of fewer than 5", f"{few:,}")]
-    noise = [(c.name, mechanism.describe(c) if c.sensitive else "none: in the clear") for c in schema.released]
+        verdict.insert(0, f"Sensitive columns that can be guessed clearly better than blind: {listing(told, 40)}.")
+    figures = {"kind": "table", "epsilon": mechanism.epsilon, "spend": mechanism.spend, "rows": total}
+    figures |= {"unit": mechanism.unit, "inference": {name: guess.to_dict() for name, guess in guesses.items()}}
+    figures["singled_out"] = {
+        "unique": exposed.unique,
+        "share": exposed.unique / total,
+        "in_groups_below_5": exposure(part.rows, replace(schema, k=5)).rows if exposed.k != 5 else exposed.rows,
+    }
+    headline = _headline(mechanism, exposed, total, bool(identifiers), repeats, told)
+    return Findings(headline, verdict, _tables(mechanism, exposed, guesses), ADVICE, figures, overview=overview)
+
+
+def _source_rows(plain: Cells, schema: Schema, repeats: Repeats | None) -> Rows:
+    """The person is read from a copy of its column, which may be among the released ones."""
+    if repeats:
+        copy = secrets.token_hex(8)
+        people = pa.array(repeats.people).cast(pa.string())
+        plain, schema = replace(plain, table=plain.table.append_column(copy, people)), schema.with_person(copy)
+    return releasable_rows(plain, schema, skip_unlabelled=True)
+
+
+def _headline(
+    mechanism: Mechanism, exposed: Exposure, total: int, identifiers: bool, repeats: Repeats | None, told: list[str]
+) -> str:
+    """The worst comes first, so that a share of 0% never stands alone above it."""
+    alarms = {
+        "Names or other identifiers seem to leave.": identifiers,
+        "These rows are plain, with no noise.": not mechanism.schema.sensitive,
+        f"ε = {mechanism.epsilon:g} promises nothing.": epsilon_caveats(mechanism.epsilon),
+        "ε is per row, but people have several rows.": repeats and mechanism.schema.sensitive,
+        f"{listing(told, 3)} can be guessed.": told,
+    }
+    singled = (
+        f"The clear columns single out {exposed.unique / total:.0%} of the rows ({exposed.unique:,} of {total:,})."
+    )
+    return " ".join([*(alarm for alarm, raised in alarms.items() if raised), singled])
+
+
+def _leaves(mechanism: Mechanism, total: int) -> list[str]:
+    schema = mechanism.schema
+    whose = f", at most {mechanism.rows_per_person} of each person" if mechanism.unit == "person" else ""
+    noised = [f"{c.name} (a date, as {c.date})" if c.date else c.name for c in schema.sensitive]
+    return [
+        f"{total:,} rows in a random order{whose}.",
+        f"Exactly as they are: {listing([f'the label {schema.label}', *(c.name for c in schema.clear)], 20)}.",
+        *([f"With random noise added: {listing(noised, 20)}."] if noised else []),
+        "The names of these columns, the classes, and the ranges and lists of values of the noised columns.",
+    ]
+
+
+def _stays(schema: Schema, plain: Cells | None) -> list[str]:
+    released = [schema.label, *(column.name for column in schema.released)]
+    own = [name for name in plain.table.column_names if not find_column(name, released)] if plain else []
+    return [
+        f"All other columns{f': {listing(own, 20)}' if own else ''}.",
+        "The order of the rows, and the file's name.",
+        *(["The noised columns' cells as they were before the noise."] if schema.sensitive else []),
+    ]
+
+
+def _changes(mechanism: Mechanism, exposed: Exposure, total: int, told: list[str], giveaways: list[str]) -> list[str]:
+    schema, changes = mechanism.schema, exposed.caveats(total)
+    if changes:
+        changes[-1] += " Make more columns sensitive, merge rare values, or release a summary."
+    if told:
+        changes.append(f"{listing(told)} can be guessed clearly better than blind. Lower ε, or release a summary.")
+    if schema.clear:
+        changes.append(f"Confirm that nothing in {listing(c.name for c in schema.clear)} is private: it has no noise.")
+    if mechanism.unit == "row":
+        changes.append(f"Confirm that no one has two rows, or name the person's column with {argument('person')}.")
+    if schema.caveats():
+        changes.append("Replace what the schema marks `from_data` with public knowledge, then remove the marks.")
+    return [*giveaways, *changes]
+
+
+def _tables(mechanism: Mechanism, exposed: Exposure, guesses: dict[str, Guess]) -> list[Table]:
+    counts = [
+        ("of a person who is alone with these clear values and label", f"{exposed.unique:,}"),
+        (f"in a group of fewer than {exposed.k} people", f"{exposed.rows:,}"),
+    ]
+    noise = [
+        (c.name, mechanism.describe(c) if c.sensitive else "none: in the clear") for c in mechanism.schema.released
+    ]
     tables = [Table("Rows singled out", ["rows that are", "count"], counts), Table("Noise", ["column", "noise"], noise)]
     if guesses:
-        lines = [(name, g["measure"], f"{g['error']:.3g}", f"{g['baseline_error']:.3g}") for name, g in guesses.items()]
+        lines = [(name, g.measure, f"{g.error:.3g}", f"{g.baseline_error:.3g}", g.cells) for name, g in guesses.items()]
         note = (
-            f"Lower is worse for privacy. The blind guess is the commonest value or the median. Up to {MOST_ROWS:,} "
-            f"rows and {MOST_COLUMNS} columns were noised again in memory, as a release's order is unknown; that is "
-            "neither saved nor charged. The attack is a linear model."
+            "Lower is worse for privacy. Only cells that the release shows are scored. The blind guess is the "
+            f"commonest value or the median. Up to {MOST_ROWS:,} rows and {MOST_COLUMNS} columns were noised again in "
+            "memory, as a release's order is unknown; that is neither saved nor charged. The attack is a linear model."
         )
-        tables.insert(1, Table("Guessing sensitive cells", ["column", "measure", "attack", "blind guess"], lines, note))
-    figures = {"kind": "table", "epsilon": mechanism.epsilon, "spend": mechanism.spend, "rows": len(rows)}
-    figures["singled_out"] = {"unique": unique, "share": unique / len(rows), "in_groups_below_5": few}
-    return Findings(headline, verdict, tables, ADVICE, figures | {"inference": guesses})
-
-
-def _guesses(plain: Rows, mechanism: Mechanism) -> dict[str, dict[str, Any]]:
-    plain = plain.take(np.random.default_rng().permutation(len(plain))[:MOST_ROWS])
-    released, order = sanitize_rows(plain, mechanism)
-    plain, schema = plain.take(order), pooled_schema([OwnerRows(released, mechanism)])
-    parts = {column.name: matrix(released, [column]) for column in schema.released}
-    labels = np.asarray(released.labels)[:, None] == np.arange(len(schema.classes))
-    guesses, attacked = {}, mechanism.schema.sensitive[:MOST_COLUMNS]
-    with progress("Guessing", len(attacked)) as advance:
-        for column in attacked:
-            others = np.hstack([labels, *(part for name, part in parts.items() if name != column.name)])
-            guess, category = guess_column(released, mechanism, column, others), column.type == "category"
-            truth = values.codes(plain.features[column.name], column.values) if category else plain.numbers(column.name)
-            known = truth >= 0 if category else np.isfinite(truth)
-            if known.any():
-                guesses[column.name] = _errors(guess[known], truth[known], category)
-            advance(1)
-    return guesses
-
-
-def _errors(guess: np.ndarray, truth: np.ndarray, category: bool) -> dict[str, Any]:
-    attack = guess != truth if category else np.abs(guess - truth)
-    blind = truth != np.bincount(truth).argmax() if category else np.abs(truth - np.median(truth))
-    measure = "share guessed wrong" if category else "mean absolute error"
-    return {"measure": measure, "error": float(attack.mean()), "baseline_error": float(blind.mean())}
+        header = ["column", "measure", "attack", "blind guess", "cells"]
+        tables.insert(1, Table("Guessing sensitive cells", header, lines, note))
+    return tables

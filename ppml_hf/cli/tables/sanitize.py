@@ -16,7 +16,15 @@ def sanitize(
     table: options.Table,
     out: options.Out,
     schema: Annotated[Path, Option("--schema", metavar="SCHEMA", help="The schema file.")],
-    epsilon: options.Epsilon,
+    epsilon: Annotated[
+        float | None,
+        Option(metavar="E", help="The privacy loss ε, such as 1 or 4. Needed unless no column is sensitive."),
+    ] = None,
+    person: options.Person = None,
+    rows_per_person: options.RowsPerPerson = 1,
+    skip_unlabelled: Annotated[
+        bool, Option("--skip-unlabelled", help="Leave out rows with no label or no person, instead of stopping.")
+    ] = False,
     spend: options.Spend = "split",
     budget: options.Budget = None,
     account: options.AccountName = "default",
@@ -27,9 +35,12 @@ def sanitize(
     decimal: options.DecimalMark = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Write one owner's release: noise on the sensitive columns, rows shuffled, ε charged."""
+    """Write one owner's release of rows: add noise to the sensitive columns, shuffle, and charge ε."""
     from ppml_hf.owner.ledger import Spending
-    from ppml_hf.owner.tables.releasing import sanitize_file
+    from ppml_hf.owner.tables.releasing import mechanism_for, sanitize_file
+    from ppml_hf.public.tables.schema import Schema
 
     reading: dict[str, Any] = {"encoding": encoding, "header": header, "decimal": decimal, "renaming": map_file}
-    sanitize_file(table, out, schema, epsilon, spend, Spending(account, budget, dry_run), overwrite, **reading)
+    spending = Spending(account, budget, dry_run)
+    mechanism = mechanism_for(Schema.load(schema).with_person(person), epsilon, spend, rows_per_person)
+    sanitize_file(table, out, schema, mechanism, spending, overwrite, skip_unlabelled, **reading)

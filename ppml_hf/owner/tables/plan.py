@@ -1,111 +1,246 @@
-"""Suggesting a schema: which columns are sensitive, by k-anonymity."""
+"""Suggesting a schema: whose rows these are, what stays at home, and which columns are sensitive."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import yaml
 
-from ppml_hf.owner.tables.profile import PERSONAL, category_counts, in_order, profile, words
+from ppml_hf.owner.tables.exposure import cautions
+from ppml_hf.owner.tables.judging.contents import Contents, Integers, read_contents
+from ppml_hf.owner.tables.judging.identifiers import suspicion
+from ppml_hf.owner.tables.judging.label import judge_label
+from ppml_hf.owner.tables.judging.persons import find_person
+from ppml_hf.owner.tables.judging.vocabulary import mentions
+from ppml_hf.owner.tables.partition import partition
+from ppml_hf.owner.tables.profile import Profile, Profiler
 from ppml_hf.public.errors import PpmlError, argument, listing
+from ppml_hf.public.reporting import say, show_table, warn
 from ppml_hf.public.storage.column_names import named_column
 from ppml_hf.public.tables import values
-from ppml_hf.public.tables.anonymity import Hashes, column_hashes, rows_below
-from ppml_hf.public.tables.schema import MAX_VALUES, Column, Schema
-from ppml_hf.public.tables.source import Cells
+from ppml_hf.public.tables.anonymity import exposure
+from ppml_hf.public.tables.date_spellings import ORDERS
+from ppml_hf.public.tables.rows import person_names, typed_rows
+from ppml_hf.public.tables.schema import Column, K, Schema
+from ppml_hf.public.tables.source import Cells, Renaming, open_table
 
-CANDIDATES = 32  # columns weighed at each step, which keeps a wide table quick
-HEADING = """\
-# A suggestion: read it, edit it, and share it among the owners.
-# `from_data: true` marks bounds and values that were read off private rows, which ε does not cover.
-# Replace them with public knowledge, then remove the mark.
-"""
+
+@dataclass(frozen=True)
+class Wishes:
+    """What the owner has settled. `plan_table` explains each."""
+
+    label: str
+    k: int = K
+    person: str | None = None
+    per_row: bool = False
+    sensitive: Sequence[str] = ()
+    clear: Sequence[str] = ()
+    drop: Sequence[str] = ()
+    only_named: bool = False
+    all_sensitive: bool = False
+    positive: str | None = None
+    date_order: str | None = None
+
+    def resolved(self, names: list[str]) -> "Wishes":
+        """With each column under the table's own name for it."""
+        for first, second in (("only_named", "all_sensitive"), ("per_row", "person")):
+            if getattr(self, first) and getattr(self, second):
+                raise PpmlError(f"Pass {argument(first, True)} or {argument(second)}, not both.")
+        if self.date_order not in (None, *ORDERS) or self.k < 1:
+            raise PpmlError(f"{argument('date_order')} is one of {listing(ORDERS)}, and {argument('k')} is 1 or more.")
+        found: dict[str, list[str]] = {}
+        for role in ("label", "person", "sensitive", "clear", "drop"):
+            given = [own] if isinstance(own := getattr(self, role), str) else own or ()
+            found[role] = [named_column(str(name), names, argument(role)) for name in given]
+            for other, taken in found.items():
+                both = [name for name in found[role] if name in taken]
+                if both and other != role and (other, role) != ("label", "clear"):
+                    raise PpmlError(f"{listing(both)} cannot be {argument(role)} and also {argument(other)}.")
+        label, person = found["label"][0], next(iter(found["person"]), None)
+        return replace(
+            self, label=label, person=person, sensitive=found["sensitive"], clear=found["clear"], drop=found["drop"]
+        )
 
 
 @dataclass(frozen=True)
 class Plan:
     schema: Schema
     reasons: dict[str, str]
-    exposed: int  # rows that the clear columns and the label leave in groups of fewer than k
-    unlabelled: int
+    notes: list[str]
+    warnings: list[str]
 
-    def to_yaml(self) -> str:
-        text = yaml.safe_dump(
-            self.schema.to_dict(), sort_keys=False, allow_unicode=True, default_flow_style=None, width=120
-        )
-        return HEADING + text
+    def show(self) -> None:
+        lines = [
+            (c.name, c.role, "date" if c.date else c.type or "", self.reasons[c.name]) for c in self.schema.columns
+        ]
+        show_table(["column", "role", "type", "reason"], lines)
+        for note in self.notes:
+            say(note)
+        for warning in self.warnings:
+            warn(warning)
 
 
 def plan_table(
-    cells: Cells,
+    table: Any,
     label: str,
-    k: int = 5,
+    *,
+    person: str | None = None,
+    per_row: bool = False,
+    k: int = K,
     sensitive: Sequence[str] = (),
     clear: Sequence[str] = (),
+    drop: Sequence[str] = (),
     only_named: bool = False,
     all_sensitive: bool = False,
-) -> Plan:
-    names = cells.table.column_names
-    label = named_column(label, names, argument("label"))
-    sensitive = [named_column(name, names, argument("sensitive")) for name in sensitive]
-    clear = [named_column(name, names, argument("clear")) for name in clear]
-    if only_named and all_sensitive:
-        raise PpmlError(f"Pass {argument('only_named', True)} or {argument('all_sensitive', True)}, not both.")
-    if both := [name for name in sensitive if name in (label, *clear)]:
-        raise PpmlError(
-            f"{listing(both)} cannot be {argument('sensitive')} and also {argument('clear')} or the label, which is "
-            "always clear."
-        )
-    classes = in_order(category_counts(cells.table[label]))
-    if not 2 <= len(classes) <= MAX_VALUES:
-        raise PpmlError(f"A label needs from 2 to {MAX_VALUES:,} classes, but {label!r} has {len(classes):,}.")
-    labels = values.codes(cells.table[label], classes)
+    positive: str | None = None,
+    date_order: str | None = None,
+    renaming: Renaming = None,
+    encoding: str | None = None,
+    header: bool | None = None,
+    decimal: str | None = None,
+) -> Schema:
+    """Suggest a schema from a private table, and log the reason for each column's role. Read it before you use it.
 
-    mark = cells.decimal or values.decimal_mark(cells.table.columns)
-    profiles = {name: profile(name, cells, mark, k) for name in names if name != label}
-    roles: dict[str, tuple[str, str]] = {}
-    for name, found in profiles.items():
-        if name in (*sensitive, *clear):
-            if found.column is None:
-                raise PpmlError(f"{name!r} cannot be released: {found.why_drop}. Do not name it.")
-            role = "clear" if name in clear else "sensitive"
-            roles[name] = role, f"named with {argument(role)}"
-        elif found.why_drop:
-            roles[name] = "drop", found.why_drop
-        elif all_sensitive or PERSONAL & set(words(name)):
-            roles[name] = (
-                "sensitive",
-                argument("all_sensitive", True) if all_sensitive else "age and sex start as sensitive",
-            )
+    Args:
+        table: A DataFrame, a `Dataset`, or the path of a CSV, xlsx or Parquet file.
+        label: The column to predict.
+        person: The column that says whose row it is. By default it is looked for.
+        per_row: Look for no such column, because no one has two rows.
+        k: How many people must share a value before it is listed or left in the clear.
+        sensitive: Columns to noise.
+        clear: Columns to publish as they are, even if they look like identifiers.
+        drop: Columns that never leave.
+        only_named: Noise only age, sex, dates and `sensitive`. Identifiers are still dropped.
+        all_sensitive: Noise every column that is not dropped or named in `clear`.
+        positive: The class that counts as a finding. By default it is proposed, where there are two.
+        date_order: "dmy", "mdy" or "ymd", for dates whose cells leave a doubt.
+        renaming: A map of your columns and values to shared ones, or its YAML file.
+        encoding: A CSV file's encoding, if it is not UTF-8.
+        header: Whether a file's first row holds the names of its columns.
+        decimal: The decimal mark, "." or ",", where there is a doubt.
 
-    visible = [name for name in profiles if name not in roles or roles[name][0] == "clear"]
-    base, *others = column_hashes([pa.array(labels), *(profiles[name].typed for name in visible)])
-    hashes = dict(zip(visible, others, strict=True))
-    base = sum((hashes.pop(name) for name in visible if name in roles), base)
-    marked = {} if only_named else _greedy(base, hashes, k)
-    kept = argument("only_named", True) if only_named else f"it leaves no further row in a group of fewer than {k}"
-    roles |= {name: ("sensitive", marked[name]) if name in marked else ("clear", kept) for name in hashes}
-    columns = tuple(
-        Column(name, "drop")
-        if roles[name][0] == "drop" or not found.column
-        else replace(found.column, role=roles[name][0])
-        for name, found in profiles.items()
+    Returns:
+        The schema, in which all that was read off the rows is marked `from_data`.
+
+    Example:
+        >>> planned = ppml_hf.plan_table(frame, "ill", person="patient_id", all_sensitive=True)
+        >>> planned.person, [column.name for column in planned.sensitive]
+        ('patient_id', ['age', 'sex', 'marker', 'ward'])
+    """
+    wishes = Wishes(label, k, person, per_row, sensitive, clear, drop, only_named, all_sensitive, positive, date_order)
+    plan = suggest(open_table(table, encoding, header, decimal, renaming), wishes)
+    plan.show()
+    return plan.schema
+
+
+def suggest(cells: Cells, wishes: Wishes) -> Plan:
+    """Shows nothing, and writes nothing."""
+    wishes = wishes.resolved(cells.table.column_names)
+    columns, k = read_contents(cells, cells.table.column_names), wishes.k
+    roles = {name: ("drop", f"named with {argument('drop')}") for name in wishes.drop}
+    person, why = wishes.person, f"named with {argument('person')}"
+    if not person and not wishes.per_row:
+        free = [name for name in columns if name not in (wishes.label, *wishes.sensitive, *wishes.clear)]
+        if found := find_person(columns, free, k):
+            person, why = found.column.name, found.reason
+    people = np.arange(cells.table.num_rows)
+    if person:
+        roles[person], people = ("person", why), values.distinct(person_names(cells.table[person]))[1]
+    label = judge_label(columns.pop(wishes.label), people, k)
+
+    profiler = Profiler(people, k, cells.name, wishes.date_order)
+    profiles: dict[str, Profile] = {}
+    for name in [name for name in columns if name not in roles]:
+        role, why, profile = _judged(columns[name], wishes, profiler)
+        roles |= {name: (role, why)} if role else {}
+        profiles |= {name: profile} if profile else {}
+    if not profiles:
+        reasons = listing(f"{name} ({why})" for name, (_, why) in roles.items())
+        raise PpmlError(f"No column is left to release: {reasons}. Name a measurement with {argument('sensitive')}.")
+    shown = [label.numbers, *(profiles[name].codes for name in profiles if roles.get(name, ("",))[0] == "clear")]
+    roles |= partition(shown, {name: own.codes for name, own in profiles.items() if name not in roles}, people, k)
+
+    entries = tuple(
+        replace(profiles[name].column, role=roles[name][0]) if name in profiles else Column(name, roles[name][0])
+        for name in columns
     )
-    exposed = rows_below(sum((hashes[name] for name in hashes if name not in marked), base), k)
-    reasons = {name: roles[name][1] for name in profiles}
-    return Plan(Schema(label, classes, columns), reasons, exposed, int(np.sum(labels < 0)))
+    positive = label.positive if wishes.positive is None else _named_class(wishes.positive, label.classes)
+    schema = Schema(wishes.label, label.classes, entries, positive, k, from_data=True)
+    notes, warnings = _remarks(cells, schema, people)
+    if label.merged:
+        warnings.append(f"{label.merged} class(es) of fewer than {k} people are listed only as {values.OTHER_VALUE}.")
+    return Plan(schema, {name: why for name, (_, why) in roles.items()}, notes, warnings)
 
 
-def _greedy(base: Hashes, hashes: dict[str, Hashes], k: int) -> dict[str, str]:
-    """Mark columns until the rest expose no more rows than `base` does alone: the label and the columns named as "
-    "clear."""
-    left = sorted(hashes, key=lambda name: (-rows_below(base + hashes[name], k), -len(np.unique(hashes[name])), name))
-    total, floor, marked = sum(hashes.values(), base), rows_below(base, k), {}
-    while (exposed := rows_below(total, k)) > floor:
-        after = {name: rows_below(total - hashes[name], k) for name in left[:CANDIDATES]}
-        worst = min(after, key=after.__getitem__)
-        marked[worst] = f"with it clear, {exposed:,} rows are in groups of fewer than {k}; without, {after[worst]:,}"
-        total = total - hashes[worst]
-        left.remove(worst)
-    return marked
+def _named_class(name: object, classes: tuple[str, ...]) -> str:
+    if (place := values.matcher(classes)(str(name))) < 0:
+        raise PpmlError(f"{argument('positive')} must be one of the classes: {listing(classes)}.")
+    return classes[place]
+
+
+def _judged(column: Contents, wishes: Wishes, profiler: Profiler) -> tuple[str | None, str, Profile | None]:
+    """The role, its reason, and the entry of a column that leaves. No role means that k-anonymity decides."""
+    name, k = column.name, wishes.k
+    suspected = suspicion(column, profiler.people, k)
+    if name in (*wishes.sensitive, *wishes.clear):
+        role = "clear" if name in wishes.clear else "sensitive"
+        profile = profiler.profile(column)
+        if column.kind == "empty" or (role == "sensitive" and not (profile.column.values or profile.column.bounds)):
+            raise PpmlError(f"{name!r} cannot be released: none of its values belongs to {k} people. Do not name it.")
+        return role, f"named with {argument(role)}" + (f", although {suspected.reason}" if suspected else ""), profile
+    if suspected:
+        return "drop", suspected.reason, None
+    try:
+        profile = profiler.profile(column)
+    except PpmlError as error:
+        if column.kind != "date":
+            raise PpmlError(f"{error} Or leave the column out with {argument('drop')}.") from None
+        return "drop", f"it holds dates that cannot all be read. {error}", None
+    if rule := profile.column.date:
+        if len(np.unique(profile.codes[profile.codes >= 0])) == 1:
+            return "drop", "it holds dates of a single year. The schema can make them `as: days`", None
+        century = f", with two digits read as {rule.first_year} or later" if rule.first_year else ""
+        return "sensitive", f"a date is never clear by default, and only its year leaves{century}", profile
+    if not (profile.column.values or profile.column.bounds):
+        return "drop", f"none of its values belongs to {k} people", None
+    if wishes.all_sensitive:
+        return "sensitive", argument("all_sensitive", True), profile
+    if column.is_age or column.is_sex:
+        return "sensitive", "age and sex start as sensitive", profile
+    if profile.telling:
+        return "sensitive", f"some of its values belong to fewer than {k} people, and may name someone", profile
+    if wishes.only_named:
+        return "clear", argument("only_named", True), profile
+    if mentions(name, "delicate"):
+        return "sensitive", "its header suggests something that people keep private", profile
+    if profile.rare:
+        return "sensitive", f"some of its values belong to fewer than {k} people", profile
+    return None, "", profile
+
+
+def _remarks(cells: Cells, schema: Schema, people: Integers) -> tuple[list[str], list[str]]:
+    rows, total = typed_rows(cells, schema, skip_unlabelled=True), cells.table.num_rows
+    if schema.person:
+        notes = [
+            f"{schema.person} is the person: {total:,} rows belong to {len(np.unique(people)):,} people, and ε will "
+            f"cover all of a person's rows together. If that is wrong, pass {argument('person')} or "
+            f"{argument('per_row', True)}."
+        ]
+    else:
+        notes = [
+            "No column is marked as the person, so ε will be per row, and a person with five rows gets five times that "
+            f"ε. If a column says whose row it is, name it with {argument('person')}."
+        ]
+    if dropped := [column.name for column in schema.columns if column.role == "drop"]:
+        notes.append(f"Dropped: {listing(dropped, 40)}. To keep one that identifies no one: {argument('sensitive')}.")
+    if schema.positive is not None:
+        notes.append(f"The class {schema.positive} counts as a finding. {argument('positive')} names the other one.")
+    notes.append(
+        f"The clear columns and the label still single out {exposure(rows, schema).rows:,} of {len(rows):,} rows, "
+        f"which are in groups of fewer than {schema.k} people."
+    )
+    warnings = cautions(rows, schema)
+    if lacking := total - len(rows):
+        what = "no label" + (" or no person" if schema.person else "")
+        warnings.append(f"{lacking:,} rows have {what}. Leave them out with {argument('skip_unlabelled', True)}.")
+    return notes, warnings

@@ -1,96 +1,94 @@
-"""What one column of a private table seems to be: its type and range, or a reason to drop it."""
+"""One column's entry in a suggested schema. It lists nothing that belongs to fewer than k people."""
 
 import math
-import re
-from collections import Counter
 from dataclasses import dataclass
-from typing import Any
+from datetime import date
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from ppml_hf.public.tables import values
+from ppml_hf.owner.tables.judging.contents import Contents, Integers
+from ppml_hf.owner.tables.judging.identifiers import may_tell_who
+from ppml_hf.owner.tables.judging.label import in_order
+from ppml_hf.public.errors import PpmlError, argument
+from ppml_hf.public.tables import dates, values
+from ppml_hf.public.tables.date_spellings import has_short_year, read_day
 from ppml_hf.public.tables.schema import MAX_BOUND, MAX_VALUES, Column
-from ppml_hf.public.tables.source import Cells
-
-IDENTIFIERS = {"id", "uuid", "guid", "ssn", "mrn", "email", "phone", "telephone", "address", "surname", "passport"}
-NUMBERED = re.compile(r"(patient|record|case|subject|account|customer|row|serial) ?(no|nr|num|number|id)|index")
-NAMED = re.compile(r"((first|last|full|given|family|patient|customer|user) ?)?name")
-PERSONAL = {"age", "sex", "gender", "male", "female", "birth", "dob"}
-MOSTLY = 0.8  # a column with this share of numbers is one of numbers, and the rest are mistakes
+from ppml_hf.public.tables.values import MISSING_VALUE, OTHER_VALUE
 
 
 @dataclass(frozen=True)
 class Profile:
-    column: Column | None  # as a clear one; None where it cannot be released at all
-    typed: Any  # the cells as they compare
-    why_drop: str | None = None
+    column: Column  # as a clear one
+    codes: Integers  # equal where the released cells would be
+    rare: bool  # some value belongs to fewer than k people
+    telling: bool = False  # and reads like a remark about someone
 
 
-def words(name: str) -> list[str]:
-    return re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+@dataclass(frozen=True)
+class Profiler:
+    people: Integers
+    k: int
+    source: str
+    date_order: str | None = None
 
+    def profile(self, column: Contents) -> Profile:
+        if column.kind == "date":
+            return self._year(column)
+        if column.kind != "number":
+            return self.category(column)
+        if column.bad.any():
+            raise values.not_a_number(column.name, column.bad, self.source)
+        if not len(column.finite) or abs(column.finite).max() > MAX_BOUND / 10:
+            return self.category(column)
+        if column.whole and column.count == 2 and np.ptp(column.finite) == 1:
+            binary = self.category(column)
+            if not binary.rare:
+                return binary
+        bounds = self._bounds(column.numbers, column.whole)
+        own = Column(column.name, "clear", "integer" if column.whole else "real", bounds, from_data=True)
+        return Profile(own, column.codes, bool(column.people_per_value(self.people).min() < self.k))
 
-def category_counts(text: Any) -> Counter[str]:
-    """Each category under its commonest spelling."""
-    seen = Counter({entry["values"]: entry["counts"] for entry in pc.value_counts(text).to_pylist()})
-    spelled: dict[str, str] = {}
-    counts: Counter[str] = Counter()
-    for cell, count in sorted(seen.items(), key=lambda item: (-item[1], item[0] or "")):
-        if not values.is_missing(cell):
-            key = values.spelling(cell)
-            counts[spelled.setdefault(key, key if re.fullmatch(r"-?[\d.]+", key) else cell)] += count
-    return counts
+    def category(self, column: Contents) -> Profile:
+        names, codes = column.categories
+        pairs = np.unique(self.people * (len(names) + 1) + codes + 1) % (len(names) + 1)
+        missing, *holders = np.bincount(pairs, minlength=len(names) + 1)
+        common = [name for name, count in zip(names, holders, strict=True) if count >= self.k][: MAX_VALUES - 2]
+        rare = set(names) - set(common)
+        others = sum(count for count in holders if count < self.k)
+        extras = {OTHER_VALUE: others, MISSING_VALUE: missing}
+        extra = [value for value, count in extras.items() if count >= self.k and common]
+        listed = tuple(dict.fromkeys([*in_order(common), *extra]))
+        own = Column(column.name, "clear", "category", values=listed, from_data=bool(listed))
+        return Profile(own, codes, bool(rare), any(map(may_tell_who, rare)))
 
+    def _year(self, column: Contents) -> Profile:
+        texts = [text for text in dates.spelled_days(column.text)[0] if text]
+        orders = dates.fitting_orders([*texts])
+        if len(orders) > 1 and self.date_order not in orders:
+            raise PpmlError(
+                f"Day and month are ambiguous in {column.name!r}. Pass {argument('date_order', 'dmy')} or "
+                f"{argument('date_order', 'mdy')}."
+            )
+        order = self.date_order if self.date_order in orders else orders[0]
+        first_year = date.today().year - 99 if any(map(has_short_year, texts)) else None
+        plain = all(read_day(text, "", 1950) for text in texts)
+        rule = dates.DateRule(order=None if plain else order, first_year=first_year)
+        years = rule.numbers(dates.read_days(column.text, rule, column.name, self.source), None)
+        own = Column(column.name, "clear", "integer", self._bounds(years, True), from_data=True, date=rule)
+        return Profile(own, np.nan_to_num(years, nan=-1).astype(np.int64), True)
 
-def in_order(names: Any) -> tuple[str, ...]:
-    return tuple(sorted(names, key=lambda n: (int(n), "") if re.fullmatch("-?[0-9]+", n) else (math.inf, n.casefold())))
-
-
-def profile(name: str, cells: Cells, mark: str | None, k: int) -> Profile:
-    text = cells.table[name]
-    numbers, bad = values.numbers(text, mark, grouped=cells.decimal is not None)
-    present = int((~np.isnan(numbers) | bad).sum())
-    if not present:
-        return Profile(None, text, "it is empty")
-    title = " ".join(words(name))
-    named = IDENTIFIERS & set(words(name)) or NUMBERED.fullmatch(title) or NAMED.fullmatch(title)
-    why_drop = "its name suggests an identifier" if named else None
-    if bad.any():
-        number_like = pc.sum(pc.match_substring_regex(text, r"^[+−-]?\d[\d.,'\p{Zs}]*$")).as_py()
-        numeric = number_like >= MOSTLY * present and len(pc.unique(text)) > 10
-        if numeric and not named:
-            raise values.not_a_number(name, bad, cells.name)
-        return _category(name, text, k, why_drop)
-    finite = numbers[np.isfinite(numbers)]
-    distinct, whole = np.unique(finite), bool((finite == np.round(finite)).all())
-    if not len(finite) or abs(finite).max() > MAX_BOUND / 10:
-        return Profile(None, text, "its numbers are too long to be measurements")
-    if whole and len(distinct) == 2 and distinct[1] - distinct[0] == 1:
-        return _category(name, text, k, why_drop)
-    if whole and len(distinct) == present > 20 and (np.ptp(finite) < 2 * present or (np.diff(finite) > 0).all()):
-        why_drop = "it numbers the rows"
-    column = Column(name, "clear", "integer" if whole else "real", _bounds(finite, whole), from_data=True)
-    return Profile(column, pa.array(numbers, from_pandas=True), why_drop)
-
-
-def _category(name: str, text: Any, k: int, why_drop: str | None) -> Profile:
-    if (distinct := len(pc.unique(text))) > MAX_VALUES:
-        return Profile(None, text, why_drop or "it is free text, a date or an identifier")
-    counts = category_counts(text)
-    if distinct > 10 and len(counts) > counts.total() / 2:
-        why_drop = why_drop or "it is free text, a date or an identifier"
-    common = in_order(value for value, count in counts.items() if count >= k)
-    if not common:
-        return Profile(None, text, why_drop or f"none of its values occurs {k} times")
-    column = Column(name, "clear", "category", values=common, from_data=True)
-    return Profile(column, pa.array(values.codes(text, counts)), why_drop)
-
-
-def _bounds(numbers: np.ndarray, whole: bool) -> tuple[float, float]:
-    """The 1st and 99th percentiles, rounded outward, so that they are nobody's own value."""
-    low, high = np.percentile(numbers, [1, 99])
-    unit = 10.0 ** math.floor(math.log10(max((high - low) / 2 or abs(high) / 2 or 1, 1 if whole else 1e-12)))
-    low, high = math.floor(low / unit) * unit, math.ceil(high / unit) * unit
-    return float(f"{low:.15g}"), float(f"{max(high, low + unit):.15g}")
+    def _bounds(self, numbers: NDArray[np.float64], whole: bool) -> tuple[float, float]:
+        """The 1st and 99th percentiles, or further in until k people lie beyond each, and then rounded outward."""
+        people, numbers = self.people[np.isfinite(numbers)], numbers[np.isfinite(numbers)]
+        order = np.argsort(numbers)
+        lowest, highest = (np.sort(np.unique(people[own], return_index=True)[1]) for own in (order, order[::-1]))
+        if len(lowest) < 2 * self.k:  # too few to hide among, so only the order of magnitude shows
+            top = 10.0 ** math.ceil(math.log10(abs(numbers).max() * 1.001 or 1))
+            return (-top if numbers.min() < 0 else 0.0), top
+        low, high = np.percentile(numbers, [1, 99])
+        inner = numbers[order[lowest[self.k - 1]]], numbers[order[::-1][highest[self.k - 1]]]
+        low, high = sorted((max(low, inner[0]), min(high, inner[1])))
+        unit = 10.0 ** math.floor(math.log10(max((high - low) / 2 or abs(high) / 2 or 1, 1 if whole else 1e-12)))
+        low, high = math.floor(low / unit) * unit, math.ceil(high / unit) * unit
+        return float(f"{low:.15g}"), float(f"{max(high, low + unit):.15g}")

@@ -2,64 +2,110 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ppml_hf.owner.accounts import Charge
 from ppml_hf.owner.ledger import SHARED_ACCOUNT, Spending
 from ppml_hf.owner.saving import hand_out
-from ppml_hf.owner.tables.sanitize import repairs, sanitize_rows
+from ppml_hf.owner.tables.review import review, warn_of_exposure
+from ppml_hf.owner.tables.sanitize import capped_order, sanitize_rows
 from ppml_hf.public import protection
-from ppml_hf.public.errors import argument, listing
+from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.releases.release import Release
-from ppml_hf.public.reporting import say, show_table, warn
+from ppml_hf.public.reporting import say, warn
 from ppml_hf.public.storage import layouts
 from ppml_hf.public.storage.outputs import check_free
+from ppml_hf.public.tables.anonymity import exposure
 from ppml_hf.public.tables.mechanism import Mechanism
-from ppml_hf.public.tables.release import to_release
+from ppml_hf.public.tables.release import KIND, to_release
 from ppml_hf.public.tables.rows import Rows, require_whole, typed_rows
 from ppml_hf.public.tables.schema import Schema
 from ppml_hf.public.tables.source import Cells, Renaming, open_table
 
+if TYPE_CHECKING:
+    from datasets import Dataset
 
-def releasable_rows(cells: Cells, schema: Schema, labelled: bool = True) -> Rows:
+
+def releasable_rows(cells: Cells, schema: Schema, labelled: bool = True, skip_unlabelled: bool = False) -> Rows:
     """Everything that can be wrong with the table is found here, before any ε is spent."""
-    rows = typed_rows(cells, schema, labelled)
+    rows = typed_rows(cells, schema, labelled, skip_unlabelled=skip_unlabelled)
+    if not len(rows):
+        raise PpmlError(f"No row of {cells.name} has a label{' and a person' if schema.person else ''}.")
     require_whole(rows, schema, cells.name)
     return rows
 
 
+def mechanism_for(schema: Schema, epsilon: float | None, spend: str, rows_per_person: int) -> Mechanism:
+    """Where nothing is noised, no ε is asked for, charged or claimed."""
+    if schema.sensitive and epsilon is None:
+        names = listing(column.name for column in schema.sensitive)
+        raise PpmlError(f"Pass {argument('epsilon')}, such as 1 or 4, for the noise on {names}.")
+    return Mechanism(schema, epsilon if schema.sensitive and epsilon is not None else 0, spend, rows_per_person)
+
+
 def charge_for(rows: Rows, mechanism: Mechanism, what: str) -> Charge:
+    """`rows` are those that leave."""
     schema = mechanism.schema
     clear = (*(column.name for column in schema.clear), *(() if rows.labels is None else (schema.label,)))
     covered = tuple(column.name for column in schema.sensitive)
-    return Charge(mechanism.epsilon, f"{what} of {len(rows):,} rows", clear=clear, covered=covered)
+    return Charge(mechanism.epsilon, f"{what} of {len(rows):,} rows", unit=mechanism.unit, clear=clear, covered=covered)
 
 
 def release_rows(rows: Rows, mechanism: Mechanism) -> tuple[Release, Charge]:
-    return to_release(sanitize_rows(rows, mechanism)[0], mechanism), charge_for(rows, mechanism, "a table release")
+    noised, order = sanitize_rows(rows, mechanism)
+    exposed = exposure(rows.take(order), mechanism.schema)
+    warn_of_exposure(exposed, len(noised), mechanism.schema)
+    return to_release(noised, mechanism, exposed), charge_for(noised, mechanism, "a table release")
 
 
 def sanitize_dataset(
     dataset: Any,
     schema: Schema | Mapping[str, Any] | str | Path,
-    epsilon: float,
+    epsilon: float | None = None,
     *,
+    person: str | None = None,
+    rows_per_person: int = 1,
+    skip_unlabelled: bool = False,
     spend: str = "split",
     account: str = SHARED_ACCOUNT,
     budget: float | None = None,
     renaming: Renaming = None,
     decimal: str | None = None,
-) -> Any:
-    """Charge the ledger, and return a new `Dataset` of noised, shuffled rows with the schema's columns alone.
+    encoding: str | None = None,
+    header: bool | None = None,
+) -> "Dataset":
+    """Charge the ledger, and return noised, shuffled rows with the schema's columns alone.
 
-    Each row's sensitive cells are ε-locally differentially private; clear columns and the label are not protected.
-    A stream is read once, so its noise is drawn once. `save_release` writes the result for a provider.
+    Each person's sensitive cells are ε-locally differentially private, or each row's where there is no person column.
+    Clear columns and the label are not protected. A stream is read once, so its noise is drawn once.
+
+    Args:
+        dataset: A `Dataset` (streaming too), a DataFrame, or the path of a CSV, xlsx or Parquet file.
+        schema: A `Schema`, its dictionary, or its YAML file.
+        epsilon: The privacy loss, such as 1 or 4. It is needed unless no column is sensitive.
+        person: The column that says whose row it is, in place of the schema's. It never leaves.
+        rows_per_person: Keep at most this many rows of each person, drawn at random, and divide ε among them.
+        skip_unlabelled: Leave out rows with no label or no person, instead of refusing them.
+        spend: "split" divides ε among the sensitive columns, and "one" gives it to one of them in each row.
+        account: The ledger account that is charged.
+        budget: Refuse to take the account past this total ε. It is remembered.
+        renaming: A map of your columns and values to the schema's, or its YAML file.
+        decimal: The decimal mark, "." or ",", where there is a doubt.
+        encoding: A CSV file's encoding, if it is not UTF-8.
+        header: Whether a file's first row holds the names of its columns.
+
+    Returns:
+        A new `Dataset`, which `save_release`, `push` and `pool` take.
+
+    Example:
+        >>> release = ppml_hf.sanitize_dataset(frame, schema, epsilon=4, person="patient_id")
+        >>> release.column_names
+        ['age', 'sex', 'marker', 'ward', 'ill']
     """
     spending = Spending(account, budget)
-    mechanism = Mechanism(Schema.of(schema), epsilon, spend)
-    cells = open_table(dataset, decimal=decimal, renaming=renaming, schema=mechanism.schema)
-    rows = releasable_rows(cells, mechanism.schema)
-    _show_noise(rows, mechanism)
+    mechanism = mechanism_for(Schema.of(schema).with_person(person), epsilon, spend, rows_per_person)
+    cells = open_table(dataset, encoding, header, decimal, renaming, mechanism.schema)
+    rows, _ = _reviewed(cells, mechanism, spending, skip_unlabelled)
     return hand_out(lambda: release_rows(rows, mechanism), spending).to_dataset()
 
 
@@ -67,47 +113,29 @@ def sanitize_file(
     table: Path,
     out: Path,
     schema: Path,
-    epsilon: float,
-    spend: str,
+    mechanism: Mechanism,
     spending: Spending,
     overwrite: bool = False,
+    skip_unlabelled: bool = False,
     **reading: Any,
 ) -> None:
-    """`reading` holds the options of `open_table`."""
-    mechanism = Mechanism(Schema.load(schema), epsilon, spend)
-    inputs = [path for path in (table, schema, spending.ledger.path, reading.get("renaming")) if path]
-    check_free(out, layouts.RELEASE, overwrite, inputs)
-    rows = releasable_rows(open_table(table, **reading), mechanism.schema)
-    _show_noise(rows, mechanism)
+    """`schema` is the file that the mechanism's came from, and `reading` holds the options of `open_table`."""
+    inputs = [table, schema, spending.ledger.path, reading.get("renaming")]
+    check_free(out, layouts.release_of(KIND.name), overwrite, inputs)
+    rows, drawn = _reviewed(open_table(table, **reading), mechanism, spending, skip_unlabelled)
     if spending.dry_run:
-        say(spending.preview(charge_for(rows, mechanism, "a table release")), headline=True)
+        warn_of_exposure(exposure(drawn, mechanism.schema), len(drawn), mechanism.schema)
+        say(spending.preview(charge_for(drawn, mechanism, "a table release")), headline=True)
         return
     hand_out(lambda: release_rows(rows, mechanism), spending, out, overwrite, inputs)
     if mechanism.schema.sensitive:
         warn(protection.TABLES)
 
 
-def _show_noise(rows: Rows, mechanism: Mechanism) -> None:
-    schema, counts = mechanism.schema, repairs(rows, mechanism.schema)
-    lines = [
-        (
-            c.name,
-            f"{mechanism.column_epsilon:.3g}",
-            mechanism.describe(c),
-            counts[c.name].filled,
-            counts[c.name].clamped,
-        )
-        for c in schema.sensitive
-    ]
-    if lines:
-        show_table(["sensitive", "ε", "noise (share of the range)", "missing or unknown", "clamped"], lines)
-    if mechanism.spend == "one" and len(lines) > 1:
-        say(f"Each row shows one of these {len(lines)} columns, and the others are null.")
-    say(f"In the clear: {listing([*(c.name for c in schema.clear), f'the label {schema.label}'], 40)}.")
-    if lost := [name for name, count in counts.items() if count.filled + count.clamped > len(rows) / 2]:
-        warn(
-            f"Most cells of {listing(lost)} had to be repaired. "
-            f"Check the schema, or translate values with {argument('renaming')}."
-        )
-    for caveat in mechanism.caveats():
-        warn(caveat)
+def _reviewed(cells: Cells, mechanism: Mechanism, spending: Spending, skip_unlabelled: bool) -> tuple[Rows, Rows]:
+    """All rows, and a trial draw of those that would leave."""
+    rows = releasable_rows(cells, mechanism.schema, skip_unlabelled=skip_unlabelled)
+    drawn = rows.take(capped_order(rows, mechanism.rows_per_person))
+    spending.check(charge_for(drawn, mechanism, "a table release"))
+    review(cells, rows, mechanism)
+    return rows, drawn

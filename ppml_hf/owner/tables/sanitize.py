@@ -19,12 +19,14 @@ class Repairs:
 
     filled: int
     clamped: int
+    drawn: int = 0  # of the filled cells of a category, those that became a random value
 
 
 def repairs(rows: Rows, schema: Schema) -> dict[str, Repairs]:
     def count(column: Column) -> Repairs:
         if column.type == "category":
-            return Repairs(int((values.codes(rows.features[column.name], column.values) < 0).sum()), 0)
+            unlisted = values.codes(rows.features[column.name], column.values) < 0
+            return Repairs(int(unlisted.sum()), 0, int((rows.codes(column) < 0).sum()))
         numbers = rows.numbers(column.name)
         outside = (numbers < column.low) | (numbers > column.low + column.span)
         return Repairs(int(np.isnan(numbers).sum()), int(outside.sum()))

@@ -80,7 +80,7 @@ class Mechanism:
 
     def caveats(self) -> list[str]:
         if not self.schema.sensitive:
-            return ["No column is sensitive, so these rows are PLAIN: nothing protects them."]
+            return ["No column is sensitive, so these rows are PLAIN: no noise and no ε protects them."]
         return [*epsilon_caveats(self.epsilon), *self.schema.published().caveats()]
 
     def to_dict(self) -> dict[str, Any]:

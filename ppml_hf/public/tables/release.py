@@ -1,6 +1,6 @@
 """A table release: its columns, its card, and the checks on one that arrives."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
@@ -9,13 +9,15 @@ import pyarrow.compute as pc
 
 from ppml_hf.public import protection
 from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.privacy import epsilon_in_words
 from ppml_hf.public.releases.kinds import Kind
 from ppml_hf.public.releases.release import Release
 from ppml_hf.public.storage import cards
 from ppml_hf.public.tables import values
-from ppml_hf.public.tables.mechanism import SPENDS, Mechanism
+from ppml_hf.public.tables.anonymity import Exposure, exposure
+from ppml_hf.public.tables.mechanism import Mechanism
 from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import Schema
+from ppml_hf.public.tables.schema import K, Schema
 
 STORED = {"integer": pa.int64(), "real": pa.float64(), "category": pa.string()}
 
@@ -28,11 +30,13 @@ class OwnerRows:
     mechanism: Mechanism | None = None
 
 
-def to_release(rows: Rows, mechanism: Mechanism) -> Release:
+def to_release(rows: Rows, mechanism: Mechanism, exposed: Exposure) -> Release:
+    """`exposed` counts people, which the rows alone no longer allow."""
     schema = mechanism.schema
     columns = {c.name: rows.features[c.name].cast(STORED[str(c.type)], safe=False) for c in schema.released}
     labels = pa.array(schema.typed_classes).take(rows.labels)
-    return Release.new(KIND.name, pa.table(columns | {schema.label: labels}), mechanism.to_dict())
+    record = mechanism.to_dict() | {"exposure": asdict(exposed) | {"rare": list(exposed.rare)}}
+    return Release.new(KIND.name, pa.table(columns | {schema.label: labels}), record)
 
 
 def from_release(release: Release, shared: Schema | None = None) -> OwnerRows:
@@ -59,34 +63,66 @@ def from_release(release: Release, shared: Schema | None = None) -> OwnerRows:
     return OwnerRows(Rows(pa.table(features), labels), mechanism)
 
 
+def exposure_of(release: Release) -> Exposure:
+    """What the rows show, or more where the record says so, as it counted people."""
+    part = from_release(release)
+    assert part.mechanism
+    seen, stated = exposure(part.rows, part.mechanism.schema), release.record.get("exposure", {})
+    try:
+        rows, unique = max(seen.rows, int(stated.get("rows", 0))), max(seen.unique, int(stated.get("unique", 0)))
+        return Exposure(seen.k, rows, unique, tuple(dict.fromkeys([*seen.rare, *map(str, stated.get("rare", ()))])))
+    except (AttributeError, TypeError, ValueError, OverflowError):
+        raise PpmlError(f"The record of {release.name} is damaged. Copy the release again.") from None
+
+
+def promise(mechanism: Mechanism) -> list[str]:
+    """What ε means for one person, in plain words."""
+    if not mechanism.schema.sensitive:
+        return mechanism.caveats()
+    words = epsilon_in_words(mechanism.epsilon, mechanism.unit, condition="with the same label and clear cells")
+    limit = "Between people whose label or clear cells differ there is no such bound, and taking part is not hidden."
+    return list(dict.fromkeys([words[0], limit, *words[1:], *mechanism.caveats()]))
+
+
 def write_release(release: Release, folder: Path) -> None:
     release.write(folder)
-    mechanism = Mechanism.from_dict(release.record)
+    mechanism, total = Mechanism.from_dict(release.record), release.table.num_rows
     schema = mechanism.schema
     columns = [
-        (cards.text(c.name), c.role, c.type, mechanism.describe(c) if c.sensitive else "none") for c in schema.released
+        (cards.text(c.name), c.role, cards.text(c.type_in_words), mechanism.describe(c) if c.sensitive else "none")
+        for c in schema.released
     ]
     tags = ["ppml-hf", "differential-privacy"] if schema.sensitive else ["ppml-hf"]
+    noise = "Numbers are clamped to their bounds and get discrete Laplace noise; categories get randomized response. "
     cards.write_card(
         folder,
         {"task_categories": ["tabular-classification"], "tags": tags, **cards.data_files(["train"])},
         "# A table release",
-        f"{release.table.num_rows:,} shuffled rows at ε = {mechanism.epsilon:g} per row: {SPENDS[mechanism.spend]}. "
-        "Numbers are clamped to their bounds and get discrete Laplace noise; categories get randomized response. "
-        "`release.json` holds the schema.",
+        f"{total:,} shuffled rows with {mechanism}. {noise if schema.sensitive else ''}"
+        "Every clear cell is published as it is. `release.json` holds the schema.",
         cards.table(["column", "role", "type", "noise"], [*columns, (cards.text(schema.label), "label", "", "none")]),
         "## What is and is not protected",
         protection.TABLES if schema.sensitive else "",
-        *map(cards.text, mechanism.caveats()),
+        *map(cards.text, [*promise(mechanism), *exposure_of(release).caveats(total)]),
         "## Use",
         cards.loading_lines(),
-        f"```sh\npython -m ppml_hf.cli.train_ppmd {cards.THIS_REPO} --output_dir model\n```",
+        f"```sh\nppml-hf pool {cards.THIS_REPO} --out model\n```",
+    )
+
+
+def upload_problem(schema: Schema, exposed: Exposure) -> str | None:
+    """Rows with no noise rest on k-anonymity alone, so they must have it."""
+    if schema.sensitive or (exposed.k >= K and not exposed.rows):
+        return None
+    return (
+        f"has no sensitive column, and its plain rows are not {max(K, exposed.k)}-anonymous. Mark the columns that "
+        "single people out as sensitive, or drop them too, or release a summary with `ppml-hf table summarize`."
     )
 
 
 def _check_upload(release: Release) -> None:
-    if not Mechanism.from_dict(release.record).schema.sensitive:
-        raise PpmlError(f"{release.name} has no sensitive column, so its rows are plain. Mark some in the schema.")
+    if problem := upload_problem(Mechanism.from_dict(release.record).schema, exposure_of(release)):
+        raise PpmlError(f"{release.name} {problem}")
 
 
 KIND = Kind("table", "tables", protection.TABLES, from_release, write_release, _check_upload)

@@ -10,7 +10,7 @@ from sklearn.datasets import load_breast_cancer
 
 from ppml_hf.owner.ledger import Ledger, Spending
 from ppml_hf.owner.saving import hand_out
-from ppml_hf.owner.tables.plan import plan_table
+from ppml_hf.owner.tables.plan import Wishes, suggest
 from ppml_hf.owner.tables.releasing import releasable_rows, release_rows
 from ppml_hf.public import protection
 from ppml_hf.public.reporting import say, warn
@@ -32,7 +32,7 @@ def example_table() -> tuple[Rows, Schema]:
     columns = {name: data.data[:, names.index(name)] for name in (*SENSITIVE, *CLEAR)}
     table = pa.table(columns | {"diagnosis": data.target_names[data.target]})
     cells = Cells(as_cells(table.take(np.random.default_rng(0).permutation(len(table))), "The table"), "The table")
-    schema = plan_table(cells, "diagnosis", sensitive=SENSITIVE, only_named=True).schema
+    schema = suggest(cells, Wishes("diagnosis", sensitive=SENSITIVE, only_named=True)).schema
     return releasable_rows(cells, schema), schema
 
 

@@ -1,0 +1,62 @@
+"""How well the sensitive cells of a table release can be guessed, scored against the plain rows."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ppml_hf.audit.attacks.inference import guess_column
+from ppml_hf.owner.tables.exposure import TELLING
+from ppml_hf.owner.tables.sanitize import capped_order, sanitize_rows
+from ppml_hf.provider.tables.pool import pooled_schema
+from ppml_hf.public.reporting import progress
+from ppml_hf.public.tables.features import matrix
+from ppml_hf.public.tables.mechanism import Mechanism
+from ppml_hf.public.tables.release import OwnerRows
+from ppml_hf.public.tables.rows import Rows
+
+MOST_ROWS, MOST_COLUMNS = 10_000, 300
+
+
+@dataclass(frozen=True)
+class Guess:
+    measure: str
+    error: float
+    baseline_error: float
+    cells: int
+
+    @property
+    def telling(self) -> bool:
+        return self.error < (1 - TELLING) * self.baseline_error
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def guess_sensitive(plain: Rows, mechanism: Mechanism) -> dict[str, Guess]:
+    """Only shown cells count. An average with those that `spend="one"` withholds would hide that these are exact."""
+    most = mechanism.rows_per_person if mechanism.unit == "person" else len(plain)
+    plain = replace(plain.take(capped_order(plain, most)[:MOST_ROWS]), people=None)
+    released, order = sanitize_rows(plain, mechanism)
+    plain, schema = plain.take(order), pooled_schema([OwnerRows(released, mechanism)])
+    parts = {column.name: matrix(released, [column]) for column in schema.released}
+    labels = np.asarray(released.labels)[:, None] == np.arange(len(schema.classes))
+    guesses, attacked = {}, mechanism.schema.sensitive[:MOST_COLUMNS]
+    with progress("Guessing", len(attacked)) as advance:
+        for column in attacked:
+            others = np.hstack([labels, *(part for name, part in parts.items() if name != column.name)])
+            guess, category = guess_column(released, mechanism, column, others), column.type == "category"
+            truth = plain.codes(column) if category else plain.numbers(column.name)
+            known = truth >= 0 if category else np.isfinite(truth)
+            shown = np.asarray(released.features[column.name].is_valid())[known]
+            if shown.any():
+                guesses[column.name] = _scored(guess[known], truth[known], shown, category)
+            advance(1)
+    return guesses
+
+
+def _scored(guess: np.ndarray, truth: np.ndarray, shown: np.ndarray, category: bool) -> Guess:
+    attack = guess != truth if category else np.abs(guess - truth)
+    blind = truth != np.bincount(truth).argmax() if category else np.abs(truth - np.median(truth))
+    measure = "share guessed wrong" if category else "mean absolute error"
+    return Guess(measure, float(attack[shown].mean()), float(blind[shown].mean()), int(shown.sum()))

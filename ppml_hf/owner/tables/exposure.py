@@ -1,0 +1,77 @@
+"""What the clear cells of a table would give away. It reads sensitive cells, so it is for the owner's eyes only."""
+
+import numpy as np
+
+from ppml_hf.owner.noise import Integers
+from ppml_hf.public.errors import argument, listing
+from ppml_hf.public.tables import values
+from ppml_hf.public.tables.rows import Rows
+from ppml_hf.public.tables.schema import Column, Schema
+
+MOST_ROWS, MOST_COLUMNS, MOST_LEVELS = 5000, 300, 100
+TELLING = 0.25  # a guess that removes this share of a blind guess's error
+
+
+def giveaways(rows: Rows, schema: Schema) -> dict[str, list[str]]:
+    """For each sensitive column, the clear ones that foretell it on their own, the label among them.
+
+    The guess is learned on half of the people and tried on the others. A number is guessed as low or high.
+    """
+    rows = rows.take(np.random.default_rng(0).permutation(len(rows))[:MOST_ROWS])
+    people = rows.person_numbers()
+    halves, weights = people % 2, 1 / np.bincount(people)[people]
+    clear = {column.name: _levels(rows, column, 8) for column in schema.clear[:MOST_COLUMNS]}
+    clear |= {} if rows.labels is None else {schema.label: rows.labels.clip(0, MOST_LEVELS)}
+
+    def errors(seen: Integers, secret: Integers) -> float:
+        shape = (2, seen.max() + 1, secret.max() + 1)
+        counts = np.bincount(np.ravel_multi_index((halves, seen, secret), shape), weights, np.prod(shape))
+        counts = counts.reshape(shape)
+        guesses = (counts + 1e-6 * counts.sum(1, keepdims=True)).argmax(2)
+        return float(weights[guesses[1 - halves, seen] != secret].sum())
+
+    found = {}
+    for column in schema.sensitive[:MOST_COLUMNS] if len(rows) else ():
+        secret = _levels(rows, column, 2)
+        blind = weights.sum() - np.bincount(secret, weights).max()
+        enough = max(TELLING * blind, 2 * np.sqrt(blind), 1)
+        if telling := [name for name, seen in clear.items() if blind - errors(seen, secret) >= enough]:
+            found[column.name] = telling
+    return found
+
+
+def _levels(rows: Rows, column: Column, bins: int) -> Integers:
+    if column.type == "category":
+        return values.distinct(rows.features[column.name])[1].clip(0, MOST_LEVELS)
+    numbers = rows.numbers(column.name)
+    finite = np.isfinite(numbers)
+    if len(edges := np.unique(numbers[finite])) > bins:
+        edges = np.unique(np.quantile(numbers[finite], np.arange(1, bins) / bins))
+    return np.where(finite, np.searchsorted(edges, numbers), len(edges) + 1)
+
+
+def giveaway_warnings(rows: Rows, schema: Schema) -> list[str]:
+    found = giveaways(rows, schema)
+    by_columns = {c.name: own for c in schema.clear if (own := [name for name in found if c.name in found[name]])}
+    warnings = []
+    if by_columns:
+        pairs = "; ".join(f"{name} gives away {listing(own, 4)}" for name, own in list(by_columns.items())[:10])
+        warnings.append(
+            f"Clear columns give sensitive ones away, whatever ε is: {pairs}. Make those clear columns sensitive too."
+        )
+    if by_label := [name for name, telling in found.items() if schema.label in telling]:
+        warnings.append(
+            f"The label {schema.label} is clear in a release of rows, and says much about {listing(by_label)}."
+        )
+    return warnings
+
+
+def cautions(rows: Rows, schema: Schema) -> list[str]:
+    """What an owner must know before choosing which columns stay clear."""
+    clear = listing([*(column.name for column in schema.clear), f"the label {schema.label}"], 40)
+    advice = (
+        f" A column that identifies no one can still be private, as an HIV result is: name such a column with "
+        f"{argument('sensitive')}."
+    )
+    published = f"In a release of rows, every clear cell is published as it is, with no noise: {clear}."
+    return [published + (advice if schema.clear else ""), *giveaway_warnings(rows, schema)]

@@ -1,0 +1,51 @@
+"""Words that hint at what a column holds, in the languages that we could list. They only ever add to its contents."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from functools import cache
+from importlib.resources import files
+
+import yaml
+
+
+def words(text: str) -> list[str]:
+    """In lower case and without accents. PatientID and patient_id give the same two."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[^\W\d_])(?=\d)", " ", text)
+    letters = "".join(c for c in unicodedata.normalize("NFKD", spaced.casefold()) if not unicodedata.combining(c))
+    return re.findall(r"[^\W_]+", unicodedata.normalize("NFC", letters))
+
+
+@cache
+def _lists() -> dict[str, str]:
+    return yaml.load((files(__package__) / "vocabulary.yaml").read_text("utf-8"), yaml.BaseLoader)
+
+
+@cache
+def known(topic: str) -> frozenset[str]:
+    return frozenset(words(_lists()[topic]))
+
+
+@cache
+def _pattern(topic: str) -> re.Pattern[str]:
+    """In the lists, * stands for the rest of a compound word."""
+    entries = (
+        r"\w*" * entry.startswith("*") + "".join(words(entry)) + r"\w*" * entry.endswith("*")
+        for entry in _lists()[topic].split()
+    )
+    return re.compile("|".join(entries))
+
+
+def mentions(header: str, topic: str) -> bool:
+    return any(_pattern(topic).fullmatch(word) for word in words(header))
+
+
+def all_among(texts: Iterable[str], topic: str) -> bool:
+    return all("".join(words(text)) in known(topic) for text in texts)
+
+
+def names_the_person(header: str) -> bool:
+    """Patient, PatientenNr, id_paciente or MRN, but not patient_age."""
+    person, number = _pattern("person").pattern, _pattern("numbering").pattern
+    title = "".join(word for word in words(header) if word not in ("de", "del", "do", "du", "of", "s"))
+    return mentions(header, "person number") or bool(re.fullmatch(f"({number})?({person})({number})*", title))
