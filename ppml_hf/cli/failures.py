@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 from ppml_hf.cli.terminal import err, printable
 from ppml_hf.public.errors import PpmlError, first_line
+from ppml_hf.public.storage.outputs import UnfinishedError
 
 
 def _is_full_disk(error: BaseException | None) -> bool:
@@ -29,8 +30,10 @@ def plain_errors() -> Iterator[None]:
     except KeyboardInterrupt:
         raise SystemExit(130) from None
     except Exception as error:
-        if _is_full_disk(error):
+        if _is_full_disk(error) and not isinstance(error, UnfinishedError):
             message = "There is no room to write the output. Free some space and run the command again."
+        elif isinstance(error, MemoryError):
+            message = "There is not enough memory. Close other programs, or work on less at once."
         elif isinstance(error, PpmlError):
             # A data loader's worker wraps the message in its traceback.
             message = str(error).rpartition("Error: ")[2] if "Traceback (most" in str(error) else str(error)

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typer import Typer
 
 from ppml_hf.cli.failures import plain_errors
+from ppml_hf.cli.signals import cleaning_up_when_stopped
 from ppml_hf.cli.terminal import showing
 from ppml_hf.public.errors import Naming, naming_arguments
 
@@ -24,7 +25,7 @@ def flags(separator: str = "-", **renamed: str) -> Naming:
 
 @contextmanager
 def program(naming: Naming) -> Iterator[None]:
-    with plain_errors(), showing(), naming_arguments(naming):
+    with cleaning_up_when_stopped(), plain_errors(), showing(), naming_arguments(naming):
         yield
 
 

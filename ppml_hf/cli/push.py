@@ -12,13 +12,15 @@ app = Typer()
 
 @app.command()
 def push(
-    folder: Annotated[Path, Argument(metavar="DIR", help="Encrypted pictures, a release or a trained model.")],
+    folder: Annotated[Path, Argument(metavar="DIR", help="Encrypted pictures, a release, a model or a Space.")],
     repo_id: Annotated[str, Argument(metavar="REPO_ID", help="Such as name/dataset.")],
     public: Annotated[bool, Option("--public", help="Let anyone see it. It is private otherwise.")] = False,
     allow_adapted: options.AllowAdapted = False,
-    overwrite: Annotated[bool, Option("--overwrite", help="Delete the shards of an earlier upload.")] = False,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace an earlier upload. It remains in the repository's history.")
+    ] = False,
 ) -> None:
-    """Check that a folder is protected, and upload it to the Hub under your ordinary login."""
+    """Check that a folder is protected and whole, and upload it to the Hub under your ordinary login."""
     from ppml_hf.public.hub.upload import push_folder
 
     push_folder(folder, repo_id, public, allow_adapted, overwrite)

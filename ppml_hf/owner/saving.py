@@ -1,18 +1,28 @@
 """How every release leaves: charged first, then written or returned."""
 
+import json
+import os
+import shutil
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ppml_hf.owner.accounts import Charge
-from ppml_hf.owner.ledger import Spending
+from ppml_hf.owner.ledger import Spending, home
+from ppml_hf.public.errors import PpmlError, first_line
 from ppml_hf.public.releases.kinds import as_release, kind_of
 from ppml_hf.public.releases.release import Release
-from ppml_hf.public.reporting import say
+from ppml_hf.public.reporting import say, warn
 from ppml_hf.public.storage import layouts
-from ppml_hf.public.storage.outputs import staged
+from ppml_hf.public.storage.locations import real_path
+from ppml_hf.public.storage.outputs import UnfinishedError, check_free, staged
+
+if TYPE_CHECKING:
+    from datasets import Dataset
+
+SPARE_BYTES = 2**17  # beyond the rows: the card, Parquet's footer, and the file system's rounding
 
 
 def hand_out(
@@ -24,21 +34,84 @@ def hand_out(
 ) -> Release:
     """Make a release in memory, charge it, and write it to `out` if one is given. Paths among `inputs` are kept safe.
 
-    The charge comes after the long work, which can still fail, and before anything leaves.
+    The charge comes after all that can be seen to fail, a full disk included, and before a released byte is on disk.
     """
-    paths = [path for path in (*inputs, spending.ledger.path) if isinstance(path, str | Path)]
-    with nullcontext() if out is None else staged(Path(out), layouts.RELEASE, overwrite, paths) as folder:
-        release, charge = make()
-        account = spending.charge(replace(charge, kind=release.record["kind"], id=release.record["id"]))
-        if folder is not None:
-            kind_of(release).write(release, folder)
+    inputs, paid = (*inputs, spending.ledger.path), ""
+    if out is not None and real_path(spending.ledger.path).is_relative_to(real_path(out)):
+        raise PpmlError(f"Writing {out} would replace the ledger, which is in use. Choose another output.")
+    try:
+        with nullcontext() if out is None else staged(Path(out), layouts.RELEASE, overwrite, inputs) as folder:
+            release, charge = make()
+            if out is not None and folder is not None:
+                check_free(Path(out), layouts.release_of(release.record["kind"]), overwrite, inputs)
+                _require_room(release, folder.parent)
+            account = spending.charge(replace(charge, kind=release.record["kind"], id=release.record["id"]))
+            paid = f"ε = {charge.epsilon:g} was spent on it. {account.spent}"
+            if folder is not None:
+                kind_of(release).write(release, folder)
+    except UnfinishedError as error:
+        raise UnfinishedError(f"{error} That release is whole, and {paid}") from None
+    except BaseException as error:
+        if not paid:
+            raise
+        outcome = f"{paid} {_set_aside(release, out)}"
+        if isinstance(error, OSError):
+            raise UnfinishedError(f"The release could not be written: {first_line(error)}. {outcome}") from None
+        warn(f"The release was not written. {outcome}")
+        raise
     done = "Made" if out is None else f"Wrote {out}:"
     say(f"{done} {charge.what} at ε = {charge.epsilon:g} per {charge.unit}. {account}", headline=True)
     return release
 
 
-def save_release(dataset: Any, path: str | Path, overwrite: bool = False) -> None:
-    """Write the result of `sanitize_dataset` or `seal_dataset` as the folder that `pool` and `push` take."""
+def _require_room(release: Release, folder: Path) -> None:
+    """Write as many random bytes as the release can take. Asking for the free space would miss a quota."""
+    left, block = release.table.nbytes + 2 * len(json.dumps(release.record)) + SPARE_BYTES, os.urandom(2**20)
+    trial = folder / ".room"
+    try:
+        with trial.open("wb") as file:
+            while left > 0:
+                left -= file.write(block[:left])
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        raise UnfinishedError(
+            f"There is no room to write the release ({error.strerror}), and no ε was spent. "
+            "Free some space and run the command again."
+        ) from None
+    trial.unlink()
+
+
+def _set_aside(release: Release, out: str | Path | None) -> str:
+    """Keep a release that is paid for in the owner's folder, and say how to go on."""
+    folder = home() / "unsaved" / release.record["id"]
+    try:
+        folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        kind_of(release).write(release, folder)
+    except Exception:  # whatever stopped the first attempt
+        shutil.rmtree(folder, ignore_errors=True)
+        return "No copy could be kept, so making the release again is charged again."
+    return f"Do not make it again: it is kept whole in {folder}. Move that folder to {out}, or use it where it is."
+
+
+def save_release(dataset: "Dataset", path: str | Path, overwrite: bool = False) -> None:
+    """Write a release as the folder that `pool`, `audit` and `push` take. Saving costs no further ε.
+
+    Args:
+        dataset: What `summarize_table`, `sanitize_dataset`, `summarize_pictures` or `seal_dataset` returned. It may
+            have been shuffled, given a format, or stored with `save_to_disk`, but its rows must be unchanged.
+        path: The folder to write.
+        overwrite: Replace an earlier release of the same kind.
+
+    Returns:
+        Nothing. The folder holds the rows as Parquet, `release.json` and a card.
+
+    Example:
+        >>> release = ppml_hf.sanitize_dataset(frame, schema, epsilon=4)
+        >>> ppml_hf.save_release(release.shuffle(), "release")
+        >>> import os; sorted(os.listdir("release"))
+        ['README.md', 'data', 'release.json']
+    """
     release = as_release(dataset)
-    with staged(Path(path), layouts.RELEASE, overwrite) as folder:
+    with staged(Path(path), layouts.release_of(release.record["kind"]), overwrite, [dataset]) as folder:
         kind_of(release).write(release, folder)

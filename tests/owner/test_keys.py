@@ -77,6 +77,18 @@ def test_keygen_writes_a_private_file_and_never_replaces_one(run, tmp_path):
     assert Key.load(file) == key
 
 
+def test_keygen_works_on_a_file_system_without_hard_links(run, tmp_path, monkeypatch):
+    def link(*_):
+        raise PermissionError(1, "Operation not permitted")
+
+    monkeypatch.setattr("os.link", link)
+    run("keygen", "a.key")
+    key = Key.load("a.key")
+    run("keygen", "a.key", fails="already exists")
+    assert Key.load("a.key") == key and [file.name for file in tmp_path.iterdir()] == ["a.key"]
+    assert stat.S_IMODE((tmp_path / "a.key").stat().st_mode) == 0o600
+
+
 def test_a_key_that_went_through_a_windows_editor_opens(tmp_path):
     key = Key.generate()
     (tmp_path / "k").write_bytes(b"\xef\xbb\xbf" + key.to_text().encode() + b" \r\n\r\n")

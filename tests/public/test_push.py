@@ -5,20 +5,24 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from datasets import load_dataset
 from huggingface_hub import DatasetCard, ModelCard, constants
 
-from ppml_hf import Key, encrypt_dataset
+from ppml_hf import Key, PpmlError, encrypt_dataset, sanitize_dataset
 from ppml_hf.owner.encrypted.cipher import encrypt_pixels
 from ppml_hf.public.encrypted.checks import looks_plain
 from ppml_hf.public.encrypted.descriptor import Geometry
+from ppml_hf.public.hub import changes
+from ppml_hf.public.hub.pushing import push
 from ppml_hf.public.pictures.pixels import encode
 from ppml_hf.public.pictures.sources import open_splits
-from tests.support.hub import Repo
-from tests.support.samples import SCHEMA, SIZE, photos
+from ppml_hf.public.releases.release import Release
+from tests.support.hub import TOKEN, Handler, Repo
+from tests.support.samples import SCHEMA, SIZE, STORED, photos
 
 
 def test_push_load_train_decrypt_and_compare(run, hub, world):
@@ -68,6 +72,12 @@ def change_last_row(folder, **cells):
     pq.write_table(pa.Table.from_pylist([*rows[:-1], rows[-1] | cells], table.schema), shard)
 
 
+def zero_some(file):
+    with file.open("r+b") as content:
+        content.seek(5000)
+        content.write(bytes(100))
+
+
 SMOOTH = np.tile(np.arange(0, 256, 8, dtype=np.uint8)[None, :, None], (SIZE, 1, 3))
 SPOILED = {
     "lies in the folder": lambda folder: Key.generate().save(folder / "notes/backup.txt"),
@@ -77,6 +87,8 @@ SPOILED = {
     "is plain": lambda folder: change_last_row(folder, image={"bytes": encode(SMOOTH), "path": None}),
     "file name": lambda folder: change_last_row(folder, image={"bytes": encode(SMOOTH), "path": "Hollis.png"}),
     "do not belong": lambda folder: (folder / "data/plain.parquet").touch(),
+    "data/test-*": lambda folder: next(folder.glob("data/test-*")).unlink(),
+    "is damaged": lambda folder: zero_some(next(folder.glob("data/test-*"))),
     "audit report": lambda folder: (folder / "report.html").touch(),
 }
 
@@ -112,7 +124,7 @@ def test_an_adapted_model_needs_its_own_flag(run, hub, world):
     run("adapt", world / "tiny", "adapted", "--key", world / "owner.key")
     run("push", "adapted", "owner/adapted", fails="--allow-adapted")
     flags = "--dataset", world / "encrypted", "--model_name_or_path", "adapted", "--push_to_hub"
-    run("train_vit", *flags, fails="gives its key away")
+    run("train_vit", *flags, fails="--allow_adapted")
     assert not hub.requests
     run("push", "adapted", "owner/adapted", "--allow-adapted")
     assert "model.safetensors" in hub.repos["model", "owner/adapted"].files
@@ -127,8 +139,104 @@ def test_a_public_repository_and_an_earlier_upload_each_need_a_flag(run, hub, wo
     assert len(repo.files) == 3 and "data/old.parquet" not in repo.files
 
 
+def commits(hub):
+    return [body.splitlines()[1:] for _, path, body in hub.requests if "/commit/" in path]
+
+
+def test_other_content_under_the_same_names_needs_the_flag_and_the_same_upload_is_free(run, hub, world, clinics):
+    run("adapt", world / "tiny", "adapted", "--key", world / "owner.key")
+    for kind, first, second in [
+        ("dataset", clinics / "release0", clinics / "release1"),
+        ("dataset", clinics / "release0", world / "encrypted"),
+        ("model", world / "model", "adapted"),
+    ]:
+        repo = hub.repos[kind, "owner/same"] = Repo(
+            True, {"LICENSE": b"mine", "README.md": b"---\nlicense: mit\n---\n"}
+        )
+        run("push", first, "owner/same")
+        before = dict(repo.files)
+        hub.requests.clear()
+        run("push", first, "owner/same")
+        run("push", second, "owner/same", "--allow-adapted", fails="--overwrite")
+        assert repo.files == before and not commits(hub)
+        assert "history" in run("push", second, "owner/same", "--allow-adapted", "--overwrite").err
+        assert all(Path(second, name).exists() for name in repo.files.keys() - {"LICENSE"}) and "LICENSE" in repo.files
+
+
+def test_a_card_that_was_written_on_the_hub_is_kept(run, hub, clinics):
+    hub.repos["dataset", "owner/worded"] = Repo(True, {"README.md": b"---\nlicense: mit\n---\nOur study.\n"})
+    run("push", clinics / "release0", "owner/worded", fails="README.md")
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "preprocessor_config.json"])
+def test_a_cut_model_goes_neither_to_the_hub_nor_into_a_space(run, hub, world, name):
+    file = Path(shutil.copytree(world / "model", "cut")) / name
+    file.write_bytes(file.read_bytes()[: min(1000, file.stat().st_size // 2)])
+    run("push", "cut", "owner/never", fails="damaged")
+    run("assemble-space", "space", "--model", "cut", fails="damaged")
+    assert not hub.requests and not Path("space").exists()
+
+
+def test_a_space_goes_up_private_in_commits_of_under_a_hundred_files(run, hub, world, clinics):
+    run("assemble-space", "space", "--model", clinics / "model", fails="is a table model")
+    for flags in ((), ("--overwrite",)):
+        run("assemble-space", "space", "--model", world / "model", "--table-model", clinics / "model", *flags)
+    run("push", "space", "owner/app")
+    repo, files = hub.repos["space", "owner/app"], [file for file in Path("space").rglob("*") if file.is_file()]
+    assert repo.private and repo.files == {file.relative_to("space").as_posix(): file.read_bytes() for file in files}
+    assert len(files) > 100 > max(map(len, commits(hub)))
+    repo.private, repo.visibility = False, "protected"
+    run("push", "space", "owner/app")
+    Path("space/table_model/patients.csv").touch()
+    run("push", "space", "owner/app", fails="patients.csv")
+
+
+def test_a_long_upload_that_breaks_off_mixes_nothing_and_goes_on(run, hub, clinics, monkeypatch):
+    monkeypatch.setattr(changes, "MAX_COMMIT_FILES", 1)
+    run("push", clinics / "release0", "owner/long")
+    repo = hub.repos["dataset", "owner/long"]
+    old, states, commit = dict(repo.files), [], Handler.commit
+    monkeypatch.setattr(Handler, "commit", lambda *call: (states.append(dict(repo.files)), commit(*call)))
+    run("push", clinics / "release1", "owner/long", "--overwrite")
+    assert len(states) == 6 and all(s.items() <= old.items() or s.items() <= repo.files.items() for s in states)
+    repo.files = states[-2]
+    run("push", clinics / "release1", "owner/long")
+    assert Release.open("owner/long").table == Release.open(clinics / "release1").table
+
+
+def test_a_rate_limit_is_waited_out_and_a_refusal_gives_the_hubs_reason(run, hub, clinics):
+    hub.refusals = [("/create", 429, "Slow down"), ("/commit/", 429, "Slow down"), ("/commit/", 429, "Slow down")]
+    run("push", clinics / "release0", "owner/limited")
+    assert not hub.refusals and len(hub.repos["dataset", "owner/limited"].files) == 3
+    for path in ("/objects/batch", "/commit/"):
+        hub.refusals = [(path, 403, "Private repository storage limit reached")]
+        run("push", clinics / "release1", "owner/full", fails="storage limit reached")
+    hub.refusals = [("/commit/", 429, "Slow down")] * 6
+    run("push", clinics / "release1", "owner/full", fails="Slow down")
+
+
+def test_objects_go_up_through_the_same_checks(hub, world, clinics, monkeypatch):
+    frame, plain = pd.read_csv(clinics / "clinic0.csv"), open_splits(world / "plain", streaming=False)["train"]
+    encrypted = encrypt_dataset(plain, Key.load(world / "owner.key"))
+    relabelled = plain.add_column("ppml", list(encrypted["ppml"]))
+    for unprotected in (frame, plain, {"train": encrypted, "test": plain}, relabelled):
+        with pytest.raises(PpmlError):
+            push(unprotected, "owner/never")
+    assert not hub.requests
+    push(encrypted, "owner/pictures")
+    assert load_dataset("owner/pictures")["train"][3]["image"].tobytes() == encrypted[3]["image"].tobytes()
+
+    release = sanitize_dataset(frame, clinics / "schema.yaml", 4)
+    monkeypatch.delenv("HF_TOKEN")
+    push(release, "owner/object", token=TOKEN)
+    repo = hub.repos["dataset", "owner/object"]
+    repo.revisions["first"] = Repo(True, dict(repo.files))
+    push(STORED / "v1/release", "owner/object", overwrite=True, token=TOKEN)
+    assert repo.private and Release.open("owner/object", "first", TOKEN).table.to_pylist() == release.to_list()
+
+
 def test_each_failure_has_its_message_and_a_second_run_finishes(run, hub, world, monkeypatch):
-    run("push", world / "encrypted", "stranger/scans", fails="no right to write")
+    run("push", world / "encrypted", "stranger/scans", fails="No right to create")
     for hub.broken in ("/lfs/", "/commit/"):
         hub.blobs.clear()
         run("push", world / "encrypted", "owner/retried", fails="run the command again")

@@ -10,12 +10,15 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
 USER, TOKEN = "owner", "hf_loopback"
+LARGE = (".parquet", ".safetensors", ".skops", ".png")
 
 
 @dataclass
 class Repo:
     private: bool
     files: dict = field(default_factory=dict)
+    revisions: dict = field(default_factory=dict)  # other Repos, by the name of their branch or tag
+    visibility: str | None = None  # "protected", for a Space
 
     @property
     def sha(self):
@@ -23,7 +26,16 @@ class Repo:
 
     def entry(self, name):
         data = self.files[name]
-        return {"type": "file", "path": name, "size": len(data), "oid": hashlib.sha1(data).hexdigest()}
+        large = {"oid": hashlib.sha256(data).hexdigest(), "size": len(data), "pointerSize": 130}
+        blob = json.dumps(large).encode() if name.endswith(LARGE) else data  # git holds a pointer to a large file
+        oid = hashlib.sha1(b"blob %d\0%b" % (len(blob), blob)).hexdigest()
+        return {"type": "file", "path": name, "size": len(data), "oid": oid, "lfs": None if blob is data else large}
+
+    def at(self, revision):
+        named = {"main": self, **self.revisions}
+        if re.fullmatch("[0-9a-f]{40}", revision):
+            return next((repo for repo in named.values() if repo.sha == revision), self)
+        return named.get(revision)
 
 
 class Hub(ThreadingHTTPServer):
@@ -34,6 +46,7 @@ class Hub(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.repos, self.blobs, self.requests = {}, {}, []
         self.broken = None  # requests whose path holds this text fail
+        self.refusals = []  # (text of the path, status, the Hub's reason): each answers one request
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
 
@@ -56,6 +69,9 @@ class Handler(BaseHTTPRequestHandler):
         hub.requests.append((self.command, path, body))
         if hub.broken and hub.broken in path:
             return self.answer({"error": "broken off"}, 400)
+        if hub.refusals and hub.refusals[0][0] in path:
+            _, status, reason = hub.refusals.pop(0)
+            return self.answer({"error": reason}, status, Retry_After=0, Content_Type="application/json")
         if path.startswith("/lfs/"):
             hub.blobs[path.removeprefix("/lfs/")] = body
             return self.answer({})
@@ -66,11 +82,13 @@ class Handler(BaseHTTPRequestHandler):
         if path == "/api/repos/create":
             return self.create(json.loads(body))
         match = re.fullmatch(
-            r"(?:/api)?(?:/(dataset|model)s)?/([^/]+/[^/]+?)(?:\.git)?(?:/([\w-]+)/([^/]+)/?(.*))?", path
+            r"(?:/api)?(?:/(dataset|model|space)s)?/([^/]+/[^/]+?)(?:\.git)?(?:/([\w-]+)/([^/]+)/?(.*))?", path
         )
         repo = match and hub.repos.get((match[1] or "model", match[2]))
         if not repo:
             return self.answer({"error": "Repository not found"}, 404, X_Error_Code="RepoNotFound")
+        if match[3] in ("revision", "tree", "resolve") and not (repo := repo.at(match[4])):
+            return self.answer({"error": "Invalid rev id"}, 404, X_Error_Code="RevisionNotFound")
         return getattr(self, (match[3] or "revision").replace("-", "_"))(repo, match[2], match[5], body)
 
     do_GET = do_HEAD = do_POST = do_PUT = handle_any
@@ -80,16 +98,18 @@ class Handler(BaseHTTPRequestHandler):
         if not name.startswith(f"{USER}/"):
             return self.answer({"error": "No right to create a repository here"}, 403)
         exists = (kind, name) in self.server.repos
-        self.server.repos.setdefault(
-            (kind, name), Repo(request.get("private") or request.get("visibility") == "private")
-        )
+        blank = b"---\nsdk: gradio\n---\n\nCheck out the configuration reference at https://hf.example/spaces\n"
+        private = request.get("private") or request.get("visibility") == "private"
+        self.server.repos.setdefault((kind, name), Repo(private, {"README.md": blank} if kind == "space" else {}))
         return self.answer(
-            {"url": f"{self.server.url}/{'datasets/' * (kind == 'dataset')}{name}"}, 409 if exists else 200
+            {"url": f"{self.server.url}/{f'{kind}s/' * (kind != 'model')}{name}"}, 409 if exists else 200
         )
 
     def revision(self, repo, name, *_):
         siblings = [{"rfilename": file} for file in repo.files]
-        self.answer({"id": name, "sha": repo.sha, "private": repo.private, "siblings": siblings})
+        self.answer(
+            {"id": name, "sha": repo.sha, "private": repo.private, "visibility": repo.visibility, "siblings": siblings}
+        )
 
     def folders(self, repo):
         names = {file.rpartition("/")[0] for file in repo.files} - {""}
@@ -115,9 +135,8 @@ class Handler(BaseHTTPRequestHandler):
         return self.answer(data, 206 if part else 200, X_Repo_Commit=repo.sha, ETag=f'"{repo.entry(file)["oid"]}"')
 
     def preupload(self, repo, _, __, body):
-        large = (".parquet", ".safetensors", ".skops")
         modes = {
-            file["path"]: "lfs" if file["path"].endswith(large) else "regular" for file in json.loads(body)["files"]
+            file["path"]: "lfs" if file["path"].endswith(LARGE) else "regular" for file in json.loads(body)["files"]
         }
         self.answer(
             {"files": [{"path": path, "uploadMode": mode, "shouldIgnore": False} for path, mode in modes.items()]}
@@ -133,6 +152,8 @@ class Handler(BaseHTTPRequestHandler):
     def commit(self, repo, name, _, body):
         for change in map(json.loads, body.splitlines()):
             kind, value = change["key"], change["value"]
+            if kind == "header" and value.get("parentCommit", repo.sha) != repo.sha:
+                return self.answer({"error": "A commit has happened since"}, 412)
             if kind == "deletedFile":
                 del repo.files[value["path"]]
             elif kind in ("file", "lfsFile"):

@@ -14,6 +14,7 @@ from typing import Any
 from ppml_hf.owner.encrypted.permutations import restricted_permutation
 from ppml_hf.public.encrypted.descriptor import VERSION, Descriptor, Geometry
 from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.reporting import warn
 from ppml_hf.public.storage.key_files import KEY_PREFIX, MAX_KEY_BYTES
 
 _LINE = re.compile(rf"({KEY_PREFIX}{VERSION}((?::[0-9]{{1,6}}){{4}}):([0-9a-f]{{64}})):([0-9a-f]{{8}})")
@@ -21,6 +22,14 @@ _LINE = re.compile(rf"({KEY_PREFIX}{VERSION}((?::[0-9]{{1,6}}){{4}}):([0-9a-f]{{
 
 def _checksum(body: str) -> str:
     return hashlib.sha256(body.encode()).hexdigest()[:8]
+
+
+def _rename_unless_taken(draft: Path, path: Path) -> None:
+    try:
+        os.link(draft, path)
+    except OSError:  # a USB stick has no hard links, so the name is reserved first. A taken one fails again
+        path.touch(0o600, exist_ok=False)
+        draft.replace(path)
 
 
 @dataclass(frozen=True, repr=False)
@@ -78,14 +87,19 @@ class Key:
         """Write the key with mode 0600, whole, and never over an existing file."""
         path = Path(path)
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile("w", dir=path.parent, prefix=".key-", encoding="utf-8") as file:
-            file.write(self.to_text() + "\n")
-            file.flush()
-            os.fsync(file.fileno())
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".key-") as folder:
+            draft = Path(folder, "key")
+            draft.touch(0o600)
+            with draft.open("w", encoding="utf-8") as file:
+                file.write(self.to_text() + "\n")
+                file.flush()
+                os.fsync(file.fileno())
             try:
-                os.link(file.name, path)
+                _rename_unless_taken(draft, path)
             except FileExistsError:
                 raise PpmlError(f"{path} already exists, and a key never replaces a file. Choose a new name.") from None
+        if os.name == "posix" and path.stat().st_mode & 0o077:
+            warn(f"This file system keeps no permissions, so anyone who can reach {path} can read the key.")
 
     @property
     def _parameters(self) -> str:

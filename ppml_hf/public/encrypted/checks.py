@@ -1,6 +1,7 @@
 """Checking every row of an encrypted dataset before it is uploaded."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -8,9 +9,10 @@ import pyarrow.parquet as pq
 from ppml_hf.public.encrypted.descriptor import COLUMN, Descriptor, Geometry, single_descriptor
 from ppml_hf.public.errors import PpmlError, listing
 from ppml_hf.public.pictures import pixels as pictures
+from ppml_hf.public.pictures.files import opened
 from ppml_hf.public.reporting import progress
 from ppml_hf.public.storage.locations import opening
-from ppml_hf.public.storage.shards import whole_shards
+from ppml_hf.public.storage.shards import sound_batches, whole_shards
 
 
 def check_shards(folder: Path) -> None:
@@ -21,7 +23,7 @@ def check_shards(folder: Path) -> None:
     shards = whole_shards(folder)
     if not shards:
         raise PpmlError(
-            f"{folder} is no protected dataset or model. Protect plain data with `encrypt` or `seal` first."
+            f"{folder} is no protected dataset or model. Protect it with `encrypt`, `summarize` or `seal` first."
         )
     records: set[str] = set()
     with opening(folder):
@@ -34,7 +36,7 @@ def check_shards(folder: Path) -> None:
                 image = columns.image_column(features)
                 if risky := [c for c in columns.other_columns(features, image) if columns.holds_files(features[c])]:
                     raise PpmlError(f"{folder / name} holds plain files in {listing(risky)}. Encrypt it again.")
-                for batch in file.iter_batches(64, columns=[image, COLUMN]):
+                for batch in sound_batches(folder / name):
                     cells = batch[COLUMN].to_pylist()
                     if None in cells:
                         raise PpmlError(f"{folder / name} has plain rows among the encrypted ones. Encrypt it again.")
@@ -45,16 +47,17 @@ def check_shards(folder: Path) -> None:
         raise PpmlError(f"{folder} holds no rows.")
 
 
-def _check_pictures(cells: list[dict[str, object]], descriptor: Descriptor, shard: Path) -> None:
-    geometry = descriptor.geometry
+def _check_pictures(cells: list[Any], descriptor: Descriptor, shard: Path) -> None:
+    geometry, name = descriptor.geometry, f"A picture of {shard}"
     if geometry.moves_nothing:
         raise PpmlError(f"{shard} is under a key that moves nothing, so its pictures are plain. Use another key.")
     for cell in cells:
-        pixels = pictures.encrypted_pixels(cell, geometry.image_size, f"A picture of {shard}")
-        if cell["path"] or pictures.has_metadata(cell):
-            raise PpmlError(f"A picture of {shard} carries a file name or metadata. Encrypt the source again.")
+        with opened(cell and cell["bytes"], name) as image:
+            pixels = pictures.encrypted_pixels(image, geometry.image_size, name)
+            if cell["path"] or pictures.has_metadata(image):
+                raise PpmlError(f"{name} carries a file name or metadata. Encrypt the source again.")
         if looks_plain(pixels, geometry):
-            raise PpmlError(f"A picture of {shard} is plain, though its row says otherwise. Encrypt the source again.")
+            raise PpmlError(f"{name} is plain, though its row says otherwise. Encrypt the source again.")
 
 
 def looks_plain(pixels: pictures.Pixels, geometry: Geometry) -> bool:

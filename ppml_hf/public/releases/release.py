@@ -90,7 +90,7 @@ class Release:
     def open(cls, source: str | Path, revision: str | None = None, token: str | None = None) -> "Release":
         """Reads JSON, Parquet and Arrow alone, so a stranger's release runs no code."""
         folder = local_folder(source, "dataset", RELEASE.patterns, revision, token)
-        if (folder / "state.json").is_file():
+        if (folder / "state.json").is_file() and not (folder / RELEASE_RECORD).exists():
             from datasets import load_from_disk
 
             with opening(source):

@@ -16,4 +16,6 @@ def holds_key(content: bytes) -> bool:
 def key_files(path: Path) -> list[Path]:
     """The key files at or below `path`, known by their content whatever they are called."""
     files = [file for file in (path, *path.rglob("*")) if file.is_file()]
+    # A Space holds a copy of this package, with the demo's published key.
+    files = [file for file in files if file.parts[-4:] != ("ppml_hf", "workflows", "space", "demo_key.py")]
     return [file for file in files if file.stat().st_size <= MAX_KEY_BYTES and holds_key(file.read_bytes())]

@@ -14,7 +14,7 @@ from ppml_hf.public.errors import PpmlError, first_line
 STOCK_MODEL = "google/vit-base-patch16-224"
 
 
-def real_path(path: str | Path) -> Path:
+def real_path(path: str | os.PathLike[str]) -> Path:
     """The path with its links followed. It need not exist."""
     try:
         Path(path).stat()
@@ -24,7 +24,7 @@ def real_path(path: str | Path) -> Path:
     return Path(path).resolve()
 
 
-def is_hub_id(source: str | Path) -> bool:
+def is_hub_id(source: str | os.PathLike[str]) -> bool:
     """A broken link is local too: its name is not sent to the Hub."""
     return not os.path.lexists(source) and re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", str(source)) is not None
 
@@ -36,7 +36,7 @@ def hub_reason(error: BaseException) -> str:
 
 
 @contextmanager
-def opening(source: str | Path) -> Iterator[None]:
+def opening(source: str | os.PathLike[str]) -> Iterator[None]:
     """Name the source in whatever a loader raises."""
     if not real_path(source).exists() and not is_hub_id(source):
         raise PpmlError(f"{source} does not exist.")
@@ -54,7 +54,7 @@ def opening(source: str | Path) -> Iterator[None]:
 
 
 def local_folder(
-    source: str | Path, repo_type: str, patterns: list[str], revision: str | None = None, token: str | None = None
+    source: str | os.PathLike[str], repo_type: str, patterns: list[str], revision: str | None = None, token: str | None = None
 ) -> Path:
     """The folder itself, or a download of the repository's files that match. A folder has no revisions."""
     with opening(source):

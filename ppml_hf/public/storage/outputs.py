@@ -13,8 +13,6 @@ from ppml_hf.public.storage.layouts import JSON_RESULT, LITTER, LOCK, MODEL_CONF
 from ppml_hf.public.storage.locations import real_path
 from ppml_hf.public.storage.locks import locked
 
-NO_ROOM = "There is no room to write the output."
-
 
 class UnfinishedError(PpmlError):
     """The work was done, but its output is not under the name that was asked for. The message says what is left."""

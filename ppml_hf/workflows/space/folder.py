@@ -6,11 +6,14 @@ from pathlib import Path
 
 import ppml_hf
 from ppml_hf.public import protection
+from ppml_hf.public.errors import PpmlError, argument
 from ppml_hf.public.hub.checks import check_folder
 from ppml_hf.public.storage import cards, layouts
 from ppml_hf.public.storage.locations import is_hub_id
 from ppml_hf.public.storage.outputs import staged
+from ppml_hf.public.tables import models
 
+LAYOUTS = {"model": layouts.PICTURE_MODEL, "table_model": models.LAYOUT}
 APP = '''"""The ppml-hf app. For a private one, set the secret PPML_HF_AUTH to user:password."""
 
 import os
@@ -31,18 +34,23 @@ def assemble(
     """A Space installs its requirements before it has the repository, so the package lies beside app.py."""
     sources = {"model": model, "table_model": table_model}
     local = {name: check_folder(Path(s), allow_adapted) for name, s in sources.items() if s and not is_hub_id(s)}
+    for name, upload in local.items():
+        if upload.layout is not LAYOUTS[name]:
+            raise PpmlError(
+                f"{upload.folder} is {upload.layout.name}, but {argument(name)} takes {LAYOUTS[name].name}."
+            )
     package = Path(ppml_hf.__file__).parent
     with staged(out, layouts.SPACE, overwrite, [package, *filter(None, sources.values())]) as folder:
         shutil.copytree(package, folder / "ppml_hf", ignore=shutil.ignore_patterns("__pycache__"))
         for name, upload in local.items():
             (folder / name).mkdir()
             for file in upload.files:
-                shutil.copyfile(upload.folder / file, folder / name / file)
+                if "/" not in file:  # the app needs no subfolder, such as that of synthetic rows
+                    shutil.copyfile(upload.folder / file, folder / name / file)
         (folder / "app.py").write_text(APP.format(**sources | {name: name for name in local}), encoding="utf-8")
         needs = [line for line in metadata.requires("ppml-hf") or () if "extra ==" not in line]
         (folder / "requirements.txt").write_text("\n".join(needs) + "\n", encoding="utf-8")
         settings = {"sdk": "gradio", "sdk_version": metadata.version("gradio"), "python_version": "3.11"}
         front = {"title": "ppml-hf", **settings, "app_file": "app.py", "license": "apache-2.0"}
-        cards.write_card(
-            folder, front, "# ppml-hf", "It classifies pictures that the browser permutes.", protection.PICTURES
-        )
+        caveats = [upload.caveat for upload in local.values()] or [protection.PICTURES]
+        cards.write_card(folder, front, "# ppml-hf", "A web page and a query API for protected data.", *caveats)
