@@ -54,7 +54,11 @@ def opening(source: str | os.PathLike[str]) -> Iterator[None]:
 
 
 def local_folder(
-    source: str | os.PathLike[str], repo_type: str, patterns: list[str], revision: str | None = None, token: str | None = None
+    source: str | os.PathLike[str],
+    repo_type: str,
+    patterns: list[str],
+    revision: str | None = None,
+    token: str | None = None,
 ) -> Path:
     """The folder itself, or a download of the repository's files that match. A folder has no revisions."""
     with opening(source):
