@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option, Typer
 
 from ppml_hf.cli import options
+from ppml_hf.cli.picture_options import Window
 from ppml_hf.cli.startup import import_without_torch
 from ppml_hf.public import protection
 from ppml_hf.public.errors import listing
@@ -21,10 +22,11 @@ app = Typer()
 StoredAs = Annotated[
     Literal["bmp", "png"], Option(help="bmp is the fastest; png is the compact one, for uploads. Both are lossless.")
 ]
+Revision = Annotated[str | None, Option(metavar="REV", help="The branch, tag or commit of a SOURCE on the Hub.")]
 
 
 def _is_one_picture(source: str) -> bool:
-    return Path(source).is_file() and Path(source).suffix.lower() != ".parquet"
+    return Path(source).exists() and not Path(source).is_dir() and Path(source).suffix.lower() != ".parquet"
 
 
 def _caveat(key: "Key") -> None:
@@ -32,25 +34,30 @@ def _caveat(key: "Key") -> None:
 
 
 def _summary(export: "Export", out: Path) -> None:
+    from ppml_hf.owner.pictures.reader import point_out_skipped
+
     total = sum(export.rows.values())
     splits = ", ".join(f"{count:,} {split}" for split, count in export.rows.items())
     say(
         f"Wrote {out}: {splits}; {export.size / 1e6:,.1f} MB, {export.size / total / 1e3:,.1f} kB a picture.",
         headline=True,
     )
-    if export.skipped:
-        warn("\n  ".join([f"Skipped {len(export.skipped)}:", *export.skipped]))
+    point_out_skipped(export.skipped)
 
 
 @app.command(epilog=protection.PICTURES)
 def keygen(
     path: Annotated[Path, Argument(metavar="KEY", help="The new key file.")],
-    fixed_blocks: Annotated[int | None, Option(help="N_bs: blocks left in place.", show_default="120 of 196")] = None,
-    fixed_pixels: Annotated[int | None, Option(help="N_ps: values left in place.", show_default="500 of 768")] = None,
+    fixed_blocks: Annotated[
+        int | None, Option(help="How many of a picture's blocks stay in place (N_bs).", show_default="120 of 196")
+    ] = None,
+    fixed_pixels: Annotated[
+        int | None, Option(help="How many of a block's colour values stay in place (N_ps).", show_default="500 of 768")
+    ] = None,
     image_size: Annotated[int, Option(help="Pictures are brought to this width and height.")] = 224,
     patch_size: Annotated[int, Option(help="The model's patch size.")] = 16,
 ) -> None:
-    """Write a new key. It never replaces a file."""
+    """Write a new key for encrypting pictures. An existing file is never replaced."""
     from ppml_hf.owner.encrypted.key import Key
 
     key = Key.generate(fixed_blocks, fixed_pixels, image_size, patch_size)
@@ -70,10 +77,20 @@ def encrypt(
     skip_bad: options.SkipBad = False,
     image_column: options.ImageColumn = None,
     label_column: options.LabelColumn = None,
-    holdout: Annotated[float | None, Option(metavar="F", help="Make a test split of this share.")] = None,
-    group: Annotated[str | None, Option(metavar="COL", help="With --holdout: keep each group on one side.")] = None,
+    holdout: Annotated[
+        float | None,
+        Option(
+            metavar="F", help="Make a test split of about this share. A picture keeps its side when the source grows."
+        ),
+    ] = None,
+    group: Annotated[
+        str | None,
+        Option(metavar="COL", help="With --holdout: a column, such as the patient's, whose pictures stay on one side."),
+    ] = None,
     shuffle: Annotated[bool, Option("--shuffle", help="Mix a folder's classes, for training from a stream.")] = False,
+    window: Window = None,
     encoding: StoredAs = "bmp",
+    revision: Revision = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Encrypt a dataset into a folder, or one picture into a PNG."""
@@ -81,13 +98,16 @@ def encrypt(
 
     key = Key.load(key_file)
     check_free(
-        out, layouts.PICTURE if _is_one_picture(source) else layouts.ENCRYPTED_DATASET, overwrite, [source, key_file]
+        out,
+        layouts.ENCRYPTED_PICTURE if _is_one_picture(source) else layouts.ENCRYPTED_DATASET,
+        overwrite,
+        [source, key_file],
     )
     import_without_torch("datasets")
     from ppml_hf.owner.encrypted.export import export_dataset, export_picture
     from ppml_hf.owner.encrypted.transforms import Encrypt
 
-    transform = Encrypt(key, image_column, encoding)
+    transform = Encrypt(key, image_column, encoding, window)
     if _is_one_picture(source):
         export_picture(Path(source), out, transform, overwrite)
         say(f"Wrote {out}, under key {key.id}.", headline=True)
@@ -104,6 +124,7 @@ def encrypt(
             workers=num_proc,
             skip_bad=skip_bad,
             overwrite=overwrite,
+            revision=revision,
         )
         _summary(export, out)
         say(f"In the clear: {listing(export.selection.passed)}. Dropped: {listing(export.selection.dropped)}.")
@@ -122,6 +143,7 @@ def decrypt(
     skip_bad: options.SkipBad = False,
     image_column: options.ImageColumn = None,
     encoding: StoredAs = "bmp",
+    revision: Revision = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Decrypt a dataset or one picture. Pictures come back at the key's size."""
@@ -129,7 +151,10 @@ def decrypt(
 
     key = Key.load(key_file)
     check_free(
-        out, layouts.PICTURE if _is_one_picture(source) else layouts.DECRYPTED_DATASET, overwrite, [source, key_file]
+        out,
+        layouts.DECRYPTED_PICTURE if _is_one_picture(source) else layouts.DECRYPTED_DATASET,
+        overwrite,
+        [source, key_file],
     )
     import_without_torch("datasets")
     from ppml_hf.owner.encrypted.export import export_dataset, export_picture
@@ -140,4 +165,7 @@ def decrypt(
         export_picture(Path(source), out, transform, overwrite)
         say(f"Wrote {out}.", headline=True)
     else:
-        _summary(export_dataset(source, out, transform, workers=num_proc, skip_bad=skip_bad, overwrite=overwrite), out)
+        export = export_dataset(
+            source, out, transform, workers=num_proc, skip_bad=skip_bad, overwrite=overwrite, revision=revision
+        )
+        _summary(export, out)

@@ -7,14 +7,17 @@ from datasets import concatenate_datasets, load_dataset
 from PIL import Image
 
 from ppml_hf import Key
+from ppml_hf.owner.encrypted.cipher import encrypt_pixels
 from ppml_hf.public.pictures.sources import open_splits
 from ppml_hf.public.storage import shards
 from tests.support.samples import SIZE, all_bytes, class_folders, photos, write_csv
 
+KEY = Key(bytes(range(32)), Key.generate(image_size=SIZE).geometry)  # the sides of a split depend on it
+
 
 @pytest.fixture
 def key(tmp_path):
-    Key.generate(image_size=SIZE).save(tmp_path / "owner.key")
+    KEY.save(tmp_path / "owner.key")
     return tmp_path / "owner.key"
 
 
@@ -73,12 +76,12 @@ def test_holdout_keeps_a_patient_on_one_side(run, key, tmp_path):
     rows = [[name, ("ill", "Well", "well ")[row % 3], f"p{row // 4}"] for row, name in enumerate(names)]
     write_csv(root / "metadata.csv", [["file_name", "finding", "patient"], *rows])
     run("encrypt", root, "out", "--key", key, fails="--label-column")
-    flags = "--key", key, "--label-column", "finding", "--holdout", 0.2, "--group", "patient"
+    flags = "--key", key, "--label-column", "finding", "--holdout", 0.4, "--group", "patient"
     run("encrypt", root, "out", *flags)
     assert b"patient" not in all_bytes(tmp_path / "out")
     run("encrypt", root, "kept", *flags, "--keep", "patient")
     train, test = open_splits("kept", streaming=False).values()
-    assert (len(train), len(test), train.features["finding"].names) == (16, 4, ["ill", "Well"])
+    assert (len(train) + len(test), train.features["finding"].names) == (20, ["ill", "Well"])
     assert not set(train["patient"]) & set(test["patient"])
 
 
@@ -86,7 +89,9 @@ def test_holdout_keeps_a_patient_on_one_side(run, key, tmp_path):
 def test_stored_datasets_are_sources_too(run, key, tmp_path, kind):
     plain = load_dataset("imagefolder", data_dir=class_folders(tmp_path / "scans"), cache_dir="cache")["train"]
     plain.save_to_disk("source") if kind == "saved" else plain.to_parquet("source/train.parquet")
-    assert "18 train, 6 test" in run("encrypt", "source", "out", "--key", key, "--holdout", 0.25).out
+    run("encrypt", "source", "out", "--key", key, "--holdout", 0.25)
+    train, test = map(pictures, open_splits("out").values())
+    assert test and sorted(train + test) == sorted(p.tobytes() for p in encrypt_pixels(photos(24), KEY))
 
 
 def test_two_folders_of_one_name_never_share_a_cache(run, tmp_path):
@@ -131,3 +136,20 @@ def test_an_output_replaces_nothing_unasked_and_never_a_key_or_source(run, key, 
 def test_a_picture_past_the_limit_is_refused_unread(run, key):
     Image.new("1", (14_000, 14_000)).save("huge.png")
     run("encrypt", "huge.png", "out.png", "--key", key, fails="limit")
+
+
+def test_a_sheet_replaces_only_an_earlier_sheet_and_only_when_asked(run, key, world, tmp_path):
+    (tmp_path / "out.sheet.png").write_bytes(b"a sheet of my own")
+    assert "out.sheet-2.png" in run("encrypt", world / "plain", "out", "--key", key).out
+    earlier = (tmp_path / "out.sheet-2.png").read_bytes()
+    run("encrypt", world / "plain", "out", "--key", world / "owner.key", "--overwrite")
+    assert (tmp_path / "out.sheet.png").read_bytes() == b"a sheet of my own"
+    assert (later := (tmp_path / "out.sheet-2.png").read_bytes()) != earlier
+    shutil.rmtree("out")
+    run("encrypt", world / "plain", "out", "--key", key)
+    assert (tmp_path / "out.sheet-2.png").read_bytes() == later
+
+
+def test_an_output_inside_its_source_is_refused(run, key, tmp_path):
+    run("encrypt", class_folders(tmp_path / "scans", 4), "scans/out", "--key", key, fails="inside")
+    assert sorted(path.name for path in (tmp_path / "scans").iterdir()) == ["flower", "temple"]

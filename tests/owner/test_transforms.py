@@ -9,7 +9,9 @@ from PIL import Image
 
 from ppml_hf import Decrypt, Encrypt, Key, PpmlError, encrypt_dataset
 from ppml_hf.owner.encrypted.cipher import encrypt_pixels
-from ppml_hf.public.pictures.pixels import plain_pixels
+from ppml_hf.public.errors import PpmlWarning
+from ppml_hf.public.pictures.pixels import embedded_descriptor, encode, plain_pixels
+from ppml_hf.public.pictures.sources import open_splits
 from tests.support.samples import SIZE, all_bytes, photos
 
 KEY, PLAIN = Key.generate(image_size=SIZE), photos(6)
@@ -75,6 +77,99 @@ def test_a_wrong_key_and_a_second_encryption_are_refused(source):
         encrypted.map(Decrypt(Key.generate(image_size=SIZE)))
     with pytest.raises(PpmlError, match="already encrypted"):
         encrypted.map(Encrypt(KEY))
+
+
+@pytest.mark.parametrize("geometry", [(32, 16), (224, 16), (30, 6), (2048, 16)])
+def test_the_one_pass_encoder_writes_the_bytes_of_the_plain_one(geometry):
+    key = Key.generate(image_size=geometry[0], patch_size=geometry[1])
+    for picture in (Image.fromarray(PLAIN[0]), Image.fromarray(PLAIN[1]).convert("L")):
+        expected = encode(encrypt_pixels(plain_pixels(picture, geometry[0]), key))
+        assert Encrypt(key).stored(picture, None)["bytes"] == expected
+
+
+def test_with_transform_keeps_the_other_columns(source):
+    lazy = source.with_transform(Encrypt(KEY))
+    assert (lazy[1]["label"], lazy[1]["name"], lazy[:2]["label"]) == (1, "Hollis", [0, 1])
+    assert np.array_equal(stack(lazy), encrypt_pixels(PLAIN, KEY))
+    assert set(source.map(Encrypt(KEY)).with_transform(Decrypt(KEY))[0]) == {"scan", "label", "name"}
+
+
+def test_map_still_removes_the_columns_that_it_is_told_to(source):
+    for rows in (source, source.to_iterable_dataset(), source.with_transform(dict)):
+        assert "name" not in next(iter(rows.map(Encrypt(KEY), batched=True, remove_columns=["name"])))
+
+
+def blank_out(batch):
+    for picture in batch["scan"]:
+        picture.paste(0, (0, 0, 16, 16))  # in place, which `datasets` would save as the original file
+    return batch
+
+
+BLANKED = PLAIN.copy()
+BLANKED[:, :16, :16] = 0
+
+
+def test_what_is_encrypted_is_what_the_owner_sees(source):
+    stream = source.to_iterable_dataset()
+    masked = [
+        source.with_transform(blank_out),
+        stream.map(blank_out, batched=True),
+        stream.map(blank_out, batched=True, features=source.features),
+    ]
+    for rows in masked:
+        encrypted = encrypt_dataset(rows, KEY)
+        assert np.array_equal(stack(encrypted), encrypt_pixels(BLANKED, KEY))
+        assert encrypted.features["label"].num_classes == 2 or rows.features is None
+        opened = open_splits(rows)["train"].cast_column("scan", ImageFeature(decode=False))
+        assert np.array_equal([plain_pixels(row["scan"], SIZE) for row in opened], BLANKED)
+    wrapped = source.map(lambda batch: Encrypt(KEY)(blank_out(batch)), batched=True)
+    assert np.array_equal(stack(wrapped), encrypt_pixels(BLANKED, KEY))
+
+
+def test_a_transform_that_gives_no_pictures_is_refused(source):
+    tensors = source.with_transform(lambda batch: {"scan": [np.zeros((3, 8, 8), np.float32)] * len(batch["scan"])})
+    with pytest.raises(PpmlError, match="gives no pictures"):
+        encrypt_dataset(tensors, KEY)
+
+
+def test_a_grey_column_never_ruins_the_ciphertext(source):
+    grey = source.cast_column("scan", ImageFeature(mode="L"))
+    expected = encrypt_pixels(np.repeat(stack(grey)[..., None], 3, -1), KEY)
+    stream = grey.to_iterable_dataset()
+    for rows in (encrypt_dataset(grey, KEY), encrypt_dataset(stream, KEY), stream.map(Encrypt(KEY))):
+        assert np.array_equal(stack(rows), expected)
+    with pytest.raises(PpmlError, match="cast_column"):
+        grey.map(Encrypt(KEY))
+
+
+def test_one_picture_or_array_is_encrypted_too(source, tmp_path):
+    expected = encrypt_pixels(PLAIN[0], KEY)
+    assert np.array_equal(Encrypt(KEY)(PLAIN[0]), expected) and np.array_equal(Decrypt(KEY)(expected), PLAIN[0])
+    picture = Encrypt(KEY)(Image.fromarray(PLAIN[0]))
+    assert np.array_equal(picture, expected) and np.array_equal(Decrypt(KEY)(picture), PLAIN[0])
+    picture.save("one.png")
+    assert embedded_descriptor(tmp_path / "one.png") == KEY.descriptor
+    with pytest.raises(PpmlError, match="already encrypted"):
+        Encrypt(KEY)(picture)
+    arrays = source.with_format("numpy").map(Encrypt(KEY, "scan"), batched=True)
+    assert np.array_equal(stack(arrays), encrypt_pixels(PLAIN, KEY))
+
+
+def test_an_encrypted_picture_that_is_edited_afterwards_is_saved_as_edited(source):
+    edited = source.map(lambda batch: blank_out(Encrypt(KEY)(batch)), batched=True)
+    assert not stack(edited)[:, :16, :16].any()
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_a_bad_row_is_named_by_its_number_or_skipped(source, tmp_path, streaming):
+    (tmp_path / "Hollis_4.png").write_bytes(b"torn")
+    rows = source.to_iterable_dataset() if streaming else source
+    with pytest.raises(PpmlError, match=r"Row 4 of the train split.*Hollis_4.png.*skip_bad=True"):
+        list(encrypt_dataset(rows, KEY))
+    with pytest.warns(PpmlWarning, match="Row 4"):
+        kept = list(encrypt_dataset(rows, KEY, skip_bad=True))
+    assert np.array_equal(stack(kept), encrypt_pixels(np.delete(PLAIN, 4, 0), KEY))
+    assert [row["label"] for row in kept] == [0, 1, 0, 1, 1]
 
 
 def saved(image, kind="PNG", **options):

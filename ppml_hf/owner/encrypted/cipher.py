@@ -1,6 +1,7 @@
 """Block and pixel permutation, composed into one gather."""
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +20,7 @@ def _index(key: Key, inverse: bool) -> NDArray[np.intp]:
     return np.argsort(index) if inverse else index
 
 
-def _gather(pixels: Pixels, key: Key, inverse: bool) -> Pixels:
+def _gather(pixels: NDArray[Any], key: Key, inverse: bool) -> NDArray[Any]:
     size = key.geometry.image_size
     if pixels.shape[-3:] != (size, size, 3):
         raise PpmlError(f"The key takes pictures of shape {(size, size, 3)}, not {pixels.shape}.")
@@ -27,7 +28,7 @@ def _gather(pixels: Pixels, key: Key, inverse: bool) -> Pixels:
     return flat.take(_index(key, inverse), axis=-1, mode="wrap").reshape(pixels.shape)
 
 
-def encrypt_pixels(pixels: Pixels, key: Key) -> Pixels:
+def encrypt_pixels(pixels: NDArray[Any], key: Key) -> NDArray[Any]:
     """One (S, S, 3) picture, or a stack of them."""
     return _gather(pixels, key, inverse=False)
 

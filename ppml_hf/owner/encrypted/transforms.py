@@ -1,32 +1,31 @@
-"""`Encrypt` and `Decrypt`, for `datasets.map`."""
+"""`Encrypt` and `Decrypt`, for `map`, for `with_transform`, and for one picture."""
 
-import io
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Mapping, MutableMapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
+import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
+from ppml_hf.owner.encrypted import batches, bitmaps
 from ppml_hf.owner.encrypted.cipher import decrypt_pixels, encrypt_pixels
 from ppml_hf.owner.encrypted.key import Key
 from ppml_hf.public import internals
 from ppml_hf.public.encrypted.descriptor import COLUMN, Descriptor
 from ppml_hf.public.errors import PpmlError, listing
+from ppml_hf.public.pictures import notices
 from ppml_hf.public.pictures import pixels as pictures
 from ppml_hf.public.pictures.pixels import Encoding, Picture, Pixels
-from ppml_hf.public.storage.column_names import named_column
+from ppml_hf.public.pictures.window import WindowLike, as_window
 
 # `datasets` names its caches by a weak hash of the pickled transform, so that pickler sees the key id only.
 # Workers get the transform through another pickler, which carries the whole key.
 internals.fingerprint_as(Key, lambda key: f"ppml-hf key {key.id}")
-
-
-def _is_picture(value: Any) -> bool:
-    if isinstance(value, list):
-        return any(_is_picture(item) for item in value)
-    return isinstance(value, Image.Image) or (isinstance(value, dict) and set(value) == {"bytes", "path"})
 
 
 @dataclass(frozen=True)
@@ -41,6 +40,14 @@ class _Transform(ABC):
         if self.encoding not in list(Encoding):
             raise PpmlError(f"The encoding is one of {listing(Encoding)}.")
 
+    def __reduce__(self) -> tuple[Any, ...]:  # without what it has cached, so that use does not change its fingerprint
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+
+    @property
+    @abstractmethod
+    def descriptor(self) -> Descriptor | None:
+        """What the results carry in their `ppml` record."""
+
     @abstractmethod
     def pixels(self, picture: Picture, record: str | None, name: str = "The picture") -> Pixels:
         """Transform one picture, whose row has `record` in its `ppml` column."""
@@ -49,59 +56,146 @@ class _Transform(ABC):
         """Always new bytes: `datasets` saves a picture that was edited in place as its original file."""
         return {"bytes": pictures.encode(self.pixels(picture, record, name), Encoding(self.encoding)), "path": None}
 
-    def _column(self, rows: Mapping[str, Any]) -> str:
-        if self.image_column is not None:
-            return named_column(self.image_column, rows, "the pictures")
-        found = [column for column in rows if _is_picture(rows[column])]
-        if len(found) != 1:
-            raise PpmlError(f"Expected one picture column, found {listing(found)}. Name it with image_column=.")
-        return found[0]
+    @overload
+    def __call__(self, rows: Image.Image | Path | str) -> Image.Image: ...
+    @overload
+    def __call__(self, rows: NDArray[Any]) -> Pixels: ...
+    @overload
+    def __call__(self, rows: Mapping[str, Any]) -> dict[str, Any]: ...
+    def __call__(self, rows: Any) -> Any:
+        if isinstance(rows, np.ndarray):
+            return self.pixels(rows, None)
+        if isinstance(rows, Image.Image | Path | str):
+            return self._image(self.pixels(Path(rows) if isinstance(rows, str) else rows, None))
+        if not isinstance(rows, Mapping):
+            raise PpmlError(
+                f"{type(self).__name__} takes a row, a batch, a PIL picture or an array, and not a "
+                f"{type(rows).__name__}. For a whole dataset, use dataset.map(...) or encrypt_dataset."
+            )
+        changed = self._changes(rows, batches.picture_column(rows, self.image_column))
+        return {**rows, **changed} if batches.replaces_rows() else changed
 
-    def _apply(self, rows: Mapping[str, Any]) -> dict[str, Any]:
+    def _image(self, pixels: Pixels) -> Image.Image:
+        image: Any = Image.fromarray(pixels)
+        if self.descriptor:
+            image.info[COLUMN] = self.descriptor.to_json()
+            image.encoderinfo = {"pnginfo": pictures.record_chunk(image.info[COLUMN])}  # which `save` adds to its own
+        return image
+
+    @abstractmethod
+    def _changes(self, rows: Mapping[str, Any], column: str) -> dict[str, Any]:
+        """The columns of a row or a batch that are new or replaced."""
+
+    def _cells(self, rows: Mapping[str, Any], column: str, undecoded: Any = None) -> Any:
         def one(picture: Any, record: str | None) -> Any:
             cell = self.stored(Path(picture) if isinstance(picture, str) else picture, record)
             # A stream forgets its features, so only a PIL picture is still a picture after `map`.
-            return cell if isinstance(picture, dict) else Image.open(io.BytesIO(cell["bytes"]))
+            return cell if isinstance(picture, dict) and undecoded is None else batches.as_image(cell["bytes"])
 
-        column = self._column(rows)
-        cells, records = rows[column], rows.get(COLUMN)
-        if not isinstance(cells, list):
-            return {column: one(cells, records)}
-        return {column: [one(*pair) for pair in zip(cells, records or [None] * len(cells), strict=True)]}
+        cells, records = rows[column] if undecoded is None else undecoded, rows.get(COLUMN)
+        if not batches.is_batch(cells, rows):
+            return one(cells, records)
+        return [one(*pair) for pair in zip(cells, [None] * len(cells) if records is None else records, strict=True)]
 
 
+@dataclass(frozen=True)
 class Encrypt(_Transform):
-    """Permute the pictures of a row or a batch, and add the `ppml` column.
+    """Permute pictures under a key: those of a row or a batch, which gains the `ppml` column, or a single one.
 
-    Every other column stays as it is, names included. `encrypt_dataset` is the recipe that drops them.
+    Every other column stays as it is, names included; `encrypt_dataset` is the recipe that drops them. The result is
+    obfuscated, not confidential.
+
+    Args:
+        key: The owner's key. Pictures are brought to its size, in RGB.
+        image_column: The picture column, where there are several or it holds paths or arrays.
+        encoding: How a dataset stores the results. "bmp" is the fastest and "png" the smallest; both are lossless.
+        window: For scans of more than 8 bits, the values that become black and white, such as `(0, 4095)`, or "auto"
+            for each picture's own range. It is recorded, so that queries get the same.
+
+    Returns:
+        A function for `map` and `with_transform`. Called on a PIL picture or a path it returns a PIL picture, which
+        keeps its `ppml` record when it is saved as a PNG. Called on an array it returns an array.
+
+    Example:
+        >>> encrypted = pictures.map(ppml_hf.Encrypt(key), batched=True)
+        >>> encrypted.column_names
+        ['image', 'label', 'ppml']
+        >>> ppml_hf.Encrypt(key)(pictures[0]["image"]).size
+        (32, 32)
     """
 
-    def pixels(self, picture: Picture, record: str | None, name: str = "The picture") -> Pixels:
+    window: WindowLike = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "window", as_window(self.window))
+
+    @cached_property
+    def descriptor(self) -> Descriptor:
+        return replace(self.key.descriptor, window=as_window(self.window))
+
+    @cached_property
+    def _findings(self) -> Counter[str]:
+        return Counter()
+
+    def _resized(self, picture: Picture, record: str | None, name: str) -> Image.Image:
         if record is not None:
             under = Descriptor.from_json(record).key_id
             raise PpmlError(f"{name} is already encrypted, under key {under}. Use the plain source.")
-        return encrypt_pixels(pictures.plain_pixels(picture, self.key.geometry.image_size, name), self.key)
+        return pictures.resized_image(picture, self.key.geometry.image_size, name, self.window)
 
-    def __call__(self, rows: Mapping[str, Any]) -> dict[str, Any]:
-        changed, record = self._apply(rows), self.key.descriptor.to_json()
-        (cells,) = changed.values()
-        return {**changed, COLUMN: [record] * len(cells) if isinstance(cells, list) else record}
+    def pixels(self, picture: Picture, record: str | None, name: str = "The picture") -> Pixels:
+        return encrypt_pixels(np.asarray(self._resized(picture, record, name)), self.key)
+
+    def stored(self, picture: Picture, record: str | None, name: str = "The picture") -> dict[str, Any]:
+        if self.encoding != Encoding.BMP or not bitmaps.has_plain_rows(self.key):
+            return super().stored(picture, record, name)
+        return {"bytes": bitmaps.encrypted_bmp(self._resized(picture, record, name), self.key), "path": None}
+
+    def _changes(self, rows: Mapping[str, Any], column: str) -> dict[str, Any]:
+        batches.refuse_converting(rows, column)
+        with notices.counting(self._findings):
+            cells = self._cells(rows, column, batches.undecoded_cells(rows, column))
+        record = self.descriptor.to_json()
+        return {column: cells, COLUMN: [record] * len(cells) if isinstance(cells, list) else record}
 
 
 class Decrypt(_Transform):
-    """Give back the resized RGB pictures that were encrypted, and remove the `ppml` column."""
+    """Give back the resized RGB pictures that were encrypted, and remove the `ppml` column.
+
+    Args:
+        key: The key that encrypted them. Another is refused, except for a bare array, which carries no record.
+        image_column: The picture column, where there are several.
+        encoding: How a dataset stores the results, "bmp" or "png".
+
+    Returns:
+        A function for `map` and `with_transform`, which also takes one PIL picture, path or array.
+
+    Example:
+        >>> picture = pictures[0]["image"]
+        >>> ppml_hf.Decrypt(key)(ppml_hf.Encrypt(key)(picture)).tobytes() == picture.tobytes()
+        True
+    """
+
+    @property
+    def descriptor(self) -> None:
+        return None
 
     def pixels(self, picture: Picture, record: str | None, name: str = "The picture") -> Pixels:
         name = pictures.name_of(picture, name)
+        if record is None and isinstance(picture, np.ndarray):
+            return decrypt_pixels(picture, self.key)
         descriptor = pictures.embedded_descriptor(picture) if record is None else Descriptor.from_json(record)
         if descriptor is None:
             raise PpmlError(f"{name} carries no `ppml` record: it is not encrypted, or was saved again without it.")
         self.key.require(descriptor, f"{name} was encrypted")
         if record is None and isinstance(picture, dict):  # a PNG among the owner's own files
-            picture = picture["bytes"] or Path(picture["path"])
+            with pictures.opened(picture, name) as image:
+                picture = image.copy()
         return decrypt_pixels(pictures.encrypted_pixels(picture, descriptor.geometry.image_size, name), self.key)
 
-    def __call__(self, rows: MutableMapping[str, Any]) -> dict[str, Any]:
-        changed = self._apply(rows)
-        rows.pop(COLUMN, None)
+    def _changes(self, rows: Mapping[str, Any], column: str) -> dict[str, Any]:
+        changed = {column: self._cells(rows, column)}
+        if isinstance(rows, MutableMapping):
+            rows.pop(COLUMN, None)
         return changed

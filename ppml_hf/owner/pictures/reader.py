@@ -1,5 +1,6 @@
 """Going through a source's pictures in order, with several workers and bounded memory."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
@@ -10,9 +11,10 @@ from typing import Any
 from ppml_hf.owner.pictures.selection import Selection
 from ppml_hf.public.encrypted.descriptor import COLUMN
 from ppml_hf.public.errors import BadPictureError, PpmlError, argument
-from ppml_hf.public.pictures.pixels import Picture
+from ppml_hf.public.pictures import notices
+from ppml_hf.public.pictures.files import Picture, name_of
 from ppml_hf.public.pictures.sources import Splits, row_count
-from ppml_hf.public.reporting import progress
+from ppml_hf.public.reporting import progress, warn
 from ppml_hf.public.storage.locations import opening
 
 BATCH = 64
@@ -36,6 +38,7 @@ class PictureReader:
     skip_bad: bool = False
     in_memory: bool = False  # the source is an object, and its name no path
     skipped: list[str] = field(default_factory=list)
+    findings: Counter[str] = field(default_factory=Counter)
 
     def batches(self, work: Work, title: str) -> Iterator[Batch]:
         # Threads suffice, as decoding, resizing and the gather release the GIL; and a kill leaves no orphans.
@@ -45,7 +48,7 @@ class PictureReader:
                 for rows in self._read(name):
                     cells = rows[self.selection.image]
                     records = rows.get(COLUMN) or [None] * len(cells)
-                    titles = [f"Row {start + i} of the {name} split" for i in range(len(cells))]
+                    titles = [row_name(start + i, name) for i in range(len(cells))]
                     run = pool.map if self.workers > 1 else map
                     results = list(run(lambda *job: self._attempt(work, *job), cells, records, titles))
                     good = [i for i, result in enumerate(results) if not isinstance(result, BadPictureError)]
@@ -59,16 +62,36 @@ class PictureReader:
                     )
                     start += len(cells)
                     advance(len(cells))
+        notices.report(self.findings)
 
     def _read(self, split: str) -> Iterator[dict[str, list[Any]]]:
         with nullcontext() if self.in_memory else opening(self.source):
             for table in self.selection.narrow(self.splits[split]).with_format("arrow").iter(BATCH):
                 yield table.to_pydict()
 
-    def _attempt(self, work: Work, picture: Picture, record: str | None, name: str) -> Any:
-        try:
-            return work(picture, record, name)
-        except BadPictureError as error:
-            if self.skip_bad:
-                return error
-            raise PpmlError(f"{error} Repair or remove it, or pass {argument('skip_bad', True)}.") from None
+    def _attempt(self, work: Work, picture: Any, record: str | None, name: str) -> Any:
+        if not self.in_memory and picture and picture.get("bytes") is None:  # a file, whose path says all
+            name = name_of(picture, name)
+        with notices.counting(self.findings):
+            return attempt(work, picture, record, name, self.skip_bad)
+
+
+def row_name(number: int, split: str) -> str:
+    """Counted from 0, as `dataset[number]` does."""
+    return f"Row {number} of the {split} split"
+
+
+def attempt(work: Work, picture: Picture, record: str | None, name: str, skip_bad: bool) -> Any:
+    """The work's result or, where bad pictures are skipped, the `BadPictureError`."""
+    try:
+        return work(picture, record, name)
+    except BadPictureError as error:
+        reason = str(error) if str(error).startswith(name) else f"{name}: {error}"
+        if skip_bad:
+            return BadPictureError(reason)
+        raise PpmlError(f"{reason} To go on without such pictures, pass {argument('skip_bad', True)}.") from None
+
+
+def point_out_skipped(reasons: list[str]) -> None:
+    if reasons:
+        warn("\n  ".join([f"Skipped {len(reasons)}:", *reasons]))

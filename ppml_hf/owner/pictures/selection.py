@@ -51,10 +51,10 @@ class Selection:
     def features(self, encrypted: bool) -> Features:
         return Features({self.image: Image(), **self.passed, **({COLUMN: Value("string")} if encrypted else {})})
 
-    def narrow(self, split: Any) -> Any:
-        """The split without the dropped columns, and with its pictures as undecoded cells."""
+    def narrow(self, split: Any, also: str | None = None) -> Any:
+        """The split without the dropped columns, `also` aside, and with its pictures as undecoded cells."""
         features = columns.features_of(split)
-        wanted = [name for name in features if name in (self.image, COLUMN, *self.passed)]
+        wanted = [name for name in features if name in (self.image, COLUMN, also, *self.passed)]
         return split.with_format(None).select_columns(wanted).cast_column(self.image, Image(decode=False))
 
     def pass_on(self, rows: Any) -> dict[str, Iterable[Any]]:

@@ -6,9 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from datasets import ClassLabel, Features, Image, IterableDataset, Value
+from datasets import ClassLabel, Dataset, Features, Image, IterableDataset, Value
 
-from ppml_hf.public import internals
 from ppml_hf.public.encrypted.descriptor import COLUMN
 from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.pictures import labels
@@ -23,7 +22,8 @@ MAX_CLASSES = 100_000
 
 def features_of(split: Any) -> Features:
     if isinstance(split, IterableDataset) and split.features is None:
-        return internals.stream_features(split)
+        # A stream that has been through `map` has forgotten them; its first rows still show them.
+        return Dataset.from_list(list(split.with_format(None).take(64))).features
     return split.features
 
 

@@ -12,6 +12,7 @@ from datasets.fingerprint import get_temporary_cache_files_directory
 
 from ppml_hf.public.encrypted.descriptor import COLUMN
 from ppml_hf.public.errors import PpmlError, listing
+from ppml_hf.public.pictures.columns import features_of
 from ppml_hf.public.pictures.decoding import is_deep, upright
 from ppml_hf.public.pictures.files import naming_failures
 from ppml_hf.public.pictures.pixels import record_chunk
@@ -37,17 +38,18 @@ def converts(feature: Any) -> bool:
 
 def _as_seen(split: Any) -> Any:
     """Readers take a column's stored bytes, which a transform or a mode has not touched. So these are applied first."""
-    converted = [column for column, feature in (split.features or {}).items() if converts(feature)]
-    if isinstance(split, Dataset) and split.format["type"] == "custom" and len(split):
-        return _applied(split)
-    split = split.with_format(None)
-    if not converted:
-        return split
+    converting = any(map(converts, (split.features or {}).values()))
     if isinstance(split, Dataset):
-        return _applied(split)
-    features = split.features.copy()
-    features.update(dict.fromkeys(converted, Image()))
-    return split.map(lambda row: {column: _cell(row[column], "A picture") for column in converted}, features=features)
+        transformed = split.format["type"] == "custom"
+        split = split if transformed else split.with_format(None)
+        return _applied(split) if len(split) and (transformed or converting) else split.with_format(None)
+    split = split.with_format(None)
+    if not (converting or split.features is None or "Mapped" in str(split.state_dict())):
+        return split
+    features = features_of(split).copy()
+    pictures = [column for column, feature in features.items() if isinstance(feature, Image)]
+    features.update(dict.fromkeys(pictures, Image(decode=False)))
+    return split.map(lambda row: {column: _cell(row[column], "A picture") for column in pictures}, features=features)
 
 
 def _applied(split: Dataset) -> Dataset:

@@ -1,7 +1,6 @@
 """Opening a picture dataset wherever it lies: on the Hub, in a folder, or in memory."""
 
 from collections.abc import Mapping
-from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -22,7 +21,7 @@ Source: TypeAlias = str | Path | Dataset | IterableDataset | Mapping[str, Datase
 
 
 def source_name(source: Source) -> str:
-    return str(source) if isinstance(source, str | PathLike) else "The dataset"
+    return str(source) if isinstance(source, str | Path) else "The dataset"
 
 
 def open_splits(
@@ -32,7 +31,7 @@ def open_splits(
 
     A dataset in memory keeps its kind, and has its transform applied. A `split` column divides a single split.
     """
-    if not isinstance(source, str | PathLike):
+    if not isinstance(source, str | Path):
         return by_split_column(object_splits(source), "the dataset")
     with opening(source):
         if is_hub_id(source):
