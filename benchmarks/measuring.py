@@ -2,6 +2,8 @@
 
 import io
 import os
+import platform
+import re
 import subprocess
 import sys
 import time
@@ -24,6 +26,13 @@ def in_turns(*jobs: Callable[[], object], rounds: int = 5) -> list[float]:
         jobs[place]()
         seconds[turn, place] = time.perf_counter() - start
     return np.median(seconds, axis=0).tolist()
+
+
+def machine() -> str:
+    """Ratios differ between processors, so each table names its own."""
+    details = Path("/proc/cpuinfo")
+    name = re.search(r"model name\s*: (.*)", details.read_text()) if details.exists() else None
+    return f"{name[1] if name else platform.processor()}, {os.cpu_count()} cores"
 
 
 def speedup(what: str, baseline: str, ours: float, theirs: float, count: int) -> Row:

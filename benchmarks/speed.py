@@ -19,30 +19,47 @@ from PIL import Image
 from threadpoolctl import threadpool_limits
 from transformers import ViTImageProcessorPil
 
-from benchmarks.measuring import Row, class_folders, cost, in_turns, keep_apart, python, saved, small_pngs, speedup
+from benchmarks.measuring import (
+    Row,
+    class_folders,
+    cost,
+    in_turns,
+    keep_apart,
+    machine,
+    python,
+    saved,
+    small_pngs,
+    speedup,
+)
 from ppml_hf.owner.encrypted.cipher import encrypt_pixels
 from ppml_hf.owner.encrypted.export import export_dataset
 from ppml_hf.owner.encrypted.key import Key
 from ppml_hf.owner.encrypted.queries import ask_remote
 from ppml_hf.owner.encrypted.transforms import Encrypt
 from ppml_hf.owner.remote import Remote
-from ppml_hf.owner.sealed.sealing import Labelled, seal
 from ppml_hf.provider.encrypted.data import Collator
-from ppml_hf.public.models.backbone import Backbone
-from ppml_hf.public.models.vit import BATCH, Normalizer, Vit
+from ppml_hf.public.models.vit import Normalizer, Vit
 from ppml_hf.public.pictures.columns import Classes
-from ppml_hf.public.pictures.pixels import Encoding, Pixels, encode, plain_pixels, sample_photographs, to_blocks
-from ppml_hf.public.pictures.sources import open_splits
+from ppml_hf.public.pictures.pixels import (
+    Encoding,
+    encode,
+    plain_pixels,
+    resized_image,
+    sample_photographs,
+    to_blocks,
+)
 from ppml_hf.public.storage.locations import STOCK_MODEL
-from ppml_hf.workflows.space.launch import DEMO_KEY
+from ppml_hf.workflows.space.demo_model import DEMO_KEY
 from tests.support.app import serving
 
 KEY = Key.generate()
 
 
 class NoCipher(Encrypt):
-    def pixels(self, picture: Any, record: str | None, name: str = "") -> Pixels:
-        return plain_pixels(picture, 224)
+    """The quickest way to the same BMP files unencrypted: Pillow saves the resized picture, with no array between."""
+
+    def stored(self, picture: Any, record: str | None, name: str = "") -> dict[str, Any]:
+        return {"bytes": saved(resized_image(picture, 224), "BMP"), "path": None}
 
 
 def encrypting(scratch: Path) -> Iterator[Row]:
@@ -62,7 +79,7 @@ def encrypting(scratch: Path) -> Iterator[Row]:
     left, right = np.eye(196, dtype=np.float32)[blocks], np.eye(768, dtype=np.float32)[:, values]
     with threadpool_limits(1):
         ours, theirs = in_turns(mapping(Encrypt(KEY)), mapping(usual), rounds=3)
-        again, bare = in_turns(mapping(Encrypt(KEY)), mapping(NoCipher(KEY)), rounds=11)
+        again, bare = in_turns(mapping(Encrypt(KEY)), mapping(NoCipher(KEY)), rounds=21)
         gather, products = in_turns(
             lambda: sum(encrypt_pixels(picture, KEY).size for picture in pixels),
             lambda: sum((left @ to_blocks(picture, 16).astype(np.float32) @ right).size for picture in pixels),
@@ -129,18 +146,6 @@ def start(scratch: Path) -> Iterator[Row]:
     yield cost("time of `keygen`", "`import datasets`", keygen, theirs)
 
 
-def sealing(scratch: Path) -> Iterator[Row]:
-    count, backbone = 128, Backbone.load(STOCK_MODEL)
-    source = Labelled.of(str(scratch), open_splits(class_folders(scratch / "plain", count)), None, None)
-    vit = backbone.vit.for_inference()
-    batches = vit.inputs([plain_pixels(data, 224) for data in small_pngs(count)]).split(BATCH)
-    with torch.inference_mode():
-        ours, bare = in_turns(
-            lambda: seal(source, backbone, 4), lambda: sum(len(vit.model.vit(b)) for b in batches), rounds=3
-        )
-    yield cost(f"time of sealing {count} pictures at ε = 4", "the bare forward pass", ours, bare)
-
-
 def query(scratch: Path) -> Iterator[Row]:
     vit, picture = Vit.load(STOCK_MODEL).for_inference(), scratch / "query.png"
     sample_photographs()["a flower"].resize((224, 224)).save(picture)
@@ -150,11 +155,12 @@ def query(scratch: Path) -> Iterator[Row]:
     yield cost("time of one remote query", "the bare forward pass", ours, bare)
 
 
-GROUPS = {group.__name__: group for group in (encrypting, workers, loader, training, start, sealing, query)}
+GROUPS = {group.__name__: group for group in (encrypting, workers, loader, training, start, query)}
 
 
 def main() -> None:
     datasets.disable_progress_bars()
+    print(f"On {machine()}:\n")
     print("| what | baseline | ratio | measured |\n| --- | --- | --- | --- |")
     for name in sys.argv[1:] or GROUPS:
         with tempfile.TemporaryDirectory() as scratch:

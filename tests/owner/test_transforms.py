@@ -119,7 +119,7 @@ def test_what_is_encrypted_is_what_the_owner_sees(source):
     for rows in masked:
         encrypted = encrypt_dataset(rows, KEY)
         assert np.array_equal(stack(encrypted), encrypt_pixels(BLANKED, KEY))
-        assert encrypted.features["label"].num_classes == 2 or rows.features is None
+        assert rows.features is None or encrypted.features["label"].num_classes == 2
         opened = open_splits(rows)["train"].cast_column("scan", ImageFeature(decode=False))
         assert np.array_equal([plain_pixels(row["scan"], SIZE) for row in opened], BLANKED)
     wrapped = source.map(lambda batch: Encrypt(KEY)(blank_out(batch)), batched=True)
