@@ -66,5 +66,6 @@ def read_day(text: str, order: str, first_year: int) -> date | None:
         if own in ("", order) and len(year) in (2, 4) and len(month) <= 2 and len(day) <= 2:
             with suppress(ValueError):
                 full = int(year) if len(year) == 4 else first_year + (int(year) - first_year) % 100
-                return date(full, int(month), int(day))
+                if not own or 1800 <= full <= 2200:  # 12-11-4567 is some other number
+                    return date(full, int(month), int(day))
     return None

@@ -15,8 +15,9 @@ POSTCODE = (
     r"(?i)[a-z]{1,2}\d[a-z\d]? ?\d[a-z]{2}|[a-z]\d[a-z] ?\d[a-z]\d|\d{4} ?[a-z]{2}|\d\d-\d{3}|\d{3}-\d{4}|0\d{3,4}"
 )
 PART_OF_A_DATE = r"(19|20)\d\d[-/. ]\w{1,3}|\w{1,9}[-/. ](19|20)\d\d|\d\d?:\d\d(:\d\d)?( ?[AaPp][Mm])?"
-SERIAL = r"(?![\[(<>≤≥]|\d{3}\.\d\d$)(.*\d{4}.*|(\D*\d){5}.*)"
+SERIAL = r"(?![\[(<>≤≥]|\d{1,3}[.-]\d{1,3}$)(.*\d{4}.*|(\D*\d){5}.*)"
 ADDRESS = r"\d+\w?,? \D{3,} \D+.*|\D{6,} \d+\w?(, .*)?"
+NUMBER_AND_MORE = r"\d{2,3} ?/ ?\d{2,3}|[<>]?-?\d+([.,]\d+)? ?(%|°?[^\W\d]{1,4}(/\w{1,4})?)"
 CONTACT = r".*(\S@\S+\.\w|https?://|www\.).*"
 FEW = 12  # values that a category may have, whatever they look like
 
@@ -49,7 +50,12 @@ def _of_header(column: Contents) -> Suspicion | None:
     numbered = len(title) == 2 and mentions(title[0], "numbered thing") and mentions(title[1], "numbering")
     if vocabulary.names_the_person(name) and column.count > 2:
         return Suspicion("serial", "its header suggests an identifier")
-    if mentions(name, "identifier") or numbered or title == ["index"]:
+    if (
+        mentions(name, "identifier")
+        or (mentions(name, "person number") and column.count > FEW)
+        or numbered
+        or title == ["index"]
+    ):
         return Suspicion("serial" if column.count > FEW else "shared", "its header suggests an identifier")
     if column.kind == "text" and mentions(name, "name") and not mentions(name, "named thing"):
         return Suspicion("shared", "its header suggests people's names")
@@ -85,6 +91,9 @@ def _of_numbers(column: Contents, people: Integers) -> Suspicion | None:
     # Whole measurements this close together would have met by now.
     if len(distinct) == len(numbers) > 20 and (pairs > 5 * np.ptp(numbers) or (np.diff(column.finite) > 0).all()):
         return Suspicion("serial", "it numbers the rows or the people")
+    from_one = (distinct[0] <= 1 or distinct[0] >= 100) and len(distinct) >= max(10, 0.8 * np.ptp(distinct))
+    if from_one and column.in_blocks and is_flat(numbers) and not 1890 <= middle <= 2100 and not column.is_age:
+        return Suspicion("serial", "it numbers groups of rows")
     years = np.mean((numbers >= 1890) & (numbers <= 2100)) > 0.95
     if np.mean(numbers >= 1000) < 0.85 or years or mentions(column.name, "measure"):
         return None
@@ -120,20 +129,33 @@ def _of_text(column: Contents, people: Integers, k: int) -> Suspicion | None:
         return Suspicion("shared", "its cells look like postcodes or identifiers")
     if column.share(PART_OF_A_DATE) > 0.5:
         return Suspicion("other", "it holds times or parts of dates")
-    wordy = np.mean([len(cell.split()) > 4 or len(cell.encode()) > 45 for cell in distinct]) > 0.3
-    if wordy and (column.count > FEW or holders.min() < k):
+    if column.count > FEW and column.share(NUMBER_AND_MORE) > 0.8 and column.share(r"\d{4}.*") < 0.5:
+        return Suspicion("other", "its numbers come with a unit or a second number. Give each number a plain column")
+    if _is_free_text(column, holders, k):
         return Suspicion("other", "it is free text")
-    if column.share(SERIAL) > 0.5:
+    stems = {re.sub(r"\d+", "0", cell) for cell in distinct}
+    counted = column.count > FEW and len(stems) == 1 and not mentions(column.name, "code") and "." not in min(stems)
+    if column.share(SERIAL) > 0.5 or (counted and min(stems).count("0") == 1):
         return Suspicion("serial", "its cells look like identifiers, telephone numbers or addresses")
     if np.mean([_has_name(cell) for cell in distinct]) >= 0.3:
         return Suspicion("shared", "it holds people's names")
     if column.count > MAX_VALUES or holders[holders >= k].sum() < holders.sum() / 2:
-        sort = "serial" if column.share(r"\S*\d\S*") > 0.8 else "shared"
+        sort = "serial" if column.share(r"(?=.*\d)[\w-]{6,}") > 0.8 else "shared"
         return Suspicion(sort, f"most of its values belong to fewer than {k} people, as names and notes do")
     proper = np.mean([_shaped_like_a_name(cell) for cell in distinct]) > 0.9 or column.share(ADDRESS) > 0.8
     if proper and column.count > FEW and 3 * holders.max() < holders.sum() < 50 * column.count:
         return Suspicion("shared", "its many values may be names of people or places")
+    if proper and column.count > 3 and column.in_blocks and column.share(r"\S+\s\S+.*") == 1:
+        return Suspicion("shared", "its values may be people's names")
     return None
+
+
+def _is_free_text(column: Contents, holders: Integers, k: int) -> bool:
+    """Long cells, or a few stock phrases among many sentences that were written once."""
+    distinct = set(column.sample)
+    lengthy = np.mean([len(cell.split()) > 4 or len(cell.encode()) > 45 for cell in distinct]) > 0.3
+    phrases = np.mean([len(cell.split()) > 2 and not _shaped_like_a_name(cell) for cell in distinct]) > 0.6
+    return bool((lengthy and (column.count > FEW or holders.min() < k)) or (phrases and np.sum(holders == 1) > FEW))
 
 
 def may_tell_who(value: str) -> bool:

@@ -12,6 +12,7 @@ from ppml_hf.owner.tables.judging.identifiers import FEW, Suspicion, is_flat, su
 from ppml_hf.public.errors import listing
 
 MOST_COLUMNS, MOST_PAIRS = 200, 3000
+FULL_NAME = r"\D+[\s,^]\D+|[\u4e00-\u9fff\uac00-\ud7af]{2,4}"
 AGREES = 0.85  # on a scale from 0, for rows drawn at random, to 1
 
 
@@ -27,7 +28,16 @@ class Grouping:
 
     @property
     def named(self) -> bool:
-        return vocabulary.names_the_person(self.column.name) and self.column.count > 2
+        return vocabulary.names_the_person(self.column.name) and self.column.count > (FEW if self.mixes_people else 2)
+
+    @property
+    def traits(self) -> int:
+        """A diagnosis settles its code and its chapter, which are text. A person settles numbers, dates and flags."""
+        return sum(own.kind != "text" or own.count == 2 or own.is_sex for own in self.agreeing)
+
+    @property
+    def small_groups(self) -> bool:
+        return self.column.count >= 10 and self.column.present.sum() <= 100 * self.column.count
 
     @property
     def sort(self) -> str | None:
@@ -41,12 +51,10 @@ class Grouping:
     @property
     def certain(self) -> bool:
         """Its groups have a sex and something more of their own, or a date and a name, as no ward or postcode has."""
-        if self.named or self.mixes_people:
-            return self.named
         sex = any(own.is_sex for own in self.agreeing)
         dated = any(own.kind == "date" for own in self.agreeing)
         varied = sum(own.count > min(FEW, self.column.count / 3) and not own.is_sex for own in self.agreeing)
-        return self.column.count > 4 and ((sex and varied > 0) or (dated and varied > 1))
+        return self.named or (self.column.count > 4 and ((sex and varied > 0) or (dated and varied > 1)))
 
     @property
     def likely(self) -> bool:
@@ -55,14 +63,20 @@ class Grouping:
             return False
         if self.agrees_on_all and len(self.agreeing) > 1 and column.kind == "text":
             return True
-        # A diagnosis settles its code and its chapter, which are text again. A person settles numbers, dates and flags.
-        traits = sum(own.kind != "text" or own.count == 2 for own in self.agreeing)
-        small_groups = column.count >= 10 and column.present.sum() <= 50 * column.count
         if self.sort == "serial":
-            return traits > 0 or small_groups
-        full_names = self.sort == "shared" and column.share(r"\D+[\s,^]\D+") > 0.8
-        enough = 1 if full_names or (column.kind == "number" and column.count >= 20) else 2
-        return traits >= enough and (small_groups or bool(self.sort) or any(own.is_age for own in self.agreeing))
+            return self.small_groups or (self.traits > 0 and column.present.sum() <= 100 * column.count)
+        full_names = self.sort == "shared" and column.share(FULL_NAME) > 0.8
+        if full_names:
+            return self.traits > 0 or (
+                column.in_blocks and column.count > 3 and column.present.sum() <= 100 * column.count
+            )
+        if self.traits > 1 and any(own.is_age for own in self.agreeing):
+            return True
+        if column.kind == "number":
+            return self.small_groups and self.traits > 0 and (column.count >= 20 or column.in_blocks)
+        # First names settle the sex too, but their rows do not lie together, and they are suspected.
+        sexed = any(own.is_sex for own in self.agreeing) and not self.sort and column.count >= 20
+        return self.small_groups and self.traits >= (1 if sexed or column.in_blocks else 2)
 
 
 def find_person(columns: Mapping[str, Contents], among: list[str], k: int) -> Grouping | None:
@@ -72,16 +86,35 @@ def find_person(columns: Mapping[str, Contents], among: list[str], k: int) -> Gr
     suspected = {name: suspicion(columns[name], rows, k) for name in among}
     names = sorted((name for name in among if _may_be(columns[name], suspected[name])), key=lambda n: not suspected[n])
     found = [_grouping(columns[name], suspected[name], witnesses) for name in names[:MOST_COLUMNS]]
-    if certain := [own for own in found if own.certain]:
-        # A patient's number is coarser than a visit's. Birth dates and names are a little coarser still, by chance.
-        fewest = min(own.column.count for own in certain if own.named or not any(other.named for other in certain))
-        return max((own for own in certain if own.column.count <= 1.35 * fewest), key=_preference)
-    likely = [own for own in found if own.likely]
-    return max(likely, key=lambda own: (own.sort == "serial", len(own.agreeing), _preference(own)), default=None)
+    found = [own for own in found if own.certain or own.likely]
+    for better in (
+        lambda own: not own.mixes_people,
+        lambda own: own.certain,
+        lambda own: own.named,
+        lambda own: own.traits > 0,
+        lambda own: own.certain or own.sort == "serial",
+    ):
+        found = list(filter(better, found)) or found
+    if not found:
+        return None
+    # A patient's number is much coarser than a visit's. Birth dates and names are a little coarser still, by chance.
+    fewest = min(own.column.count for own in found)
+    alike = [own for own in found if own.column.count <= 1.35 * fewest]
+    most = max(own.column.count for own in alike)
 
+    def preference(own: Grouping) -> tuple[bool, ...]:
+        """A number is better than a name, which two people may share and one may spell in two ways."""
+        column = own.column
+        coded = column.kind != "date" and column.share(r"[\w-]*\d[\w-]*") > 0.9
+        full = column.count >= 0.97 * most
+        return (
+            coded and (full or own.sort == "serial"),
+            column.count == most,
+            bool(column.present.all()),
+            bool(own.sort),
+        )
 
-def _preference(own: Grouping) -> tuple[bool, bool, bool, bool, int]:
-    return own.named, own.sort == "serial", bool(own.sort), bool(own.column.present.all()), own.column.count
+    return max(alike, key=preference)
 
 
 def _may_be(column: Contents, suspected: Suspicion | None) -> bool:
@@ -91,7 +124,7 @@ def _may_be(column: Contents, suspected: Suspicion | None) -> bool:
     if suspected:
         return suspected.sort != "other"
     if column.kind != "number":
-        return True
+        return column.kind == "text" or column.count < 0.8 * filled  # strangers share a birthday now and then
     numbering = column.whole and column.count >= 8 and column.finite.min() >= 0 and not column.is_age
     spread = np.bincount(column.codes[column.codes >= 0]).max() < filled / 4 and column.count < 0.95 * filled
     return numbering and spread and is_flat(np.unique(column.finite))
@@ -110,7 +143,9 @@ def _grouping(column: Contents, suspected: Suspicion | None, witnesses: list[Con
     if column.kind != "text" and not suspected:
         # A measurement settles its own band and a date its year, but so do their neighbouring values.
         agreeing = [own for own in agreeing if not _agreement(own, across, strangers) > 0.4]
-    mixes = any(scores[own] < (0.6 if own.is_sex else 0.3) for own in others if own.is_sex or own.is_age)
+    # Children's ages differ widely between their visits, so age counts only where no sex is known.
+    sexes, ages = [scores[own] for own in others if own.is_sex], [scores[own] for own in others if own.is_age]
+    mixes = all(score < 0.6 for score in sexes) if sexes else bool(ages) and all(score < 0.3 for score in ages)
     return Grouping(column, suspected, agreeing, mixes, len(agreeing) == len(others))
 
 

@@ -45,7 +45,10 @@ def all_among(texts: Iterable[str], topic: str) -> bool:
 
 
 def names_the_person(header: str) -> bool:
-    """Patient, PatientenNr, id_paciente or MRN, but not patient_age."""
-    person, number = _pattern("person").pattern, _pattern("numbering").pattern
+    """Patient, PatientenNr, id_paciente or MRN, but neither patient_age nor PT, a clotting time."""
+    person, short, number, own = (
+        _pattern(t).pattern for t in ("person", "person in short", "numbering", "person number")
+    )
     title = "".join(word for word in words(header) if word not in ("de", "del", "do", "du", "of", "s"))
-    return mentions(header, "person number") or bool(re.fullmatch(f"({number})?({person})({number})*", title))
+    shapes = f"({number})?({person}|{own})({own})?({number})*", f"({short})(id|no|nr|num|number)"
+    return any(re.fullmatch(shape, title) for shape in shapes)

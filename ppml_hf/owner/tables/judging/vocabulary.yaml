@@ -2,9 +2,10 @@
 
 # In headers
 person: >
-  patient patienten patiente pat pt pts subject subj usub participant person personen member client customer user
+  patient patienten patiente pat subject subj usub participant person personen member client customer user
   proband paciente paziente pacjent pacjenta pacient pacienta potilas hasta utente doente beteg pasien sujet sujeto
   пациент пациента пацієнт ασθενής 患者 病人 환자 مريض المريض מטופל
+person in short: pt p
 numbering: >
   id no nr num number nbr n nummer numero numer code codigo codice kod key ref identifier identifiant kennung uid
   номер код 番号 编号 編號 号 번호 رقم
@@ -12,7 +13,7 @@ person number: >
   mrn ssn nhs pid ipp nip nhc bsn cpr pesel cpf dni nir ahv kvnr svnr personnummer hetu tckn снилс
   versichertennummer *病历号* *身份证* *カルテ番号*
 identifier: >
-  id uuid guid email mail phone telephone tel telefon* telefono telefone mobile fax passport iban insurance policy
+  id uuid guid email mail phone telephone tel telefon* telefono telefone fax passport iban
   accession *nummer телефон *电话* *電話* *전화*
 numbered thing: record case account row serial visit encounter admission sample order fall
 name: >
