@@ -12,8 +12,9 @@ ADAPTED = (
 )
 PLAIN = "These pictures are PLAIN. Nothing protects them from whoever runs the training or holds the dataset."
 TABLES = (
-    "Each row's sensitive cells are protected by ε-local differential privacy. The clear columns, the label, and "
-    "whatever these imply about the sensitive cells are not protected."
+    "The sensitive cells of each person (of each row, where no person column is named) are protected by ε-local "
+    "differential privacy. The clear columns and the label are published as they are, and whatever these imply "
+    "about the sensitive cells is not protected."
 )
 SEALED = (
     "Each sealed picture is protected by ε-local differential privacy. Its label, and so the number of pictures in "
