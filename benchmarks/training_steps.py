@@ -9,11 +9,8 @@ import numpy as np
 from transformers import Trainer, TrainingArguments
 
 from ppml_hf.cli.startup import keep_freed_memory
-from ppml_hf.provider.encrypted.data import Collator, load_training_data
-from ppml_hf.provider.encrypted.settings import RunArguments
+from ppml_hf.provider.encrypted.parts import trainer_parts
 from ppml_hf.provider.encrypted.training import train
-from ppml_hf.public.models.vit import Normalizer, Vit
-from ppml_hf.public.storage.locations import STOCK_MODEL
 
 WARM_UP = 2
 
@@ -33,12 +30,8 @@ def main() -> None:
             common | {"dataset": dataset, "image_size": 112, "max_steps": 16, "max_eval_samples": 2, "overwrite": True}
         )
     else:
-        data, vit = load_training_data(RunArguments(dataset), 0), Vit.load(STOCK_MODEL, attention="sdpa")
-        vit.resize(112)
-        vit.set_classes(data.classes.names)
-        collate = Collator(data.image, data.label, data.classes, data.descriptor, 112, Normalizer.of(vit.processor))
-        args = TrainingArguments(**common, max_steps=10, remove_unused_columns=False)
-        Trainer(vit.model, args, collate, data.train).train()
+        parts = trainer_parts(dataset, image_size=112, attn_implementation="sdpa")
+        Trainer(args=TrainingArguments(**common, max_steps=10), **parts).train()
     print(json.dumps(np.diff(starts[WARM_UP:]).tolist()))
 
 

@@ -1,12 +1,16 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
 from ppml_hf import Key
-from ppml_hf.owner.encrypted.adapt import adapt
+from ppml_hf.owner.encrypted.adapting import adapt, reorder
 from ppml_hf.owner.encrypted.cipher import encrypt_pixels
+from ppml_hf.owner.encrypted.pipelines import pipeline
+from ppml_hf.public import protection
+from ppml_hf.public.errors import PpmlWarning
 from ppml_hf.public.models.vit import Vit
 from ppml_hf.public.storage.locations import STOCK_MODEL
 from tests.support.samples import ROOT, photos, python, tiny_vit
@@ -15,7 +19,7 @@ from tests.support.samples import ROOT, photos, python, tiny_vit
 def logit_gap(source, size):
     key, plain, original = Key.generate(0, 0, size), photos(2, size), Vit.load(source)
     original.resize(size)
-    adapted = adapt(Vit.load(source), key)
+    adapted = reorder(Vit.load(source), key)
     with torch.no_grad():
         expected = original.model(original.inputs(plain)).logits
         return float((adapted.model(adapted.inputs(encrypt_pixels(plain, key))).logits - expected).abs().max())
@@ -34,7 +38,7 @@ def test_the_adapted_stock_model_gives_the_plain_logits(outside_env):
 
 def test_predictions_agree_and_need_the_models_key(run, world):
     picture, key = world / "plain/test/temple/Hollis_000.png", world / "owner.key"
-    assert "gives its key away" in run("adapt", world / "tiny", "adapted", "--key", key).err
+    assert protection.ADAPTED[:30] in run("adapt", world / "tiny", "adapted", "--key", key).err
     plain = json.loads(run("predict", picture, "--model", world / "tiny", "--json").out)
     encrypted = json.loads(run("predict", picture, "--model", "adapted", "--key", key, "--json").out)
     assert np.allclose(*([entry["score"] for entry in ranking[0]] for ranking in (plain, encrypted)), atol=0.01)
@@ -42,3 +46,17 @@ def test_predictions_agree_and_need_the_models_key(run, world):
     run("keygen", "other.key", "--image-size", 32, "--patch-size", 8)
     run("predict", picture, "--model", "adapted", "--key", "other.key", fails=Key.load(key).id)
     run("adapt", world / "tiny", "wrong", "--key", "other.key", fails="patch size")
+
+
+def test_adapting_a_model_in_memory_keeps_its_answers_and_says_when_it_cannot(world):
+    picture, key = world / "plain/test/temple/Hollis_000.png", Key.generate(0, 0, 32)
+    with pytest.warns(PpmlWarning) as same_size:
+        adapted = adapt(world / "tiny", key)
+    scores = [
+        {entry["label"]: entry["score"] for entry in classify(picture)}
+        for classify in (pipeline(world / "tiny"), pipeline(adapted, key))
+    ]
+    assert scores[0] == pytest.approx(scores[1], abs=0.01) and len(same_size) == 1
+    with pytest.warns(PpmlWarning) as resized:
+        adapt(world / "tiny", Key.generate(image_size=64), "larger")
+    assert "fine-tuned" in str(resized[0].message) and str(resized[0].message) in Path("larger/README.md").read_text()

@@ -13,21 +13,10 @@ from safetensors.torch import load_file
 
 from ppml_hf.provider.encrypted.settings import build_arguments, parse_command_line
 from ppml_hf.provider.encrypted.trainer import VitTrainer
+from ppml_hf.public import protection
 from ppml_hf.public.pictures.sources import open_splits
 from tests.support.samples import ROOT
-
-
-@pytest.fixture
-def train(run, world):
-    def train(*flags, dataset=world / "encrypted", **options):
-        start = "--model_name_or_path", world / "tiny"
-        return run("train_vit", "--dataset", dataset, *start, "--output_dir", "out", *flags, **options)
-
-    return train
-
-
-def results(folder="out"):
-    return json.loads(Path(folder, "eval_results.json").read_text())
+from tests.support.training import results
 
 
 def test_training_changes_the_encoder_and_writes_its_reports(world):
@@ -137,7 +126,7 @@ def test_a_model_trained_from_an_adapted_one_keeps_the_mark(run, train, world):
     run("adapt", world / "tiny", "adapted", "--key", world / "owner.key")
     train("--model_name_or_path", "adapted", "--max_steps", 1)
     assert json.loads(Path("out/config.json").read_text())["ppml"]["adapted"]
-    assert "gives its key away" in Path("out/README.md").read_text()
+    assert protection.ADAPTED in Path("out/README.md").read_text()
 
 
 def test_the_papers_config_gives_the_papers_optimiser():

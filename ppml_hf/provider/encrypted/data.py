@@ -1,145 +1,135 @@
-"""The labelled pictures of a run, and their batches."""
+"""The pictures of a run: each site's are divided into those to train on and those to score on, then all are joined."""
 
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
-from datasets import ClassLabel, Dataset, Image
+from datasets import Dataset, concatenate_datasets, interleave_datasets
 
+from ppml_hf.provider.encrypted.batches import LABEL, PICTURE, class_numbers, content, labelled_rows
 from ppml_hf.provider.encrypted.settings import RunArguments
-from ppml_hf.public.encrypted.descriptor import COLUMN, Descriptor, single_descriptor
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.models.holdout import held_out, is_held_out
-from ppml_hf.public.models.vit import Normalizer
-from ppml_hf.public.pictures import columns
-from ppml_hf.public.pictures.columns import UNLABELLED, Classes
-from ppml_hf.public.pictures.pixels import encrypted_pixels, plain_pixels
-from ppml_hf.public.pictures.sources import Splits, open_splits
+from ppml_hf.provider.encrypted.sites import Site, merged_classes, open_sites
+from ppml_hf.public.encrypted.descriptor import Descriptor
+from ppml_hf.public.errors import PpmlError, argument
+from ppml_hf.public.models.holdout import is_held_out
+from ppml_hf.public.pictures.columns import column_values
 from ppml_hf.public.reporting import warn
 
 SHUFFLE_BUFFER = 2000
+DIGESTED = 256
 
 
 @dataclass(frozen=True)
 class TrainingData:
+    sites: list[Site]
     train: Any
     validation: Any
-    test: Any  # only where the dataset has a labelled one beside its validation split
+    test: Any  # only where a dataset has a labelled one beside its validation split
     scored_on: str
-    image: str
-    label: str
-    classes: Classes
-    descriptor: Descriptor | None
+    classes: list[str]
+    digest: str  # tells these training pictures from next month's
+
+    @property
+    def descriptor(self) -> Descriptor | None:
+        return self.sites[0].descriptor
+
+    @property
+    def streamed(self) -> bool:
+        return not isinstance(self.train, Dataset)
+
+    def counts_at(self, site: Site) -> list[int]:
+        """The pictures of each class in a site's training split. This reads a stream's whole label column."""
+        numbers = class_numbers(site, self.classes)
+        found = Counter(map(numbers.get, column_values(site.splits["train"], site.label)))
+        return [found[number] for number in range(len(self.classes))]
+
+    def counts(self) -> list[int]:
+        """The training pictures of each class."""
+        if self.streamed:
+            return np.sum([self.counts_at(site) for site in self.sites], axis=0).tolist()
+        return np.bincount(column_values(self.train, LABEL), minlength=len(self.classes)).tolist()
 
 
 @dataclass(frozen=True)
-class Collator:
-    """Decodes and normalises. Nothing resizes, crops or flips an encrypted picture."""
-
-    image: str
-    label: str
-    classes: Classes
-    descriptor: Descriptor | None
-    size: int
-    normalize: Normalizer
-
-    def __call__(self, rows: list[dict[str, Any]]) -> dict[str, torch.Tensor]:
-        if self.descriptor is not None:  # a stream cannot be checked in advance
-            single_descriptor({self.descriptor.to_json(), *(row[COLUMN] for row in rows)})
-        read = plain_pixels if self.descriptor is None else encrypted_pixels
-        return {
-            "pixel_values": self.normalize([read(row[self.image], self.size) for row in rows]),
-            "labels": torch.tensor(self.classes.encode(row[self.label] for row in rows)),
-        }
+class _Division:
+    train: Any
+    validation: Any
+    test: Any
+    scored_on: str
 
 
-def load_training_data(run: RunArguments, seed: int) -> TrainingData:
-    if run.dataset is None:
-        raise PpmlError(f"There is nothing to train on. Pass {argument('dataset')}, a folder or Hub id.")
-    splits = open_splits(run.dataset, run.streaming)
-    if "train" not in splits and len(splits) != 1:
-        raise PpmlError(f"{run.dataset} has no `train` split, only {listing(splits)}.")
-    train = splits.get("train", next(iter(splits.values())))
-    splits = {"train": train} | {
-        name: splits[name] for name in ("validation", "test") if len(splits) > 1 and name in splits
-    }
-    features = columns.features_of(train)
-    image = columns.image_column(features, run.image_column)
-    label = columns.label_column(features, run.label_column)
-    others = columns.other_columns(features, image)
-    if label is None and len(others) == 1 and columns.is_integer(features[others[0]]):
-        label = others[0]
-    if label is None:
-        raise PpmlError(
-            f"{run.dataset} has no label column (others: {listing(others)}). Pass {argument('label_column')}."
-        )
-    splits = {name: split.cast_column(image, Image(decode=False)) for name, split in splits.items()}
-    descriptor = _descriptor(splits)
-    classes = Classes.of(splits.values(), label)
-    if len(classes.names) < 2:
-        raise PpmlError(f"Training needs two classes or more, but {label!r} has: {listing(classes.names)}.")
-
-    labelled = {name: _labelled(split, label, classes) for name, split in splits.items()}
-    labelled = {name: split for name, split in labelled.items() if next(iter(split), None) is not None}
-    if "train" not in labelled:
-        raise PpmlError(f"No training picture of {run.dataset} has a label.")
-    train = labelled.pop("train")
-    if labelled:
-        name = next(iter(labelled))
-        validation, scored_on = labelled.pop(name), f"the {name} split"
-    else:
-        train, validation = _hold_out(train, image, label, run.validation_share, seed)
-        scored_on = f"{run.validation_share:.0%} of the training split, held out"
+def load_training_data(
+    run: RunArguments, known: Sequence[str] = (), seed: int = 42, token: str | None = None
+) -> TrainingData:
+    """The classes begin with those that are `known`, whether or not a dataset has them."""
+    sites = open_sites(run, token)
+    classes = merged_classes(sites, known)
+    parts = [_divide(site, classes, run.validation_share) for site in sites]
+    sizes = [site.rows for site in sites]
+    train, validation, test = (
+        _join([getattr(part, name) for part in parts], sizes, seed) for name in ("train", "validation", "test")
+    )
+    if validation is None:
+        raise PpmlError("Training needs at least two labelled pictures of one class.")
     train = _subset(train, run.max_train_samples, seed)
+    digest = _digest(train, sizes, sites[0].descriptor is not None)
     if not isinstance(train, Dataset):
-        _warn_if_sorted(train, label, classes)
+        _warn_if_sorted(train, classes)
         train = train.shuffle(seed=seed, buffer_size=SHUFFLE_BUFFER)
-    validation, test = (_subset(split, run.max_eval_samples, seed) for split in (validation, labelled.get("test")))
-    return TrainingData(train, validation, test, scored_on, image, label, classes, descriptor)
+    validation, test = (_subset(split, run.max_eval_samples, seed) for split in (validation, test))
+    ways = dict.fromkeys(part.scored_on for part in parts)
+    scored_on = " or ".join(ways) + (f", over {len(sites)} datasets" if len(sites) > 1 else "")
+    return TrainingData(sites, train, validation, test, scored_on, classes, digest)
 
 
-def _warn_if_sorted(stream: Any, label: str, classes: Classes) -> None:
-    first = columns.column_values(stream.take(SHUFFLE_BUFFER), label)
-    if len(first) == SHUFFLE_BUFFER and len(set(first)) <= min(len(classes.names), SHUFFLE_BUFFER // 4) / 2:
-        warn(
-            "The stream seems sorted by class, and will train badly. "
-            f"Drop {argument('streaming', True)}, or shuffle when you encrypt."
-        )
+def _divide(site: Site, classes: list[str], share: float) -> _Division:
+    splits = {name: labelled_rows(site, name, classes) for name in site.splits}
+    splits = {name: rows for name, rows in splits.items() if next(iter(rows), None) is not None}
+    if "train" not in splits:
+        raise PpmlError(f"No training picture of {site.name} has a label.")
+    train = splits.pop("train")
+    if splits:
+        name = next(iter(splits))
+        return _Division(train, splits.pop(name), splits.get("test"), f"the {name} split")
+    kept, scored = _hold_out(train, share, site.descriptor is not None)
+    return _Division(kept, scored, None, f"about {share:.0%} of the training split, held out")
 
 
-def _descriptor(splits: Splits) -> Descriptor | None:
-    if not any(COLUMN in columns.features_of(split) for split in splits.values()):
-        return None
-    records: set[Any] = set()
-    for split in splits.values():
-        whole = isinstance(split, Dataset) and COLUMN in split.features
-        cells = columns.column_values(split, COLUMN) if whole else [row.get(COLUMN) for row in split.take(1)]
-        records.update(cell if isinstance(cell, str) else None for cell in cells)
-    return single_descriptor(records)
+def _hold_out(train: Any, share: float, encrypted: bool) -> tuple[Any, Any]:
+    """A picture's own content picks its side, so that it keeps it when the dataset grows or is shuffled."""
+
+    def is_held(cell: dict[str, Any]) -> bool:
+        return is_held_out(content(cell, encrypted), share)
+
+    if not isinstance(train, Dataset):
+        kept = train.filter(lambda cell: not is_held(cell), input_columns=PICTURE)
+        scored = train.filter(is_held, input_columns=PICTURE)
+        return kept, None if next(iter(scored), None) is None else scored
+    held = np.array([is_held(cell) for batch in train.iter(64) for cell in batch[PICTURE]])
+    labels = np.array(column_values(train, LABEL))
+    # Only a handful of pictures can end up all on one side. Then each class keeps one, and one is scored on.
+    for label in set(labels[held]) - set(labels[~held]):
+        held[np.argmax(labels == label)] = False
+    if not held.any() and (sizes := np.bincount(labels)).max() > 1:
+        held[np.flatnonzero(labels == sizes.argmax())[-1]] = True
+    kept, scored = (train.select(np.flatnonzero(side), keep_in_memory=True) for side in (~held, held))
+    return kept, scored if held.any() else None
 
 
-def _labelled(split: Any, label: str, classes: Classes) -> Any:
-    if not isinstance(split, Dataset):
-        return split.filter(lambda value: value in classes.numbers, input_columns=label)
-    values = columns.column_values(split, label)
-    if isinstance(split.features[label], ClassLabel) and any((v or 0) >= len(classes.names) for v in values):
-        raise PpmlError(f"{label!r} holds numbers beyond its {len(classes.names)} declared classes.")
-    return split.select(np.flatnonzero(np.array(classes.encode(values)) != UNLABELLED), keep_in_memory=True)
-
-
-def _hold_out(train: Any, image: str, label: str, share: float, seed: int) -> tuple[Any, Any]:
-    if isinstance(train, Dataset):
-        held = held_out(columns.column_values(train, label), share, seed)
-        if not held.any():
-            raise PpmlError("Training needs at least two labelled pictures of one class.")
-        kept, scored = (train.select(np.flatnonzero(side), keep_in_memory=True) for side in (~held, held))
-        return kept, scored
-
-    def is_held(cell: dict[str, Any]) -> bool:  # by content, as the order of a stream changes with every pass
-        return is_held_out(cell["bytes"] or cell["path"].encode(), share)
-
-    return train.filter(lambda cell: not is_held(cell), input_columns=image), train.filter(is_held, input_columns=image)
+def _join(splits: Sequence[Any], sizes: Sequence[int | None], seed: int) -> Any:
+    """Streams take turns in proportion to their sizes, so that no site fills the end of a pass alone."""
+    present = [(split, size) for split, size in zip(splits, sizes, strict=True) if split is not None]
+    if len(present) < 2:
+        return present[0][0] if present else None
+    if all(isinstance(split, Dataset) for split, _ in present):
+        return concatenate_datasets([split for split, _ in present])
+    streams = [split.to_iterable_dataset() if isinstance(split, Dataset) else split for split, _ in present]
+    known = [size for _, size in present if size]
+    shares = [size / sum(known) for size in known] if len(known) == len(present) else None
+    return interleave_datasets(streams, shares, seed, stopping_strategy="all_exhausted_without_replacement")
 
 
 def _subset(split: Any, most: int | None, seed: int) -> Any:
@@ -149,3 +139,27 @@ def _subset(split: Any, most: int | None, seed: int) -> Any:
         return split.take(most)
     # At random, because many datasets are sorted by class.
     return split.select(np.sort(np.random.default_rng(seed).permutation(len(split))[:most]), keep_in_memory=True)
+
+
+def _digest(train: Any, sizes: Sequence[int | None], encrypted: bool) -> str:
+    """Of all labels and a spread of the pictures; of a stream, of its stated size and first rows."""
+    if isinstance(train, Dataset):
+        outline, sample = (
+            column_values(train, LABEL),
+            (train[row] for row in range(len(train))[:: len(train) // DIGESTED + 1]),
+        )
+    else:
+        outline, sample = list(sizes), train.take(DIGESTED)
+    digest = hashlib.sha256(repr(outline).encode())
+    for row in sample:
+        digest.update(content(row[PICTURE], encrypted) + str(row[LABEL]).encode())
+    return digest.hexdigest()[:16]
+
+
+def _warn_if_sorted(stream: Any, classes: list[str]) -> None:
+    first = [row[LABEL] for row in stream.take(SHUFFLE_BUFFER)]
+    if len(first) == SHUFFLE_BUFFER and len(set(first)) <= min(len(classes), SHUFFLE_BUFFER // 4) / 2:
+        warn(
+            "The stream seems sorted by class, and will train badly. "
+            f"Drop {argument('streaming', True)}, or shuffle when you encrypt."
+        )

@@ -2,82 +2,147 @@
 
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from ppml_hf.provider.encrypted.checkpoints import Checkpoint, latest_checkpoint
 from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.storage.layouts import EVAL_RESULTS, MODEL_CONFIG, PICTURE_MODEL
+from ppml_hf.public.reporting import warn
+from ppml_hf.public.storage.layouts import EVAL_RESULTS, LITTER, MODEL_CONFIG, PICTURE_MODEL
+from ppml_hf.public.storage.locations import read_json
+from ppml_hf.public.storage.marks import says
+from ppml_hf.public.storage.outputs import check_free, check_outside
 
-RECORD = "run.json"
+RECORD, STAGE = "run.json", ".partial"
 LATEST = ("true", "last", "latest")
+DATA = {"pictures": "number of pictures", "digest": "set of pictures"}
+
+
+def _holds_a_run(folder: Path) -> bool:
+    recorded = says('"key_id":', RECORD)(folder) or any(folder.glob("checkpoint-*/trainer_state.json"))
+    return (recorded and (folder / RECORD).is_file()) or PICTURE_MODEL.recognises(folder)
+
+
+# A run replaces its own files one by one, so logs and notes may lie beside them.
+RUN = replace(PICTURE_MODEL, name="a training run of ppml-hf", beside=("**/*",), mark=_holds_a_run)
 
 
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
     record: dict[str, Any]  # what must agree for a stopped run to go on
+    inputs: Sequence[object] = ()
 
-    def checkpoints(self) -> list[Path]:
-        """Oldest first. Trainer writes its state last, so one whose state does not parse was cut short."""
-        whole = []
-        for state in self.path.glob("checkpoint-*/trainer_state.json"):
-            try:
-                whole.append((json.loads(state.read_bytes())["global_step"], state.parent))
-            except json.JSONDecodeError:
-                continue
-        return [checkpoint for _, checkpoint in sorted(whole)]
-
-    def resume_point(self, asked: str | None, overwrite: bool) -> Path | None:
-        """The checkpoint to go on from. The same command resumes a stopped run unasked."""
-        if asked and asked.lower() != "false":
-            found = self.checkpoints()[-1:] if asked.lower() in LATEST else [Path(asked)]
-            if not found or not (found[0] / "trainer_state.json").exists():
-                raise PpmlError(f"There is no whole checkpoint to resume at {found[0] if found else self.path}.")
-            if overwrite or found[0].resolve().parent == self.path.resolve() or not self._occupied():
-                return found[0]
-        elif overwrite or not self._occupied():
+    def resume_point(self, asked: str | Path | bool | None, overwrite: bool, steps: int) -> Checkpoint | None:
+        """The checkpoint to go on from, in a run of so many steps. The same command resumes a stopped run unasked."""
+        for source in self.inputs:
+            check_outside(self.path, source)
+        if asked and str(asked).lower() != "false":
+            checkpoint = self._asked(asked)
+            if not self._owns(checkpoint):
+                self._check_free(overwrite, checkpoint.path)
+            self._check_continues(checkpoint, steps)
+            return checkpoint
+        if overwrite or not self._stopped():
+            self._check_free(overwrite)
             return None
-        elif (self.path / RECORD).exists() and not (self.path / EVAL_RESULTS).exists():
-            if not (checkpoints := self.checkpoints()):
-                return None
-            before = json.loads((self.path / RECORD).read_bytes())
-            if changed := [name for name, value in self.record.items() if before.get(name) != value]:
-                raise PpmlError(
-                    f"{self.path} holds a stopped run with another {listing(changed)}. "
-                    f"Choose another {argument('output_dir')}, "
-                    f"or pass {argument('resume_from_checkpoint', 'last')} or {argument('overwrite', True)}."
-                )
-            return checkpoints[-1]
-        raise PpmlError(
-            f"{self.path} already exists. "
-            f"Choose another {argument('output_dir')}, or pass {argument('overwrite', True)} to replace it."
+        if (latest := latest_checkpoint(self.path)) is None:
+            self._check_free(
+                overwrite=not (self.path / MODEL_CONFIG).exists() or not (self.path / EVAL_RESULTS).exists()
+            )
+            return None
+        before = _record_in(self.path)
+        if before is None or (changed := self._changed(before)):
+            other = f"whose {RECORD} is damaged" if before is None else f"with another {listing(changed)}"
+            raise PpmlError(
+                f"{self.path} holds a stopped run {other}. Choose another {argument('output_dir')}, pass "
+                f"{argument('resume_from_checkpoint', 'last')} to go on from it all the same, or "
+                f"{argument('overwrite', True)} to delete its checkpoints and start again."
+            )
+        return latest
+
+    def _asked(self, asked: str | Path | bool) -> Checkpoint:
+        latest = str(asked).lower() in LATEST
+        checkpoint = latest_checkpoint(self.path) if latest else Checkpoint.at(Path(str(asked)))
+        if checkpoint is None:
+            raise PpmlError(f"There is no whole checkpoint to resume at {self.path if latest else asked}.")
+        if checkpoint.damaged_file():
+            raise checkpoint.refusal()
+        return checkpoint
+
+    def _check_continues(self, checkpoint: Checkpoint, steps: int) -> None:
+        """Resuming skips the steps that were done, so new pictures would get few of them or none."""
+        before = _record_in(checkpoint.path.parent)
+        new_pictures = before is not None and bool(set(self._changed(before)) & set(DATA.values()))
+        remedy = (
+            f"To train on from it, pass {argument('model_name_or_path', str(checkpoint.path))} "
+            f"and a new {argument('output_dir')}, in place of {argument('resume_from_checkpoint')}."
         )
+        if new_pictures and checkpoint.step >= min(steps, checkpoint.last_step):
+            raise PpmlError(
+                f"{checkpoint.path} is the end of a run on other pictures. Resuming would skip its {checkpoint.step} "
+                f"steps, and learn little or nothing from these. {remedy}"
+            )
+        if new_pictures:
+            warn(f"{checkpoint.path} was trained on other pictures, and its steps count as done for these. {remedy}")
 
-    def _occupied(self) -> bool:
-        return self.path.exists() and any(self.path.iterdir())
+    def _changed(self, before: dict[str, Any]) -> list[str]:
+        """A run of an earlier version recorded less."""
+        return [DATA.get(name, name) for name, value in self.record.items() if before.get(name, value) != value]
 
-    def begin(self, resuming: Path | None) -> None:
+    def _owns(self, checkpoint: Checkpoint | None) -> bool:
+        return checkpoint is not None and checkpoint.path.resolve().parent == self.path.resolve()
+
+    def _stopped(self) -> bool:
+        if not (self.path / RECORD).is_file() or not _holds_a_run(self.path):
+            return False
+        return not (self.path / EVAL_RESULTS).exists() or (_record_in(self.path) or {}).get("finished") is False
+
+    def _check_free(self, overwrite: bool, *more_inputs: Path) -> None:
+        if any(entry.name != STAGE and not LITTER.search(entry.name) for entry in self.path.glob("*")):
+            check_free(self.path, RUN, overwrite, (*self.inputs, *more_inputs))
+
+    def begin(self, resuming: Checkpoint | None) -> None:
         """Clear another run's checkpoints. An earlier model stays until the new one is whole."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        if resuming is None:
+        if not self._owns(resuming):
             for checkpoint in self.path.glob("checkpoint-*"):
-                shutil.rmtree(checkpoint)
-        (self.path / RECORD).write_text(json.dumps(self.record, indent=2), encoding="utf-8")
+                if checkpoint.name.removeprefix("checkpoint-").isdecimal():
+                    shutil.rmtree(checkpoint)
+        with self._staging() as stage:
+            self._write_record(stage, finished=False).replace(self.path / RECORD)
 
     @contextmanager
     def finishing(self) -> Iterator[Path]:
         """Yield a stage for the results. Without config.json nothing loads, so it goes first and returns last."""
-        stage = self.path / ".partial"
+        with self._staging() as stage:
+            yield stage
+            self._write_record(stage, finished=True)
+            last = MODEL_CONFIG, EVAL_RESULTS
+            for name in reversed(last):
+                (self.path / name).unlink(missing_ok=True)
+            for name in (*sorted({file.name for file in stage.iterdir()} - set(last)), *last):
+                (stage / name).replace(self.path / name)
+
+    def _write_record(self, stage: Path, finished: bool) -> Path:
+        (stage / RECORD).write_text(json.dumps(self.record | {"finished": finished}, indent=2), encoding="utf-8")
+        return stage / RECORD
+
+    @contextmanager
+    def _staging(self) -> Iterator[Path]:
+        stage = self.path / STAGE
         shutil.rmtree(stage, ignore_errors=True)
-        stage.mkdir()
+        stage.mkdir(parents=True)
         try:
             yield stage
-            for name in (EVAL_RESULTS, MODEL_CONFIG):
-                (self.path / name).unlink(missing_ok=True)
-            for name in ("trainer_state.json", *PICTURE_MODEL.patterns):
-                (stage / name).replace(self.path / name)
         finally:
             shutil.rmtree(stage, ignore_errors=True)
+
+
+def _record_in(folder: Path) -> dict[str, Any] | None:
+    try:
+        return read_json(folder / RECORD)
+    except (PpmlError, OSError):
+        return None

@@ -14,22 +14,38 @@ from transformers import HfArgumentParser, TrainingArguments
 from ppml_hf.public import internals
 from ppml_hf.public.errors import PpmlError, argument, first_line, listing
 from ppml_hf.public.models.hardware import best_device, best_dtype
+from ppml_hf.public.pictures.sources import Source
 from ppml_hf.public.storage.locations import STOCK_MODEL
 
 
-def _option(default: Any, text: str, *aliases: str) -> Any:
-    return field(default=default, metadata={"help": text, "aliases": list(aliases)})
+def _option(default: Any, text: str, **parsing: Any) -> Any:
+    return field(default=default, metadata={"help": text, **parsing})
 
 
 @dataclass(frozen=True)
 class RunArguments:
     """What the recipe adds to TrainingArguments."""
 
-    dataset: str | None = _option(None, "A folder or Hub id, encrypted or (as a baseline) plain.")
-    model_name_or_path: str = _option(STOCK_MODEL, "The ViT to start from.")
+    dataset: str | None = _option(
+        None,
+        "A folder or Hub id, encrypted or (as a baseline) plain. Repeat it to train on several under one key.",
+        action="extend",
+        nargs="+",
+    )
+    dataset_revision: str | None = _option(None, "The branch, tag or commit of datasets on the Hub.")
+    model_name_or_path: str = _option(STOCK_MODEL, "The ViT to start from. It may be an earlier run's model.")
+    model_revision: str | None = _option(None, "The branch, tag or commit of a model on the Hub.")
+    keep_classes: bool = _option(False, "Keep the starting model's classes, even those that the datasets lack.")
+    class_weights: str | None = _option(
+        None,
+        "`balanced` makes every class count equally in the loss. Or give weights, such as melanoma=5,eczema=2.",
+        nargs="?",
+        const="balanced",
+    )
     image_column: str | None = _option(None, "The picture column, where there is a doubt.")
     label_column: str | None = _option(None, "The label column, where there is a doubt.")
     image_size: int | None = _option(None, "The size for plain pictures. Encrypted ones have their key's.")
+    window: str | None = _option(None, "For plain scans of more than 8 bits: `auto` or LOW:HIGH, as in `encrypt`.")
     max_train_samples: int | None = _option(None, "Train on a random subset of this size.")
     max_eval_samples: int | None = _option(None, "Score on a random subset of this size.")
     validation_share: float = _option(0.1, "The share held out where there is no validation or test split.")
@@ -38,9 +54,11 @@ class RunArguments:
     decay_all_parameters: bool = _option(False, "Apply weight decay to biases and norms too, as plain SGD does.")
     attn_implementation: str | None = _option(None, "eager or sdpa. By default, the faster on this hardware.")
     cpu_threads: int | None = _option(None, "Threads per process on a CPU. By default, its share of the cores.")
-    overwrite: bool = _option(False, "Replace the run that --output_dir holds.")
+    overwrite: bool = _option(False, "Replace the run in --output_dir and, with --push_to_hub, the model on the Hub.")
     public: bool = _option(False, "With --push_to_hub: make the repository public.")
-    allow_adapted: bool = _option(False, "With --push_to_hub: upload a model that gives its key away.")
+    allow_adapted: bool = _option(
+        False, "With --push_to_hub: upload an adapted model, although its weights reveal the key."
+    )
 
     def __post_init__(self) -> None:
         for name in ("image_size", "max_train_samples", "max_eval_samples", "total_train_batch_size", "cpu_threads"):
@@ -48,6 +66,12 @@ class RunArguments:
                 raise PpmlError(f"{argument(name)} must be at least 1.")
         if not 0 < self.validation_share < 1:
             raise PpmlError(f"{argument('validation_share')} is a share between 0 and 1, such as 0.1.")
+
+    @property
+    def datasets(self) -> list[Source]:
+        """`dataset` is one source, or a list of them."""
+        given: Any = self.dataset
+        return [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
 
 
 DEFAULTS = {
@@ -60,6 +84,7 @@ DEFAULTS = {
     "save_total_limit": 1,
     "logging_steps": 25,
     "report_to": "none",
+    "do_train": True,
     "ddp_find_unused_parameters": False,
 }
 
@@ -75,8 +100,10 @@ def parse_flags(flags: Sequence[str], description: str | None = None) -> dict[st
     parser.usage = "%(prog)s [CONFIG.yaml] [--dataset DIR_OR_ID] [--output_dir DIR] [any TrainingArguments flag]"
     parser.set_defaults(**DEFAULTS)
     unset = object()
-    namespace = argparse.Namespace(**dict.fromkeys(internals.setting_names(parser), unset))
-    return {name: value for name, value in vars(parser.parse_args(flags, namespace)).items() if value is not unset}
+    namespace = argparse.Namespace(**dict.fromkeys(internals.setting_names(parser), unset) | {"dataset": []})
+    given = {name: value for name, value in vars(parser.parse_args(flags, namespace)).items() if value is not unset}
+    datasets = given.pop("dataset")
+    return given | ({"dataset": datasets if len(datasets) > 1 else datasets[0]} if datasets else {})
 
 
 def read_config(path: Path) -> dict[str, Any]:
@@ -91,6 +118,10 @@ def read_config(path: Path) -> dict[str, Any]:
         raise PpmlError(f"{path} has unknown settings: {listing(unknown)}. --help lists the known ones.")
     if empty := [name for name, value in config.items() if value is None and known[name] is not None]:
         raise PpmlError(f"{path} gives no value for {listing(empty)}. Fill it in, or remove the line.")
+    if isinstance(datasets := config.get("dataset"), list | dict) and not all(
+        isinstance(datasets, list) and isinstance(name, str) for name in datasets
+    ):
+        raise PpmlError(f'{path}: `dataset` is a folder or Hub id, or a list of them, like ["site-a", "site-b"].')
     # Scalars go through the flag parser, which checks them and reads 1e-4 (a string to YAML) as a number.
     scalars = {name: value for name, value in config.items() if isinstance(value, str | int | float)}
     scalars |= {name: "no" for name, value in scalars.items() if value is False and name.endswith("_strategy")}
@@ -111,6 +142,12 @@ def parse_command_line(argv: Sequence[str], description: str | None = None) -> d
     return config | flags
 
 
+def run_arguments(settings: Mapping[str, Any]) -> RunArguments:
+    if unknown := settings.keys() - {field.name for field in fields(RunArguments)}:
+        raise PpmlError(f"These are no settings of the data or the model: {listing(sorted(unknown))}.")
+    return RunArguments(**settings)
+
+
 def build_arguments(settings: Mapping[str, Any]) -> tuple[RunArguments, TrainingArguments]:
     """Fill in the defaults, and the fastest precision where none is chosen."""
     own = {field.name for field in fields(RunArguments)}
@@ -127,11 +164,16 @@ def build_arguments(settings: Mapping[str, Any]) -> tuple[RunArguments, Training
         training = TrainingArguments(**values | {"remove_unused_columns": False})
     except (ValueError, TypeError) as error:
         raise PpmlError(f"The training settings do not fit together: {first_line(error)}") from None
-    if run.streaming and training.max_steps < 1:
-        raise PpmlError(f"A stream has no length, so {argument('streaming', True)} needs {argument('max_steps')}.")
+    if run.streaming:
+        require_steps(training)
     if run.total_train_batch_size is not None:
         parts = training.world_size * max(1, training.n_gpu) * training.gradient_accumulation_steps
         if run.total_train_batch_size % parts:
             raise PpmlError(f"A batch of {run.total_train_batch_size} does not divide over {parts} devices and steps.")
         training.per_device_train_batch_size = run.total_train_batch_size // parts
     return run, training
+
+
+def require_steps(args: TrainingArguments) -> None:
+    if args.do_train and args.max_steps < 1:
+        raise PpmlError(f"A stream has no length, so training on one needs {argument('max_steps')}.")

@@ -1,16 +1,60 @@
 """Trainer, with checkpoints that resume whole and a training accuracy for the learning curves."""
 
+import math
+from contextlib import ExitStack
 from typing import Any
 
 import torch
-from transformers import Trainer
+from transformers import PrinterCallback, ProgressCallback, Trainer, TrainerCallback
+
+from ppml_hf.public.reporting import progress, say
+
+CHECKPOINTS_OF_A_STREAM = 10
+
+
+class _SaveStream(TrainerCallback):
+    """A stream's epoch ends only with the stream, which may be never."""
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if state.global_step % min(state.save_steps, math.ceil(state.max_steps / CHECKPOINTS_OF_A_STREAM)) == 0:
+            control.should_save = True
+
+
+class _Reporting(TrainerCallback):
+    """In place of Trainer's own bar and log, which print."""
+
+    def __init__(self) -> None:
+        self.following = ExitStack()
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.advance = self.following.enter_context(progress("Training", state.max_steps - state.global_step))
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.advance(1)
+
+    def on_evaluate(self, args: Any, state: Any, control: Any, metrics: dict[str, float], **_: Any) -> None:
+        if "eval_accuracy" in metrics:
+            say(f"Step {state.global_step}: loss {metrics['eval_loss']:.3f}, accuracy {metrics['eval_accuracy']:.1%}.")
 
 
 class VitTrainer(Trainer):
-    def __init__(self, *, decay_all_parameters: bool = False, **options: Any) -> None:
+    def __init__(self, *, decay_all_parameters: bool = False, printing: bool = True, **options: Any) -> None:
         super().__init__(**options)
+        self.evaluated = False  # in this process, and not only in the log of a checkpoint
+        self._reporting = _Reporting()
+        if not printing:
+            for callback in list(self.callback_handler.callbacks):
+                if isinstance(callback, PrinterCallback | ProgressCallback) or "Notebook" in type(callback).__name__:
+                    self.remove_callback(callback)
+            self.add_callback(self._reporting)
+        if isinstance(self.train_dataset, torch.utils.data.IterableDataset) and self.args.save_strategy == "epoch":
+            self.add_callback(_SaveStream)
         self.decay_all_parameters = decay_all_parameters
         self._right_and_seen = torch.zeros(2, device=self.args.device)
+
+    def train(self, *arguments: Any, **options: Any) -> Any:
+        with self._reporting.following:
+            return super().train(*arguments, **options)
 
     def get_decay_parameter_names(self, model: torch.nn.Module) -> list[str]:
         if self.decay_all_parameters:
@@ -26,6 +70,7 @@ class VitTrainer(Trainer):
         return (loss, outputs) if return_outputs else loss
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
+        self.evaluated |= "eval_accuracy" in logs
         if "loss" in logs:
             right, seen = self.accelerator.reduce(self._right_and_seen, "sum").tolist()
             logs["accuracy"] = right / max(seen, 1)

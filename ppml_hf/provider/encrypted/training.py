@@ -1,170 +1,200 @@
 """One fine-tuning run, from settings to a model folder. It takes no key."""
 
-import json
-from collections.abc import Mapping
-from contextlib import nullcontext
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
-from transformers import EvalPrediction, TrainingArguments, set_seed
+from accelerate.utils import broadcast_object_list
+from transformers import TrainingArguments, set_seed
 
-from ppml_hf.provider.encrypted.data import Collator, TrainingData, load_training_data
+from ppml_hf.provider.encrypted.checkpoints import on_every_machine
+from ppml_hf.provider.encrypted.data import TrainingData, load_training_data
+from ppml_hf.provider.encrypted.outcome import ON_CARD, Outcome, describe_data
+from ppml_hf.provider.encrypted.parts import parts_of, warn_of_exposure
 from ppml_hf.provider.encrypted.run_folder import RunFolder
-from ppml_hf.provider.encrypted.settings import RunArguments, build_arguments
+from ppml_hf.provider.encrypted.settings import RunArguments, build_arguments, require_steps
+from ppml_hf.provider.encrypted.starting_model import check_fits, fit_to_data
 from ppml_hf.provider.encrypted.trainer import VitTrainer
 from ppml_hf.public import internals, protection
-from ppml_hf.public.encrypted.cards import write_model_card
+from ppml_hf.public.encrypted.cards import hub_name
 from ppml_hf.public.encrypted.descriptor import is_plain
-from ppml_hf.public.errors import PpmlError, argument
+from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.hub.checks import check_vit
 from ppml_hf.public.hub.upload import open_repository, push_folder
-from ppml_hf.public.models.curves import draw_run
 from ppml_hf.public.models.hardware import best_attention, using_cores
-from ppml_hf.public.models.metrics import named_scores
-from ppml_hf.public.models.vit import Normalizer, Vit
+from ppml_hf.public.models.vit import Model, Vit, model_name
+from ppml_hf.public.pictures.notices import warning_once
 from ppml_hf.public.reporting import say, warn
-from ppml_hf.public.storage import cards, layouts
+from ppml_hf.public.storage.locks import locked
+from ppml_hf.public.storage.outputs import check_name
 
-RECORDED = ("optim", "learning_rate", "lr_scheduler_type", "weight_decay", "num_train_epochs", "max_steps", "seed")
+T = TypeVar("T")
 
 
-def train(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Train, write the model and its reports to `output_dir`, and return the scores."""
+def train(settings: Mapping[str, Any], printing: bool = True) -> tuple[Vit, Outcome]:
+    """Train, and write the model and its reports to `output_dir`. With `printing`, Trainer shows its own log."""
     # Trainer's own push would send the whole folder, unchecked and public by default.
     run, args = build_arguments({**settings, "push_to_hub": False})
     repo_id = (args.hub_model_id or Path(args.output_dir).resolve().name) if settings.get("push_to_hub") else None
-    with using_cores(run.cpu_threads) if args.use_cpu else nullcontext():
-        return _train(run, args, repo_id)
-
-
-def _train(run: RunArguments, args: TrainingArguments, repo_id: str | None) -> dict[str, Any]:
     set_seed(args.seed)
-    with args.main_process_first(desc="loading"):
-        data = load_training_data(run, args.seed)
-    folder = RunFolder(Path(args.output_dir), _record(args, data))
-    checkpoint = folder.resume_point(args.resume_from_checkpoint, run.overwrite)
-    vit = _starting_model(run, args, data, checkpoint)
-    if repo_id and args.should_save:  # refused now, not after hours of training
-        check_vit(vit.descriptor, vit.adapted, run.allow_adapted)
-        open_repository(repo_id, "model", run.public, args.hub_token)
-    trainer = _trainer(run, args, data, vit)
-    trainer.accelerator.wait_for_everyone()  # every process has judged the folder before one changes it
-    if args.should_save:
-        folder.begin(checkpoint)
-        _announce(args, data, vit, checkpoint)
+    with using_cores(run.cpu_threads) if args.use_cpu else nullcontext(), warning_once():
+        if not args.do_train:
+            return _score_only(run, args, printing)
+        with _claimed(args):
+            return _train(run, args, repo_id, printing)
 
-    speed = trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint)).metrics
-    results = _final_scores(trainer, data) | {"train_samples_per_second": speed["train_samples_per_second"]}
+
+def _on_first_process(decide: Callable[[], T], args: TrainingArguments) -> T:
+    """Every process gets the first one's answer or its refusal. The others may see another disk."""
+    answer, refusal = None, None
+    if args.process_index == 0:
+        try:
+            answer = decide()
+        except PpmlError as error:
+            refusal = error
+    answer, refusal = broadcast_object_list([answer, refusal])
+    if refusal:
+        raise refusal
+    return answer
+
+
+@contextmanager
+def _claimed(args: TrainingArguments) -> Iterator[None]:
+    with ExitStack() as stack:
+
+        def claim() -> None:
+            check_name(Path(args.output_dir))
+            stack.enter_context(locked(Path(args.output_dir)))
+
+        _on_first_process(claim, args)
+        yield
+
+
+def _train(run: RunArguments, args: TrainingArguments, repo_id: str | None, printing: bool) -> tuple[Vit, Outcome]:
+    start = run.model_name_or_path
+    data = _data(run, args, _open(start, run, args).classes if run.keep_classes else [])
+    folder = RunFolder(Path(args.output_dir), _record(run, args, data), [*run.datasets, start])
+    steps = _steps(args, data, folder.record["batch_size"])
+    resumed = _on_first_process(lambda: folder.resume_point(args.resume_from_checkpoint, run.overwrite, steps), args)
+    with on_every_machine(resumed.path if resumed else None, args) as checkpoint:
+        vit = _open(checkpoint or start, run, args)
+        if checkpoint:
+            check_fits(vit, checkpoint, run, data)
+        else:
+            fit_to_data(vit, model_name(start), run, data)
+        vit.mark_trained()
+        if repo_id:  # refused now, not after hours of training
+            check_vit(vit.descriptor, vit.adapted, run.allow_adapted)
+            _on_first_process(
+                lambda: open_repository(repo_id, "model", run.public, args.hub_token, overwrite=run.overwrite), args
+            )
+        trainer = _trainer(run, args, data, vit, printing)
+        if args.should_save:
+            folder.begin(resumed)
+            _announce(run, args, data, vit, checkpoint)
+        trainer.accelerator.wait_for_everyone()
+        speed = trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint)).metrics
+    outcome = _outcome(trainer, run, data, vit, folder.record)
+    outcome.results["train_samples_per_second"] = speed["train_samples_per_second"]
     if args.should_save:
         with folder.finishing() as stage:
             vit.save(stage)
             trainer.state.save_to_json(str(stage / "trainer_state.json"))
-            draw_run(trainer.state.log_history, stage / "learning_curves.png")
-            (stage / layouts.EVAL_RESULTS).write_text(
-                json.dumps(results, indent=2, ensure_ascii=False), encoding="utf-8"
+            outcome(stage)
+        outcome.show("" if not printing else f"The model is in {folder.path}.")
+        if trainer.state.global_step == (resumed.step if resumed else 0):
+            done = f"{resumed.path} had done all of them" if resumed else "the settings ask for none"
+            warn(
+                f"No step was trained, as {done}. "
+                f"For more, raise {argument('num_train_epochs')} or {argument('max_steps')}."
             )
-            details = _card_details(folder.record, data, results)
-            write_model_card(stage, run.model_name_or_path, vit.descriptor, vit.adapted, *details)
-        say(
-            f"Accuracy {results['eval_accuracy']:.1%} on {data.scored_on}. The model is in {folder.path}.",
-            headline=True,
-        )
         if is_plain(data.descriptor):
             warn(protection.PLAIN)
-        if repo_id:
-            push_folder(folder.path, repo_id, run.public, run.allow_adapted, token=args.hub_token)
+    if repo_id and args.process_index == 0:
+        push_folder(folder.path, repo_id, run.public, run.allow_adapted, run.overwrite, token=args.hub_token)
     trainer.accelerator.wait_for_everyone()
-    return results
+    return vit, outcome
+
+
+def _score_only(run: RunArguments, args: TrainingArguments, printing: bool) -> tuple[Vit, Outcome]:
+    """`do_train=False`: the starting model as it is, on the pictures that a run would score on."""
+    vit, name = _open(run.model_name_or_path, run, args), model_name(run.model_name_or_path)
+    data = _data(run, args, vit.classes)
+    if unknown := data.classes[len(vit.classes) :]:
+        raise PpmlError(f"{name} does not know {listing(unknown)}, so it cannot be scored without training.")
+    check_fits(vit, name, run, data)
+    outcome = _outcome(_trainer(run, args, data, vit, printing), run, data, vit, _record(run, args, data))
+    if args.should_save:
+        outcome.show("Nothing was trained or written; `ppml-hf evaluate` writes a report.")
+    return vit, outcome
+
+
+def _data(run: RunArguments, args: TrainingArguments, known: list[str]) -> TrainingData:
+    with args.main_process_first(desc="loading"):
+        return load_training_data(run, known, args.seed, args.hub_token)
 
 
 def _dtype(args: TrainingArguments) -> torch.dtype:
     return torch.bfloat16 if args.bf16 else torch.float16 if args.fp16 else torch.float32
 
 
-def _record(args: TrainingArguments, data: TrainingData) -> dict[str, Any]:
-    values = args.to_dict()
-    return {name: values[name] for name in RECORDED} | {
-        "batch_size": args.train_batch_size * args.world_size * args.gradient_accumulation_steps,
-        "pictures": getattr(data.train, "num_rows", None),
-        "key_id": data.descriptor and data.descriptor.key_id,
-        "classes": data.classes.names,
-    }
-
-
-def _starting_model(run: RunArguments, args: TrainingArguments, data: TrainingData, checkpoint: Path | None) -> Vit:
-    source = checkpoint or run.model_name_or_path
+def _open(model: Model, run: RunArguments, args: TrainingArguments) -> Vit:
     attention = run.attn_implementation or best_attention(args.device.type, _dtype(args))
-    vit = Vit.load(source, needs_head=False, attention=attention)
-    if (checkpoint or vit.descriptor) and vit.descriptor != data.descriptor:
-        raise PpmlError(
-            f"{source} is a model for {vit.descriptor or 'plain pictures'}, but the dataset holds "
-            f"{f'pictures under {data.descriptor}' if data.descriptor else 'plain pictures'}. Use one key for both."
-        )
-    if checkpoint and vit.classes != data.classes.names:
-        raise PpmlError(
-            f"{checkpoint} was trained on other classes. Start from it with {argument('model_name_or_path')}."
-        )
-    if data.descriptor is None:
-        vit.resize(run.image_size or vit.image_size)
-    elif run.image_size not in (None, data.descriptor.geometry.image_size):
-        raise PpmlError(
-            f"image_size is {run.image_size}, but the dataset was encrypted under {data.descriptor} and cannot be "
-            f"resized. Leave {argument('image_size')} out, or encrypt under a key of that size."
-        )
-    else:
-        vit.bind(data.descriptor, vit.adapted)
-    vit.set_classes(data.classes.names)
-    return vit
+    return Vit.load(model, not args.do_train, attention, revision=run.model_revision, token=args.hub_token)
 
 
-def _trainer(run: RunArguments, args: TrainingArguments, data: TrainingData, vit: Vit) -> VitTrainer:
-    def score(prediction: EvalPrediction) -> dict[str, float]:
-        return named_scores(prediction.label_ids, prediction.predictions, data.classes.names)
-
-    normalize = Normalizer.of(vit.processor)
-    return VitTrainer(
-        model=vit.model,
-        args=args,
-        train_dataset=data.train,
-        eval_dataset=data.validation,
-        data_collator=Collator(data.image, data.label, data.classes, data.descriptor, vit.image_size, normalize),
-        processing_class=vit.processor,
-        compute_metrics=score,
-        preprocess_logits_for_metrics=lambda logits, _: logits.argmax(-1),
-        decay_all_parameters=run.decay_all_parameters,
+def _steps(args: TrainingArguments, data: TrainingData, batch_size: int) -> int:
+    if data.streamed:
+        require_steps(args)
+    return (
+        args.max_steps if args.max_steps > 0 else math.ceil(args.num_train_epochs * -(-len(data.train) // batch_size))
     )
 
 
-def _announce(args: TrainingArguments, data: TrainingData, vit: Vit, checkpoint: Path | None) -> None:
-    if is_plain(data.descriptor):
-        warn(f"{'!' * 79}\n{protection.PLAIN}\n{'!' * 79}")
-    else:
+def _record(run: RunArguments, args: TrainingArguments, data: TrainingData) -> dict[str, Any]:
+    values, weights = args.to_dict(), run.class_weights
+    return {name: values[name] for name in ON_CARD if name in values} | {
+        "batch_size": args.train_batch_size * args.world_size * args.gradient_accumulation_steps,
+        "pictures": None if data.streamed else len(data.train),
+        "digest": data.digest,
+        "key_id": data.descriptor and data.descriptor.key_id,
+        "classes": data.classes,
+        "class_weights": None if weights is None else str(weights),
+        "image_size": None if data.descriptor else run.image_size,
+        "starting model": Path(model_name(run.model_name_or_path)).name,
+    }
+
+
+def _trainer(run: RunArguments, args: TrainingArguments, data: TrainingData, vit: Vit, printing: bool) -> VitTrainer:
+    parts = parts_of(vit, run, data, args.label_smoothing_factor)
+    return VitTrainer(args=args, decay_all_parameters=run.decay_all_parameters, printing=printing, **parts)
+
+
+def _announce(run: RunArguments, args: TrainingArguments, data: TrainingData, vit: Vit, resumed: Path | None) -> None:
+    if not is_plain(data.descriptor):
         say(f"Training on pictures encrypted under {data.descriptor}.")
-    if vit.adapted:
-        warn(protection.ADAPTED)
+    warn_of_exposure(vit)
+    describe_data(data, bool(run.class_weights))
     precision = str(_dtype(args)).removeprefix("torch.")
     say(f"{args.world_size} × {args.device.type}, {precision}, {internals.attention_of(vit.model)} attention.")
-    say(f"Scoring on {data.scored_on}." + (f" Resuming from {checkpoint}." if checkpoint else ""))
+    say(f"Scoring on {data.scored_on}." + (f" Resuming from {resumed}." if resumed else ""))
+    if "held out" in data.scored_on:
+        say(
+            "A patient with several pictures can fall on both sides of that split, which flatters the scores. The "
+            "owner avoids it with `encrypt --holdout 0.2 --group COLUMN`."
+        )
 
 
-def _final_scores(trainer: VitTrainer, data: TrainingData) -> dict[str, Any]:
+def _outcome(trainer: VitTrainer, run: RunArguments, data: TrainingData, vit: Vit, record: dict[str, Any]) -> Outcome:
     state = trainer.state
     current = [entry for entry in state.log_history if "eval_accuracy" in entry and entry["step"] == state.global_step]
-    results = dict(current[-1]) if current and not trainer.args.load_best_model_at_end else trainer.evaluate()
+    fresh = current and trainer.evaluated and not trainer.args.load_best_model_at_end
+    results = dict(current[-1]) if fresh else trainer.evaluate()
     if data.test is not None:
         results |= trainer.evaluate(data.test, metric_key_prefix="test")
-    return results | {"scored_on": data.scored_on, "eval_samples": getattr(data.validation, "num_rows", None)}
-
-
-def _card_details(record: dict[str, Any], data: TrainingData, results: dict[str, Any]) -> list[str]:
-    recalls = [(f"recall of {cards.text(name)}", f"eval_recall_{name}") for name in data.classes.names]
-    scores = [("accuracy", "eval_accuracy"), ("balanced accuracy", "eval_balanced_accuracy"), *recalls]
-    return [
-        "## Results",
-        f"On {data.scored_on}:",
-        cards.table(["score", "value"], [(title, f"{results[name]:.1%}") for title, name in scores if name in results]),
-        "![Learning curves](learning_curves.png)",
-        "## Training",
-        cards.table(["setting", "value"], [(name, record[name]) for name in (*RECORDED, "batch_size", "pictures")]),
-    ]
+    results |= {"scored_on": data.scored_on, "eval_samples": getattr(data.validation, "num_rows", None)}
+    start = hub_name(run.model_name_or_path)
+    return Outcome(results, data.classes, state.log_history, record, start, vit.descriptor, vit.adapted)

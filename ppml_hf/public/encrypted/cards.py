@@ -1,12 +1,13 @@
 """Cards of picture datasets and picture models."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ppml_hf.public import protection
 from ppml_hf.public.encrypted.descriptor import Descriptor, is_plain
 from ppml_hf.public.storage import cards
+from ppml_hf.public.storage.locations import is_hub_id
 
 
 def write_dataset_card(folder: Path, descriptor: Descriptor | None, rows: Mapping[str, int], kept: list[str]) -> None:
@@ -28,23 +29,34 @@ def write_dataset_card(folder: Path, descriptor: Descriptor | None, rows: Mappin
     )
 
 
-def base_model(name: str, tags: list[str]) -> dict[str, Any]:
-    """A model card's metadata. A local folder's name stays on this machine."""
+def hub_name(model: object) -> str | None:
+    """A model's id on the Hub. A local folder's name stays on this machine."""
+    return model if isinstance(model, str) and is_hub_id(model) else None
+
+
+def base_model(name: str | None, tags: list[str]) -> dict[str, Any]:
+    """A model card's metadata."""
     metadata = {"library_name": "transformers", "pipeline_tag": "image-classification", "tags": ["ppml-hf", *tags]}
-    return metadata | ({} if Path(name).exists() else {"base_model": name})
+    return metadata | ({"base_model": name} if hub_name(name) else {})
 
 
 def usage(encrypted: bool) -> list[str]:
-    picture, key = ("encrypted.png", " --key KEY") if encrypted else ("picture.jpg", "")
+    flag, keyword = (" --key KEY", ', key=ppml_hf.Key.load("KEY")') if encrypted else ("", "")
     return [
         "## Use",
-        f"```sh\nppml-hf predict picture.jpg{key} --model {cards.THIS_REPO}\n```",
-        "```python\nfrom transformers import pipeline\n\n"
-        f'pipeline("image-classification", model="{cards.THIS_REPO}")("{picture}")\n```',
+        f"```sh\nppml-hf predict picture.jpg{flag} --model {cards.THIS_REPO}\n```",
+        f'```python\nimport ppml_hf\n\nclassify = ppml_hf.pipeline("{cards.THIS_REPO}"{keyword})\n'
+        'classify("picture.jpg")\n```',
+        "Both check the key, then resize and encrypt the picture. The `pipeline` of transformers also loads this "
+        "model, but it answers a plain picture, or one under another key, wrongly and without a warning."
+        if encrypted
+        else "The `pipeline` of transformers loads it too, for ordinary 8-bit pictures.",
     ]
 
 
-def write_model_card(folder: Path, start: str, descriptor: Descriptor | None, adapted: bool, *details: str) -> None:
+def write_model_card(
+    folder: Path, start: str | None, descriptor: Descriptor | None, adapted: bool, details: Sequence[str] = ()
+) -> None:
     protected = not is_plain(descriptor)
     cards.write_card(
         folder,

@@ -1,35 +1,33 @@
 """Loading, resizing and running a ViT classifier."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from transformers import ViTConfig, ViTForImageClassification, ViTImageProcessorPil
-from transformers.utils.logging import set_tqdm_hook
+from PIL import Image
+from transformers import PreTrainedModel, ViTForImageClassification, ViTImageProcessorPil
 
 from ppml_hf.public.encrypted.descriptor import COLUMN, Descriptor
-from ppml_hf.public.errors import PpmlError, listing
-from ppml_hf.public.models.hardware import best_attention, best_device, best_dtype
+from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.models.class_matching import places_among
+from ppml_hf.public.models.classifier import BATCH, WINDOW_ENTRY, PictureClassifier, carrying, without_bars
+from ppml_hf.public.models.rankings import Ranking, rankings
+from ppml_hf.public.models.saved_names import accept_saved_names
 from ppml_hf.public.pictures.pixels import Pixels
-from ppml_hf.public.storage.locations import STOCK_MODEL, opening
+from ppml_hf.public.storage.locations import STOCK_MODEL
 
-BATCH = 8  # on a CPU, larger batches fall out of the cache
-Ranking = list[dict[str, Any]]  # {"label", "score"}, best first
+Model: TypeAlias = str | Path | PreTrainedModel  # a folder, a Hub id, or a model that carries its processor
+TRAINED = "ppml_trained"  # an entry of a model's config
+SCALING = ("do_rescale", "rescale_factor", "do_normalize", "image_mean", "image_std")
 
 
-@contextmanager
-def _without_bars() -> Iterator[None]:
-    """Reading or writing a ViT takes a moment. Downloads keep their bars, which are the Hub client's."""
-    before = set_tqdm_hook(lambda bar, arguments, options: bar(*arguments, **options | {"disable": True}))
-    try:
-        yield
-    finally:
-        set_tqdm_hook(before)
+def model_name(model: Model) -> str:
+    return str(model) if isinstance(model, str | Path) else "The model"
 
 
 @dataclass(frozen=True)
@@ -59,28 +57,39 @@ class Vit:
     has_head: bool = True  # whether the checkpoint held a classifier
 
     @classmethod
-    def load(cls, source: str | Path, needs_head: bool = True, attention: str | None = None) -> "Vit":
-        """Reads only JSON and safetensors, with fixed classes, so a stranger's folder runs no code."""
-        with opening(source), _without_bars():
-            if Path(source).exists() and not (Path(source) / "config.json").is_file():
-                raise PpmlError(f"{source} holds no finished model: config.json is missing.")
-            settings, _ = ViTConfig.get_config_dict(str(source))
-            if settings.get("model_type") != "vit" or "quantization_config" in settings:
-                raise PpmlError(f"{source} is not a plain transformers ViT. Start from one, such as {STOCK_MODEL}.")
-            redirects = ("auto_map", "transformers_weights", "attn_implementation")
-            config = ViTConfig(**{k: v for k, v in settings.items() if not k.startswith("_") and k not in redirects})
-            model, report = ViTForImageClassification.from_pretrained(
-                str(source),
-                config=config,
-                use_safetensors=True,
-                dtype=torch.float32,
-                attn_implementation=attention or best_attention(),
-                output_loading_info=True,
-            )
-            processor = ViTImageProcessorPil.from_pretrained(str(source))
-        if missing := sorted(k for k in report["missing_keys"] if needs_head or not k.startswith("classifier.")):
-            raise PpmlError(f"{source} lacks the weights {listing(missing, 3)}. Pass a trained ViT classifier.")
-        return cls(model.eval(), processor, not report["missing_keys"] and model.config.num_labels > 0)
+    def load(
+        cls,
+        source: Model,
+        needs_head: bool = True,
+        attention: str | None = None,
+        *,
+        revision: str | None = None,
+        token: str | None = None,
+    ) -> "Vit":
+        """A model in memory is copied, so that training or adapting leaves the caller's as it was."""
+        if isinstance(source, str | Path):
+            loaded = PictureClassifier.load(source, needs_head, attention=attention, revision=revision, token=token)
+        else:
+            loaded = PictureClassifier.of(deepcopy(source).float())
+            for inherited in ("save_pretrained", "eval_results"):  # they describe the original
+                vars(loaded.model).pop(inherited, None)
+        vit = cls.of(loaded, model_name(source))
+        vit.model.register_load_state_dict_pre_hook(accept_saved_names)
+        return vit
+
+    @classmethod
+    def of(cls, classifier: PictureClassifier, name: str = "The model") -> "Vit":
+        model, processor = classifier.model, classifier.processor
+        if not isinstance(model, ViTForImageClassification):
+            raise PpmlError(f"{name} is not a plain transformers ViT. Start from one, such as {STOCK_MODEL}.")
+        if not isinstance(processor, ViTImageProcessorPil):  # another one may crop, which ciphertext does not survive
+            size = dict.fromkeys(("height", "width"), model.config.image_size)
+            processor = ViTImageProcessorPil(size=size, **{name: getattr(processor, name) for name in SCALING})
+        return cls(model, processor, classifier.has_head)
+
+    @property
+    def classifier(self) -> PictureClassifier:
+        return PictureClassifier(self.model, self.processor, self.has_head)
 
     @property
     def image_size(self) -> int:
@@ -88,7 +97,7 @@ class Vit:
 
     @property
     def classes(self) -> list[str]:
-        return [self.model.config.id2label[number] for number in range(self.model.config.num_labels)]
+        return self.classifier.classes
 
     @property
     def descriptor(self) -> Descriptor | None:
@@ -98,6 +107,29 @@ class Vit:
     @property
     def adapted(self) -> bool:
         return self.descriptor is not None and bool(getattr(self.model.config, COLUMN).get("adapted"))
+
+    @property
+    def window(self) -> str | None:
+        return self.descriptor.window if self.descriptor else self.classifier.window
+
+    @property
+    def trained(self) -> bool:
+        """Whether ppml-hf fine-tuned it. Version 1 set no mark, but bound a key only to train or adapt."""
+        return hasattr(self.model.config, TRAINED) or (self.descriptor is not None and not self.adapted)
+
+    def mark_trained(self) -> None:
+        """Its weights now depend on the pictures with no ε, so a sealed or summarized start loses its record."""
+        config = self.model.config
+        for entry in [name for name in vars(config) if name.startswith(f"{COLUMN}_") and name != WINDOW_ENTRY]:
+            delattr(config, entry)
+        setattr(config, TRAINED, {"version": 1})
+
+    def take_plain(self, size: int, window: str | None) -> None:
+        """Have the processor prepare a picture as training does."""
+        self.resize(size)
+        self.processor.do_resize, self.processor.resample = True, Image.Resampling.BILINEAR
+        if window:
+            setattr(self.model.config, WINDOW_ENTRY, window)
 
     def bind(self, descriptor: Descriptor, adapted: bool) -> None:
         """Bring the model to a key's geometry, and record that it takes only that key's pictures."""
@@ -110,6 +142,7 @@ class Vit:
         self.resize(geometry.image_size)
         self.processor.do_resize = False
         setattr(self.model.config, COLUMN, {**descriptor.to_dict(), "adapted": adapted})
+        vars(self.model.config).pop(WINDOW_ENTRY, None)  # the descriptor holds it now
 
     def resize(self, size: int) -> None:
         """Interpolate the position embeddings once, so that the saved model is an ordinary one of that size."""
@@ -125,25 +158,30 @@ class Vit:
         config.image_size = size
         self.processor.size = ViTImageProcessorPil(size={"height": size, "width": size}).size
 
-    def set_classes(self, names: list[str]) -> None:
-        """Start a new head, unless the model already has these very classes."""
-        if names == self.classes:
-            return
-        config = self.model.config
-        config.id2label, config.label2id = dict(enumerate(names)), {name: i for i, name in enumerate(names)}
-        self.model.num_labels = len(names)
-        self.model.classifier = torch.nn.Linear(config.hidden_size, len(names))
-        torch.nn.init.normal_(self.model.classifier.weight, std=config.initializer_range)
-        torch.nn.init.zeros_(self.model.classifier.bias)
+    @torch.no_grad()
+    def set_classes(self, names: list[str]) -> list[str]:
+        """Give the head these classes. Those that it knew by name keep their rows, and are returned."""
+        old, config = self.classifier.head, self.model.config
+        weights = torch.empty(len(names), config.hidden_size).normal_(std=config.initializer_range)
+        biases = torch.zeros(len(names))
+        places = places_among(names, self.classes if self.has_head else [])
+        for row, place in enumerate(places):
+            if place is not None:
+                weights[row], biases[row] = old.weight[place], old.bias[place]
+        self.classifier.set_head(names, weights.numpy(), biases.numpy())
+        return [name for name, place in zip(names, places, strict=True) if place is not None]
+
+    def carrying(self, write_card: Callable[[Path], None]) -> ViTForImageClassification:
+        return carrying(self.model, self.processor, write_card)
 
     def save(self, folder: Path) -> None:
-        with _without_bars():
+        with without_bars():
             self.model.save_pretrained(folder)
         self.processor.save_pretrained(folder)
 
     def for_inference(self) -> "Vit":
         """Move to the best device and precision."""
-        self.model.to(best_device(), best_dtype())
+        self.classifier.for_inference()
         return self
 
     def inputs(self, pictures: Sequence[Pixels]) -> torch.Tensor:
@@ -160,10 +198,4 @@ class Vit:
             return torch.cat([self.model.vit(batch).last_hidden_state[:, 0] for batch in batches]).float().cpu().numpy()
 
     def classify(self, pictures: Sequence[Pixels], top: int = 5) -> list[Ranking]:
-        with torch.inference_mode():
-            scores = torch.cat([self.model(batch).logits for batch in self._batches(pictures)]).float().softmax(-1)
-        best, names = scores.topk(min(top, scores.shape[-1])), self.model.config.id2label
-        return [
-            [{"label": names[number], "score": score} for score, number in zip(*row, strict=True)]
-            for row in zip(best.values.tolist(), best.indices.tolist(), strict=True)
-        ]
+        return rankings(np.concatenate([*map(self.classifier.scores, self._batches(pictures))]), self.classes, top)

@@ -11,7 +11,8 @@ from sklearn.datasets import load_digits
 
 from ppml_hf.owner.encrypted.export import export_dataset
 from ppml_hf.owner.encrypted.key import Key
-from ppml_hf.owner.encrypted.queries import predict_locally, query_pixels
+from ppml_hf.owner.encrypted.predicting import predict_locally
+from ppml_hf.owner.encrypted.queries import query_pixels
 from ppml_hf.owner.encrypted.transforms import Encrypt
 from ppml_hf.provider.encrypted.settings import build_arguments
 from ppml_hf.provider.encrypted.training import train
@@ -48,7 +49,7 @@ def run_demo(settings: Mapping[str, Any], home: Path = HOME) -> None:
             key_file = _prepare(owner, data, run.image_size or SIZE)
             _step(2, "The provider fine-tunes ViT.", f"It sees {data}: permuted pictures and their labels. No key.")
     train(settings)
-    if args.should_save:
+    if args.should_save and args.do_train:
         _query(owner, key_file, Path(args.output_dir))
 
 

@@ -24,6 +24,8 @@ def reproduce(settings: Mapping[str, Any], repeats: int = 1, rows: Sequence[Row]
             f"{argument('output_dir')}. It pushes nothing."
         )
     root, (run, args), protocol = Path(settings["output_dir"]), build_arguments(settings), protocol_of(settings)
+    if len(run.datasets) > 1 or not args.do_train:
+        raise PpmlError(f"The experiment trains every row on one {argument('dataset')}.")
     with args.main_process_first(local=False, desc="checking"):
         _hold_protocol(root, protocol)
     for repeat in range(1, repeats + 1):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ppml_hf.audit.encrypted import audit_pictures
-from ppml_hf.owner.encrypted.adapt import export_adapted
+from ppml_hf.owner.encrypted.adapting import adapt
 from ppml_hf.owner.encrypted.export import export_dataset
 from ppml_hf.owner.encrypted.key import Key
 from ppml_hf.owner.encrypted.transforms import Encrypt
@@ -114,13 +114,15 @@ class Run:
         start = str(self.folder / "adapted") if self.row.adapted else run.model_name_or_path
         with args.main_process_first(local=False, desc="encrypting"):
             if not self.key_file.exists():
-                config = Vit.load(run.model_name_or_path, needs_head=False).model.config
+                config = Vit.load(
+                    run.model_name_or_path, False, revision=run.model_revision, token=args.hub_token
+                ).model.config
                 self.row.key(run.image_size or config.image_size, config.patch_size).save(self.key_file)
             key = Key.load(self.key_file)
             if not self.data.exists():
                 transform = Encrypt(key, run.image_column)
                 export_dataset(str(run.dataset), self.data, transform, label_column=run.label_column)
             if self.row.adapted and not Path(start).exists():
-                export_adapted(run.model_name_or_path, Path(start), key)
+                adapt(run.model_name_or_path, key, start, revision=run.model_revision, token=args.hub_token)
         own = {"dataset": str(self.data), "output_dir": str(self.model), "model_name_or_path": start}
         train({**settings, **own, "seed": args.seed + self.repeat - 1})

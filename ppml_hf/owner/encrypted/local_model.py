@@ -1,0 +1,76 @@
+"""A picture model on the owner's machine, together with the key that its pictures need."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from ppml_hf.owner.encrypted.key import Key
+from ppml_hf.owner.encrypted.queries import query_pixels, require_window
+from ppml_hf.public.encrypted.descriptor import COLUMN, Descriptor
+from ppml_hf.public.errors import PpmlError, argument
+from ppml_hf.public.models.classifier import PictureClassifier
+from ppml_hf.public.models.vit import Model, Normalizer, Vit, model_name
+from ppml_hf.public.pictures.files import Picture
+from ppml_hf.public.pictures.pixels import encrypted_pixels
+from ppml_hf.public.pictures.window import WindowLike, window_for
+
+
+@dataclass(frozen=True)
+class LocalModel:
+    name: str
+    classifier: PictureClassifier
+    descriptor: Descriptor | None
+    key: Key | None
+    window: str | None
+
+    @classmethod
+    def load(
+        cls,
+        model: Model,
+        key: Key | str | Path | None,
+        window: WindowLike = None,
+        revision: str | None = None,
+        token: str | None = None,
+    ) -> "LocalModel":
+        """A model in memory keeps its device and precision. One from disk gets the fastest."""
+        key, name = Key.load(key) if isinstance(key, str | Path) else key, model_name(model)
+        if isinstance(model, str | Path):
+            classifier = PictureClassifier.load(model, revision=revision, token=token).for_inference()
+        else:
+            classifier = PictureClassifier.of(model.eval())
+        config = classifier.model.config
+        if config.problem_type == "regression":
+            raise PpmlError(f"{name} estimates a number, and has no classes. Pass a classifier.")
+        descriptor = Vit.of(classifier, name).descriptor if hasattr(config, COLUMN) else None
+        if key and descriptor is None:
+            raise PpmlError(
+                f"{name} takes plain pictures. Leave out {argument('key')}, or fit it to the key with `ppml-hf adapt`."
+            )
+        if key and descriptor:
+            key.require(descriptor, "The model was trained")
+        recorded = descriptor.window if descriptor else classifier.window
+        return cls(name, classifier, descriptor, key, window_for(window, recorded))
+
+    def require_key(self) -> None:
+        if self.descriptor and self.key is None:
+            raise PpmlError(
+                f"{self.name} takes pictures encrypted under key {self.descriptor.key_id}. "
+                f"Pass it with {argument('key')}."
+            )
+
+    def prepare(self, picture: Picture, name: str = "The picture", record: str | None = None) -> torch.Tensor:
+        """The model's input. `record` is the `ppml` cell of a picture from an encrypted dataset, which needs no key."""
+        if record is not None:
+            found = Descriptor.from_json(record)
+            if found != self.descriptor:
+                takes = f"pictures under key {self.descriptor.key_id}" if self.descriptor else "plain pictures"
+                raise PpmlError(f"The dataset is encrypted under key {found.key_id}, but the model takes {takes}.")
+            require_window(found, self.window, "The dataset")
+            pixels = encrypted_pixels(picture, found.geometry.image_size, name)
+        elif self.key is None:
+            self.require_key()
+            return self.classifier.prepare(picture, name, self.window)
+        else:
+            pixels = query_pixels(picture, self.key, self.window, name)
+        return Normalizer.of(self.classifier.processor)([pixels])[0]

@@ -1,0 +1,57 @@
+"""A transformers pipeline that encrypts each picture before its model sees it."""
+
+from pathlib import Path
+from typing import Any
+
+from transformers import ImageClassificationPipeline
+
+from ppml_hf.owner.encrypted.key import Key
+from ppml_hf.owner.encrypted.local_model import LocalModel
+from ppml_hf.public.models.vit import Model
+from ppml_hf.public.pictures.window import WindowLike
+
+
+class PicturePipeline(ImageClassificationPipeline):
+    def __init__(self, local: LocalModel, **options: Any) -> None:
+        model = local.classifier.model
+        options.setdefault("device", model.device)
+        super().__init__(model, image_processor=local.classifier.processor, task="image-classification", **options)
+        self._local = local
+
+    def preprocess(self, image: Any, timeout: float | None = None) -> dict[str, Any]:
+        prepared = self._local.prepare(Path(image) if isinstance(image, str) else image)
+        return {"pixel_values": prepared[None].to(self.model.dtype)}
+
+
+def pipeline(
+    model: Model,
+    key: Key | str | Path | None = None,
+    *,
+    window: WindowLike = None,
+    revision: str | None = None,
+    token: str | None = None,
+    **options: Any,
+) -> ImageClassificationPipeline:
+    """A transformers pipeline that takes plain pictures, and resizes and encrypts them for the model.
+
+    It refuses a missing or wrong key. The `pipeline` of transformers would answer wrongly, without a warning.
+
+    Args:
+        model: A folder, a Hub id, or a model from `fine_tune`, `adapt` or `pool`.
+        key: The model's key, or its file. A model of plain pictures takes none.
+        window: For scans of more than 8 bits, where the model records no window: "auto" or (low, high).
+        revision: The branch, tag or commit of a model on the Hub.
+        token: A Hub token, for a private model.
+        **options: Those of a transformers pipeline, such as `device`, `batch_size` or `top_k`.
+
+    Returns:
+        A pipeline for a path, a PIL picture or an array, or a list of them. It also takes a PNG that `encrypt` wrote.
+
+    Example:
+        >>> classify = ppml_hf.pipeline("model", key=key)
+        >>> sorted(answer["label"] for answer in classify("photo.png"))
+        ['flower', 'temple']
+    """
+    local = LocalModel.load(model, key, window, revision, token)
+    local.require_key()
+    return PicturePipeline(local, **options)

@@ -1,0 +1,74 @@
+"""The model that a run starts from, fitted to its pictures and classes."""
+
+from pathlib import Path
+
+from ppml_hf.provider.encrypted.data import TrainingData
+from ppml_hf.provider.encrypted.settings import RunArguments
+from ppml_hf.provider.encrypted.sites import held
+from ppml_hf.public.errors import PpmlError, argument, listing
+from ppml_hf.public.models.class_matching import places_among
+from ppml_hf.public.models.vit import Vit
+from ppml_hf.public.pictures.window import as_window, require_same_window, window_for
+from ppml_hf.public.reporting import say, warn
+
+GENERAL = 1000  # classes, from which a model is a general one, such as ImageNet's, whose classes nobody means to keep
+
+
+def fit_to_data(vit: Vit, name: str, run: RunArguments, data: TrainingData) -> None:
+    """Give the model the key, the size, the window and the classes of the data."""
+    _fit_pictures(vit, name, run, data)
+    if vit.classifier.multi_label and vit.has_head:
+        warn(
+            f"{name} gives several labels to a picture. The model trained from it gives one: its scores add up to 1. "
+            "Training on several labels per picture is not supported."
+        )
+    before = vit.classes
+    kept = vit.set_classes(data.classes)
+    if kept and before != data.classes:
+        new = [name for name in data.classes if name not in kept]
+        say(f"The model keeps what it knows of {listing(kept)}." + (f" New to it: {listing(new)}." if new else ""))
+    lost = [old for old, place in zip(before, places_among(before, data.classes), strict=True) if place is None]
+    if lost and (vit.trained or (kept and len(before) < GENERAL)):
+        warn(
+            f"The data lacks {listing(lost)}, which the starting model knew, so the new model will never answer that. "
+            f"Add a dataset that has it, or pass {argument('keep_classes', True)}."
+        )
+
+
+def check_fits(vit: Vit, checkpoint: str | Path, run: RunArguments, data: TrainingData) -> None:
+    """For a model that goes on as it is."""
+    if vit.descriptor != data.descriptor:
+        raise _other_key(vit, str(checkpoint), data)
+    if vit.classes != data.classes:
+        raise PpmlError(
+            f"{checkpoint} was trained on other classes, so it cannot be resumed. To train on from it, pass it as "
+            f"{argument('model_name_or_path')}, with a new {argument('output_dir')}."
+        )
+    _fit_pictures(vit, str(checkpoint), run, data)
+
+
+def _other_key(vit: Vit, name: str, data: TrainingData) -> PpmlError:
+    return PpmlError(
+        f"{name} is a model for {held(vit.descriptor)}, but the dataset holds {held(data.descriptor)}. "
+        "Use one key for both."
+    )
+
+
+def _fit_pictures(vit: Vit, name: str, run: RunArguments, data: TrainingData) -> None:
+    descriptor, window = data.descriptor, as_window(run.window)
+    if vit.descriptor and vit.descriptor != descriptor:
+        raise _other_key(vit, name, data)
+    if descriptor is None:
+        vit.take_plain(run.image_size or vit.image_size, window_for(window, vit.window))
+        return
+    if run.image_size not in (None, descriptor.geometry.image_size):
+        raise PpmlError(
+            f"image_size is {run.image_size}, but the dataset was encrypted under {descriptor} and cannot be "
+            f"resized. Leave {argument('image_size')} out, or encrypt under a key of that size."
+        )
+    if window not in (None, descriptor.window):
+        raise PpmlError(f"Encrypted pictures have their window already. Leave {argument('window')} out.")
+    # A model that was only adapted has never seen a window. One that learned from encrypted pictures has.
+    if vit.descriptor and (vit.window or vit.trained or not vit.adapted):
+        require_same_window(vit.window, descriptor.window, "The model and the dataset")
+    vit.bind(descriptor, vit.adapted)

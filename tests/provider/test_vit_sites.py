@@ -1,0 +1,139 @@
+"""Several sites, next month's pictures, and uneven classes."""
+
+import json
+import shutil
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from datasets import ClassLabel, Dataset, DatasetDict
+from PIL import Image
+from safetensors.torch import load_file
+
+from ppml_hf import Key, PpmlError, encrypt_dataset
+from ppml_hf.provider.encrypted.class_weights import WeightedLoss, class_weights
+from ppml_hf.provider.encrypted.data import load_training_data
+from ppml_hf.provider.encrypted.settings import RunArguments, parse_command_line
+from tests.support.samples import SIZE
+from tests.support.training import config, record, results, watching
+
+SHADES = {"acne": 30, "eczema": 120, "melanoma": 210}
+
+
+def pictures(counts, seed=0):
+    """Each class has a shade of its own, which a permutation keeps."""
+    names = [name for name, count in counts.items() for _ in range(count)]
+    noise = np.random.default_rng(seed).integers(0, 20, (len(names), SIZE, SIZE, 3), np.uint8)
+    images = [Image.fromarray(grain + SHADES[name.lower()]) for grain, name in zip(noise, names, strict=True)]
+    rows = Dataset.from_dict({"image": images, "label": [list(counts).index(name) for name in names]})
+    return rows.cast_column("label", ClassLabel(names=list(counts)))
+
+
+@pytest.fixture(scope="module")
+def sites(world, tmp_path_factory):
+    """Class 0 is eczema in the north and melanoma in the south, which also names its columns otherwise."""
+    root, key = tmp_path_factory.mktemp("sites"), Key.load(world / "owner.key")
+    for name, counts in {"north": {"eczema": 8, "acne": 6}, "south": {"melanoma": 4, "Eczema": 6}}.items():
+        splits = DatasetDict(train=pictures(counts), test=pictures(counts, 1))
+        splits = splits.rename_columns({"image": "img", "label": "class"}) if name == "south" else splits
+        encrypt_dataset(splits, key).save_to_disk(root / name)
+    return root
+
+
+def shade(cell):
+    from ppml_hf.public.pictures.pixels import encrypted_pixels
+
+    return min(SHADES, key=lambda name: abs(SHADES[name] + 10 - encrypted_pixels(cell, SIZE).mean()))
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_every_sites_pictures_keep_their_class_by_name(sites, streaming):
+    data = load_training_data(RunArguments([sites / "north", sites / "south"], streaming=streaming))
+    assert data.classes == ["eczema", "acne", "melanoma"] and data.counts() == [14, 6, 4]
+    for split in (data.train, data.validation):
+        found = Counter((data.classes[row["labels"]], shade(row["pixel_values"])) for row in split)
+        assert found == {("eczema", "eczema"): 14, ("acne", "acne"): 6, ("melanoma", "melanoma"): 4}
+
+
+def test_a_repeated_flag_or_a_list_gives_all_datasets(train, sites, world):
+    Path("c.yaml").write_text("dataset: [a, b]\n")
+    assert parse_command_line(["c.yaml"]) == parse_command_line(["--dataset", "a", "b"]) == {"dataset": ["a", "b"]}
+    assert parse_command_line(["c.yaml", "--dataset", "c"]) == {"dataset": "c"}
+    train("--dataset", sites / "north", dataset=sites / "north", fails="given twice")
+    train("--dataset", world / "plain", dataset=sites / "north", fails="holds plain pictures")
+    encrypt_dataset(pictures({"acne": 2}), Key.generate(image_size=SIZE)).save_to_disk("other")
+    train("--dataset", "other", dataset=sites / "north", fails="the same key")
+    train("--dataset", sites / "south", "--max_steps", 1, dataset=sites / "north")
+    assert record()["pictures"] == results()["eval_samples"] == 24 and len(config()["id2label"]) == 3
+
+
+def test_a_grown_dataset_is_never_scored_on_what_was_trained_on(world):
+    grown = encrypt_dataset(pictures({"acne": 60, "eczema": 60}), Key.load(world / "owner.key"))
+    before, after = (
+        load_training_data(RunArguments(rows)) for rows in (grown.select(range(10, 110)), grown.shuffle(1))
+    )
+
+    def contents(split):
+        return {row["pixel_values"]["bytes"] for row in split}
+
+    assert contents(before.validation) <= contents(after.validation) and len(after.validation) > 1
+    assert not contents(before.train) & contents(after.validation) and before.digest != after.digest
+
+
+def test_training_on_keeps_the_heads_rows_by_name(train, sites):
+    train("--max_steps", 1, dataset=sites / "north")
+    head = load_file("out/model.safetensors")["classifier.weight"]
+    onward = "--model_name_or_path", "out", "--max_steps", 1, "--output_dir"
+    with watching() as steps:
+        assert "lacks acne" in train(*onward, "next", dataset=sites / "south").err
+        train(*onward, "both", "--keep_classes", dataset=sites / "south")
+    replaced, extended = (weights["classifier.weight"] for _, weights in steps)
+    assert record("next")["classes"] == ["melanoma", "Eczema"] and torch.equal(replaced[1], head[0])
+    assert record("both")["classes"] == ["eczema", "acne", "melanoma"] and torch.equal(extended[:2], head)
+
+
+def test_class_weights_find_the_rare_class_and_a_miss_is_reported(train, world):
+    common = pictures({"eczema": 40, "melanoma": 0})
+    alike = common.select(range(10)).map(lambda _: {"label": 1})  # these ten look alike under both labels
+    rows = Dataset.from_list([*common, *common.select(range(10)), *alike], common.features)
+    test = Dataset.from_list([*common.select(range(10, 20)), *alike.select([0])], common.features)
+    encrypt_dataset(DatasetDict(train=rows, test=test), Key.load(world / "owner.key")).save_to_disk("rare")
+    flags = "--max_steps", 6, "--learning_rate", 3e-3, "--save_strategy", "no", "--eval_strategy", "no"
+    assert "no picture of melanoma" in train(*flags, dataset="rare").err
+    assert results()["eval_accuracy"] == pytest.approx(10 / 11) and results()["eval_recall_melanoma"] == 0
+    assert "recall is 0" in Path("out/README.md").read_text()
+    train(*flags, "--class_weights", "Melanoma=50", "--overwrite", dataset="rare")
+    assert results()["eval_recall_melanoma"] == 1
+    train("--class_weights", "mole=2", "--overwrite", dataset="rare", fails="names mole")
+
+
+def test_balanced_weights_give_each_class_the_same_share_of_the_loss():
+    weights = class_weights("balanced", ["a", "b", "none"], [90, 10, 0])
+    assert weights[0] * 90 == pytest.approx(50) and weights[1] * 10 == pytest.approx(50)
+    logits, labels = torch.tensor([[2.0, 0, 0], [1, 1, 0], [0, 3, 0]]), torch.tensor([0, 0, 1])
+    each, loss = torch.nn.functional.cross_entropy(logits, labels, reduction="none"), WeightedLoss(weights)
+    assert loss({"logits": logits}, labels) == pytest.approx(float(each[:2].sum() / 1.8 + 5 * each[2]) / 3)
+    halves = (loss({"logits": logits[part]}, labels[part], torch.tensor(3)) for part in (slice(2), slice(2, 3)))
+    assert sum(halves) == pytest.approx(float(loss({"logits": logits}, labels)))
+    for wrong in ("true", "a=0", "a=nan", "a", {"a": None}):
+        with pytest.raises(PpmlError, match="positive weights"):
+            class_weights(wrong, ["a", "b"], [1, 1])
+
+
+def test_a_class_that_is_not_scored_is_pointed_out(train, world):
+    rows = pictures({"acne": 4, "eczema": 4})
+    encrypt_dataset(DatasetDict(train=rows, test=rows.select([0])), Key.load(world / "owner.key")).save_to_disk("few")
+    assert "no picture of eczema in the test split" in train("--max_steps", 1, dataset="few").err
+    assert "eval_recall_eczema" not in results()
+
+
+def test_a_trained_model_is_marked_and_drops_what_its_start_promised(train, world):
+    start = Path(shutil.copytree(world / "tiny", "start"))
+    more = {"ppml_sealed": {"version": 1}, "problem_type": "multi_label_classification"}
+    (start / "config.json").write_text(json.dumps(config(start) | more))
+    outcome = train("--model_name_or_path", start, "--max_steps", 1, "--window", "0:4095", dataset=world / "plain")
+    assert "several labels" in outcome.err and config()["problem_type"] == "single_label_classification"
+    assert {name for name in config() if name.startswith("ppml")} == {"ppml_trained", "ppml_window"}
+    assert not any(str(world) in Path("out", name).read_text() for name in ("config.json", "README.md", "run.json"))
