@@ -21,6 +21,6 @@ def push(
     ] = False,
 ) -> None:
     """Check that a folder is protected and whole, and upload it to the Hub under your ordinary login."""
-    from ppml_hf.public.hub.upload import push_folder
+    from ppml_hf.public.hub import pushing
 
-    push_folder(folder, repo_id, public, allow_adapted, overwrite)
+    pushing.push(folder, repo_id, public=public, allow_adapted=allow_adapted, overwrite=overwrite)

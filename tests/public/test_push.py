@@ -21,6 +21,7 @@ from ppml_hf.public.hub.pushing import push
 from ppml_hf.public.pictures.pixels import encode
 from ppml_hf.public.pictures.sources import open_splits
 from ppml_hf.public.releases.release import Release
+from tests.support.guides import follow
 from tests.support.hub import TOKEN, Handler, Repo
 from tests.support.samples import SCHEMA, SIZE, STORED, photos
 
@@ -224,6 +225,8 @@ def test_objects_go_up_through_the_same_checks(hub, world, clinics, monkeypatch)
             push(unprotected, "owner/never")
     assert not hub.requests
     push(encrypted, "owner/pictures")
+    encrypted.save_to_disk("stored")
+    push("stored", "owner/pictures")
     assert load_dataset("owner/pictures")["train"][3]["image"].tobytes() == encrypted[3]["image"].tobytes()
 
     release = sanitize_dataset(frame, clinics / "schema.yaml", 4)
@@ -233,6 +236,18 @@ def test_objects_go_up_through_the_same_checks(hub, world, clinics, monkeypatch)
     repo.revisions["first"] = Repo(True, dict(repo.files))
     push(STORED / "v1/release", "owner/object", overwrite=True, token=TOKEN)
     assert repo.private and Release.open("owner/object", "first", TOKEN).table.to_pylist() == release.to_list()
+
+
+def test_the_guide_runs_as_written(run, hub, clinics):
+    for name in ("clinic-a", "clinic-b"):
+        hub.repos.pop(("dataset", f"owner/{name}"), None)
+    shutil.copytree(clinics / "release0", "release")
+    shutil.copytree(clinics / "release1", "newer-release")
+    shutil.copy(clinics / "clinic2.csv", "clinic.csv")
+    shutil.copy(clinics / "schema.yaml", "schema.yaml")
+    follow("docs/sharing.md", run)
+    assert Release.open("owner/clinic-a").table == Release.open("newer-release").table
+    assert Release.open("owner/clinic-b").record["epsilon"] == 4 and hub.repos["space", "owner/my-space"].private
 
 
 def test_each_failure_has_its_message_and_a_second_run_finishes(run, hub, world, monkeypatch):

@@ -10,6 +10,7 @@ from ppml_hf.public.encrypted.descriptor import COLUMN, single_descriptor
 from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.hub.upload import push_folder
 from ppml_hf.public.releases.kinds import as_release, kind_of
+from ppml_hf.public.storage.locations import opening
 from ppml_hf.public.storage.shards import ShardWriter
 
 if TYPE_CHECKING:
@@ -52,7 +53,12 @@ def push(
         True
     """
     if isinstance(source, str | os.PathLike):
-        return push_folder(Path(source), repo_id, public, allow_adapted, overwrite, token)
+        if not any(Path(source, name).is_file() for name in ("state.json", "dataset_dict.json")):
+            return push_folder(Path(source), repo_id, public, allow_adapted, overwrite, token)
+        from datasets import load_from_disk
+
+        with opening(source):
+            source = load_from_disk(Path(source))
     with tempfile.TemporaryDirectory(prefix="ppml-hf-") as scratch:
         folder = Path(scratch, "upload")
         _write(source, folder)
