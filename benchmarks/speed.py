@@ -56,6 +56,13 @@ KEY = Key.generate()
 
 
 class NoCipher(Encrypt):
+    """The picture's pixels, stored as they are."""
+
+    def stored(self, picture: Any, record: str | None, name: str = "") -> dict[str, Any]:
+        return {"bytes": encode(plain_pixels(picture, 224)), "path": None}
+
+
+class ResizeOnly(Encrypt):
     """The quickest way to the same BMP files unencrypted: Pillow saves the resized picture, with no array between."""
 
     def stored(self, picture: Any, record: str | None, name: str = "") -> dict[str, Any]:
@@ -79,14 +86,15 @@ def encrypting(scratch: Path) -> Iterator[Row]:
     left, right = np.eye(196, dtype=np.float32)[blocks], np.eye(768, dtype=np.float32)[:, values]
     with threadpool_limits(1):
         ours, theirs = in_turns(mapping(Encrypt(KEY)), mapping(usual), rounds=3)
-        again, bare = in_turns(mapping(Encrypt(KEY)), mapping(NoCipher(KEY)), rounds=21)
+        again, bare, least = in_turns(*(mapping(kind(KEY)) for kind in (Encrypt, NoCipher, ResizeOnly)), rounds=21)
         gather, products = in_turns(
             lambda: sum(encrypt_pixels(picture, KEY).size for picture in pixels),
             lambda: sum((left @ to_blocks(picture, 16).astype(np.float32) @ right).size for picture in pixels),
         )
     yield speedup("encrypting in `map`, one core", "two torch gathers and default PNG", ours, theirs, count)
     yield speedup("the same", "the same `map` with no cipher", again, bare, count)
-    yield speedup("the cipher alone", "the paper's matrix products", gather, products, len(pixels))
+    yield speedup("the same", "a `map` in which Pillow only resizes and saves", again, least, count)
+    yield speedup("the cipher alone", "permutation matrices, multiplied", gather, products, len(pixels))
 
 
 def workers(scratch: Path) -> Iterator[Row]:

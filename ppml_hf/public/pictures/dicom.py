@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from ppml_hf.public.errors import BadPictureError
 from ppml_hf.public.pictures import limits
+from ppml_hf.public.pictures.files import is_out_of_memory
 from ppml_hf.public.pictures.notices import notice
 from ppml_hf.public.pictures.window import AUTO, FAINT_IN_A_WINDOW, check_contrast, scaled, to_levels
 
@@ -30,11 +31,15 @@ def dicom_levels(file: IO[bytes], window: str | None, name: str) -> NDArray[np.u
     limits.check_frames(int(scan.get("NumberOfFrames") or 1), name)
     limits.check_size(scan.Columns, scan.Rows, name)
     syntax = scan.file_meta.setdefault("TransferSyntaxUID", pydicom.uid.ImplicitVRLittleEndian).value
-    if not pixels.get_decoder(syntax).is_available:
+    try:
+        stored = scan.pixel_array
+    except RuntimeError as error:  # no decoder for its compression, or none that succeeded
+        if is_out_of_memory(error):
+            raise MemoryError from None
         raise BadPictureError(
-            f"{name} is compressed as {syntax.name}, for which pydicom needs a decoder: `pip install python-gdcm`."
-        )
-    stored = scan.pixel_array
+            f"{name} is compressed as {syntax.name}, and no installed decoder reads it. "
+            "Unless it is damaged, `pip install python-gdcm` should."
+        ) from None
     if scan.get("BurnedInAnnotation") == "YES":
         notice(name, "has text burned into its pixels", "Such text often names the patient, and is not removed.")
     if scan.PhotometricInterpretation == "PALETTE COLOR":
@@ -53,7 +58,7 @@ def dicom_levels(file: IO[bytes], window: str | None, name: str) -> NDArray[np.u
         levels = shown
         check_contrast(values, levels, FAINT_IN_A_WINDOW, name)
     else:
-        levels = stored if eight_bits else to_levels(values, AUTO, name)
+        levels = scaled(stored, (0, 2**scan.BitsStored - 1)) if eight_bits else to_levels(values, AUTO, name)
     return 255 - levels if scan.PhotometricInterpretation == "MONOCHROME1" else levels
 
 

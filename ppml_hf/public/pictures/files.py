@@ -62,7 +62,7 @@ def open_file(picture: Picture) -> IO[bytes]:
     return picture.open("rb")
 
 
-def _is_out_of_memory(error: Exception) -> bool:
+def is_out_of_memory(error: Exception) -> bool:
     """Pillow's decoders and libheif report it in words."""
     text = str(error).casefold()
     return (
@@ -84,7 +84,7 @@ def naming_failures(name: str) -> Iterator[None]:
     except Image.UnidentifiedImageError:
         raise BadPictureError(f"{name} is corrupt, or is none of {', '.join(FORMATS)}, HEIC, DICOM.") from None
     except Exception as error:  # decoders raise nearly anything on damaged data
-        if _is_out_of_memory(error):  # the picture may be sound, so it is never skipped
+        if is_out_of_memory(error):  # the picture may be sound, so it is never skipped
             raise PpmlError(
                 f"There is not enough memory to read {name}. Free some, or work on fewer pictures at once."
             ) from None
