@@ -37,9 +37,8 @@ from ppml_hf.owner.encrypted.key import Key
 from ppml_hf.owner.encrypted.queries import ask_remote
 from ppml_hf.owner.encrypted.transforms import Encrypt
 from ppml_hf.owner.remote import Remote
-from ppml_hf.provider.encrypted.data import Collator
+from ppml_hf.provider.encrypted.batches import Collator
 from ppml_hf.public.models.vit import Normalizer, Vit
-from ppml_hf.public.pictures.columns import Classes
 from ppml_hf.public.pictures.pixels import (
     Encoding,
     encode,
@@ -112,17 +111,17 @@ def workers(scratch: Path) -> Iterator[Row]:
 
 def loader(scratch: Path) -> Iterator[Row]:
     pixels = [encrypt_pixels(plain_pixels(data, 224), KEY) for data in small_pngs(256)]
-    processor, record = ViTImageProcessorPil(), KEY.descriptor.to_json()
+    processor = ViTImageProcessorPil()
 
     def stored(encoding: Encoding) -> Any:
-        rows = [{"image": {"bytes": encode(p, encoding), "path": None}, "label": 0, "ppml": record} for p in pixels]
+        rows = [{"pixel_values": {"bytes": encode(p, encoding), "path": None}, "labels": 0} for p in pixels]
         return datasets.Dataset.from_list(rows)
 
     def stock(rows: list[dict[str, Any]]) -> Any:
-        images = (Image.open(io.BytesIO(row["image"]["bytes"])) for row in rows)
+        images = (Image.open(io.BytesIO(row["pixel_values"]["bytes"])) for row in rows)
         return torch.cat([processor(image, return_tensors="pt")["pixel_values"] for image in images])
 
-    collate = Collator("image", "label", Classes(["a"], {0: 0}), KEY.descriptor, 224, Normalizer.of(processor))
+    collate = Collator(KEY.descriptor, 224, Normalizer.of(processor))
     pairs = (stored(Encoding.BMP), collate), (stored(Encoding.PNG), stock)
     ours, theirs = (torch.utils.data.DataLoader(rows, 16, shuffle=True, collate_fn=batch) for rows, batch in pairs)
     with threadpool_limits(1):
