@@ -1,5 +1,7 @@
 """Attacks on encrypted pictures, scored for the owner. The key goes to the scoring alone."""
 
+from contextlib import nullcontext
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,7 @@ from ppml_hf.public.encrypted.descriptor import COLUMN, Descriptor, single_descr
 from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.pictures import columns
 from ppml_hf.public.pictures.pixels import Pixels, encrypted_pixels
-from ppml_hf.public.pictures.sources import open_splits
+from ppml_hf.public.pictures.sources import Source, open_splits, source_name
 from ppml_hf.public.reporting import progress
 from ppml_hf.public.storage.locations import opening
 
@@ -39,16 +41,18 @@ ADVICE = [
 ]
 
 
-def sample(source: str) -> tuple[Pixels, Descriptor, list[str]]:
+def sample(source: Source, **hub: Any) -> tuple[Pixels, Descriptor, list[str]]:
     """The first pictures of the training split, so that time and memory stay bounded; its key; its other columns."""
-    splits = open_splits(source)
+    splits = open_splits(source, **hub)
     split = splits.get("train", next(iter(splits.values())))
     features = columns.features_of(split)
     if COLUMN not in features:
-        raise PpmlError(f"{source} is neither encrypted pictures nor a release. Audit what `encrypt` wrote.")
+        raise PpmlError(
+            f"{source_name(source)} is neither encrypted pictures nor a release. Audit what `encrypt` wrote."
+        )
     image, stack, records = columns.image_column(features), [], set()
-    with opening(source):
-        for row in split.cast_column(image, Image(decode=False)):
+    with opening(source) if isinstance(source, str | Path) else nullcontext():
+        for row in split.with_format(None).cast_column(image, Image(decode=False)):
             records.add(row[COLUMN])
             geometry = single_descriptor(records).geometry
             if geometry.blocks > MOST_BLOCKS or not 2 <= geometry.patch_size <= LARGEST_PATCH:
@@ -57,7 +61,7 @@ def sample(source: str) -> tuple[Pixels, Descriptor, list[str]]:
             if len(stack) == COUNTS[-1] or len(stack) * stack[0].size >= MOST_VALUES:
                 break
     if not stack:
-        raise PpmlError(f"{source} holds no rows.")
+        raise PpmlError(f"{source_name(source)} holds no rows.")
     return np.stack(stack), single_descriptor(records), columns.other_columns(features, image)
 
 
@@ -67,11 +71,16 @@ def key_share(guess: Guess, key: Key) -> float:
 
 
 def audit_pictures(
-    source: str, key: Key | None, model: str | None = None, base_model: str = "", recognise: bool = False
+    source: Source,
+    key: Key | None,
+    model: str | Path | None = None,
+    base_model: str = "",
+    recognise: bool = False,
+    **hub: Any,
 ) -> Findings:
-    everything, descriptor, clear = sample(source)
+    everything, descriptor, clear = sample(source, **hub)
     if key:
-        key.require(descriptor, f"{source} was encrypted")
+        key.require(descriptor, f"{source_name(source)} was encrypted")
     stock = recognition.load(base_model) if recognise else None  # a wrong name fails before the long attack
     encrypted, geometry = everything[:SCORED], descriptor.geometry
     plain = decrypt_pixels(encrypted, key) if key else None
@@ -122,7 +131,7 @@ def _overview(descriptor: Descriptor, clear: list[str]) -> Overview:
     )
 
 
-def _from_model(model: str, base_model: str, descriptor: Descriptor) -> Guess:
+def _from_model(model: str | Path, base_model: str, descriptor: Descriptor) -> Guess:
     from ppml_hf.audit.attacks.embeddings import guess_from_model
     from ppml_hf.public.models.vit import Vit
 

@@ -1,15 +1,21 @@
 """Choosing the audit that fits the data."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from ppml_hf.audit.findings import Findings
+from ppml_hf.audit.spending import with_spending
 from ppml_hf.owner.encrypted.key import Key
+from ppml_hf.owner.ledger import Ledger
+from ppml_hf.public.encrypted.descriptor import COLUMN
 from ppml_hf.public.errors import PpmlError, argument
 from ppml_hf.public.releases.kinds import as_release, kind_of, registered
+from ppml_hf.public.releases.release import Release
 from ppml_hf.public.storage import layouts
 from ppml_hf.public.storage.locations import STOCK_MODEL, local_folder
 from ppml_hf.public.storage.outputs import check_free, check_outside, staged
-from ppml_hf.public.tables.source import Cells
+from ppml_hf.public.tables.source import open_table
 
 # Each takes the release, and an audit of tables also the plain table or None. Each returns Findings.
 AUDITS = {
@@ -21,33 +27,53 @@ AUDITS = {
 
 
 def audit(
-    data: str,
-    out: Path,
-    key: Key | None = None,
-    plain: Cells | None = None,
-    model: str | None = None,
+    data: Any,
+    out: str | Path | None = None,
+    *,
+    key: Key | str | Path | None = None,
+    plain: Any = None,
+    model: str | Path | None = None,
     base_model: str = STOCK_MODEL,
-    overwrite: bool = False,
     recognise: bool = False,
+    overwrite: bool = False,
+    revision: str | None = None,
+    token: str | None = None,
+    **reading: Any,
 ) -> Findings:
-    inputs = [path for path in (data, plain and plain.name, model, base_model) if path]
-    check_free(out, layouts.AUDIT_REPORT, overwrite, inputs)
-    check_outside(out, data)
+    """Show what a curious provider would get from a release or from encrypted pictures, before you send them.
+
+    An attack that fails proves nothing. The report can hold plain data, so keep it at home.
+
+    Args:
+        data: A release or an encrypted dataset: in memory, as a folder, or by its id on the Hub.
+        out: A folder for report.html and report.json. Without it, nothing is written.
+        key: The key of encrypted pictures, or its file. It only scores the attacks, which never get it.
+        plain: The table that a release of noised rows was made from, to score guesses at its sensitive cells.
+        model: A model for the encrypted pictures, from whose weights an attack tries to read the key.
+        base_model: The public model that `model` started from, and that `recognise` asks.
+        recognise: Also count the encrypted pictures that `base_model` still recognises. Needs `key`.
+        overwrite: Replace an earlier audit in `out`.
+        revision: The branch, tag or commit of `data` on the Hub.
+        token: A Hub token, for a private repository.
+        reading: How to read `plain`: `encoding`, `header`, `decimal` and `renaming`.
+
+    Returns:
+        The `headline`, an `overview` in plain words, and the `figures` of report.json.
+
+    Example:
+        >>> findings = ppml_hf.audit(ppml_hf.summarize_table(frame, schema, epsilon=1))
+        >>> findings.overview.spent[0]
+        "The account 'default' has spent ε = 1 in total, and δ = 1e-06."
+    """
+    inputs = [data, key, plain, model, base_model, reading.get("renaming"), Ledger().path]
+    if out is not None:
+        check_free(Path(out), layouts.AUDIT_REPORT, overwrite, inputs)
+        check_outside(Path(out), data)
     if recognise and not key:
         raise PpmlError(f"{argument('recognise', True)} needs {argument('key')}, to compare with plain pictures.")
-    findings = _findings(data, key, plain, model, base_model, recognise)
-    with staged(out, layouts.AUDIT_REPORT, overwrite, inputs) as folder:
-        findings.write(folder)
-    return findings
-
-
-def _findings(
-    data: str, key: Key | None, plain: Cells | None, model: str | None, base_model: str, recognise: bool
-) -> Findings:
-    folder = local_folder(data, "dataset", [layouts.RELEASE_RECORD, layouts.CARD])
-    release = as_release(data) if (folder / layouts.RELEASE_RECORD).is_file() else None
+    release = _release(data, revision, token)
     of_tables = release is not None and kind_of(release).data == "tables"
-    if (plain and not of_tables) or (release and (key or model)):
+    if (plain is not None and not of_tables) or (release and (key or model)):
         raise PpmlError(
             f"{argument('plain')} is for a release of a table, and {argument('key')} and {argument('model')} are for "
             "encrypted pictures."
@@ -55,5 +81,21 @@ def _findings(
     if release is None:
         from ppml_hf.audit.encrypted import audit_pictures
 
-        return audit_pictures(data, key, model, base_model, recognise)
-    return registered(AUDITS, "audit", release)(*([release, plain] if of_tables else [release]))
+        key = Key.load(key) if isinstance(key, str | Path) else key
+        findings = audit_pictures(data, key, model, base_model, recognise, revision=revision, token=token)
+    else:
+        cells = [None if plain is None else open_table(plain, **reading)] if of_tables else []
+        findings = with_spending(registered(AUDITS, "audit", release)(release, *cells), release.record["id"], Ledger())
+    if out is not None:
+        with staged(Path(out), layouts.AUDIT_REPORT, overwrite, inputs) as folder:
+            findings.write(folder)
+    return findings
+
+
+def _release(data: Any, revision: str | None, token: str | None) -> Release | None:
+    """None for what is no release, and so must be encrypted pictures."""
+    if isinstance(data, str | Path):
+        folder = local_folder(data, "dataset", [layouts.RELEASE_RECORD, layouts.CARD], revision, token)
+        return as_release(data, revision, token) if (folder / layouts.RELEASE_RECORD).is_file() else None
+    is_pictures = isinstance(data, Mapping) or COLUMN in (getattr(data, "column_names", None) or [COLUMN])
+    return None if is_pictures and hasattr(data, "with_format") else as_release(data)

@@ -2,14 +2,19 @@
 
 from dataclasses import replace
 
-from ppml_hf.audit.findings import Overview
+from ppml_hf.audit.findings import Findings, Overview
 from ppml_hf.owner.ledger import Ledger
 from ppml_hf.public.errors import listing
 from ppml_hf.public.privacy import WEAK_EPSILON
 from ppml_hf.public.storage.column_names import folded
 
 
-def with_spending(overview: Overview, release_id: str, ledger: Ledger) -> Overview:
+def with_spending(findings: Findings, release_id: str, ledger: Ledger) -> Findings:
+    assert findings.overview is not None
+    return replace(findings, overview=_completed(findings.overview, release_id, ledger))
+
+
+def _completed(overview: Overview, release_id: str, ledger: Ledger) -> Overview:
     accounts = ledger.accounts().values()
     paid = [(account, charge) for account in accounts for charge in account.charges if charge.id == release_id]
     if not paid:

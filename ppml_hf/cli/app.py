@@ -5,19 +5,21 @@ from typing import Annotated
 
 from typer import Option, Typer
 
-from ppml_hf.cli import audit, encrypted, ledger, picture_models, pooling, push, sealed, serving, tables
+from ppml_hf.cli import audit, encrypted, evaluate, ledger, picture_models, pooling, push, sealed, serving, tables
 from ppml_hf.cli.program import flags, program
 from ppml_hf.cli.startup import keep_freed_memory
 from ppml_hf.public import protection
 
 app = Typer(
     help="Train and query Hugging Face models at a provider you do not trust with your data.",
-    epilog="\n\n".join((protection.PICTURES, f"Tables: {protection.TABLES}", protection.SEALED)),
+    epilog="\n\n".join(
+        (protection.SUMMARY, f"Noised rows: {protection.TABLES}", protection.SEALED, protection.PICTURES)
+    ),
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,  # they would print local variables, a key among them
 )
-for commands in (encrypted, sealed, pooling, picture_models, audit, push, ledger, serving):
+for commands in (encrypted, sealed, pooling, picture_models, evaluate, audit, push, ledger, serving):
     app.add_typer(commands.app)
 app.add_typer(tables.app, name="table")
 

@@ -1,15 +1,13 @@
 """The command that audits what is about to leave the owner's machine."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
 from ppml_hf.cli import options
 from ppml_hf.public.reporting import say, warn
-from ppml_hf.public.storage import layouts
 from ppml_hf.public.storage.locations import STOCK_MODEL
-from ppml_hf.public.storage.outputs import check_free
 
 app = Typer()
 
@@ -18,9 +16,13 @@ app = Typer()
 def audit(
     data: Annotated[str, Argument(metavar="DATA", help="Encrypted pictures or a release: a folder or Hub id.")],
     out: Annotated[Path, Option("--out", metavar="DIR", help="Where to write the report.")],
-    key_file: Annotated[Path | None, Option("--key", metavar="KEY", help="To score the attacks on pictures.")] = None,
-    plain: Annotated[Path | None, Option(metavar="CSV", help="The table that was released, to score guesses.")] = None,
-    model: Annotated[str | None, Option(metavar="DIR", help="A ViT to read the key from.")] = None,
+    key_file: Annotated[
+        Path | None, Option("--key", metavar="KEY", help="The pictures' key, used only to score attacks.")
+    ] = None,
+    plain: Annotated[
+        Path | None, Option(metavar="CSV", help="The table behind a release, to score guesses at it.")
+    ] = None,
+    model: Annotated[str | None, Option(metavar="DIR", help="A model whose weights may reveal the key.")] = None,
     base_model: options.PublicModel = STOCK_MODEL,
     map_file: options.MapFile = None,
     encoding: options.TextEncoding = None,
@@ -32,18 +34,17 @@ def audit(
     ] = False,
 ) -> None:
     """Show what a curious provider would get from your own output. An attack that fails proves nothing."""
-    check_free(
-        out, layouts.AUDIT_REPORT, overwrite, [path for path in (data, key_file, plain, model, map_file) if path]
-    )
-    from ppml_hf.audit.run import audit as run_audit
-    from ppml_hf.owner.encrypted.key import Key
-    from ppml_hf.public.tables.source import open_table
+    from ppml_hf.audit import run
 
-    key = Key.load(key_file) if key_file else None
-    cells = open_table(plain, encoding, header, decimal, map_file) if plain else None
-    findings = run_audit(data, out, key, cells, model, base_model, overwrite, recognise)
+    attacks: dict[str, Any] = {"key": key_file, "model": model, "base_model": base_model, "recognise": recognise}
+    reading: dict[str, Any] = {"encoding": encoding, "header": header, "decimal": decimal, "renaming": map_file}
+    findings = run.audit(data, out, plain=plain, overwrite=overwrite, **attacks, **reading)
     say(findings.headline, headline=True)
     for sentence in findings.verdict:
         say(sentence)
+    if findings.overview and findings.overview.changes:
+        say("Before you release it:", headline=True)
+        for change in findings.overview.changes:
+            say(f"- {change}")
     say(f"Open {out / 'report.html'}.", headline=True)
     warn("The report holds plain data. Keep it on this machine.")

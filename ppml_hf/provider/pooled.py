@@ -12,6 +12,7 @@ class PoolOptions:
     model: str | None = None  # where a copy of the releases' backbone lies
     seed: int = 0
     reading: Mapping[str, Any] = field(default_factory=dict)  # `open_table`'s options for `test`
+    token: str | None = None  # for `test` and the backbone, where they are private on the Hub
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,6 @@ def fingerprint_as(kind: type, stand_in: Callable[[Any], str]) -> None:
     pklregister(kind)(lambda pickler, value: pickler.save_reduce(str, (stand_in(value),), obj=value))
 
 
-def fingerprint_of(dataset: Any) -> str:
-    return dataset._fingerprint
-
-
 def forget_origin(dataset: Any, features: Any) -> None:
     """A dataset's info holds its source's folder name and the paths of its files."""
     from datasets import DatasetInfo

@@ -18,7 +18,8 @@ TABLES = (
 )
 SEALED = (
     "Each sealed picture is protected by ε-local differential privacy. Its label, and so the number of pictures in "
-    "each class, is not. ε is per picture, and adds up where one person appears in several."
+    "each class, is not. Unless a column names the people, ε is per picture, and adds up where one person appears in "
+    "several."
 )
 SUMMARY = (
     "A summary holds only noisy totals. Each person is protected as a whole, by (ε, δ)-differential privacy: their "

@@ -21,11 +21,11 @@ def test_a_fingerprint_sees_the_stand_in_alone():
     assert Hasher.hash(Secret("a", 1)) == Hasher.hash(Secret("a", 2)) != Hasher.hash(Secret("b", 1))
 
 
-def test_a_datasets_fingerprint_is_read_and_its_origin_forgotten():
+def test_a_datasets_origin_is_forgotten():
     table = Dataset.from_dict({"x": [1]}).data
-    dataset = Dataset(table, DatasetInfo(dataset_name="Hollis"), fingerprint="abc")
+    dataset = Dataset(table, DatasetInfo(dataset_name="Hollis"))
     internals.forget_origin(dataset, dataset.features)
-    assert internals.fingerprint_of(dataset) == "abc" and dataset.info.dataset_name is None
+    assert dataset.info.dataset_name is None
 
 
 def test_a_mapped_stream_shows_its_features():

@@ -43,9 +43,11 @@ def kind_of(release: Release) -> Kind:
     return registered(KINDS, "public", release)
 
 
-def as_release(source: Any) -> Release:
+def as_release(source: Any, revision: str | None = None, token: str | None = None) -> Release:
     """A release of a known kind, from a folder, a Hub id or the dataset that an owner's function returned."""
-    if not isinstance(source, Release):
-        source = Release.open(source) if isinstance(source, str | Path) else Release.from_dataset(source)
+    if isinstance(source, str | Path):
+        source = Release.open(source, revision, token)
+    elif not isinstance(source, Release):
+        source = Release.from_dataset(source)
     kind_of(source)
     return source
