@@ -7,7 +7,15 @@ Naming = Callable[[str, object], str]
 
 
 class PpmlError(ValueError):
-    """A mistake in the input. The message names the cause and the remedy, and holds no secret or cell value."""
+    """A mistake in the input. The message names the cause and the remedy, and holds no secret or cell value.
+
+    Example:
+        >>> try:
+        ...     ppml_hf.summarize_table(frame, schema, epsilon=0)
+        ... except ppml_hf.PpmlError as error:
+        ...     print(error)
+        ε must be a positive number, such as 1 or 4 (1e-06 to 1e+09).
+    """
 
 
 class BadPictureError(PpmlError):
@@ -15,7 +23,15 @@ class BadPictureError(PpmlError):
 
 
 class PpmlWarning(UserWarning):
-    """Something that the user should know before relying on a result, such as a limit of its protection."""
+    """Something that the user should know before relying on a result, such as a limit of its protection.
+
+    Example:
+        >>> import warnings
+        >>> with warnings.catch_warnings(record=True, action="always", category=ppml_hf.PpmlWarning) as caught:
+        ...     release = ppml_hf.summarize_table(frame, schema, epsilon=50)
+        >>> any("promises nothing" in str(warning.message) for warning in caught)
+        True
+    """
 
 
 def _keyword(name: str, value: object) -> str:

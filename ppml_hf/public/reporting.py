@@ -33,9 +33,25 @@ def warn(message: str) -> None:
 
 
 def set_progress_hook(hook: ProgressHook | None) -> ProgressHook | None:
-    """Have `hook(title, total)` follow long work, and return the hook before it.
+    """Follow long work with a progress bar of your own. Other messages go to the logger `ppml_hf`, at level INFO.
 
-    The hook is a context manager, and yields a function that is called with each count of finished items.
+    Args:
+        hook: Called with a title and the number of items, or None where that is unknown. It returns a context
+            manager, which yields a function that gets each count of finished items. None turns the hook off.
+
+    Returns:
+        The hook that was set before.
+
+    Example:
+        >>> from contextlib import contextmanager
+        >>> from tqdm.auto import tqdm
+        >>> @contextmanager
+        ... def bar(title, total):
+        ...     with tqdm(desc=title, total=total) as shown:
+        ...         yield shown.update
+        >>> before = ppml_hf.set_progress_hook(bar)
+        >>> ppml_hf.set_progress_hook(before) is bar
+        True
     """
     global _hook
     before, _hook = _hook, hook
