@@ -28,7 +28,7 @@ def train_ppmd(
     decimal: options.DecimalMark = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Pool table releases, train classifiers and compare them. With no release, three simulated owners take part."""
+    """Train classifiers on several owners' table summaries or noised rows. With none, run a demo of three owners."""
     from ppml_hf.provider.pooling import pool
 
     if releases:

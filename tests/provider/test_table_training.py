@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import skops.io
-from sklearn.preprocessing import FunctionTransformer
 
 from ppml_hf.provider.tables import classifiers
 from ppml_hf.public.tables.models import NAMES
 from tests.support.samples import SCHEMA, SHARED, clinic_rows, needs_shared, write_csv
+
+SCORES = ["accuracy", "balanced_accuracy", "precision", "recall", "f1", "auc", "sensitivity", "specificity"]
 
 
 def metrics(folder="out"):
@@ -24,7 +24,7 @@ def test_every_classifier_is_scored_and_beats_the_majority(clinics):
     scores = metrics(clinics / "model")
     assert tuple(scores) == NAMES and scores["majority"]["balanced_accuracy"] == 0.5
     for name in set(NAMES) - {"majority"}:
-        assert list(scores[name]) == ["accuracy", "balanced_accuracy", "precision", "recall", "f1"]
+        assert list(scores[name]) == SCORES
         assert scores[name]["balanced_accuracy"] > 0.75
     card = (clinics / "model/README.md").read_text()
     assert "embed released rows" in card and "held-out released rows" in card
@@ -78,12 +78,11 @@ def test_the_demo_runs_and_leaves_the_users_ledger_alone(run):
     assert metrics()["debiased_bayes"]["balanced_accuracy"] > 0.6 and not Path("home").exists()
 
 
-def test_hostile_models_and_releases_are_refused(run, clinics):
+def test_damaged_models_and_hostile_releases_are_refused(run, clinics):
     model = Path(shutil.copytree(clinics / "model", "model"))
-    skops.io.dump(FunctionTransformer(shutil.rmtree), model / "svm.skops")
-    forest = skops.io.load(model / "random_forest.skops", ["numpy.dtype", "sklearn.tree._tree.Tree"])
-    forest[-1].estimators_[0].tree_.children_left[0] = 10**6
-    skops.io.dump(forest, model / "random_forest.skops")
+    shutil.copyfile(model / "knn.safetensors", model / "svm.safetensors")
+    forest = (model / "random_forest.safetensors").read_bytes()
+    (model / "random_forest.safetensors").write_bytes(forest[:5000] + bytes(100) + forest[5100:])
     for name in ("svm", "random_forest"):
         run("table", "predict", clinics / "clinic0.csv", "--model", model, "--classifier", name, fails="not loaded")
     release = Path(shutil.copytree(clinics / "release0", "release"))
@@ -109,5 +108,5 @@ def test_the_noise_aware_bayes_learns_adult_with_every_column_sensitive(run):
     Path("map.yaml").write_text('values: {target: {">50K.": ">50K", "<=50K.": "<=50K"}}')
     schema = pooled_schema(parts := owners_rows([as_release("r")]))
     rows = typed_rows(open_table(test, renaming=Path("map.yaml")), schema)
-    predictions = DebiasedBayes.fit(schema, parts).predict(OwnerRows(rows))
+    predictions = DebiasedBayes.fit(schema, parts).scores(OwnerRows(rows)).argmax(1)
     assert classification_scores(rows.labels, predictions, 2)["balanced_accuracy"] > 0.76

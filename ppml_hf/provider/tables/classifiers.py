@@ -1,59 +1,113 @@
-"""The paper's five classifiers, the noise-aware one and the two baselines."""
+"""Fitting each classifier with scikit-learn, with all classes weighted equally, and keeping its arrays."""
 
+import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
-from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from ppml_hf.provider.tables.pool import joined
-from ppml_hf.public.tables.bayes import DebiasedBayes
-from ppml_hf.public.tables.features import matrix
-from ppml_hf.public.tables.models import BASELINES
-from ppml_hf.public.tables.release import OwnerRows
-from ppml_hf.public.tables.schema import Schema
+from ppml_hf.provider.tables.design import Places, sample
+from ppml_hf.public.table_models import predictors
+from ppml_hf.public.table_models.predictors import Floats, Predictor
 
-# Past these, a classifier trains on a random sample. The SVM and the neighbours would go quadratic.
-MOST_ROWS = {"svm": 10_000, "knn": 50_000} | dict.fromkeys(
-    ("random_forest", "naive_bayes", "mlp", "majority", "clear_only"), 200_000
-)
+# Past these, a classifier trains on a sample, as its time would grow with the square of the rows.
+MOST_ROWS = {"svm": 10_000, "knn": 50_000}
+TREES, TRIAL_TREES = 100, 25
+MOST_LEAF_SHARES = 3_000_000  # in a whole forest, which bounds its memory and its file
 
 
-def _estimator(name: str, schema: Schema, labels: np.ndarray, seed: int) -> Any:
-    rows = len(labels)
-    if name == "majority" or (name == "clear_only" and not schema.clear) or len(np.unique(labels)) < 2:
-        return DummyClassifier(strategy="most_frequent")
-    # Leaves grow with the table, which keeps the forest from learning noise and its file small.
-    forest = RandomForestClassifier(min_samples_leaf=min(10, 1 + rows // 10_000), n_jobs=-1, random_state=seed)
-    return {
-        "svm": SVC(),
-        "knn": KNeighborsClassifier(min(rows, 5 if rows < 5000 else 15), algorithm="brute"),
-        "random_forest": forest,
-        "naive_bayes": GaussianNB(var_smoothing=1e-2),
-        "mlp": MLPClassifier((64,), alpha=1e-2, max_iter=int(np.clip(300_000 / rows, 5, 200)), random_state=seed),
-        "clear_only": forest,
-    }[name]
+def _weights(labels: Places) -> Floats:
+    counts = np.bincount(labels)
+    return len(labels) / len(counts) / counts
 
 
-def fit_classifier(name: str, schema: Schema, parts: Sequence[OwnerRows], seed: int = 0) -> Any:
-    if name == "debiased_bayes":
-        return DebiasedBayes.fit(schema, parts)
-    rows = joined(parts, schema)
-    if len(rows) > MOST_ROWS[name]:
-        rows = rows.take(np.random.default_rng(seed).choice(len(rows), MOST_ROWS[name], replace=False))
-    estimator = _estimator(name, schema, np.asarray(rows.labels), seed)
-    pipeline = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler(), estimator)
+def _unevenness(labels: Places) -> float:
+    """From 1, for classes of one size. A few heavy rows are quickly learned by heart, so the penalties grow with it."""
+    return min(float(_weights(labels).mean()), 10)
+
+
+def _svm(x: Floats, labels: Places, seed: int) -> Predictor:
+    gamma = 1 / (x.shape[1] * float(x.var()) or 1)
+    fitted = SVC(C=1 / _unevenness(labels), gamma=gamma, class_weight="balanced", cache_size=64).fit(x, labels)
+    return predictors.SupportVectors.of(fitted, fitted.n_support_, gamma)
+
+
+def _knn(x: Floats, labels: Places, seed: int) -> Predictor:
+    """Enough neighbours vote that a rare class can be among them."""
+    weights = _weights(labels)
+    count = np.clip(round(np.sqrt(len(labels) * min(weights.max(), 10))), 1, min(200, len(labels) // 3 + 1))
+    return predictors.Neighbours(x, labels.astype(np.int32), np.array(count), weights, np.array(1.0))
+
+
+def _forest(x: Floats, labels: Places, seed: int, trees: int = TREES) -> Predictor:
+    """A leaf of one row is pure whatever the weights, so leaves hold several."""
+    classes = labels.max() + 1
+    forest = RandomForestClassifier(
+        trees,
+        class_weight="balanced",
+        min_samples_leaf=int(np.clip(np.sqrt(len(labels) * min(_weights(labels).max(), 10) / classes) / 6, 1, 20)),
+        max_leaf_nodes=int(max(classes, MOST_LEAF_SHARES // TREES // (classes + 8))),
+        n_jobs=-1 if len(labels) > 2000 else 1,
+        random_state=seed,
+    )
+
+    def arrays(tree: Any) -> list[Any]:
+        shares = (0.98 * tree.value[:, 0] + 0.02 / classes).astype(np.float32)  # no class is ever ruled out
+        return [tree.children_left, tree.children_right, tree.feature, tree.threshold, shares]
+
+    return predictors.Forest.of(arrays(member.tree_) for member in forest.fit(x, labels).estimators_)
+
+
+def _naive_bayes(x: Floats, labels: Places, seed: int) -> Predictor:
+    fitted = GaussianNB().fit(x, labels)
+    # Without a floor, a feature that one class never varies in would decide alone.
+    return predictors.Gaussians(fitted.theta_, fitted.var_ + 0.3, np.ones(len(fitted.classes_)))
+
+
+def _mlp(x: Floats, labels: Places, seed: int) -> Predictor:
+    rows, weights = len(labels), _weights(labels)[labels]
+    batch = math.ceil(rows / math.ceil(rows / 200))  # of one size, as a small last batch would jolt the weights
+    penalty = 5 * batch / rows * _unevenness(labels)
+    epochs = int(np.clip(100_000 / rows, 5, 100))
+    network = MLPClassifier(
+        (64,), alpha=penalty, batch_size=batch, learning_rate_init=5e-3, max_iter=epochs, random_state=seed
+    )
+    return predictors.Network.of(network.fit(x, labels, sample_weight=weights))
+
+
+def _logistic(x: Floats, labels: Places, seed: int) -> Predictor:
+    """Rows that weigh a tenth make the penalty ten times as strong. Its own argument differs between versions."""
+    fitted = LogisticRegression(max_iter=200).fit(x, labels, sample_weight=_weights(labels)[labels] / 10)
+    return predictors.Linear.of(fitted)
+
+
+FITTERS: dict[str, Callable[[Floats, Places, int], Predictor]] = {
+    "svm": _svm,
+    "knn": _knn,
+    "random_forest": _forest,
+    "naive_bayes": _naive_bayes,
+    "mlp": _mlp,
+    "logistic": _logistic,
+}
+
+
+def fit_predictor(name: str, x: Floats, labels: Places, seed: int, trial: bool = False) -> tuple[Predictor, Places]:
+    """The predictor, and the classes that its scores stand for. A `trial` serves to calibrate, and may be smaller."""
+    if len(labels) > (most := MOST_ROWS.get(name, len(labels))):
+        places = sample(labels, most, seed)
+        x, labels = x[places], labels[places]
+    seen, labels = np.unique(labels, return_inverse=True)
+    if len(seen) == 1:
+        return predictors.Constant(np.ones(1)), seen
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the epochs are few on purpose
-        pipeline.fit(matrix(rows, schema.clear if name in BASELINES else schema.released), rows.labels)
-    vars(estimator).pop("_optimizer", None)  # the network's training state, which skops does not trust
-    return pipeline
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        if trial and name == "random_forest":
+            return _forest(x, labels, seed, TRIAL_TREES), seen
+        return FITTERS[name](x, labels, seed), seen

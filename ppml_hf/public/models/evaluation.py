@@ -14,9 +14,12 @@ from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.models.scores import area_under_curve, classification_scores, percent
 from ppml_hf.public.reporting import say, show_table
 from ppml_hf.public.storage.layouts import Layout
+from ppml_hf.public.storage.marks import says
 from ppml_hf.public.storage.outputs import staged
 
-LAYOUT = Layout("an evaluation report", ("report.html", "report.json"))
+LAYOUT = Layout(
+    "an evaluation report", ("report.html", "report.json"), mark=says('"kind": "evaluation"', "report.json")
+)
 FEW = 20  # examples of a class, below which its recall is little more than a hint
 
 
@@ -158,7 +161,7 @@ class Evaluation:
         (folder / "report.html").write_text(page(self), encoding="utf-8")
         (folder / "report.json").write_text(json.dumps(self.to_dict(), indent=2, ensure_ascii=False), encoding="utf-8")
 
-    def save(self, out: str | Path, overwrite: bool = False, inputs: Sequence[str | Path] = ()) -> None:
+    def save(self, out: str | Path, overwrite: bool = False, inputs: Sequence[Any] = ()) -> None:
         """Write report.html and report.json into the folder `out`, which replaces none of `inputs`."""
         with staged(Path(out), LAYOUT, overwrite, inputs) as folder:
             self.write(folder)

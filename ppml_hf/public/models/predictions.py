@@ -11,17 +11,24 @@ from numpy.typing import ArrayLike
 
 from ppml_hf.public.errors import PpmlError, listing
 from ppml_hf.public.storage.layouts import Layout
+from ppml_hf.public.storage.marks import says
 from ppml_hf.public.storage.outputs import check_free, staged
 
-LAYOUT = Layout("a file of predictions")
+LAYOUT = Layout(
+    "a file of predictions", mark=says(rb'\A(\xef\xbb\xbf)?row,([^\r\n]*,)?prediction(,"?probability_|\r?$)')
+)
 FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
 NUMBER = re.compile(r"[+-]?[0-9]+([.,][0-9]+)?")
 
 
-def check_predictions_file(out: Path, overwrite: bool = False, inputs: Iterable[str | Path] = ()) -> None:
+def check_predictions_file(
+    out: Path, overwrite: bool = False, inputs: Iterable[Any] = (), kept: Iterable[str] = ()
+) -> None:
     """Call this before long work, or before ε is spent on the answers."""
     if out.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet", ".json"):
         raise PpmlError(f"Predictions are written as CSV, so {out} would not open. Choose a name that ends in .csv.")
+    if taken := [name for name in kept if name == "prediction" or name.startswith("probability_")]:
+        raise PpmlError(f"The predictions use the column name {listing(taken)} themselves. Rename yours to keep it.")
     check_free(out, LAYOUT, overwrite, inputs)
 
 
@@ -32,15 +39,14 @@ def write_predictions(
     classes: Sequence[Any] = (),
     probabilities: ArrayLike | None = None,
     overwrite: bool = False,
-    inputs: Iterable[str | Path] = (),
+    inputs: Iterable[Any] = (),
 ) -> None:
     """A line for each answer: `row` (from 1), the `kept` columns, `prediction`, and `probability_<class>` for each."""
+    check_predictions_file(out, overwrite, inputs := list(inputs), kept)
     columns: dict[str, Iterable[Any]] = {"prediction": answers}
     if probabilities is not None:
         for name, chances in zip(classes, np.asarray(probabilities).reshape(-1, len(classes)).T, strict=True):
             columns[f"probability_{name}"] = (f"{chance:.6g}" for chance in chances)
-    if taken := sorted(kept.keys() & columns.keys()):
-        raise PpmlError(f"The predictions have a column {listing(taken)} of their own. Rename yours to keep it.")
     columns = {"row": range(1, len(answers) + 1), **kept, **columns}
     # Without a byte-order mark, Excel reads any letter beyond ASCII in the machine's own code page.
     in_ascii = all(str(cell).isascii() for cells in (columns, answers, *kept.values()) for cell in cells)

@@ -28,7 +28,20 @@ class DebiasedBayes:
         fitters = {c.name: _fit_category if c.type == "category" else _fit_number for c in schema.released}
         return cls(schema, {c.name: fitters[c.name](c, parts, len(schema.classes)) for c in schema.released})
 
-    def predict(self, part: OwnerRows) -> NDArray[np.int64]:
+    def to_dict(self) -> dict[str, Any]:
+        return {name: table.tolist() for name, table in self.tables.items()}
+
+    @classmethod
+    def from_dict(cls, record: Any, schema: Schema) -> "DebiasedBayes":
+        tables, classes = {c.name: np.array(record[c.name], float) for c in schema.released}, len(schema.classes)
+        for column in schema.released:
+            table, category = tables[column.name], column.type == "category"
+            fits = table.shape == ((classes, len(column.values)) if category else (2, classes))
+            if not fits or not np.isfinite(table).all() or (table if category else table[1]).min(initial=1) <= 0:
+                raise ValueError("its tables do not fit its schema")
+        return cls(schema, tables)
+
+    def scores(self, part: OwnerRows) -> Floats:
         """Noised rows are judged by how likely their noised cells are; a null cell says nothing."""
         scores = np.zeros((len(part.rows), len(self.schema.classes)))
         for column in self.schema.released:
@@ -36,7 +49,7 @@ class DebiasedBayes:
             if column.type == "category":
                 redraw, listed = _channel(column, part)
                 shares = (1 - redraw) * table + redraw / listed.sum().clip(1)
-                codes = values.codes(part.rows.features[column.name], column.values)
+                codes = part.rows.codes(column)
                 scores[codes >= 0] += np.log(shares.T[codes[codes >= 0]])
             else:
                 numbers, noise = _numbers(column, part)
@@ -44,7 +57,7 @@ class DebiasedBayes:
                     numbers = numbers.clip(*column.bounds)
                 variance = table[1] + noise
                 scores -= np.nan_to_num((numbers[:, None] - table[0]) ** 2 / variance + np.log(variance)) / 2
-        return scores.argmax(1)
+        return scores
 
 
 def _own(column: Column, part: OwnerRows) -> Column | None:
@@ -110,7 +123,7 @@ def _fit_category(column: Column, parts: Sequence[OwnerRows], classes: int) -> F
         redraw, listed = _channel(column, part)
         if redraw > 1 - 1e-12:
             continue
-        codes = values.codes(part.rows.features[column.name], column.values)
+        codes = part.rows.codes(column)
         cells = (np.asarray(part.rows.labels) * count + codes)[codes >= 0]
         seen = np.bincount(cells, minlength=classes * count).reshape(classes, count)
         # A value of true share f is seen with the share (1 − r)·f + r/k.

@@ -1,97 +1,206 @@
-"""A folder of trained table classifiers. Loading one runs no code: it holds JSON, and skops files of known types."""
+"""A trained table model, which is asked as a scikit-learn classifier is."""
 
-import json
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+import pyarrow as pa
+from numpy.typing import ArrayLike, NDArray
 
 from ppml_hf.public.errors import PpmlError, listing
-from ppml_hf.public.storage.layouts import CARD, Layout
-from ppml_hf.public.storage.locations import local_folder, opening, read_record
-from ppml_hf.public.tables.bayes import DebiasedBayes
-from ppml_hf.public.tables.features import matrix
-from ppml_hf.public.tables.release import OwnerRows
-from ppml_hf.public.tables.schema import Schema
-
-VERSION = 1
-RECORD = "table_model.json"
-PAPERS = ("svm", "knn", "random_forest", "naive_bayes", "mlp")
-BASELINES = ("majority", "clear_only")
-NAMES = (*PAPERS, "debiased_bayes", *BASELINES)
-LAYOUT = Layout(
-    "a table model",
-    (RECORD, *(f"{name}.skops" for name in (*PAPERS, *BASELINES)), "metrics.json", "comparison.png", CARD),
+from ppml_hf.public.storage.locations import local_folder
+from ppml_hf.public.storage.outputs import staged
+from ppml_hf.public.table_models.classifier import NAMES
+from ppml_hf.public.table_models.folder import (
+    FROM_VERSION_1,
+    LAYOUT,
+    RECORD,
+    Contents,
+    check_name,
+    read_contents,
+    write_contents,
 )
-TRUSTED = ["numpy.dtype", "sklearn.tree._tree.Tree"]
-ROWS_AT_ONCE = 10_000
+from ppml_hf.public.table_models.predictors import Floats, Integers
+from ppml_hf.public.table_models.questions import open_questions, question_rows, says_nothing
+from ppml_hf.public.tables import values
+from ppml_hf.public.tables.release import OwnerRows
+from ppml_hf.public.tables.source import Cells, open_table
+
+if TYPE_CHECKING:
+    from datasets import Dataset
+    from pandas import DataFrame
+
+__all__ = ["LAYOUT", "NAMES", "RECORD", "Table", "TableModel"]
+Table: TypeAlias = "DataFrame | Dataset | str | Path | Cells"
 
 
-@dataclass(frozen=True)
-class TableModel:
-    """In `schema`, a column is clear where every owner left it so, and ranges are the union of the owners'."""
+class TableModel(Contents):
+    """The classifiers that `pool` trains on table releases or summaries. One of them, `best`, answers by default.
 
-    schema: Schema
-    classifiers: Mapping[str, Any]
-    best: str
+    It runs on this machine, so asking it sends nothing and spends no ε. Loading one runs no code from its files.
 
-    def predict(self, part: OwnerRows, name: str | None = None) -> NDArray[np.int64]:
-        name = name or self.best
-        if name not in self.classifiers:
-            raise PpmlError(f"There is no classifier {name!r}. Choose from {listing(NAMES)}.")
-        classifier = self.classifiers[name]
-        if isinstance(classifier, DebiasedBayes):
-            return classifier.predict(part)
-        columns = self.schema.clear if name in BASELINES else self.schema.released
-        batches = np.array_split(np.arange(len(part.rows)), len(part.rows) // ROWS_AT_ONCE + 1)
-        return np.concatenate([classifier.predict(matrix(part.rows.take(batch), columns)) for batch in batches])
+    Args:
+        schema: The label, its classes, and the columns that the rows need.
+        classifiers: Each classifier by name, such as `logistic` or `random_forest`.
+        best: The name of the default classifier.
+        prevalence: Each class's share among the owners, in the order of `schema.classes`.
 
-    classify = predict
-
-    def save(self, folder: Path, **facts: Any) -> None:
-        import skops.io
-
-        for name in (*PAPERS, *BASELINES):
-            skops.io.dump(self.classifiers[name], folder / f"{name}.skops", compression=8, compresslevel=1)
-        bayes = {name: table.tolist() for name, table in self.classifiers["debiased_bayes"].tables.items()}
-        record = {"version": VERSION, "schema": self.schema.to_dict(), "best": self.best, **facts, "bayes": bayes}
-        (folder / RECORD).write_text(json.dumps(record, ensure_ascii=False), encoding="utf-8")
+    Example:
+        >>> model = ppml_hf.pool([ppml_hf.sanitize_dataset(frame, schema, epsilon=8)])
+        >>> model.save_pretrained("m")
+        >>> model = ppml_hf.TableModel.from_pretrained("m")
+        >>> model.classes_.tolist(), model.predict_proba(frame).shape, model.score(frame) > 0.7
+        (['No', 'Yes'], (120, 2), True)
+    """
 
     @classmethod
-    def load(cls, source: str | Path, only: str | None = None, everything: bool = False) -> "TableModel":
-        """With the classifier `only` (by default the best), or with all of them."""
-        folder = local_folder(source, "model", LAYOUT.patterns)
-        if not (folder / RECORD).is_file():
-            raise PpmlError(f"{source} holds no {RECORD}. Pass a model that `pool` trained on tables.")
-        record = read_record(folder / RECORD, VERSION)
-        with opening(source):
-            schema, best = Schema.from_dict(record["schema"]), record["best"]
-            tables = {column.name: np.array(record["bayes"][column.name], float) for column in schema.released}
-            wanted = [name for name in (*PAPERS, *BASELINES) if everything or name == (only or best)]
-            classifiers = {name: _load_pipeline(folder / f"{name}.skops") for name in wanted}
-            return cls(schema, classifiers | {"debiased_bayes": DebiasedBayes(schema, tables)}, str(best))
+    def from_pretrained(
+        cls, source: str | Path, *, classifier: str | None = None, revision: str | None = None, token: str | None = None
+    ) -> "TableModel":
+        """Open a model, of this version of ppml-hf or an earlier one.
 
+        Args:
+            source: A folder, or a model's id on the Hub.
+            classifier: The classifier that is to answer, in place of the model's default.
+            revision: On the Hub, a branch, tag or commit.
+            token: For a private repository. By default, that of `hf auth login`.
 
-def _load_pipeline(path: Path) -> Any:
-    import skops.io
-    from sklearn.pipeline import Pipeline
+        Returns:
+            The model, with all its classifiers.
+        """
+        model = cls.load(source, classifier, True, revision, token)
+        return replace(model, best=classifier or model.best)
 
-    if unknown := set(skops.io.get_untrusted_types(file=path)) - set(TRUSTED):
-        raise PpmlError(f"{path} holds {listing(sorted(unknown))}, which no model of ppml-hf does. It was not loaded.")
-    pipeline = skops.io.load(path, TRUSTED)
-    kinds = [type(step).__name__ for _, step in pipeline.steps] if type(pipeline) is Pipeline else []
-    finals = ("SVC", "KNeighborsClassifier", "RandomForestClassifier", "GaussianNB", "MLPClassifier", "DummyClassifier")
-    if kinds not in [["SimpleImputer", "StandardScaler", final] for final in finals] or pipeline.memory is not None:
-        raise PpmlError(f"{path} is not a pipeline that ppml-hf trains. It was not loaded.")
-    for member in getattr(pipeline[-1], "estimators_", ()):
-        # scikit-learn follows a tree's indices unchecked.
-        tree = member.tree_
-        inner = np.flatnonzero(tree.children_left != -1)
-        children, features = np.array([tree.children_left[inner], tree.children_right[inner]]), tree.feature[inner]
-        inside = (children > inner) & (children < tree.node_count) & (features >= 0)
-        if not 0 < tree.node_count <= tree.capacity or not np.all(inside & (features < pipeline[-1].n_features_in_)):
-            raise PpmlError(f"{path} holds a damaged tree. It was not loaded.")
-    return pipeline
+    @classmethod
+    def load(
+        cls,
+        source: str | Path,
+        only: str | None = None,
+        everything: bool = False,
+        revision: str | None = None,
+        token: str | None = None,
+    ) -> "TableModel":
+        """With the classifier `only` (by default `best`), which is quicker, or with all of them."""
+        folder = local_folder(source, "model", LAYOUT.patterns, revision, token)
+        return cls(**vars(read_contents(folder, source, only, everything)))
+
+    def save_pretrained(self, out: str | Path, overwrite: bool = False) -> None:
+        """Write the classifiers, the card and the scores into a folder that `from_pretrained` and `push` take.
+
+        Args:
+            out: The folder. It appears whole or not at all.
+            overwrite: Whether to replace a table model that lies there.
+        """
+        with staged(Path(out), LAYOUT, overwrite) as folder:
+            self.write(folder)
+
+    def write(self, folder: Path) -> None:
+        """Into a folder that does not exist yet, such as the one that `staged` yields."""
+        from ppml_hf.public.table_models.card import write_card
+
+        folder.mkdir()
+        write_contents(self, folder)
+        write_card(self, folder)
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        """The labels, sorted as in scikit-learn. The columns of `predict_proba` follow this order."""
+        return np.sort(self.schema.typed_classes)
+
+    @property
+    def feature_names_in_(self) -> NDArray[Any]:
+        """The columns that the model reads. Others are ignored, and their order does not matter."""
+        return np.array([column.name for column in self.schema.released], object)
+
+    def predict(self, table: Table, classifier: str | None = None, **reading: Any) -> NDArray[Any]:
+        """Classify each row. Classes are weighted, so a rare one is the answer well before its probability is 50%.
+
+        Args:
+            table: A DataFrame, a Dataset, or the path of a CSV, xlsx or Parquet file.
+            classifier: A classifier other than the default.
+            reading: For a file, `encoding`, `header` and `decimal`. `renaming` translates columns and values.
+
+        Returns:
+            For each row, the label whose probability is highest in proportion to its share among the owners.
+        """
+        if isinstance(table, OwnerRows):  # TEMPORARY
+            return self.classify(table, classifier)
+        return np.array(self.schema.typed_classes)[self.classify(self._read(table, reading), classifier)]
+
+    def predict_proba(self, table: Table, classifier: str | None = None, **reading: Any) -> Floats:
+        """Each class's probability, for people among whom the classes are as common as among the owners.
+
+        Args:
+            table: A DataFrame, a Dataset, or the path of a CSV, xlsx or Parquet file.
+            classifier: A classifier other than the default.
+            reading: As for `predict`.
+
+        Returns:
+            An array of rows by `classes_`, in which each row sums to 1.
+        """
+        return self.probabilities(self._read(table, reading), classifier)[:, np.argsort(self.schema.typed_classes)]
+
+    def score(self, table: Table, y: ArrayLike | None = None, classifier: str | None = None, **reading: Any) -> float:
+        """The accuracy, as in scikit-learn. Where a class is rare, `evaluate` gives scores that say more.
+
+        Args:
+            table: A DataFrame, a Dataset, or the path of a CSV, xlsx or Parquet file.
+            y: The true labels. By default, the table's own label column.
+            classifier: A classifier other than the default.
+            reading: As for `predict`.
+
+        Returns:
+            The share of rows that were classified correctly.
+        """
+        if y is None:
+            part = OwnerRows(question_rows(open_table(table, schema=self.schema, **reading), self.schema, True))
+            return float(np.mean(self.classify(part, classifier) == part.rows.labels))
+        part, texts = self._read(table, reading), pa.array(np.asarray(y).ravel().astype(str))
+        labels = values.codes(texts, self.schema.classes)
+        if len(labels) != len(part.rows) or (labels < 0).any():
+            raise PpmlError(f"y needs one of {listing(self.schema.classes)} for each of the {len(part.rows):,} rows.")
+        return float(np.mean(self.classify(part, classifier) == labels))
+
+    def _read(self, table: Table, reading: dict[str, Any]) -> OwnerRows:
+        return OwnerRows(question_rows(open_questions(table, self.schema, **reading), self.schema))
+
+    def judge(self, part: OwnerRows, name: str | None = None) -> tuple[Integers, Floats]:
+        """For rows that are typed already: class numbers, and probabilities in the order of `schema.classes`."""
+        check_name(name := name or self.best, list(self.classifiers))
+        answers, probabilities = self.classifiers[name].judge(part, self.prevalence)
+        empty = says_nothing(part.rows)
+        answers[empty], probabilities[empty] = self.prevalence.argmax(), self.prevalence
+        return answers, probabilities
+
+    def classify(self, part: OwnerRows, name: str | None = None) -> Integers:
+        return self.judge(part, name)[0]
+
+    def probabilities(self, part: OwnerRows, name: str | None = None) -> Floats:
+        return self.judge(part, name)[1]
+
+    @property
+    def holds_rows(self) -> bool:
+        """Whether released rows can be read out of its files. A model of summaries holds none."""
+        return self.origin.trained_on == "rows"
+
+    @property
+    def is_from_version_1(self) -> bool:
+        """Whether it was trained before classes were weighted and probabilities calibrated."""
+        return FROM_VERSION_1 in self.origin.notes
+
+    @property
+    def protection(self) -> str:
+        """What someone who gets this model learns of the owners' people."""
+        from ppml_hf.public.table_models.card import protection_lines
+
+        return " ".join([*protection_lines(self), *self.origin.caveats])
+
+    def __sklearn_tags__(self) -> Any:
+        """Lets scikit-learn's scorers and curve displays take the model."""
+        from sklearn.utils import ClassifierTags, Tags, TargetTags
+
+        return Tags("classifier", TargetTags(required=True), classifier_tags=ClassifierTags(), requires_fit=False)
+
+    def __repr__(self) -> str:
+        return f"TableModel(label={self.schema.label!r}, classes={self.classes_.tolist()}, best={self.best!r})"
