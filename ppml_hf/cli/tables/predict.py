@@ -76,7 +76,7 @@ def predict(
         mechanism = Mechanism(Schema.load(schema).with_person(person), epsilon, spend, rows_per_person)
         labels, charged = predict_remotely(cells, server, mechanism, spending, classifier)
         classes, probabilities = [], None  # a server answers with labels alone
-        for line in (str(charged), *mechanism.caveats(), protection.TABLES):
+        for line in (str(charged), *mechanism.schema.published().caveats(), protection.TABLES):
             warn(line)
     else:
         loaded = TableModel.load(str(model), classifier)

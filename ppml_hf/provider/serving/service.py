@@ -77,4 +77,4 @@ class Service:
         schema = replace(model.schema, columns=tuple(replace(column, date=None) for column in model.schema.released))
         rows = typed_rows(Cells(as_cells(table, "The query"), "The query"), schema, labelled=False)
         classes = model.schema.classes
-        return self._line.in_turn(lambda: [classes[n] for n in model.predict(OwnerRows(rows, mechanism), classifier)])
+        return self._line.in_turn(lambda: [classes[n] for n in model.classify(OwnerRows(rows, mechanism), classifier)])

@@ -98,9 +98,10 @@ def _release(folder: Path) -> Upload:
 
 
 def _table_model(folder: Path) -> Upload:
-    if not models.TableModel.load(folder, everything=True).schema.sensitive:
+    model = models.TableModel.load(folder, everything=True)
+    if model.holds_rows and not model.schema.sensitive:
         raise PpmlError(f"{folder} was trained with no sensitive column, and its models embed those plain rows.")
-    return Upload(folder, "model", models.LAYOUT, f"knn and svm embed released rows. {protection.TABLES}")
+    return Upload(folder, "model", models.LAYOUT, model.protection)
 
 
 def check_vit(descriptor: Descriptor | None, adapted: bool, allow_adapted: bool) -> str:

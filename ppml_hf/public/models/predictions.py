@@ -46,7 +46,7 @@ def write_predictions(
     columns: dict[str, Iterable[Any]] = {"prediction": answers}
     if probabilities is not None:
         for name, chances in zip(classes, np.asarray(probabilities).reshape(-1, len(classes)).T, strict=True):
-            columns[f"probability_{name}"] = (f"{chance:.6g}" for chance in chances)
+            columns[f"probability_{name}"] = ("" if np.isnan(chance) else f"{chance:.6g}" for chance in chances)
     columns = {"row": range(1, len(answers) + 1), **kept, **columns}
     # Without a byte-order mark, Excel reads any letter beyond ASCII in the machine's own code page.
     in_ascii = all(str(cell).isascii() for cells in (columns, answers, *kept.values()) for cell in cells)

@@ -29,7 +29,10 @@ class FeatureScorer:
 
     def __post_init__(self) -> None:
         """A stored file that passes this fails on no row later."""
-        width, used = self.features.width, self.predictor.features if isinstance(self.predictor, Forest) else []
+        width, used = (
+            self.features.width,
+            self.predictor.features if isinstance(self.predictor, Forest) else np.zeros(0),
+        )
         inside = np.isin(self.seen, np.arange(self.classes)).all() and np.isin(used, np.arange(width)).all()
         if not inside or self.seen.dtype.kind != "i":
             raise ValueError("it does not fit its schema")
