@@ -60,7 +60,7 @@ def test_a_finished_run_is_not_resumed_on_other_pictures(train, world):
 def test_without_do_train_the_model_is_only_scored(train, world):
     with watching() as steps:
         outcome = train("--model_name_or_path", world / "model", "--do_train", "false")
-    assert not steps and not any(Path().glob("out/*"))
+    assert not steps and not Path("out").exists()
     assert f"Accuracy {results(world / 'model')['eval_accuracy']:.1%}" in outcome.out
     train("--do_train", "false", fails="does not know flower")
 

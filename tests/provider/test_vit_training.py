@@ -16,7 +16,7 @@ from ppml_hf.provider.encrypted.trainer import VitTrainer
 from ppml_hf.public import protection
 from ppml_hf.public.pictures.sources import open_splits
 from tests.support.samples import ROOT
-from tests.support.training import results
+from tests.support.training import results, same_weights, watching
 
 
 def test_training_changes_the_encoder_and_writes_its_reports(world):
@@ -40,64 +40,70 @@ def test_the_stock_pipeline_agrees_with_predict(run, world):
     assert theirs[ours["label"]] == pytest.approx(ours["score"], abs=0.02)
 
 
-def test_a_stopped_run_resumes_from_its_checkpoints_weights(train, monkeypatch):
-    real, starts = VitTrainer.training_step, []
-
-    def step(self, model, *arguments, **options):
-        starts.append((self.state.global_step, {k: v.clone() for k, v in model.state_dict().items()}))
-        if len(starts) == 3:
-            raise KeyboardInterrupt
-        return real(self, model, *arguments, **options)
-
-    monkeypatch.setattr(VitTrainer, "training_step", step)
-    train(fails="")
+def test_a_stopped_run_resumes_from_its_checkpoints_weights(train):
+    with watching(stop_at=2) as stopped:
+        train(fails="")
     assert not Path("out/config.json").exists()
     train("--learning_rate", 0.1, fails="another learning_rate")
-    train()
-    (stopped_at, stopped), (resumed_at, resumed) = starts[2:4]
-    assert stopped_at == resumed_at == 2 and all(torch.equal(stopped[name], resumed[name]) for name in stopped)
+    with watching() as resumed:
+        train()
+    assert resumed[0][0] == 2 and same_weights(stopped[-1][1], resumed[0][1])
     train(fails="already exists")
 
 
 SPY = """
-import json, os, sys, zlib
+import json, sys, zlib
 from ppml_hf.cli.train_vit import main
 from ppml_hf.provider.encrypted.trainer import VitTrainer
 
-real, seen = VitTrainer.training_step, []
+def digest(tensors):
+    return zlib.crc32(b"".join(tensor.detach().contiguous().numpy().tobytes() for tensor in tensors))
+
+real, seen, starts = VitTrainer.training_step, [], []
 def step(self, model, inputs, *arguments):
     global trainer
-    trainer = self
-    seen.extend(zlib.crc32(row.numpy().tobytes()) for row in inputs["pixel_values"].contiguous())
+    trainer, moments = self, [state["exp_avg"] for state in self.optimizer.state.values()]
+    starts.append([self.state.global_step, digest(model.parameters()), digest(moments)])
+    if len(starts) == 4:
+        raise KeyboardInterrupt
+    seen.extend(digest([row]) for row in inputs["pixel_values"])
     return real(self, model, inputs, *arguments)
 VitTrainer.training_step = step
-main()
-weights = zlib.crc32(b"".join(p.detach().numpy().tobytes() for p in trainer.model.parameters()))
-with open(f"rank{trainer.args.process_index}.json", "w") as file:
-    json.dump({"seen": seen, "weights": weights}, file)
+try:
+    main()
+except SystemExit:
+    main()
+with open(f"../rank{trainer.args.process_index}.json", "w") as file:
+    json.dump({"seen": seen[:12], "starts": starts, "weights": digest(trainer.model.parameters())}, file)
 """
 
 
 @pytest.mark.parametrize("machines", [1, 2])
-def test_two_processes_see_disjoint_rows_and_end_with_equal_weights(world, machines):
+def test_two_processes_share_the_rows_and_resume_alike_without_a_shared_folder(world, machines):
     Path("spy.py").write_text(SPY)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    config = ROOT / "recipes/accelerate" / ("multi_gpu.yaml" if machines == 1 else "multi_node.yaml")
-    launch = [sys.executable, "-m", "accelerate.commands.launch", "--config_file", config, "--num_processes", 2]
+    # On one machine, the line that the guide gives.
+    how = ["--multi_gpu"] if machines == 1 else ["--config_file", ROOT / "recipes/accelerate/multi_node.yaml"]
+    launch = [sys.executable, "-m", "accelerate.commands.launch", *how, "--num_processes", 2]
     launch += ["--main_process_ip", "127.0.0.1", "--main_process_port", port]
-    recipe = ["spy.py", "--dataset", world / "encrypted", "--model_name_or_path", world / "tiny", "--output_dir", "out"]
-    recipe += ["--num_train_epochs", 1, "--total_train_batch_size", 8, "--use_cpu"]
-    commands = [list(map(str, [*launch, "--machine_rank", rank, *recipe])) for rank in range(machines)]
-    launchers = [subprocess.Popen(command, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"}) for command in commands]
+    recipe = ["../spy.py", "--dataset", world / "encrypted", "--model_name_or_path", world / "tiny"]
+    recipe += ["--output_dir", "out", "--num_train_epochs", 2, "--total_train_batch_size", 8, "--use_cpu"]
+    launchers = []
+    for rank in range(machines):
+        Path(f"machine{rank}").mkdir()
+        command = list(map(str, [*launch, "--machine_rank", rank, *recipe]))
+        launchers += [subprocess.Popen(command, cwd=f"machine{rank}", env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"})]
     try:
-        assert [launcher.wait(300) for launcher in launchers] == [0] * machines
+        assert [launcher.wait(400) for launcher in launchers] == [0] * machines
     finally:
         for launcher in launchers:
             launcher.terminate()
     first, second = (json.loads(Path(f"rank{rank}.json").read_text()) for rank in (0, 1))
-    assert len(first["seen"]) == len(second["seen"]) == 12 and not set(first["seen"]) & set(second["seen"])
-    assert first["weights"] == second["weights"] and results()["eval_samples"] == 24
+    assert len(set(first["seen"]) | set(second["seen"])) == 24
+    assert first["starts"] == second["starts"] and first["starts"][3] == first["starts"][4]
+    assert first["weights"] == second["weights"] and results("machine0/out")["eval_samples"] == 24
+    assert not list(Path().glob("machine1/out/**/*.safetensors"))
 
 
 def test_plain_data_is_announced_and_gets_a_validation_split(train, world):

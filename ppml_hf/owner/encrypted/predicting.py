@@ -95,7 +95,7 @@ def write_answers(
     out: Path, files: Sequence[Path], answers: Sequence[Ranking], overwrite: bool, inputs: Sequence[str | Path]
 ) -> None:
     """A CSV line for each file. `answers` rank every class, and a skipped file's cells stay empty."""
-    scores = [{entry["label"]: entry["score"] for entry in ranking} for ranking in answers]
+    scores = [{entry["label"]: entry["score"] for entry in reversed(ranking)} for ranking in answers]
     classes = sorted({label for row in scores for label in row})
     best = [ranking[0]["label"] if ranking else None for ranking in answers]
     chances = [[row.get(name, float("nan")) for name in classes] for row in scores]

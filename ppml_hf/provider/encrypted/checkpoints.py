@@ -67,6 +67,8 @@ def latest_checkpoint(folder: Path) -> Checkpoint | None:
             return checkpoint
     if found:
         raise found[0].refusal()
+    if any(folder.glob("checkpoint-*")):
+        warn(f"No checkpoint in {folder} was completed, so none of its steps can be kept.")
     return None
 
 

@@ -22,8 +22,9 @@ DATA = {"pictures": "number of pictures", "digest": "set of pictures"}
 
 
 def _holds_a_run(folder: Path) -> bool:
-    recorded = says('"key_id":', RECORD)(folder) or any(folder.glob("checkpoint-*/trainer_state.json"))
-    return (recorded and (folder / RECORD).is_file()) or PICTURE_MODEL.recognises(folder)
+    """A record that was cut short still counts, beside the checkpoints that it describes."""
+    cut = (folder / RECORD).is_file() and any(folder.glob("checkpoint-*/trainer_state.json"))
+    return cut or says('"key_id":', RECORD)(folder) or PICTURE_MODEL.recognises(folder)
 
 
 # A run replaces its own files one by one, so logs and notes may lie beside them.

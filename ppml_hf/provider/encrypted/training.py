@@ -1,6 +1,7 @@
 """One fine-tuning run, from settings to a model folder. It takes no key."""
 
 import math
+import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
@@ -42,7 +43,8 @@ def train(settings: Mapping[str, Any], printing: bool = True) -> tuple[Vit, Outc
     set_seed(args.seed)
     with using_cores(run.cpu_threads) if args.use_cpu else nullcontext(), warning_once():
         if not args.do_train:
-            return _score_only(run, args, printing)
+            with tempfile.TemporaryDirectory() as args.output_dir:  # Trainer makes this folder, whatever it does
+                return _score_only(run, args, printing)
         with _claimed(args):
             return _train(run, args, repo_id, printing)
 
@@ -116,6 +118,7 @@ def _train(run: RunArguments, args: TrainingArguments, repo_id: str | None, prin
     if repo_id and args.process_index == 0:
         push_folder(folder.path, repo_id, run.public, run.allow_adapted, run.overwrite, token=args.hub_token)
     trainer.accelerator.wait_for_everyone()
+    trainer.accelerator.unwrap_model(vit.model, keep_fp32_wrapper=False)
     return vit, outcome
 
 

@@ -10,12 +10,18 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from PIL import Image
-from transformers import PreTrainedModel, ViTForImageClassification, ViTImageProcessorPil
+from transformers import (
+    AutoModelForImageClassification,
+    PreTrainedModel,
+    ViTForImageClassification,
+    ViTImageProcessorPil,
+)
 
 from ppml_hf.public.encrypted.descriptor import COLUMN, Descriptor
 from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.models.class_matching import places_among
 from ppml_hf.public.models.classifier import BATCH, WINDOW_ENTRY, PictureClassifier, carrying, without_bars
+from ppml_hf.public.models.hardware import best_attention
 from ppml_hf.public.models.rankings import Ranking, rankings
 from ppml_hf.public.models.saved_names import accept_saved_names
 from ppml_hf.public.pictures.pixels import Pixels
@@ -70,9 +76,13 @@ class Vit:
         if isinstance(source, str | Path):
             loaded = PictureClassifier.load(source, needs_head, attention=attention, revision=revision, token=token)
         else:
-            loaded = PictureClassifier.of(deepcopy(source).float())
-            for inherited in ("save_pretrained", "eval_results"):  # they describe the original
-                vars(loaded.model).pop(inherited, None)
+            # Built anew, as a deep copy would keep an earlier run's card and accelerate's wrappers.
+            given = cls.of(PictureClassifier.of(source))
+            copy = AutoModelForImageClassification.from_config(
+                deepcopy(source.config), attn_implementation=attention or best_attention(), dtype=torch.float32
+            )
+            copy.load_state_dict(source.state_dict())
+            loaded = PictureClassifier(copy.eval(), deepcopy(given.processor))
         vit = cls.of(loaded, model_name(source))
         vit.model.register_load_state_dict_pre_hook(accept_saved_names)
         return vit
