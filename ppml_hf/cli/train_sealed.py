@@ -19,14 +19,14 @@ def train_sealed(
     model: options.BackboneCopy = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Pool sealed releases into a ViT classifier of plain pictures."""
+    """Pool picture summaries, or sealed releases, into a classifier of plain pictures."""
     from ppml_hf.provider.pooling import pool
 
     pool(releases, output_dir, test=test_dataset, model=model, overwrite=overwrite, data="pictures")
 
 
 def main() -> None:
-    run_script(train_sealed, protection.SEALED, test="test_dataset", out="output_dir")
+    run_script(train_sealed, f"{protection.SUMMARY}\n\n{protection.SEALED}", test="test_dataset", out="output_dir")
 
 
 if __name__ == "__main__":

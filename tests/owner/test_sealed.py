@@ -5,20 +5,24 @@ from pathlib import Path
 import numpy as np
 import pytest
 from datasets import load_dataset
-from PIL import Image
 
 from ppml_hf import save_release, seal_dataset
 from ppml_hf.owner import noise
 from ppml_hf.owner.ledger import Ledger
 from ppml_hf.owner.sealed.mechanism import new_seeds, noised_indices
-from ppml_hf.provider.sealed.head import ClassMeans
+from ppml_hf.provider.sealed.means import ClassMeans
+from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.models.provenance import BackboneId, Origin
 from ppml_hf.public.pictures.sources import open_splits
+from ppml_hf.public.releases.release import Release
 from ppml_hf.public.sealed.codebook import Codebook, codebook_size
-from ppml_hf.public.sealed.release import Sealed
+from ppml_hf.public.sealed.release import Sealed, from_release
+from tests.support.colours import colours, patients
 from tests.support.samples import STORED, all_bytes, class_folders, tiny_vit
 from tests.support.statistics import loss_at_least
 
 FEATURE = np.random.default_rng(0).normal(size=64)
+ORIGIN = Origin(BackboneId("0" * 64))
 
 
 def codebook(epsilon):
@@ -43,7 +47,7 @@ def test_the_same_test_fails_for_a_weakened_mechanism(monkeypatch):
 def sealed(epsilon, classes, features, labels):
     seeds = new_seeds(len(labels))
     indices = noised_indices(features, seeds, codebook(epsilon))
-    return Sealed(codebook(epsilon), "", "", len(FEATURE), classes, seeds, indices, np.array(labels))
+    return Sealed(codebook(epsilon), ORIGIN, len(FEATURE), classes, seeds, indices, np.array(labels), epsilon)
 
 
 def test_decoded_vectors_average_to_the_feature_whatever_the_epsilon_and_class_order():
@@ -69,24 +73,41 @@ def test_a_release_holds_seeds_indices_and_labels_in_a_new_order(world):
     assert loaded.to_dict() == release.to_dict() and len(set(loaded["seed"])) == 200
     assert abs(np.corrcoef(loaded.to_dict()["label"], range(200))[0, 1]) < 0.36  # the source is sorted by class
     record = json.loads(Path("out/release.json").read_text())
-    assert record.keys() == {"version", "kind", "id", "rows", "epsilon", "size", "dimension", "backbone", "classes"}
+    assert record.keys() == {
+        "version",
+        "kind",
+        "id",
+        "rows",
+        "epsilon",
+        "unit",
+        "size",
+        "dimension",
+        "backbone",
+        "classes",
+    }
+    assert record["backbone"]["name"] is None and world.name.encode() not in all_bytes(Path("out"))
     assert b"Hollis" not in all_bytes(Path("out")) and Ledger().account().total == 2
 
 
-def colours(root, count, seed):
-    generator = np.random.default_rng(seed)
-    for row in range(count):
-        file = root / ("red", "green", "blue")[row % 3] / f"{row}.png"
-        file.parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray((generator.integers(0, 90, (8, 8, 3)) + 160 * np.eye(3)[row % 3]).astype(np.uint8)).save(file)
-    return root
+def test_a_person_with_many_pictures_gives_only_a_few_and_they_share_epsilon(world, monkeypatch):
+    draws, real = [], noise.randomized_response
+    monkeypatch.setattr(noise, "randomized_response", lambda t, size, e: draws.extend([e] * len(t)) or real(t, size, e))
+    pictures = patients([40, 2, 1])  # a person's pictures have one colour
+    dataset = seal_dataset(pictures, 3, person="patient", rows_per_person=2, model=world / "tiny", out="out")
+    assert sorted(dataset["label"]) == [0, 0, 1, 1, 2] and draws == [1.5] * 5
+    read = from_release(Release.open("out"))
+    assert (read.epsilon, read.codebook.epsilon, read.origin.unit) == (3, 1.5, "person")
+    assert [(charge.epsilon, charge.unit) for charge in Ledger().account().charges] == [(3, "person")]
+    assert b"Hollis" not in all_bytes(Path("out"))
+    with pytest.raises(PpmlError, match="needs person="):
+        seal_dataset(pictures, 3, rows_per_person=2, model=world / "tiny")
 
 
 def test_owners_pool_into_an_ordinary_model(run, world, hub):
     from transformers import pipeline
 
     for owner, epsilon in ((0, 4), (1, 6)):
-        outcome = run(
+        run(
             "seal",
             colours(Path(f"own{owner}"), 120, owner),
             f"r{owner}",
@@ -95,7 +116,6 @@ def test_owners_pool_into_an_ordinary_model(run, world, hub):
             "--model",
             world / "tiny",
         )
-        assert "expect roughly" in outcome.out
     run("push", "r1", "owner/sealed")
     run("train_sealed", "r0", "owner/sealed", "--output_dir", "out", "--test_dataset", colours(Path("test"), 30, 9))
     assert json.loads(Path("out/eval_results.json").read_text())["eval_accuracy"] > 0.9
@@ -111,8 +131,8 @@ def test_owners_pool_into_an_ordinary_model(run, world, hub):
 def test_what_cannot_be_sealed_is_refused_and_spends_nothing(run, world):
     flags = "out", "--model", world / "tiny", "--epsilon"
     run("seal", world / "plain", *flags, 20, fails="limit of ε = 12")
-    run("seal", world / "plain", *flags, 4, "--budget", 3, fails="budget")
     run("seal", world / "encrypted", *flags, 4, fails="already encrypted")
     run("seal", world / "plain/train/temple", *flags, 4, fails="needs labels")
+    run("seal", world / "plain", *flags, 4, "--budget", 3, fails="budget")
     run("seal", world / "plain", *flags, 2, "--dry-run")
     assert not Ledger().account().charges and not Path("out").exists()

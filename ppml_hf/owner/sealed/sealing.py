@@ -1,150 +1,137 @@
 """From labelled pictures to a sealed release."""
 
-from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from datasets import Dataset
+from numpy.typing import NDArray
 
 from ppml_hf.owner import noise
 from ppml_hf.owner.accounts import Charge
 from ppml_hf.owner.ledger import SHARED_ACCOUNT, Spending
-from ppml_hf.owner.pictures.reader import PictureReader
-from ppml_hf.owner.pictures.selection import Selection
-from ppml_hf.owner.saving import hand_out
-from ppml_hf.owner.sealed.forecast import forecast
+from ppml_hf.owner.picture_summaries.examples import Examples
+from ppml_hf.owner.pictures.labelled import Labelled, Reading
+from ppml_hf.owner.pictures.releasing import Destination, release_pictures
 from ppml_hf.owner.sealed.mechanism import new_seeds, noised_indices
-from ppml_hf.public import protection
-from ppml_hf.public.encrypted.descriptor import COLUMN
-from ppml_hf.public.errors import PpmlError, argument, listing
+from ppml_hf.public.errors import PpmlError, argument
 from ppml_hf.public.models.backbone import Backbone
-from ppml_hf.public.pictures import columns
-from ppml_hf.public.pictures.columns import UNLABELLED, Classes
-from ppml_hf.public.pictures.pixels import plain_pixels
-from ppml_hf.public.pictures.sources import Splits, open_splits
+from ppml_hf.public.models.provenance import Origin
+from ppml_hf.public.pictures.sources import Source
+from ppml_hf.public.privacy import checked_epsilon
 from ppml_hf.public.releases.release import Release
-from ppml_hf.public.reporting import say, warn
+from ppml_hf.public.reporting import progress, say
 from ppml_hf.public.sealed.codebook import Codebook, codebook_size
-from ppml_hf.public.sealed.release import Sealed, to_release
-from ppml_hf.public.storage import layouts
+from ppml_hf.public.sealed.release import KIND, Sealed, to_release
 from ppml_hf.public.storage.locations import STOCK_MODEL
-from ppml_hf.public.storage.outputs import check_free, check_outside
+
+ROWS_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
-class Labelled:
-    """A source's training split, checked before any model is loaded."""
+class Sealing:
+    """Each person gives at most `rows_per_person` pictures, at that share of ε each, so all of them cost ε."""
 
-    reader: PictureReader
-    label: str
-    classes: Classes
-    counts: Counter[int]
+    epsilon: float
+    rows_per_person: int = 1
+    kind = KIND.name
 
-    @classmethod
-    def of(
-        cls, name: str, splits: Splits, image_column: str | None, label_column: str | None, **reading: Any
-    ) -> "Labelled":
-        if "train" not in splits and len(splits) != 1:
-            raise PpmlError(f"{name} has no `train` split, only {listing(splits)}.")
-        splits = {"train": splits.get("train", next(iter(splits.values())))}
-        if COLUMN in columns.features_of(splits["train"]):
-            raise PpmlError(f"{name} is already encrypted. Seal the plain pictures.")
-        selection = Selection.of(splits, image_column, label_column)
-        if (label := selection.label) is None:
-            raise PpmlError(
-                "Sealing needs labels. "
-                f"Name their column ({listing(selection.dropped)}) with {argument('label_column')}."
+    def __post_init__(self) -> None:
+        if not isinstance(self.rows_per_person, Integral) or self.rows_per_person < 1:
+            raise PpmlError(f"{argument('rows_per_person')} is a whole number, 1 or more.")
+        codebook_size(checked_epsilon(self.epsilon) / self.rows_per_person)
+
+    def codebook(self, width: int) -> Codebook:
+        each = float(self.epsilon) / int(self.rows_per_person)
+        return Codebook(each, codebook_size(each), width)
+
+    def charge(self, unit: str, label: str = "label", count: int = 0) -> Charge:
+        if unit != "person" and self.rows_per_person > 1:
+            raise PpmlError(f"{argument('rows_per_person')} needs {argument('person')}, the column that names them.")
+        return Charge(float(self.epsilon), f"{count:,} sealed pictures", unit=unit, clear=(label,))
+
+    def choose(self, pictures: Labelled, allowed: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        chosen = first_of_each(pictures.people, allowed, self.rows_per_person, noise.shuffled_order(len(allowed)))
+        if spare := int(allowed.sum() - chosen.sum()):
+            say(
+                f"{spare:,} pictures are left out, so that no person has more than {self.rows_per_person}. "
+                "A summary would use them all."
             )
-        classes = selection.classes or Classes.of(splits.values(), label)
-        selection = replace(selection, classes=classes)
-        counts = Counter(classes.encode(columns.column_values(splits["train"], label)))
-        if not counts.keys() - {UNLABELLED}:
-            raise PpmlError(f"No picture of {name} has a label.")
-        return cls(PictureReader(name, splits, selection, **reading), label, classes, counts)
+        return chosen
 
-    @property
-    def per_class(self) -> float:
-        return float(np.median([count for number, count in self.counts.items() if number != UNLABELLED]))
-
-
-def codebook_for(backbone: Backbone, epsilon: float) -> Codebook:
-    return Codebook(float(epsilon), codebook_size(epsilon), len(backbone.focus))
-
-
-def _charge(epsilon: float, count: int = 0, label: str = "label") -> Charge:
-    return Charge(epsilon, f"{count:,} sealed pictures", unit="picture", clear=(label,))
+    def release(self, examples: Examples, backbone: Backbone, origin: Origin) -> Release:
+        codebook, focus, used = self.codebook(backbone.width), backbone.focus(), examples.labels >= 0
+        seeds, indices = [], []
+        with progress("Sealing", int(used.sum())) as advance:
+            for start in range(0, len(used), ROWS_AT_ONCE):
+                rows = slice(start, start + ROWS_AT_ONCE)
+                features = np.nan_to_num(examples.features[rows][used[rows]]) @ focus.T @ focus
+                seeds += (fresh := new_seeds(len(features)))
+                indices += noised_indices(features, fresh, codebook).tolist()
+                advance(len(features))
+        order = noise.shuffled_order(len(seeds))
+        shuffled = [seeds[place] for place in order], np.array(indices)[order], examples.labels[used][order]
+        terms = float(self.epsilon), int(self.rows_per_person)
+        return to_release(Sealed(codebook, origin, len(focus), examples.classes, *shuffled, *terms))
 
 
-def seal(source: Labelled, backbone: Backbone, epsilon: float) -> tuple[Release, Charge]:
-    codebook, vit = codebook_for(backbone, epsilon), backbone.vit.for_inference()
-    seeds, indices, labels = [], [], []
-    for batch in source.reader.batches(lambda cell, _, name: plain_pixels(cell, vit.image_size, name), "Sealing"):
-        pairs = [pair for pair in zip(batch.results, batch.passed[source.label], strict=True) if pair[1] != UNLABELLED]
-        if pairs:
-            features = np.einsum("ij,jk->ik", vit.features([pixels for pixels, _ in pairs]), backbone.focus)
-            seeds += (fresh := new_seeds(len(pairs)))
-            indices += noised_indices(features, fresh, codebook).tolist()
-            labels += [label for _, label in pairs]
-    if not seeds:
-        raise PpmlError(f"{source.reader.source} holds no labelled picture that can be read.")
-    order = noise.shuffled_order(len(seeds))
-    rows = [seeds[place] for place in order], np.array(indices)[order], np.array(labels)[order]
-    sealed = Sealed(codebook, backbone.name, backbone.digest, backbone.directions, source.classes.names, *rows)
-    return to_release(sealed), _charge(codebook.epsilon, len(seeds), source.label)
+def first_of_each(
+    people: NDArray[np.int64], allowed: NDArray[np.bool_], most: int, order: NDArray[np.int64]
+) -> NDArray[np.bool_]:
+    """A mask of each person's first `most` allowed rows in that order."""
+    rows = order[allowed[order]]
+    rows = rows[np.argsort(people[rows], kind="stable")]
+    rank = np.arange(len(rows)) - np.searchsorted(people[rows], people[rows])
+    return np.isin(np.arange(len(allowed)), rows[rank < most])
 
 
 def seal_dataset(
-    dataset: Any,
+    dataset: Source,
     epsilon: float,
     *,
-    model: str = STOCK_MODEL,
+    person: str | None = None,
+    rows_per_person: int = 1,
+    model: str | Path = STOCK_MODEL,
     image_column: str | None = None,
     label_column: str | None = None,
     account: str = SHARED_ACCOUNT,
     budget: float | None = None,
-    skip_bad: bool = False,
-) -> Any:
-    """Charge the ledger, and return a new, shuffled `Dataset` of seeds, indices and labels.
+    out: str | Path | None = None,
+    overwrite: bool = False,
+    holdout: float | None = None,
+    **reading: Any,
+) -> Dataset:
+    """Charge the ledger, and return a few noised bits of each labelled picture, with its label.
 
-    Each picture is ε-locally differentially private; its label is not protected. Of a `DatasetDict`, the `train`
-    split is sealed. `save_release` writes the result for a provider.
+    The pictures are ε-locally differentially private. Their labels and their number are not protected. An owner who
+    holds many people's pictures gets a far better model, and hides the labels too, with `summarize_pictures`.
+
+    Args:
+        dataset: A `Dataset`, `DatasetDict`, stream, folder or Hub id. Of several splits, `train` is sealed.
+        epsilon: The privacy loss for each person, or for each picture without `person`. Smaller protects more.
+        person: The column that names each picture's person. It never leaves.
+        rows_per_person: Seal at most this many of a person's pictures, drawn at random, each at that share of ε.
+        model: The backbone: a public image model on the Hub or in a folder, which all owners share.
+        image_column: The picture column, where there is a doubt.
+        label_column: The label column, where there is a doubt.
+        account: The ledger account that is charged.
+        budget: Refuse to pass this total ε. It is remembered.
+        out: A folder to write the release to, as `save_release` would.
+        overwrite: Replace an earlier sealed release at `out`.
+        holdout: Keep about this share of the people out, and write their plain pictures to `<out>-holdout`.
+        **reading: `window`, `skip_bad`, `num_proc`, `revision`, `model_revision` and `token`, as for
+            `summarize_pictures`.
+
+    Returns:
+        A new, shuffled `Dataset` of seeds, indices and labels, for `pool`, `save_release`, `push` and `audit`.
+
+    Example:
+        >>> ppml_hf.seal_dataset(pictures, epsilon=4, model="vit").column_names
+        ['seed', 'index', 'label']
     """
     spending = Spending(account, budget)
-    codebook_size(epsilon)
-    spending.check(_charge(epsilon))
-    splits = dataset if isinstance(dataset, dict) else {"train": dataset}
-    source = Labelled.of("The dataset", splits, image_column, label_column, skip_bad=skip_bad, in_memory=True)
-    return hand_out(lambda: seal(source, Backbone.load(str(model)), epsilon), spending).to_dataset()
-
-
-def seal_source(
-    source: str,
-    out: Path,
-    epsilon: float,
-    model: str,
-    spending: Spending,
-    overwrite: bool = False,
-    **reading: Any,
-) -> None:
-    """Seal pictures on disk or on the Hub into a folder."""
-    inputs = [source, model, str(spending.ledger.path)]
-    codebook_size(epsilon)
-    check_free(out, layouts.RELEASE, overwrite, inputs)
-    check_outside(out, source)
-    spending.check(_charge(epsilon))
-    splits = open_splits(source)
-    pictures = Labelled.of(source, splits, **reading)
-    backbone = Backbone.load(model)
-    if len(splits) > 1:
-        say(f"Only the training split is sealed. Left out: {listing(name for name in splits if name != 'train')}.")
-    if unlabelled := pictures.counts[-1]:
-        warn(f"{unlabelled:,} pictures have no label, and are left out.")
-    say(forecast(pictures.per_class, codebook_for(backbone, epsilon)))
-    if spending.dry_run:
-        say(spending.preview(_charge(epsilon, pictures.counts.total(), pictures.label)), headline=True)
-        return
-    hand_out(lambda: seal(pictures, backbone, epsilon), spending, out, overwrite, inputs)
-    if skipped := pictures.reader.skipped:
-        warn("\n  ".join([f"Skipped {len(skipped)}:", *skipped]))
-    warn(protection.SEALED)
+    mechanism, to = Sealing(epsilon, rows_per_person), Destination(out, overwrite, holdout)
+    how = Reading(model, person=person, image_column=image_column, label_column=label_column, **reading)
+    return release_pictures(dataset, how, mechanism, spending, to).to_dataset()

@@ -1,0 +1,1 @@
+"""Summarizing an owner's pictures."""

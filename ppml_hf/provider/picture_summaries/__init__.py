@@ -1,0 +1,1 @@
+"""A classifier from pooled picture summaries."""

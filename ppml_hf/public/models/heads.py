@@ -1,0 +1,62 @@
+"""Linear heads on a backbone's features, and the one that noisy class means give."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+# These set confidences, and were fitted on training pictures of CIFAR-10 and brain MRI. Where class means lie at these
+# squared distances from their centre, a class has about these variances along the lines between them.
+SEPARATIONS, SPREADS = (0.08, 0.35), (0.07, 0.03)
+NOISE_SPREAD = 1.1  # the same along a direction that noise chose, times the number of directions
+
+
+@dataclass(frozen=True)
+class Head:
+    """A linear classifier, with one row for each class."""
+
+    weights: Floats
+    biases: Floats
+
+    def logits(self, features: NDArray[np.floating]) -> Floats:
+        return features @ self.weights.T + self.biases
+
+    def uncentred(self, centre: Floats, radius: float) -> "Head":
+        """This head takes (feature − centre) / radius. The result takes the feature itself."""
+        return Head(self.weights / radius, self.biases - self.weights @ centre / radius)
+
+    def unfocused(self, focus: Floats) -> "Head":
+        """This head takes a feature's components along the rows of `focus`. The result takes the feature itself."""
+        return Head(self.weights @ focus, self.biases)
+
+
+def leading(directions: Floats | None, count: int, width: int) -> Floats:
+    """The first `count` of a backbone's directions, as rows. Where it has none, a feature stays as it is."""
+    return np.eye(width) if directions is None else directions[:count]
+
+
+def shrunk(mean: Floats, variance: float) -> Floats:
+    """James and Stein's estimate of a vector with that noise on each value: less the share of it that is noise."""
+    return mean * max(0.0, 1 - len(mean) * variance / max(float(mean @ mean), 1e-12))
+
+
+def nearest_mean(means: Floats, noise: Floats) -> Head:
+    """The head that picks the nearest mean of unit vectors. `noise` is the variance of each value of each mean.
+
+    Each mean is drawn toward the centre by the share of it that is noise, so confidence falls as noise grows.
+    """
+    classes, width = means.shape
+    centre = np.average(means, axis=0, weights=1 / (noise + 1 / width))
+    offsets, origin = means - centre, shrunk(centre, 1 / float(np.sum(1 / noise)))
+    squares, noise = (offsets**2).sum(1), noise * width * (1 - 1 / classes)
+    separation = max(float(np.average(squares - noise, weights=(noise + 1) ** -2)), SEPARATIONS[0])
+    kept = separation / (separation + noise)
+    spread = np.interp(kept.mean(), [0, 1], [NOISE_SPREAD / width, np.interp(separation, SEPARATIONS, SPREADS)])
+    weights = kept[:, None] * offsets
+    return Head(weights / spread, -(weights @ origin + kept**2 * squares / 2) / spread)
+
+
+def head_of_directions(means: Floats, noise: Floats, focus: Floats, length: float) -> Head:
+    """`nearest_mean` for means of unit vectors within `focus`, where a feature is typically `length` long."""
+    return nearest_mean(means @ focus.T, noise).unfocused(focus / length)
