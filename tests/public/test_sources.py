@@ -92,6 +92,15 @@ def test_a_split_column_and_json_lines_are_honoured(encrypt):
     assert labels("c") == labels("rows.parquet", streaming=False) == labels(stored) == labels("out")
 
 
+def test_a_metadata_file_from_a_spreadsheet_is_read_or_its_fault_named(encrypt):
+    file, text = place("1.png", "2.png") / "metadata.csv", "File Name;Label\r\n1.png;eczéma\r\n2.png;\r\n"
+    file.write_text(text, "cp1252")
+    assert "--encoding" not in encrypt("scans", fails="CSV UTF-8").err
+    file.write_text(text, "utf-8-sig")
+    assert "training will leave out: 1." in encrypt("scans").err
+    assert column_values(open_splits("out")["train"], "Label") == [0, -1]
+
+
 def classes(*splits):
     return Classes.of([Dataset.from_dict({"y": cells}) for cells in splits], "y")
 

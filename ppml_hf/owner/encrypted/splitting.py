@@ -77,6 +77,8 @@ def _group_name(cell: object) -> str:
 
 def point_out_missing_classes(labels: Mapping[str, Counter[Any]], names: Sequence[str] | None) -> None:
     """`labels` counts each split's stored labels, and `names` spells them where they are class numbers."""
+    if blank := sum(labels.get("train", Counter())[label] for label in (None, *([UNLABELLED] if names else []))):
+        warn(f"Pictures of the train split that have no label, and that training will leave out: {blank:,}.")
     found = {split: set(counts) - {None, UNLABELLED if names else None} for split, counts in labels.items()}
     found = {split: classes for split, classes in found.items() if classes - {UNLABELLED}}
     for split, classes in found.items():

@@ -38,7 +38,7 @@ def dicom_levels(file: IO[bytes], window: str | None, name: str) -> NDArray[np.u
             raise MemoryError from None
         raise BadPictureError(
             f"{name} is compressed as {syntax.name}, and no installed decoder reads it. "
-            "Unless it is damaged, `pip install python-gdcm` should."
+            "Try `pip install python-gdcm`, or for 12-bit JPEG `pip install pylibjpeg pylibjpeg-libjpeg`."
         ) from None
     if scan.get("BurnedInAnnotation") == "YES":
         notice(name, "has text burned into its pixels", "Such text often names the patient, and is not removed.")

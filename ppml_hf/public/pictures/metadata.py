@@ -1,11 +1,12 @@
 """`metadata.csv`, `metadata.jsonl` and `metadata.parquet`: a row of text cells for each picture file."""
 
 import json
+import re
 import unicodedata
 from pathlib import Path
 from typing import Any
 
-from ppml_hf.public.errors import PpmlError, listing
+from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.pictures.columns import LABEL_NAMES, class_key
 from ppml_hf.public.pictures.walking import below
 from ppml_hf.public.reporting import warn
@@ -22,11 +23,9 @@ def metadata_files(files: list[Path]) -> list[Path]:
 
 def described(table: Path, files: list[Path]) -> list[Row]:
     """The rows of one metadata file, each with the file that it names under `image`."""
-    from ppml_hf.public.tables.reading import read_cells
-
-    rows = _json_lines(table) if table.suffix.casefold() == ".jsonl" else read_cells(table).to_pylist()
+    rows = _json_lines(table) if table.suffix.casefold() == ".jsonl" else _table_rows(table)
     columns = list(dict.fromkeys(column for row in rows for column in row))
-    column = next((name for name in columns if name.casefold() in ("file_name", "filename")), None)
+    column = next((name for name in columns if re.fullmatch("file[ _-]?name", name, re.IGNORECASE)), None)
     if column is None:
         raise PpmlError(f"{table} needs a column `file_name`, with a row for each picture. It has: {listing(columns)}.")
 
@@ -58,6 +57,17 @@ def _check_repeats(rows: list[Row], labels: list[str], table: Path) -> None:
         repeated.append(row["image"])
     if repeated:
         warn(f"{table} lists these more than once, and each row counts as a picture: {below(table.parent, repeated)}")
+
+
+def _table_rows(table: Path) -> list[Row]:
+    from ppml_hf.public.tables.reading import read_cells
+
+    try:
+        return read_cells(table, header=True).to_pylist()
+    except PpmlError as error:
+        if argument("encoding") not in str(error):  # an option of the table commands, which means another thing here
+            raise
+        raise PpmlError(f'{table} is not text in UTF-8. Save it as "CSV UTF-8".') from None
 
 
 def _json_lines(table: Path) -> list[Row]:

@@ -7,7 +7,6 @@ from typing import Any, TypeAlias
 import datasets
 from datasets import Dataset, IterableDataset
 
-from ppml_hf.public.errors import PpmlError, argument
 from ppml_hf.public.pictures import stored
 from ppml_hf.public.pictures.folders import read_folder
 from ppml_hf.public.pictures.metadata import metadata_files
@@ -36,8 +35,6 @@ def open_splits(
     with opening(source):
         if is_hub_id(source):
             splits = _from_hub(str(source), streaming, revision, token)
-        elif revision is not None:
-            raise PpmlError(f"{source} is on this machine, and {argument('revision')} is for Hub repositories.")
         else:
             splits = _from_disk(Path(source), streaming)
         return by_split_column(splits, str(source))

@@ -9,6 +9,7 @@ from datasets import ClassLabel, Dataset, IterableDataset
 from ppml_hf.public.encrypted.descriptor import COLUMN
 from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.pictures.columns import column_values, features_of
+from ppml_hf.public.reporting import warn
 from ppml_hf.public.storage.column_names import find_column
 
 Splits = dict[str, Dataset | IterableDataset]
@@ -39,6 +40,7 @@ def by_split_column(splits: Splits, source: str) -> Splits:
     spelled = dict(enumerate(feature.names)) if isinstance(feature, ClassLabel) else {}
     sides = [split_called(spelled.get(cell, cell) if spelled else cell) for cell in cells]
     if not any(sides):
+        warn(f"The column {column!r} of {source} holds none of train, validation and test, so it divides nothing.")
         return splits
     if None in sides:
         raise PpmlError(
