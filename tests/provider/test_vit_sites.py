@@ -61,6 +61,14 @@ def test_a_repeated_flag_or_a_list_gives_all_datasets(train, sites, world):
     Path("c.yaml").write_text("dataset: [a, b]\n")
     assert parse_command_line(["c.yaml"]) == parse_command_line(["--dataset", "a", "b"]) == {"dataset": ["a", "b"]}
     assert parse_command_line(["c.yaml", "--dataset", "c"]) == {"dataset": "c"}
+    Path("c.yaml").write_bytes(
+        b"\xef\xbb\xbfdataset: [2026-01-31, 010]\r\noutput_dir: 2026-02-01\r\nclass_weights: {No: 2}"
+    )
+    typed = {"dataset": ["2026-01-31", "010"], "output_dir": "2026-02-01", "class_weights": {"No": "2"}}
+    assert parse_command_line(["c.yaml"]) == typed
+    Path("c.yaml").write_text("dataset: a\ndataset: b\n")
+    with pytest.raises(PpmlError, match="twice"):
+        parse_command_line(["c.yaml"])
     train("--dataset", sites / "north", dataset=sites / "north", fails="given twice")
     train("--dataset", world / "plain", dataset=sites / "north", fails="holds plain pictures")
     encrypt_dataset(pictures({"acne": 2}), Key.generate(image_size=SIZE)).save_to_disk("other")
@@ -83,7 +91,7 @@ def test_a_grown_dataset_is_never_scored_on_what_was_trained_on(world):
 
 
 def test_training_on_keeps_the_heads_rows_by_name(train, sites):
-    train("--max_steps", 1, dataset=sites / "north")
+    assert "lacks" not in train("--max_steps", 1, dataset=sites / "north").err
     head = load_file("out/model.safetensors")["classifier.weight"]
     onward = "--model_name_or_path", "out", "--max_steps", 1, "--output_dir"
     with watching() as steps:

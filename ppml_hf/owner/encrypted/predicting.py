@@ -19,6 +19,7 @@ from ppml_hf.public.pictures.notices import warning_once
 from ppml_hf.public.pictures.skipping import skip_or_raise
 from ppml_hf.public.pictures.window import WindowLike, window_for
 from ppml_hf.public.reporting import progress
+from ppml_hf.public.storage.layouts import SHARDS
 
 T = TypeVar("T")
 
@@ -27,6 +28,8 @@ def files_in(paths: Sequence[Path]) -> list[Path]:
     """Each file, and in a folder's place all pictures below it, in the order of their names."""
     if missing := [name_of(path) for path in paths if not os.path.lexists(path)]:
         raise PpmlError(f"These are not picture files or folders: {listing(missing)}.")
+    if datasets := [name_of(path) for path in paths if any(path.glob(SHARDS))]:
+        raise PpmlError(f"{datasets[0]} is a dataset, not a folder of picture files. `ppml-hf evaluate` scores one.")
     return [file for path in paths for file in (picture_files(path) if path.is_dir() else [path])]
 
 

@@ -29,6 +29,7 @@ class TrainingData:
     validation: Any
     test: Any  # only where a dataset has a labelled one beside its validation split
     scored_on: str
+    unsplit: list[str]  # the datasets that came with no split to score on
     classes: list[str]
     digest: str  # tells these training pictures from next month's
 
@@ -59,6 +60,7 @@ class _Division:
     validation: Any
     test: Any
     scored_on: str
+    cut_here: bool = False
 
 
 def load_training_data(
@@ -80,9 +82,9 @@ def load_training_data(
         _warn_if_sorted(train, classes)
         train = train.shuffle(seed=seed, buffer_size=SHUFFLE_BUFFER)
     validation, test = (_subset(split, run.max_eval_samples, seed) for split in (validation, test))
-    ways = dict.fromkeys(part.scored_on for part in parts)
-    scored_on = " or ".join(ways) + (f", over {len(sites)} datasets" if len(sites) > 1 else "")
-    return TrainingData(sites, train, validation, test, scored_on, classes, digest)
+    scored_on = parts[0].scored_on if len(parts) == 1 else f"the held-out pictures of {len(parts)} datasets"
+    unsplit = [site.name for site, part in zip(sites, parts, strict=True) if part.cut_here]
+    return TrainingData(sites, train, validation, test, scored_on, unsplit, classes, digest)
 
 
 def _divide(site: Site, classes: list[str], share: float) -> _Division:
@@ -95,7 +97,7 @@ def _divide(site: Site, classes: list[str], share: float) -> _Division:
         name = next(iter(splits))
         return _Division(train, splits.pop(name), splits.get("test"), f"the {name} split")
     kept, scored = _hold_out(train, share, site.descriptor is not None)
-    return _Division(kept, scored, None, f"about {share:.0%} of the training split, held out")
+    return _Division(kept, scored, None, f"about {share:.0%} of the training split, held out", cut_here=True)
 
 
 def _hold_out(train: Any, share: float, encrypted: bool) -> tuple[Any, Any]:

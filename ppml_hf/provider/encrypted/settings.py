@@ -16,6 +16,7 @@ from ppml_hf.public.errors import PpmlError, argument, first_line, listing
 from ppml_hf.public.models.hardware import best_device, best_dtype
 from ppml_hf.public.pictures.sources import Source
 from ppml_hf.public.storage.locations import STOCK_MODEL
+from ppml_hf.public.storage.yaml_text import read_yaml
 
 
 def _option(default: Any, text: str, **parsing: Any) -> Any:
@@ -118,12 +119,16 @@ def read_config(path: Path) -> dict[str, Any]:
         raise PpmlError(f"{path} has unknown settings: {listing(unknown)}. --help lists the known ones.")
     if empty := [name for name, value in config.items() if value is None and known[name] is not None]:
         raise PpmlError(f"{path} gives no value for {listing(empty)}. Fill it in, or remove the line.")
+    # Names stay as they were typed: to YAML, 2026-01-31 is a date and 010 is 8. This also refuses a repeated setting.
+    typed = read_yaml(path)
+    config |= {name: typed[name] for name in ("dataset", "class_weights") if config.get(name) and name in typed}
     if isinstance(datasets := config.get("dataset"), list | dict) and not all(
         isinstance(datasets, list) and isinstance(name, str) for name in datasets
     ):
-        raise PpmlError(f'{path}: `dataset` is a folder or Hub id, or a list of them, like ["site-a", "site-b"].')
+        raise PpmlError(f"{path}: `dataset` is a folder or Hub id, or a list of them, like [site-a, site-b].")
     # Scalars go through the flag parser, which checks them and reads 1e-4 (a string to YAML) as a number.
-    scalars = {name: value for name, value in config.items() if isinstance(value, str | int | float)}
+    scalars = {name: value for name, value in config.items() if not isinstance(value, list | dict | None)}
+    scalars |= {name: typed.get(name, value) for name, value in scalars.items() if not isinstance(value, bool | float)}
     scalars |= {name: "no" for name, value in scalars.items() if value is False and name.endswith("_strategy")}
     try:
         return config | parse_flags([f"--{name}={value}" for name, value in scalars.items()])

@@ -16,19 +16,19 @@ GENERAL = 1000  # classes, from which a model is a general one, such as ImageNet
 
 def fit_to_data(vit: Vit, name: str, run: RunArguments, data: TrainingData) -> None:
     """Give the model the key, the size, the window and the classes of the data."""
+    before, trained = vit.classes, vit.trained
     _fit_pictures(vit, name, run, data)
     if vit.classifier.multi_label and vit.has_head:
         warn(
             f"{name} gives several labels to a picture. The model trained from it gives one: its scores add up to 1. "
             "Training on several labels per picture is not supported."
         )
-    before = vit.classes
     kept = vit.set_classes(data.classes)
     if kept and before != data.classes:
         new = [name for name in data.classes if name not in kept]
         say(f"The model keeps what it knows of {listing(kept)}." + (f" New to it: {listing(new)}." if new else ""))
     lost = [old for old, place in zip(before, places_among(before, data.classes), strict=True) if place is None]
-    if lost and (vit.trained or (kept and len(before) < GENERAL)):
+    if lost and (trained or (kept and len(before) < GENERAL)):
         warn(
             f"The data lacks {listing(lost)}, which the starting model knew, so the new model will never answer that. "
             f"Add a dataset that has it, or pass {argument('keep_classes', True)}."

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from transformers import PrinterCallback, ProgressCallback, Trainer, TrainerCallback
 
+from ppml_hf.public.models.classifier import without_bars
 from ppml_hf.public.reporting import progress, say
 
 CHECKPOINTS_OF_A_STREAM = 10
@@ -86,5 +87,6 @@ class VitTrainer(Trainer):
         if self.args.should_save:
             folder = output_dir or self.args.output_dir
             model = self.accelerator.unwrap_model(self.model, keep_torch_compile=False)
-            model.save_pretrained(folder, state_dict=state_dict, save_original_format=False)
+            with without_bars():
+                model.save_pretrained(folder, state_dict=state_dict, save_original_format=False)
             self.processing_class.save_pretrained(folder)

@@ -184,10 +184,11 @@ def _announce(run: RunArguments, args: TrainingArguments, data: TrainingData, vi
     precision = str(_dtype(args)).removeprefix("torch.")
     say(f"{args.world_size} × {args.device.type}, {precision}, {internals.attention_of(vit.model)} attention.")
     say(f"Scoring on {data.scored_on}." + (f" Resuming from {resumed}." if resumed else ""))
-    if "held out" in data.scored_on:
+    if data.unsplit:
         say(
-            "A patient with several pictures can fall on both sides of that split, which flatters the scores. The "
-            "owner avoids it with `encrypt --holdout 0.2 --group COLUMN`."
+            f"About {run.validation_share:.0%} of {listing(data.unsplit)} is held out here, for lack of a test split. "
+            "A patient with several pictures can fall on both sides, which flatters the scores. The owner avoids that "
+            "with `encrypt --holdout 0.2 --group COLUMN`."
         )
 
 

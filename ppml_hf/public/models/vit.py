@@ -8,7 +8,6 @@ from typing import TypeAlias
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from PIL import Image
 from transformers import (
     AutoModelForImageClassification,
@@ -200,12 +199,6 @@ class Vit:
     def _batches(self, pictures: Sequence[Pixels]) -> Iterator[torch.Tensor]:
         step = BATCH if self.model.device.type == "cpu" else len(pictures)
         return (self.inputs(pictures[start : start + step]) for start in range(0, len(pictures), step))
-
-    def features(self, pictures: Sequence[Pixels]) -> NDArray[np.float32]:
-        """The class token, as the head sees it."""
-        with torch.inference_mode():
-            batches = self._batches(pictures)
-            return torch.cat([self.model.vit(batch).last_hidden_state[:, 0] for batch in batches]).float().cpu().numpy()
 
     def classify(self, pictures: Sequence[Pixels], top: int = 5) -> list[Ranking]:
         return rankings(np.concatenate([*map(self.classifier.scores, self._batches(pictures))]), self.classes, top)
