@@ -3,7 +3,7 @@
 import numpy as np
 
 from ppml_hf.owner.tables.exposure import giveaway_warnings
-from ppml_hf.owner.tables.judging.second_look import clear_identifiers, unmarked_person
+from ppml_hf.owner.tables.judging.second_look import clear_identifiers, listed_identifiers, unmarked_person
 from ppml_hf.owner.tables.sanitize import repairs
 from ppml_hf.public.errors import argument, listing
 from ppml_hf.public.reporting import say, show_table, warn
@@ -41,7 +41,7 @@ def warn_of_columns(cells: Cells, rows: Rows, mechanism: Mechanism) -> None:
     schema = mechanism.schema
     if found := unmarked_person(cells, schema):
         warn(found.caveat(mechanism.epsilon))
-    for warning in (*clear_identifiers(rows, schema), *giveaway_warnings(rows, schema)):
+    for warning in (*clear_identifiers(rows, schema), *listed_identifiers(schema), *giveaway_warnings(rows, schema)):
         warn(warning)
 
 

@@ -57,7 +57,7 @@ class Mechanism:
     def __str__(self) -> str:
         if not self.schema.sensitive:
             return "no noise, and no ε"
-        cap = f", with at most {self.rows_per_person} row(s) of each" if self.unit == "person" else ""
+        cap = f" (at most {self.rows_per_person} of each person's rows)" if self.unit == "person" else ""
         return f"ε = {self.epsilon:g} per {self.unit}{cap}: {SPENDS[self.spend]}"
 
     def deviation(self, column: Column) -> float:

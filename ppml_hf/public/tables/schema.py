@@ -117,7 +117,7 @@ class Schema:
         """What was read off private rows, for warnings and cards."""
         fitted = [column.name for column in self.released if column.from_data]
         parts = [f"the bounds or values of {listing(fitted)}"] if fitted else []
-        parts += ["the columns' roles and types and the list of classes"] if self.from_data else []
+        parts += ["the roles, types and classes"] if self.from_data else []
         return [f"ε does not cover the schema: {', and '.join(parts)} were taken from private rows."] if parts else []
 
     def difference(self, other: "Schema") -> str | None:

@@ -110,7 +110,8 @@ def _has_name(cell: str) -> bool:
     parts = words(cell)
     titled = len(parts) > 1 and parts[0] in vocabulary.known("titles")
     names = vocabulary.known("personal names")
-    return titled or bool(names & set(parts)) or (2 <= len(cell) <= 4 and bool({cell[:1], cell[:2]} & names))
+    joined = re.fullmatch(r"[\u4e00-\u9fff]{2,4}|[\uac00-\ud7af]{3}", cell)  # the family name first, with no space
+    return titled or bool(names & {*parts, *((cell[:1], cell[:2]) if joined else ())})
 
 
 def _shaped_like_a_name(cell: str) -> bool:

@@ -64,7 +64,8 @@ class Grouping:
         if self.agrees_on_all and len(self.agreeing) > 1 and column.kind == "text":
             return True
         if self.sort == "serial":
-            return self.small_groups or (self.traits > 0 and column.present.sum() <= 100 * column.count)
+            size = column.present.sum() / column.count
+            return size <= 100 if self.traits else self.small_groups and size > 1.25
         full_names = self.sort == "shared" and column.share(FULL_NAME) > 0.8
         if full_names:
             return self.traits > 0 or (
