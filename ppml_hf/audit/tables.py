@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from ppml_hf.audit.findings import Findings, Overview, Table
 from ppml_hf.audit.table_guesses import MOST_COLUMNS, MOST_ROWS, Guess, guess_sensitive
-from ppml_hf.owner.tables.exposure import giveaway_warnings
+from ppml_hf.owner.tables.exposure import giveaway_warnings, giveaways
 from ppml_hf.owner.tables.judging.second_look import Repeats, clear_identifiers, listed_identifiers, unmarked_person
 from ppml_hf.owner.tables.releasing import releasable_rows
 from ppml_hf.public import protection
@@ -34,12 +34,12 @@ def audit_table(release: Release, plain: Cells | None) -> Findings:
     part = from_release(release)
     assert part.mechanism is not None
     mechanism, schema, total = part.mechanism, part.mechanism.schema, len(part.rows)
-    exposed, guesses, giveaways = exposure_of(release), {}, []
+    exposed, guesses, implied = exposure_of(release), {}, {}
     # The release does not name its person column, so it is looked for as `plan` does.
     repeats = unmarked_person(plain, schema) if plain else None
     if plain:
         source = _source_rows(plain, schema, repeats)
-        guesses, giveaways = guess_sensitive(source, mechanism), giveaway_warnings(source, schema)
+        guesses, implied = guess_sensitive(source, mechanism), giveaways(source, schema)
         if repeats and mechanism.unit == "row" and len(source) == total:
             exposed = exposure(source, schema)
     repeats = repeats if mechanism.unit == "row" else None
@@ -48,18 +48,19 @@ def audit_table(release: Release, plain: Cells | None) -> Findings:
 
     changes = [*identifiers, *epsilon_caveats(mechanism.epsilon)]
     changes += [repeats.caveat(mechanism.epsilon)] if repeats else []
-    changes += _changes(mechanism, exposed, total, told, giveaways)
+    changes += _changes(mechanism, exposed, total, told, giveaway_warnings(implied, schema))
     if not plain:
         changes.append(f"Audit again with {argument('plain')} and the source table, to see what can be guessed.")
-    overview = Overview(_leaves(mechanism, total), _stays(schema, plain), promise(mechanism), changes)
+    overview = Overview(_leaves(mechanism, total), _stays(mechanism, plain), promise(mechanism), changes)
 
     verdict = [
         f"The release has {mechanism}.",
         *([protection.TABLES] if schema.sensitive else []),
         *mechanism.caveats(),
     ]
+    guessable = list(dict.fromkeys([*told, *implied]))
     if plain:
-        verdict.insert(0, f"Sensitive columns that can be guessed clearly better than blind: {listing(told, 40)}.")
+        verdict.insert(0, f"Sensitive columns that can be guessed clearly better than blind: {listing(guessable, 40)}.")
     figures = {"kind": "table", "epsilon": mechanism.epsilon, "spend": mechanism.spend, "rows": total}
     figures |= {"unit": mechanism.unit, "inference": {name: guess.to_dict() for name, guess in guesses.items()}}
     figures["singled_out"] = {
@@ -67,7 +68,7 @@ def audit_table(release: Release, plain: Cells | None) -> Findings:
         "share": exposed.unique / total,
         "in_groups_below_5": exposure(part.rows, replace(schema, k=5)).rows if exposed.k != 5 else exposed.rows,
     }
-    headline = _headline(mechanism, exposed, total, bool(identifiers), repeats, told)
+    headline = _headline(mechanism, exposed, total, bool(identifiers), repeats, guessable)
     return Findings(headline, verdict, _tables(mechanism, exposed, guesses), ADVICE, figures, overview=overview)
 
 
@@ -109,17 +110,19 @@ def _leaves(mechanism: Mechanism, total: int) -> list[str]:
     ]
 
 
-def _stays(schema: Schema, plain: Cells | None) -> list[str]:
+def _stays(mechanism: Mechanism, plain: Cells | None) -> list[str]:
+    schema = mechanism.schema
+    hidden = schema.sensitive and not epsilon_caveats(mechanism.epsilon)
     released = [schema.label, *(column.name for column in schema.released)]
     own = [name for name in plain.table.column_names if not find_column(name, released)] if plain else []
     return [
         f"All other columns{f': {listing(own, 20)}' if own else ''}.",
         "The order of the rows, and the file's name.",
-        *(["The noised columns' cells as they were before the noise."] if schema.sensitive else []),
+        *(["Which noised cells are still true, and how far the others are off."] if hidden else []),
     ]
 
 
-def _changes(mechanism: Mechanism, exposed: Exposure, total: int, told: list[str], giveaways: list[str]) -> list[str]:
+def _changes(mechanism: Mechanism, exposed: Exposure, total: int, told: list[str], implied: list[str]) -> list[str]:
     schema, changes = mechanism.schema, exposed.caveats(total)
     if changes:
         changes[-1] += " Make more columns sensitive, merge rare values, or release a summary."
@@ -130,8 +133,8 @@ def _changes(mechanism: Mechanism, exposed: Exposure, total: int, told: list[str
     if mechanism.unit == "row":
         changes.append(f"Confirm that no one has two rows, or name the person's column with {argument('person')}.")
     if schema.caveats():
-        changes.append("Replace what the schema marks `from_data` with public knowledge, then remove the marks.")
-    return [*giveaways, *changes]
+        changes.append("Replace what the schema marks as from_data with public knowledge, then remove the marks.")
+    return [*implied, *changes]
 
 
 def _tables(mechanism: Mechanism, exposed: Exposure, guesses: dict[str, Guess]) -> list[Table]:

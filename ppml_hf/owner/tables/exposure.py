@@ -50,8 +50,7 @@ def _levels(rows: Rows, column: Column, bins: int) -> Integers:
     return np.where(finite, np.searchsorted(edges, numbers), len(edges) + 1)
 
 
-def giveaway_warnings(rows: Rows, schema: Schema) -> list[str]:
-    found = giveaways(rows, schema)
+def giveaway_warnings(found: dict[str, list[str]], schema: Schema) -> list[str]:
     by_columns = {c.name: own for c in schema.clear if (own := [name for name in found if c.name in found[name]])}
     warnings = []
     if by_columns:
@@ -61,7 +60,8 @@ def giveaway_warnings(rows: Rows, schema: Schema) -> list[str]:
         )
     if by_label := [name for name, telling in found.items() if schema.label in telling]:
         warnings.append(
-            f"The label {schema.label} is clear in a release of rows, and says much about {listing(by_label)}."
+            f"The label {schema.label} is clear in a release of rows, and says much about {listing(by_label)}. "
+            "Only a summary hides it."
         )
     return warnings
 
@@ -74,4 +74,4 @@ def cautions(rows: Rows, schema: Schema) -> list[str]:
         f"{argument('sensitive')}."
     )
     published = f"In a release of rows, every clear cell is published as it is, with no noise: {clear}."
-    return [published + (advice if schema.clear else ""), *giveaway_warnings(rows, schema)]
+    return [published + (advice if schema.clear else ""), *giveaway_warnings(giveaways(rows, schema), schema)]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ppml_hf.owner.tables.exposure import giveaway_warnings
+from ppml_hf.owner.tables.exposure import giveaway_warnings, giveaways
 from ppml_hf.owner.tables.judging.second_look import clear_identifiers, listed_identifiers, unmarked_person
 from ppml_hf.owner.tables.sanitize import repairs
 from ppml_hf.public.errors import argument, listing
@@ -41,7 +41,8 @@ def warn_of_columns(cells: Cells, rows: Rows, mechanism: Mechanism) -> None:
     schema = mechanism.schema
     if found := unmarked_person(cells, schema):
         warn(found.caveat(mechanism.epsilon))
-    for warning in (*clear_identifiers(rows, schema), *listed_identifiers(schema), *giveaway_warnings(rows, schema)):
+    told = giveaway_warnings(giveaways(rows, schema), schema)
+    for warning in (*clear_identifiers(rows, schema), *listed_identifiers(schema), *told):
         warn(warning)
 
 

@@ -37,7 +37,10 @@ def suspicion(column: Contents, people: Integers, k: int) -> Suspicion | None:
     if column.kind == "date":
         return None
     by_contents = _of_numbers(column, people) if column.kind == "number" else _of_text(column, people, k)
-    return _of_header(column) or by_contents
+    by_header = _of_header(column)
+    if by_header and by_contents and (by_header.sort, by_contents.sort) == ("shared", "serial"):
+        return by_contents
+    return by_header or by_contents
 
 
 def _of_header(column: Contents) -> Suspicion | None:
