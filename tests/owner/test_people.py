@@ -147,15 +147,12 @@ def test_a_schema_that_lets_names_and_birth_dates_out_is_not_passed_by_the_audit
     assert all(change in warned for change in report["overview"]["changes"][:2]) and "values of b" in warned
 
 
-def test_with_no_sensitive_column_no_epsilon_is_asked_and_push_takes_only_anonymous_rows(run, visits, hub):
+def test_with_no_sensitive_column_no_epsilon_is_asked_or_charged_and_sanitize_foretells_the_refusal(run, visits):
     release(run, fails="--epsilon")
-    Path("s.yaml").write_text(Path("s.yaml").read_text().replace("sensitive", "drop"))
-    assert "will refuse" not in release(run).err
-    run("push", "out", "owner/wards")
-    assert Ledger().account().total == 0 and Ledger().account().clear == ["ward", "ill"]
     Path("s.yaml").write_text(SCHEMA.replace("sensitive", "drop"))
-    assert "`push` will refuse" in release(run, out="unique").err
-    run("push", "unique", "owner/unique", fails="not 5-anonymous")
+    assert "`push` does not upload plain rows" in release(run).err and "PLAIN" in Path("out/README.md").read_text()
+    assert Ledger().account().total == 0 and Ledger().account().clear == ["marker", "ward", "ill"]
+    run("push", "out", "owner/plain", fails="table summarize")
 
 
 def test_the_label_cannot_be_the_person_and_there_is_one_person():

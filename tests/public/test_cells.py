@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ppml_hf import PpmlError, Schema, sanitize_dataset
-from ppml_hf.public.tables.rows import typed_rows
+from ppml_hf.public.tables.rows import sent_rows, typed_rows
 from ppml_hf.public.tables.source import open_table
 
 SPELLINGS = ["%Y-%m-%d", "%Y%m%d", "%Y/%m/%d 23:59", "%Y-%m-%dT01:02:03.5+02:00", "%d %b %Y", "%B %d, %Y", "%d%b%Y"]
@@ -86,6 +86,13 @@ def test_codes_keep_their_zeros_and_words_may_be_joined_in_any_way():
     assert places(["02141", "2141", "12.0", "1.0"], ["02141", "12", "1"]) == [0, -1, 1, 2]
     assert places(["Heart disease", "HEART-DISEASE", "A-", "A"], ["heart_disease", "A", "A-"]) == [0, 0, 2, 1]
     assert places(["a b", "a_b"], ["a_b", "a b"]) == [1, 0]  # version 1 could list both
+
+
+def test_a_cell_that_a_query_withholds_is_not_taken_for_a_missing_one():
+    own = schema(role="sensitive", type="category", values=["a", "(missing)"])
+    cells = open_table(pd.DataFrame({"x": ["A", None, "(missing)"]}))
+    assert sent_rows(cells, own).features["x"].to_pylist() == ["a", None, "(missing)"]
+    assert sent_rows(open_table(pd.DataFrame({"x": [-7]})), schema(type="date")).numbers("x") == [-7]
 
 
 def test_a_missing_category_can_be_a_value_of_its_own():

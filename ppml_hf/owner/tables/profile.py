@@ -51,8 +51,8 @@ class Profiler:
 
     def category(self, column: Contents) -> Profile:
         names, codes = column.categories
-        pairs = np.unique(self.people * (len(names) + 1) + codes + 1) % (len(names) + 1)
-        missing, *holders = np.bincount(pairs, minlength=len(names) + 1)
+        firsts = np.unique(self.people * (len(names) + 1) + codes, return_index=True)[1]
+        missing, *holders = np.bincount(codes[firsts] + 1, minlength=len(names) + 1)
         common = [name for name, count in zip(names, holders, strict=True) if count >= self.k][: MAX_VALUES - 2]
         rare = set(names) - set(common)
         others = sum(count for count in holders if count < self.k)

@@ -1,4 +1,4 @@
-"""Asking a table model: at home with rows as they are, or a server with noised ones."""
+"""Asking a provider's server about rows, which are noised and charged first."""
 
 from dataclasses import replace
 from typing import Any
@@ -15,30 +15,12 @@ from ppml_hf.owner.tables.review import warn_of_columns
 from ppml_hf.owner.tables.sanitize import sanitize_rows
 from ppml_hf.public import wire
 from ppml_hf.public.errors import PpmlError, argument, listing
+from ppml_hf.public.table_models.classifier import NAMES
 from ppml_hf.public.tables.mechanism import Mechanism
-from ppml_hf.public.tables.models import NAMES, TableModel
-from ppml_hf.public.tables.release import OwnerRows
-from ppml_hf.public.tables.rows import own_columns, typed_rows
+from ppml_hf.public.tables.rows import own_columns
 from ppml_hf.public.tables.schema import Schema
 from ppml_hf.public.tables.source import Cells
 from ppml_hf.public.tables.values import matcher
-
-
-def predict_locally(cells: Cells, source: str, classifier: str | None) -> list[Any]:
-    model = TableModel.load(source, classifier)
-    classes = model.schema.typed_classes
-    return [classes[n] for n in model.predict(OwnerRows(typed_rows(cells, model.schema, labelled=False)), classifier)]
-
-
-def score_locally(cells: Cells, source: str, classifier: str | None) -> tuple[str, dict[str, Any]]:
-    from ppml_hf.public.models.scores import classification_scores
-
-    model = TableModel.load(source, classifier)
-    rows, schema = typed_rows(cells, model.schema), model.schema
-    predictions = model.predict(OwnerRows(rows), classifier)
-    scores = classification_scores(np.asarray(rows.labels), predictions, len(schema.classes), schema.positive_number)
-    del scores["recall_per_class"]
-    return classifier or model.best, scores
 
 
 def predict_remotely(

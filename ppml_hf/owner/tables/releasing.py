@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ppml_hf.owner.accounts import Charge
 from ppml_hf.owner.ledger import SHARED_ACCOUNT, Spending
 from ppml_hf.owner.saving import hand_out
-from ppml_hf.owner.tables.review import review, warn_of_exposure
+from ppml_hf.owner.tables.review import review
 from ppml_hf.owner.tables.sanitize import capped_order, sanitize_rows
 from ppml_hf.public import protection
 from ppml_hf.public.errors import PpmlError, argument, listing
@@ -54,7 +54,8 @@ def charge_for(rows: Rows, mechanism: Mechanism, what: str) -> Charge:
 def release_rows(rows: Rows, mechanism: Mechanism) -> tuple[Release, Charge]:
     noised, order = sanitize_rows(rows, mechanism)
     exposed = exposure(rows.take(order), mechanism.schema)
-    warn_of_exposure(exposed, len(noised), mechanism.schema)
+    for caveat in exposed.caveats(len(noised)):
+        warn(caveat)
     return to_release(noised, mechanism, exposed), charge_for(noised, mechanism, "a table release")
 
 
@@ -124,7 +125,8 @@ def sanitize_file(
     check_free(out, layouts.release_of(KIND.name), overwrite, inputs)
     rows, drawn = _reviewed(open_table(table, **reading), mechanism, spending, skip_unlabelled)
     if spending.dry_run:
-        warn_of_exposure(exposure(drawn, mechanism.schema), len(drawn), mechanism.schema)
+        for caveat in exposure(drawn, mechanism.schema).caveats(len(drawn)):
+            warn(caveat)
         say(spending.preview(charge_for(drawn, mechanism, "a table release")), headline=True)
         return
     hand_out(lambda: release_rows(rows, mechanism), spending, out, overwrite, inputs)

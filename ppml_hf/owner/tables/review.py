@@ -7,11 +7,9 @@ from ppml_hf.owner.tables.judging.second_look import clear_identifiers, listed_i
 from ppml_hf.owner.tables.sanitize import repairs
 from ppml_hf.public.errors import argument, listing
 from ppml_hf.public.reporting import say, show_table, warn
-from ppml_hf.public.tables.anonymity import Exposure
 from ppml_hf.public.tables.mechanism import Mechanism
-from ppml_hf.public.tables.release import upload_problem
+from ppml_hf.public.tables.release import INSTEAD_OF_PLAIN
 from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import Schema
 from ppml_hf.public.tables.source import Cells
 from ppml_hf.public.tables.values import MISSING_VALUE, OTHER_VALUE
 
@@ -34,6 +32,8 @@ def review(cells: Cells, rows: Rows, mechanism: Mechanism) -> None:
     warn_of_columns(cells, rows, mechanism)
     for warning in schema.published().caveats() if schema.sensitive else mechanism.caveats():
         warn(warning)
+    if not schema.sensitive:
+        warn(f"`push` does not upload plain rows. {INSTEAD_OF_PLAIN}")
 
 
 def warn_of_columns(cells: Cells, rows: Rows, mechanism: Mechanism) -> None:
@@ -44,13 +44,6 @@ def warn_of_columns(cells: Cells, rows: Rows, mechanism: Mechanism) -> None:
     told = giveaway_warnings(giveaways(rows, schema), schema)
     for warning in (*clear_identifiers(rows, schema), *listed_identifiers(schema), *told):
         warn(warning)
-
-
-def warn_of_exposure(exposed: Exposure, total: int, schema: Schema) -> None:
-    for caveat in exposed.caveats(total):
-        warn(caveat)
-    if problem := upload_problem(schema, exposed):
-        warn(f"`push` will refuse this release: it {problem}")
 
 
 def _show_noise(rows: Rows, mechanism: Mechanism) -> None:

@@ -31,8 +31,8 @@ def rows_below(hashes: Hashes, k: int, people: NDArray[np.int64] | None = None) 
     _, places, sizes = np.unique(hashes, return_inverse=True, return_counts=True)
     if people is None or not len(people):
         return int(sizes[sizes < k].sum())
-    count = people.max() + 1
-    return int(sizes[np.bincount(np.unique(places * count + people) // count) < k].sum())
+    firsts = np.unique(places * (people.max() + 1) + people, return_index=True)[1]
+    return int(sizes[np.bincount(places[firsts]) < k].sum())
 
 
 @dataclass(frozen=True)

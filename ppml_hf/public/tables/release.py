@@ -17,8 +17,9 @@ from ppml_hf.public.tables import values
 from ppml_hf.public.tables.anonymity import Exposure, exposure
 from ppml_hf.public.tables.mechanism import Mechanism
 from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import K, Schema
+from ppml_hf.public.tables.schema import Schema
 
+INSTEAD_OF_PLAIN = "Mark columns as sensitive in the schema, or release a summary with `ppml-hf table summarize`."
 STORED = {"integer": pa.int64(), "real": pa.float64(), "category": pa.string()}
 
 
@@ -110,19 +111,9 @@ def write_release(release: Release, folder: Path) -> None:
     )
 
 
-def upload_problem(schema: Schema, exposed: Exposure) -> str | None:
-    """Rows with no noise rest on k-anonymity alone, so they must have it."""
-    if schema.sensitive or (exposed.k >= K and not exposed.rows):
-        return None
-    return (
-        f"has no sensitive column, and its plain rows are not {max(K, exposed.k)}-anonymous. Mark the columns that "
-        "single people out as sensitive, or drop them too, or release a summary with `ppml-hf table summarize`."
-    )
-
-
 def _check_upload(release: Release) -> None:
-    if problem := upload_problem(Mechanism.from_dict(release.record).schema, exposure_of(release)):
-        raise PpmlError(f"{release.name} {problem}")
+    if not Mechanism.from_dict(release.record).schema.sensitive:
+        raise PpmlError(f"{release.name} has no sensitive column, so its rows are plain. {INSTEAD_OF_PLAIN}")
 
 
 KIND = Kind("table", "tables", protection.TABLES, from_release, write_release, _check_upload)

@@ -101,6 +101,15 @@ def typed_rows(
     return rows
 
 
+def sent_rows(cells: Cells, schema: Schema) -> Rows:
+    """Rows that an owner has noised already: their dates are numbers, and a withheld cell stays null."""
+    columns = tuple(replace(column, date=None) for column in schema.released)
+    rows = typed_rows(cells, replace(schema, columns=columns), labelled=False)
+    own = own_columns(cells.table.column_names, schema.exchanged(), False, cells.name)
+    kept = {name: pc.if_else(cells.table[own[name]].is_null(), None, rows.features[name]) for name in own}
+    return Rows(pa.table(kept), None)
+
+
 def person_names(cells: Any) -> pa.Array:
     """One text for each person. Spellings that differ in case, spacing, leading zeros or a final .0 count as one."""
     texts, places = values.distinct(cells)

@@ -126,7 +126,7 @@ class Contents:
     @cached_property
     def in_blocks(self) -> bool:
         """Whether the rows of each value lie together, as a patient's visits do in most exports."""
-        return np.count_nonzero(np.diff(self.codes[self.codes >= 0])) < self.count < self.present.sum()
+        return bool(np.count_nonzero(np.diff(self.codes[self.codes >= 0])) < self.count < self.present.sum())
 
     @cached_property
     def is_sex(self) -> bool:
