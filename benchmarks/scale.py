@@ -1,6 +1,6 @@
 """Time and peak memory of whole commands on large inputs. It needs 8 GB of scratch space.
 
-python -m benchmarks.scale [pictures] [rows]
+python -m benchmarks.scale [pictures] [rows] [summary]
 """
 
 import os
@@ -12,12 +12,15 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.parquet
 import yaml
 from datasets import ClassLabel, Dataset, Features, Image
 
 from benchmarks.measuring import command_cost, keep_apart, python, small_pngs
 
-ROWS = 1_000_000
+ROWS, SUMMARY_ROWS = 1_000_000, int(os.environ.get("SUMMARY_ROWS", 10_000_000))
+KINDS = {f"c{number}": ("integer", "real", "category")[number // 5] for number in range(14)}
+REGIONS = ["north", "south", "east", "west"]
 BASELINE = """
 import sys, numpy, opendp.prelude as dp, pyarrow.csv, pyarrow.parquet
 dp.enable_features("contrib")
@@ -49,17 +52,49 @@ def pictures(scratch: Path) -> None:
         shutil.rmtree(out)
 
 
-def rows(scratch: Path) -> None:
-    generator, table, schema = np.random.default_rng(0), scratch / "table.csv", scratch / "schema.yaml"
-    kinds = {f"c{number}": ("integer", "real", "category")[number // 5] for number in range(14)}
+def generated(seed: int) -> pa.Table:
+    """A million rows of 15 columns."""
+    generator = np.random.default_rng(seed)
     makers = {
         "integer": lambda: generator.integers(0, 100, ROWS),
         "real": lambda: generator.normal(50, 10, ROWS).round(2),
-        "category": lambda: generator.choice(["north", "south", "east", "west"], ROWS),
+        "category": lambda: generator.choice(REGIONS, ROWS),
     }
-    cells = {name: makers[kind]() for name, kind in kinds.items()}
-    pyarrow.csv.write_csv(pa.table(cells | {"y": (cells["c0"] + 3 * cells["c5"] > 200).astype(int)}), table)
-    columns: dict[str, object] = {name: {"role": "clear", "type": kind} for name, kind in kinds.items()}
+    cells = {name: makers[kind]() for name, kind in KINDS.items()}
+    return pa.table(cells | {"y": (cells["c0"] + 3 * cells["c5"] > 200).astype(int)})
+
+
+def summary(scratch: Path) -> None:
+    whole = pa.concat_tables([generated(0)] * (SUMMARY_ROWS // ROWS))
+    pyarrow.csv.write_csv(whole, scratch / "table.csv")
+    pyarrow.parquet.write_table(whole, scratch / "table.parquet")
+    named = whole.append_column("patient", pa.array(np.arange(len(whole)) // 5))
+    pyarrow.csv.write_csv(named, scratch / "visits.csv")
+    columns = {
+        name: {
+            "role": "sensitive",
+            "type": kind,
+            **({"values": REGIONS} if kind == "category" else {"bounds": [0, 100]}),
+        }
+        for name, kind in KINDS.items()
+    }
+    schema = scratch / "schema.yaml"
+    schema.write_text(yaml.safe_dump({"version": 1, "label": "y", "classes": [0, 1], "columns": columns}))
+    read = "import sys, pyarrow.csv; pyarrow.csv.read_csv(sys.argv[1])"
+    for name, *flags in (["table.csv"], ["table.parquet"], ["visits.csv", "--person", "patient"]):
+        arguments = scratch / name, scratch / f"{name}.summary", "--schema", schema, "--epsilon", 1, *flags
+        seconds, peak = command_cost("-m", "ppml_hf", "table", "summarize", *arguments)
+        line = f"summarize {len(whole):,} rows of {' '.join([name, *flags])}: {seconds:.1f} s, peak {peak:.0f} MB"
+        if name.endswith(".csv"):
+            theirs = min(command_cost("-c", read, scratch / name)[0] for _ in range(2))
+            line += f", {seconds / theirs:.2f} of pyarrow's read ({theirs:.1f} s)"
+        print(line, flush=True)
+
+
+def rows(scratch: Path) -> None:
+    table, schema = scratch / "table.csv", scratch / "schema.yaml"
+    pyarrow.csv.write_csv(generated(0), table)
+    columns: dict[str, object] = {name: {"role": "clear", "type": kind} for name, kind in KINDS.items()}
     columns |= {name: {"role": "sensitive", "type": "integer", "bounds": [0, 100]} for name in ("c0", "c1")}
     schema.write_text(yaml.safe_dump({"version": 1, "label": "y", "classes": [0, 1], "columns": columns}))
     release = scratch / "release"
@@ -72,7 +107,7 @@ def rows(scratch: Path) -> None:
 
 
 def main() -> None:
-    groups = {"pictures": pictures, "rows": rows}
+    groups = {"pictures": pictures, "rows": rows, "summary": summary}
     for name in sys.argv[1:] or groups:
         with tempfile.TemporaryDirectory() as scratch:
             keep_apart(Path(scratch))

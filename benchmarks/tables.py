@@ -1,114 +1,146 @@
-"""Accuracy against ε on five UCI tables.
+"""Accuracy against ε on five UCI tables, for summaries and for noised rows.
 
-python -m benchmarks.tables FOLDER [--repeats 10]
+python -m benchmarks.tables FOLDER [--repeats 30] [--tables heart Adult]
 
-Each repeat holds out a fifth of the rows, clean, and has three owners sanitize the rest with fresh noise.
+Each repeat holds out a fifth of the rows, clean, and has the owners release the rest with fresh noise from OpenDP.
+Every column is sensitive. `benchmarks/mst_peer.py` runs OpenDP's MST on the same tables.
 """
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from sklearn.metrics import roc_auc_score
 
-from ppml_hf.owner.tables.plan import plan_table
-from ppml_hf.owner.tables.sanitize import sanitize_rows
-from ppml_hf.provider.tables.classifiers import fit_classifier
-from ppml_hf.provider.tables.pool import pooled_schema
+from ppml_hf.owner.gaussian import ExactGaussian
+from ppml_hf.owner.table_summaries.mechanism import noisy_totals
+from ppml_hf.owner.table_summaries.tally import Coded, Tally
+from ppml_hf.owner.tables.plan import Wishes, suggest
+from ppml_hf.provider.table_summaries.bayes import fit_bayes
+from ppml_hf.provider.table_summaries.population import Population
+from ppml_hf.provider.table_summaries.synthetic import synthetic_rows
+from ppml_hf.provider.tables.fitting import Fitter
 from ppml_hf.public.models.holdout import held_out
-from ppml_hf.public.models.scores import classification_scores
 from ppml_hf.public.storage import cards
-from ppml_hf.public.tables.mechanism import Mechanism
+from ppml_hf.public.table_summaries.release import summary_schema
+from ppml_hf.public.table_summaries.totals import Summary
+from ppml_hf.public.tables.mechanism import SPENDS, Mechanism
 from ppml_hf.public.tables.models import TableModel
 from ppml_hf.public.tables.release import OwnerRows
-from ppml_hf.public.tables.rows import typed_rows
+from ppml_hf.public.tables.rows import Rows, typed_rows
+from ppml_hf.public.tables.schema import Schema
 from ppml_hf.public.tables.source import open_table
+from ppml_hf.workflows.forecast.simulation import balanced_accuracy, from_noised_rows, from_plain_rows
 
 OUT = Path("outputs/benchmarks")
 TABLES = {
     "heart": ("heart_cleveland.csv", "AHD"),
-    "arrhythmia": ("arrhythmia.csv", "diagnosis"),
     "hepatitis": ("hepatitis.csv", "class"),
     "liver": ("ilpd.csv", "Liver_Disease"),
     "Adult": ("adult_train.csv", "target"),
+    "arrhythmia": ("arrhythmia.csv", "diagnosis"),
 }
-EPSILONS, NO_NOISE = (1, 4, 16), 1e9
-CLASSIFIERS: tuple[str, ...] = ("debiased_bayes", "random_forest")
-SCORES = ("balanced_accuracy", "accuracy")
+EPSILONS, OWNERS = (1, 4, 16), 3
+ON_SYNTHETIC = ("logistic", "svm", "knn", "random_forest", "naive_bayes", "mlp")
+SLOW_REPEATS = 3  # for the two large tables, and for the classifiers that train on synthetic rows
+Run = dict[str, Any]
 
 
-def runs(path: Path, label: str, repeats: int) -> Iterator[dict[str, Any]]:
+def summary_of(rows: Rows, schema: Schema, epsilon: float) -> Summary:
+    with Tally(summary_schema(schema)) as tally:
+        tally.add(Coded.of(rows, schema))
+        return noisy_totals(tally, ExactGaussian(epsilon))
+
+
+def from_summaries(owners: Sequence[Rows], test: Rows, schema: Schema, epsilon: float, every: bool) -> Iterator[Run]:
+    summaries, generator = [summary_of(rows, schema, epsilon) for rows in owners], np.random.default_rng()
+    population = Population.of(summaries[0].schema, summaries)
+    chances = fit_bayes(population, generator).probabilities(test)
+    auc = roc_auc_score(test.labels, chances[:, 1]) if len(schema.classes) == 2 else np.nan
+    yield {"classifier": "default", "score": balanced_accuracy(test, chances.argmax(1)), "auc": auc}
+    if every:
+        fitter = Fitter(population.schema, [OwnerRows(synthetic_rows(population, generator))], population.prevalence, 0)
+        for name in ON_SYNTHETIC:
+            model = TableModel(population.schema, {name: fitter.fit(name)}, name, population.prevalence)
+            yield {"classifier": name, "score": balanced_accuracy(test, model.classify(OwnerRows(test)))}
+
+
+def runs(path: Path, label: str, repeats: int) -> Iterator[Run]:
     cells = open_table(path)
-    everything, named = (plan_table(cells, label, all_sensitive=f, only_named=not f).schema for f in (True, False))
-    rows = typed_rows(cells, everything)
-    settings = [
-        (f"all, {spend}", Mechanism(everything, e, spend), CLASSIFIERS) for spend in ("split", "one") for e in EPSILONS
-    ]
-    settings.append(("age and sex", Mechanism(named, 1), ("random_forest", "clear_only", "majority")))
-    settings.append(("none", Mechanism(named, NO_NOISE), CLASSIFIERS))
-    for repeat in range(repeats if len(rows) < 10_000 else max(2, repeats // 3)):
+    schema = suggest(cells, Wishes(label, all_sensitive=True)).schema
+    rows = typed_rows(cells, schema)
+    for repeat in range(repeats if len(rows) * len(schema.released) < 100_000 else min(repeats, SLOW_REPEATS)):
         generator = np.random.default_rng(repeat)
         held = held_out(np.asarray(rows.labels), 0.2, repeat)
-        test, shares = rows.take(np.flatnonzero(held)), np.array_split(generator.permutation(np.flatnonzero(~held)), 3)
-        for sensitive, mechanism, names in settings:
-            parts = [OwnerRows(sanitize_rows(rows.take(share), mechanism)[0], mechanism) for share in shares]
-            schema = pooled_schema(parts)
-            for name in names:
-                answers = TableModel(schema, {name: fit_classifier(name, schema, parts, repeat)}, name).predict(
-                    OwnerRows(test)
-                )
-                scores = classification_scores(np.asarray(test.labels), answers, len(schema.classes))
-                yield {"sensitive": sensitive, "epsilon": mechanism.epsilon, "classifier": name, **scores}
+        train, test = rows.take(generator.permutation(np.flatnonzero(~held))), rows.take(np.flatnonzero(held))
+        shares = {n: [train.take(own) for own in np.array_split(np.arange(len(train)), n)] for n in (OWNERS, 1, 10)}
+        for count, epsilon in [*((OWNERS, e) for e in EPSILONS), *((n, e) for n in (1, 10) for e in EPSILONS[:2])]:
+            every = (count, epsilon) == (OWNERS, 1) and repeat < SLOW_REPEATS and len(schema.classes) == 2
+            for run in from_summaries(shares[count], test, schema, epsilon, every):
+                yield {"release": "summary", "owners": count, "epsilon": epsilon, **run}
+        for spend, epsilon in ((spend, epsilon) for spend in SPENDS for epsilon in EPSILONS):
+            score = balanced_accuracy(test, from_noised_rows(shares[OWNERS], test, Mechanism(schema, epsilon, spend)))
+            yield {
+                "release": f"rows, {spend}",
+                "owners": OWNERS,
+                "epsilon": epsilon,
+                "classifier": "default",
+                "score": score,
+            }
+        for name in ("logistic", "random_forest"):
+            score = balanced_accuracy(test, from_plain_rows(train, test, schema, name))
+            yield {"release": "no privacy", "owners": 1, "epsilon": np.inf, "classifier": name, "score": score}
 
 
 def draw(results: pd.DataFrame) -> Figure:
-    figure = Figure(figsize=(13, 6), layout="constrained")
-    for panels, table in zip(figure.subplots(2, len(TABLES), sharex=True).T, TABLES, strict=True):
+    figure, tables = Figure(figsize=(13, 3.6), layout="constrained"), results.table.unique()
+    for axes, table in zip(figure.subplots(1, len(tables), squeeze=False)[0], tables, strict=True):
         own = results[results.table == table]
-        for axes, score in zip(panels, SCORES, strict=True):
-            for (name, sensitive), group in own[own.sensitive.str.startswith("all")].groupby(
-                ["classifier", "sensitive"]
-            ):
-                curve, spend = (
-                    100 * group.groupby("epsilon")[score].agg(["mean", "std"]),
-                    sensitive.removeprefix("all, "),
-                )
-                style = {"color": f"C{CLASSIFIERS.index(name)}", "fmt": "o-" if spend == "one" else "s--", "capsize": 2}
-                axes.errorbar(curve.index, curve["mean"], curve["std"], label=f"{name}, {spend}", **style)
-            for name, title, line in (
-                ("majority", "majority", ":"),
-                ("clear_only", "clear_only: age and sex dropped", "-."),
-            ):
-                axes.axhline(100 * own[own.classifier == name][score].mean(), color="grey", linestyle=line, label=title)
-            axes.set(xscale="log", title=table, ylabel=f"{score.replace('_', ' ')}, %")
-            axes.set_xticks(EPSILONS, [f"ε = {epsilon}" for epsilon in EPSILONS])
-            axes.minorticks_off()
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=6)
+        for release, group in own[(own.owners == OWNERS) & (own.classifier == "default")].groupby(
+            "release", sort=False
+        ):
+            curve = 100 * group.groupby("epsilon").score.agg(["mean", "std"])
+            style = "o-" if release == "summary" else "s--"
+            axes.errorbar(curve.index, curve["mean"], curve["std"], label=release, fmt=style, capsize=2)
+        plain = own[own.release == "no privacy"].groupby("classifier").score.mean().max()
+        axes.axhline(100 * plain, color="grey", linestyle=":", label="no privacy")
+        axes.set(xscale="log", title=table, ylabel="balanced accuracy, %")
+        axes.set_xticks(EPSILONS, [f"ε = {epsilon}" for epsilon in EPSILONS])
+        axes.minorticks_off()
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4)
     return figure
+
+
+def report(results: pd.DataFrame) -> str:
+    tables, lines = results.table.unique(), []
+    for setting, group in results.groupby(["release", "owners", "epsilon", "classifier"], sort=False):
+        scores = (100 * group[group.table == table].score for table in tables)
+        lines.append([*setting, *(f"{own.mean():.1f} ± {own.std():.1f}" if len(own) else "" for own in scores)])
+        if setting[:2] == ("summary", OWNERS) and group.auc.notna().any():
+            aucs = (group[group.table == table].auc.dropna() for table in tables)
+            lines.append([*setting[:3], "default, AUC", *(f"{own.mean():.3f}" if len(own) else "" for own in aucs)])
+    return cards.table(["release", "owners", "ε", "classifier", *tables], lines)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--repeats", type=int, default=10)
+    parser.add_argument("--repeats", type=int, default=30)
+    parser.add_argument("--tables", nargs="+", choices=list(TABLES), default=list(TABLES))
     args = parser.parse_args()
     results = pd.DataFrame(
         {"table": table, **run}
-        for table, (file, label) in TABLES.items()
-        for run in runs(args.folder / file, label, args.repeats)
+        for table in args.tables
+        for run in runs(args.folder / TABLES[table][0], TABLES[table][1], args.repeats)
     )
     OUT.mkdir(parents=True, exist_ok=True)
     results.to_json(OUT / "tables.json", orient="records")
     draw(results).savefig(OUT / "tables.png", dpi=100)
-    lines = []
-    for (sensitive, epsilon, name), group in results.groupby(["sensitive", "epsilon", "classifier"], sort=False):
-        scores = (100 * group[group.table == table].balanced_accuracy for table in TABLES)
-        shown = "" if epsilon == NO_NOISE or name in ("majority", "clear_only") else f"{epsilon:g}"
-        lines.append([sensitive, shown, name, *(f"{score.mean():.0f} ± {score.std():.0f}" for score in scores)])
-    print(cards.table(["sensitive", "ε", "classifier", *TABLES], lines))
+    print(report(results))
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 from typing import Any
 
 from ppml_hf.audit.findings import Findings, Overview, Table
+from ppml_hf.owner.tables.judging.second_look import listed_identifiers
 from ppml_hf.public import protection
 from ppml_hf.public.errors import listing
 from ppml_hf.public.privacy import best_guess, epsilon_caveats
@@ -53,6 +54,7 @@ def _overview(own: OwnerSummary, totals: int) -> Overview:
         leaves.insert(1, f"Some of the totals tell how {len(products.scores)} of these columns vary together.")
     stays = ["Every row, every label and every exact count.", "All other columns, and their names."]
     changes = [*epsilon_caveats(own.epsilon), *(f"{caveat} {REPLACE}" for caveat in schema.caveats())]
+    changes += listed_identifiers(schema)
     if own.unit != "person":
         changes.append("If a person can have several rows, give the column that names them the role `person`.")
     return Overview(leaves, stays, own.guarantee(), changes)

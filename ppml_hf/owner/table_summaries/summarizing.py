@@ -4,6 +4,7 @@ import os
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -17,6 +18,7 @@ from ppml_hf.owner.ledger import SHARED_ACCOUNT, Spending
 from ppml_hf.owner.saving import hand_out
 from ppml_hf.owner.table_summaries.mechanism import noisy_totals
 from ppml_hf.owner.table_summaries.tally import Coded, Tally
+from ppml_hf.owner.tables.judging.second_look import listed_identifiers, unmarked_person
 from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.releases.release import Release
 from ppml_hf.public.reporting import progress, say, warn
@@ -105,10 +107,15 @@ def summarize(
     if out is not None:
         check_free(out, layouts.release_of(KIND.name), overwrite, paths)
     spending.check(charge)
+    published = summary_schema(schema)
+    for caveat in (*published.caveats(), *listed_identifiers(published)):
+        warn(caveat)
 
     def make() -> tuple[Release, Charge]:
-        with Tally(summary_schema(schema)) as tally:
-            for part in checked_batches(table, schema, skip_unlabelled, reading, lambda rows: Coded.of(rows, schema)):
+        with Tally(published) as tally:
+            for part in checked_batches(
+                table, schema, epsilon, skip_unlabelled, reading, partial(Coded.of, schema=schema)
+            ):
                 tally.add(part)
             return to_release(noisy_totals(tally, noise), release_terms(noise), charge.unit), charge
 
@@ -121,7 +128,12 @@ def charge_for(schema: Schema, epsilon: float, delta: float) -> Charge:
 
 
 def checked_batches(
-    table: Any, schema: Schema, skip_unlabelled: bool, reading: Mapping[str, Any], convert: Callable[[Rows], Result]
+    table: Any,
+    schema: Schema,
+    epsilon: float,
+    skip_unlabelled: bool,
+    reading: Mapping[str, Any],
+    convert: Callable[[Rows], Result],
 ) -> Iterator[Result]:
     """Each batch, typed and converted in a thread. What the owner should know of the cells is told at the end."""
 
@@ -130,9 +142,15 @@ def checked_batches(
         strays = {column.name: _strays(rows, column) for column in schema.released}
         return convert(rows), cells.table.num_rows, len(rows), strays
 
+    def batches() -> Iterator[Cells]:
+        for cells in table_batches(table, schema=schema, **reading):
+            if not cells.rows_before and (repeats := unmarked_person(cells, schema)):
+                warn(repeats.caveat(epsilon))
+            yield cells
+
     read, kept, strays = 0, 0, Counter[str]()
     with progress("Reading rows", None) as advance:
-        for result, own_read, own_kept, own_strays in _in_threads(work, table_batches(table, schema=schema, **reading)):
+        for result, own_read, own_kept, own_strays in _in_threads(work, batches()):
             read, kept = read + own_read, kept + own_kept
             strays.update(own_strays)
             advance(own_read)
@@ -162,8 +180,6 @@ def _report(schema: Schema, read: int, kept: int, strays: Counter[str]) -> None:
             f"Over {MANY_STRAYS:.0%} of the cells of {listing(many)} are outside the schema's range. Check their units "
             f"and spellings, and translate values with {argument('renaming')}."
         )
-    for caveat in schema.caveats():
-        warn(caveat)
 
 
 def _in_threads(work: Callable[[Cells], Result], batches: Iterable[Cells]) -> Iterator[Result]:

@@ -1,0 +1,1 @@
+"""From owners' noisy totals to a population, synthetic rows and classifiers."""

@@ -1,0 +1,83 @@
+"""Naive Bayes on the estimated population, corrected for what its columns have in common."""
+
+import numpy as np
+from scipy.optimize import minimize
+
+from ppml_hf.provider.table_summaries.marginals import trend
+from ppml_hf.provider.table_summaries.population import Population
+from ppml_hf.public.table_summaries.bayes import Interaction, SummaryBayes
+from ppml_hf.public.table_summaries.levels import Floats, Levels
+from ppml_hf.public.table_summaries.shapes import softmax
+
+USUAL_OVERLAP = 0.12  # the correlation that is assumed between columns' evidence, where none was measured
+DRAWN, MOST_CELLS = 20_000, 10_000_000  # invented people on which the corrections are fitted
+MOST_INTERACTIONS, LEAST_INTERACTION = 30, 0.15  # the second is a deviation of the classes' correlations
+GAIN_RIDGE, SLOPE_RIDGE = 0.001, 0.03
+
+
+def fit_bayes(population: Population, generator: np.random.Generator) -> SummaryBayes:
+    tables = [np.log(shares.T + 1e-300) for shares in population.shares]
+    tables = [table - table.mean(1, keepdims=True) for table in tables]
+    weight = _usual_weight(population, tables)
+    plain = SummaryBayes(population.schema, [weight * table for table in tables], {}, [])
+    return _corrected(plain, population, generator) if population.paired else plain
+
+
+def _usual_weight(population: Population, tables: list[Floats]) -> float:
+    """Columns repeat each other's evidence. Counting it in full would give the same answers, but too surely."""
+    strengths = np.array([shares.mean(0) @ t.var(1) for shares, t in zip(population.shares, tables, strict=True)])
+    telling = np.sqrt(strengths).sum() ** 2 / max(strengths.sum(), 1e-300)
+    return 1 / (1 + USUAL_OVERLAP * max(telling - 1, 0))
+
+
+def _corrected(plain: SummaryBayes, population: Population, generator: np.random.Generator) -> SummaryBayes:
+    """A logistic regression on invented people reweighs the paired columns, and adds products of their trends."""
+    paired, classes = population.paired, len(population.sizes)
+    labels = np.arange(max(min(DRAWN, MOST_CELLS // (classes * len(paired))), 10 * classes)) % classes
+    levels = population.levels(labels, generator)
+    pairs = _differing_pairs(population)
+    trends = {place: _trend(population, place) for pair in pairs for place in pair}
+    scores = {place: own[levels[place]] for place, own in trends.items()}
+    features = np.array([np.ones(len(labels)), *(scores[a] * scores[b] for a, b in pairs)])
+    evidence = np.array([plain.tables[place][levels[place]] for place in paired])
+    gains, slopes = _regression(evidence, features, labels)
+
+    tables = list(plain.tables)
+    for place, gain in zip(paired, gains, strict=True):
+        tables[place] = (1 + gain) * tables[place]
+    tables[0] = tables[0] + slopes[0]
+    interactions = [Interaction(*pair, own) for pair, own in zip(pairs, slopes[1:], strict=True)]
+    return SummaryBayes(plain.schema, tables, trends, interactions)
+
+
+def _trend(population: Population, place: int) -> Floats:
+    pooled, order = population.prevalence @ population.shares[place], population.orders[place]
+    scores = np.zeros(len(pooled))
+    scores[order] = trend(pooled[order])
+    return scores
+
+
+def _differing_pairs(population: Population) -> list[tuple[int, int]]:
+    spread = np.triu(population.correlations.std(0), 1)
+    places = np.argsort(-spread, None)[: min(MOST_INTERACTIONS, np.sum(spread > LEAST_INTERACTION))]
+    return [(population.paired[a], population.paired[b]) for a, b in zip(*np.divmod(places, len(spread)), strict=True)]
+
+
+def _regression(evidence: Floats, features: Floats, labels: Levels) -> tuple[Floats, Floats]:
+    """The gains and slopes for which (1 + gains) · evidence + features · slopes are the best logits."""
+    count, rows = len(evidence), np.arange(len(labels))
+    start, flat = evidence.sum(0), evidence.reshape(count, -1)
+    ridge = np.repeat([GAIN_RIDGE, 0, SLOPE_RIDGE], [count, start.shape[1], (len(features) - 1) * start.shape[1]])
+
+    def split(values: Floats) -> tuple[Floats, Floats]:
+        return values[:count], values[count:].reshape(len(features), -1)
+
+    def loss(values: Floats) -> tuple[float, Floats]:
+        gains, slopes = split(values)
+        errors = softmax(start + (gains @ flat).reshape(start.shape) + features.T @ slopes)
+        surprise = -np.log(errors[rows, labels] + 1e-300).mean()
+        errors[rows, labels] -= 1
+        gradient = np.r_[flat @ errors.ravel(), (features @ errors).ravel()] / len(labels)
+        return surprise + ridge @ values**2 / 2, gradient + ridge * values
+
+    return split(minimize(loss, np.zeros(len(ridge)), jac=True, method="L-BFGS-B", options={"maxiter": 60}).x)

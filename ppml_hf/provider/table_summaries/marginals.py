@@ -1,0 +1,119 @@
+"""Each class's distribution in each column, by empirical Bayes.
+
+A class's shares are the pooled shape times exp(basis · θ). θ is a part that all classes share, plus the class's own
+tilt, whose size τ differs by column: most columns say little, and a few say much. How common each τ is, is learned
+from all columns together. So weak columns are shrunk to nothing while strong ones keep their signal.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import log_ndtr, ndtri
+
+from ppml_hf.public.table_summaries.levels import Floats
+from ppml_hf.public.table_summaries.shapes import Evidence, ranks, shape, softmax
+from ppml_hf.public.tables.schema import Column
+
+TILTS, TILT_CHANCES = np.array([[0.03, 0.1, 0.2, 0.4, 0.8, 1.6], [0.2, 0.25, 0.25, 0.18, 0.09, 0.03]])
+PRIOR_COLUMNS = 4  # TILT_CHANCES weigh as much as this many columns
+SHARED_TILT = 0.5
+WAVES, OWN_VALUES = 16, 64  # the size of a number's basis, and of a category's
+STEPS, LONGEST_STEP = 8, 2.0  # of Gauss-Newton, in logits
+# Owners' mixes of classes are alike, differ or have nothing in common: relative deviations, and their chances.
+MIX_SPREADS, MIX_CHANCES = np.array([[0.05, 0.3, 1.5], [0.6, 0.3, 0.1]])
+
+
+def class_sizes(sizes: Floats, noise: Floats) -> Floats:
+    """Owners by classes: positive, and drawn toward the pooled mix as far as the owners seem alike."""
+    variance = noise[:, None] ** 2
+    mix = _positive(sizes.sum(0), np.sqrt(variance.sum()))
+    expected = np.maximum(sizes.sum(1), noise)[:, None] * mix / mix.sum()
+    spread = expected + (MIX_SPREADS[:, None, None] * expected) ** 2
+    misfit = ((sizes - expected) ** 2 / (spread + variance) + np.log(spread + variance)).sum((1, 2)) / 2
+    trust = spread / (spread + variance)
+    estimates = _positive(expected + trust * (sizes - expected), np.sqrt(trust * variance))
+    return np.tensordot(softmax(np.log(MIX_CHANCES) - misfit), estimates, 1)
+
+
+def _positive(mean: Floats, deviation: Floats) -> Floats:
+    """The mean of a normal distribution that is cut off at 0."""
+    score = np.maximum(mean / deviation, -30)
+    return deviation * (score + np.exp(-(score**2) / 2 - log_ndtr(score)) / np.sqrt(2 * np.pi))
+
+
+def class_shares(columns: Sequence[Column], evidence: Sequence[Evidence]) -> list[Floats]:
+    """For each column, classes by levels."""
+    fits = [_Fit(column, own) for column, own in zip(columns, evidence, strict=True)]
+    chances = TILT_CHANCES
+    for step in range(STEPS):
+        proposals, likelihoods = zip(*(fit.proposals() for fit in fits), strict=True)
+        for _ in range(10):
+            posterior = softmax(np.array(likelihoods) + np.log(chances))
+            chances = posterior.sum(0) + PRIOR_COLUMNS * TILT_CHANCES
+        for fit, own, weights in zip(fits, proposals, posterior, strict=True):
+            fit.move(np.tensordot(weights, own, 1), 1 if step < STEPS / 2 else 0.6)
+    return [fit.shares for fit in fits]
+
+
+class _Fit:
+    def __init__(self, column: Column, evidence: Evidence) -> None:
+        pooled = shape(column, evidence)
+        self.evidence, self.logits = evidence, np.log(pooled + 1e-30)
+        self.basis = _category_basis(pooled) if column.type == "category" else _number_basis(pooled)
+        self.theta = np.zeros((len(evidence.totals), self.basis.shape[1]))
+
+    @property
+    def shares(self) -> Floats:
+        return softmax(self.logits + self.theta @ self.basis.T)
+
+    def move(self, target: Floats, rate: float) -> None:
+        step = target - self.theta
+        self.theta += step * min(rate, LONGEST_STEP / max(np.abs(step @ self.basis.T).max(), 1e-9))
+
+    def _linearised(self) -> tuple[Floats, Floats]:
+        """Each class's log-likelihood near its θ, as g·θ − θ·H·θ/2."""
+        weights, people, shares = self.evidence.weights, self.evidence.people, self.shares
+        means = shares @ weights
+        # The people are a sample too, and the same one in each round: hence more than once its variance.
+        deviation = np.sqrt(self.evidence.noise**2 + 3 * people * (shares @ weights**2 - means**2).clip(0) + 0.01)
+        slopes = weights.T @ (shares[:, :, None] * (self.basis - (shares @ self.basis)[:, None]))
+        slopes *= (people / deviation)[:, :, None]
+        targets = (self.evidence.totals - people * means) / deviation + (slopes @ self.theta[:, :, None])[..., 0]
+        return (targets[:, None] @ slopes)[:, 0], slopes.mT @ slopes
+
+    def proposals(self) -> tuple[Floats, Floats]:
+        """For each τ of TILTS, the posterior mean of θ and the log-likelihood of τ, with the shared part summed out."""
+        gradient, curvature = self._linearised()
+        steepness, axes = np.linalg.eigh(curvature)
+        steepness, gradient = steepness.clip(0), (gradient[:, None] @ axes)[:, 0]
+        variance = TILTS[:, None, None] ** 2
+        kept = 1 / (1 + variance * steepness)
+        precision = ((axes * (steepness * kept)[:, :, None]) @ axes.mT).sum(1) + np.eye(len(axes[0])) / SHARED_TILT**2
+        pull = (axes @ (gradient * kept)[..., None]).sum(1)
+        shared = np.linalg.solve(precision, pull)
+        own = axes @ (variance * kept * (gradient - steepness * (axes.mT @ shared[:, None])[..., 0]))[..., None]
+        likelihood = (variance * kept * gradient**2 + np.log(kept)).sum((1, 2)) + (pull * shared).sum((1, 2))
+        return (shared[:, None] + own)[..., 0], (likelihood - np.linalg.slogdet(precision)[1]) / 2
+
+
+def _category_basis(pooled: Floats) -> Floats:
+    """The commonest values tilt on their own, and the rest together. 1.4 makes a τ as telling as it is in a number."""
+    places = np.argsort(np.argsort(-pooled)).clip(max=OWN_VALUES)
+    return 1.4 * np.eye(places.max() + 1)[places]
+
+
+def _number_basis(pooled: Floats) -> Floats:
+    """A trend in the rank, ever fainter waves, each bound, and being missing."""
+    present = pooled[:-1]
+    orders = np.arange(1, min(len(present), WAVES + 1))
+    waves = np.cos(np.pi * ranks(np.sqrt(present))[:, None] * orders) * 0.84 / orders.clip(2)
+    marks = np.eye(len(pooled))[:, [0, -2, -1]] * [0.5, 0.5, 1]
+    return np.c_[np.pad(np.c_[trend(present), waves], ((0, 1), (0, 0))), marks]
+
+
+def trend(shares: Floats) -> Floats:
+    """A standardised score for each level, halfway between its rank and its normal score."""
+    rank, weights = ranks(shares), shares / shares.sum()
+    score = ndtri(rank.clip(0.01, 0.99)) + (rank - 1 / 2) * np.sqrt(12)
+    score -= weights @ score
+    return score / max(np.sqrt(weights @ score**2), 0.8)

@@ -1,0 +1,64 @@
+"""Playing owner and provider on plain rows, to score a way of releasing them. Nothing here is charged or may leave."""
+
+from collections.abc import Iterator, Sequence
+from itertools import count
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ppml_hf.owner.gaussian import DEFAULT_DELTA, SimulatedGaussian
+from ppml_hf.owner.table_summaries.mechanism import noisy_totals
+from ppml_hf.owner.table_summaries.tally import Coded, Tally
+from ppml_hf.owner.tables.sanitize import sanitize_rows
+from ppml_hf.provider.table_summaries.bayes import fit_bayes
+from ppml_hf.provider.table_summaries.population import Population
+from ppml_hf.provider.tables.training import fit_model
+from ppml_hf.public.privacy import MAX_EPSILON
+from ppml_hf.public.table_summaries.bayes import SummaryBayes
+from ppml_hf.public.table_summaries.release import summary_schema
+from ppml_hf.public.table_summaries.totals import Summary
+from ppml_hf.public.tables.mechanism import Mechanism
+from ppml_hf.public.tables.release import OwnerRows
+from ppml_hf.public.tables.rows import Rows
+from ppml_hf.public.tables.schema import Schema
+
+Answers = NDArray[np.integer]
+FOLDS = 5
+
+
+def splits(rows: Rows, generator: np.random.Generator) -> Iterator[tuple[Rows, Rows]]:
+    """Training and test rows, without end: each fifth of the people in turn, with the classes spread evenly."""
+    people = rows.person_numbers()
+    labels = np.asarray(rows.labels)[np.unique(people, return_index=True)[1]]
+    for turn in count():
+        if turn % FOLDS == 0:
+            folds = np.argsort(np.lexsort((generator.random(len(labels)), labels)))[people] % FOLDS
+        held = folds == turn % FOLDS
+        yield rows.take(np.flatnonzero(~held)), rows.take(np.flatnonzero(held))
+
+
+def simulated_summary(
+    rows: Rows, schema: Schema, epsilon: float, delta: float = DEFAULT_DELTA, seed: object = None
+) -> Summary:
+    with Tally(summary_schema(schema)) as tally:
+        tally.add(Coded.of(rows, schema))
+        return noisy_totals(tally, SimulatedGaussian(epsilon, delta, seed))
+
+
+def bayes_of(summaries: Sequence[Summary], generator: np.random.Generator) -> SummaryBayes:
+    """The default classifier of summaries that share one schema."""
+    return fit_bayes(Population.of(summaries[0].schema, summaries), generator)
+
+
+def from_noised_rows(owners: Sequence[Rows], test: Rows, mechanism: Mechanism, name: str | None = None) -> Answers:
+    parts = [OwnerRows(sanitize_rows(rows, mechanism)[0], mechanism) for rows in owners]
+    return fit_model(parts, [name] if name else None).classify(OwnerRows(test), name)
+
+
+def from_plain_rows(train: Rows, test: Rows, schema: Schema, name: str) -> Answers:
+    return fit_model([OwnerRows(train, Mechanism(schema, MAX_EPSILON))], [name]).classify(OwnerRows(test), name)
+
+
+def balanced_accuracy(test: Rows, answers: Answers) -> float:
+    sizes = np.bincount(np.asarray(test.labels))
+    return float(np.mean(np.bincount(np.asarray(test.labels), answers == test.labels)[sizes > 0] / sizes[sizes > 0]))

@@ -1,0 +1,48 @@
+"""A clinic whose truth is known, and summaries of it."""
+
+import numpy as np
+import pandas as pd
+
+from ppml_hf import Schema
+from ppml_hf.public.tables.rows import typed_rows
+from ppml_hf.public.tables.source import open_table
+
+RECORD = {
+    "version": 1,
+    "label": "ill",
+    "classes": ["No", "Yes"],
+    "positive": "Yes",
+    "columns": {
+        "patient": {"role": "drop"},
+        "age": {"role": "sensitive", "type": "integer", "bounds": [0, 100]},
+        "sex": {"role": "sensitive", "type": "category", "values": ["Female", "Male"]},
+        "crp": {"role": "clear", "type": "real", "bounds": [0, 500]},
+        "ward": {"role": "clear", "type": "category", "values": ["East", "West", "North", "South", "(missing)"]},
+    },
+}
+SCHEMA = Schema.from_dict(RECORD)
+
+
+def with_columns(**columns):
+    """None takes a column out."""
+    return Schema.from_dict(RECORD | {"columns": {n: c for n, c in (RECORD["columns"] | columns).items() if c}})
+
+
+def patients(count, seed=0, prevalence=0.3):
+    """The ill are older and have more of a skewed laboratory value. The best rule scores about 86%."""
+    generator = np.random.default_rng(seed)
+    ill = generator.random(count) < prevalence
+    return pd.DataFrame(
+        {
+            "patient": [f"Hollis {seed}-{number}" for number in range(count)],
+            "age": generator.normal(45 + 15 * ill, 10).round().clip(0, 100).astype(int),
+            "sex": generator.choice(["Female", "Male"], count),
+            "crp": np.exp(generator.normal(1 + 1.5 * ill)).round(2),
+            "ward": generator.choice(["East", "West", "North", "South"], count),
+            "ill": np.where(ill, "Yes", "No"),
+        }
+    )
+
+
+def typed(frame, schema=SCHEMA):
+    return typed_rows(open_table(frame), schema)
