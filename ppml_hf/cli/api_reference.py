@@ -19,7 +19,8 @@ logger `ppml_hf`. To see those messages, call `logging.basicConfig(level=logging
 
 In the examples, `frame` is a DataFrame of 120 patients with the label `ill`, and `schema` is its schema. `pictures` is
 a `Dataset` of 24 labelled pictures, and `key` is a `Key`. The folder `vit` holds a small ViT, `encrypted` those
-pictures under `key`, and `model` a ViT that was fine-tuned on them. `url` is a server of `model` and of a table model."""
+pictures under `key`, and `model` a ViT that was fine-tuned on them. `url` is a server of `model` and of a table
+model."""
 # Other members of these classes serve the package itself.
 MEMBERS = {
     "Key": ("generate", "load", "save", "id"),
