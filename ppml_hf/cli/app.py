@@ -5,7 +5,19 @@ from typing import Annotated
 
 from typer import Option, Typer
 
-from ppml_hf.cli import audit, encrypted, evaluate, ledger, picture_models, pooling, push, sealed, serving, tables
+from ppml_hf.cli import (
+    audit,
+    encrypted,
+    evaluate,
+    ledger,
+    options,
+    picture_models,
+    pooling,
+    push,
+    sealed,
+    serving,
+    tables,
+)
 from ppml_hf.cli.program import flags, program
 from ppml_hf.cli.startup import keep_freed_memory
 from ppml_hf.public import protection
@@ -31,6 +43,17 @@ def demo(out: Annotated[Path, Option(help="The folder to work in.")] = Path("out
 
     keep_freed_memory()
     run_demo({}, out)
+
+
+@app.command(epilog=protection.SUMMARY)
+def demo_clinics(
+    out: Annotated[Path | None, Option(help="The folder to work in.", show_default="outputs/clinics")] = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Have three simulated clinics pool summaries of a public table, and chart the result against no privacy."""
+    from ppml_hf.workflows.demos.table_summaries import run_clinics_demo
+
+    run_clinics_demo(out or Path("outputs/clinics"), overwrite or out is None)
 
 
 def main() -> None:

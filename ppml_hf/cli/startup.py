@@ -7,17 +7,15 @@ import sys
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # glibc's malloc.h
 
-# Each library loads torch through this module wherever it is installed, which costs seconds and serves nothing here.
-_WAYS_TO_TORCH = {"datasets": "torch", "skops.io": "sklearn.externals.array_api_compat.torch"}
-
 
 def import_without_torch(library: str) -> None:
-    if (module := _WAYS_TO_TORCH[library]) not in sys.modules:
-        sys.modules[module] = None  # type: ignore[assignment]
+    """`datasets` loads torch wherever it is installed, which costs seconds and serves nothing in an owner's command."""
+    if "torch" not in sys.modules:
+        sys.modules["torch"] = None  # type: ignore[assignment]
         try:
             importlib.import_module(library)
         finally:
-            del sys.modules[module]
+            del sys.modules["torch"]
 
 
 def keep_freed_memory() -> None:
