@@ -120,9 +120,11 @@ class Run:
                 self.row.key(run.image_size or config.image_size, config.patch_size).save(self.key_file)
             key = Key.load(self.key_file)
             if not self.data.exists():
-                transform = Encrypt(key, run.image_column)
-                export_dataset(str(run.dataset), self.data, transform, label_column=run.label_column)
+                transform = Encrypt(key, run.image_column, window=run.window)
+                export_dataset(
+                    str(run.dataset), self.data, transform, label_column=run.label_column, revision=run.dataset_revision
+                )
             if self.row.adapted and not Path(start).exists():
                 adapt(run.model_name_or_path, key, start, revision=run.model_revision, token=args.hub_token)
         own = {"dataset": str(self.data), "output_dir": str(self.model), "model_name_or_path": start}
-        train({**settings, **own, "seed": args.seed + self.repeat - 1})
+        train({**settings, **own, "dataset_revision": None, "seed": args.seed + self.repeat - 1})
