@@ -11,15 +11,20 @@ from ppml_hf.cli.startup import keep_freed_memory
 from ppml_hf.provider.serving.address import check_address
 from ppml_hf.public import protection
 from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.reporting import say
+from ppml_hf.public.reporting import say, set_progress_hook
 
 app = Typer()
 Model = Annotated[
     str | None,
-    Option(metavar="DIR_OR_ID", help="A ViT for encrypted pictures.", show_default="the stock one, under a public key"),
+    Option(
+        metavar="DIR_OR_ID",
+        help="A Vision Transformer (ViT) for encrypted pictures.",
+        show_default="a demo: the stock ViT, under a published key",
+    ),
 ]
 TableModel = Annotated[
-    str | None, Option(metavar="DIR_OR_ID", help="The output of train_ppmd.py. Without --model, no ViT is served.")
+    str | None,
+    Option(metavar="DIR_OR_ID", help="A table model, as `pool` writes it. Without --model, it is served alone."),
 ]
 
 
@@ -33,13 +38,19 @@ def serve(
     model: Model = None,
     table_model: TableModel = None,
     port: Annotated[int | None, Option(min=1, max=65535, help="The port to listen on.", show_default="7860")] = None,
-    host: Annotated[str, Option(help="0.0.0.0 opens the app to the network.")] = "127.0.0.1",
+    host: Annotated[
+        str,
+        Option(
+            help="The address to listen on. 0.0.0.0 opens the app to the network.",
+        ),
+    ] = "127.0.0.1",
     api_only: Annotated[bool, Option("--api-only", help="Serve the query API without the web page.")] = False,
 ) -> None:
     """Start the web page and the query API. With PPML_HF_AUTH=user:password set, both ask for that login."""
     _require_gradio()
     check_address(host, port)
     keep_freed_memory()
+    set_progress_hook(None)  # a visitor's demo would draw its bars in this terminal
     if not api_only:
         from ppml_hf.workflows.space.launch import launch
 
@@ -62,12 +73,13 @@ def assemble_space(
     allow_adapted: options.AllowAdapted = False,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Write a folder that a Hugging Face Space runs as it is. Models pass the checks of `push`."""
+    """Write a folder that a Hugging Face Space runs as it is. The models in it must pass the checks of `push`."""
     _require_gradio()
     from ppml_hf.workflows.space.folder import assemble
 
     assemble(out, model, table_model, allow_adapted, overwrite)
-    say(f"Wrote {out}. Try it with `python {out / 'app.py'}`, then upload it to a Gradio Space.", headline=True)
+    say(f"Wrote {out}.", headline=True)
+    say(f"Try it with `python {out / 'app.py'}`. `ppml-hf push {out} NAME/SPACE` uploads it as a private Space.")
 
 
 def main() -> None:

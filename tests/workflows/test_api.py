@@ -22,12 +22,6 @@ from tests.support.app import serving
 from tests.support.samples import ROOT, SCHEMA, photos
 
 
-@pytest.fixture(scope="module")
-def url(world, clinics):
-    with serving(ROOT / "space/app.py", "--model", world / "model", "--table-model", clinics / "model") as url:
-        yield url
-
-
 def test_a_remote_answer_equals_the_local_one_and_another_key_is_refused(run, url, world):
     query = "predict", world / "plain/test/temple/Hollis_000.png", "--json", "--key"
     local = run(*query, world / "owner.key", "--model", world / "model").out

@@ -1,7 +1,6 @@
 """The answers of the query API, apart from any web framework."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import wraps
 from typing import Any
 
@@ -14,7 +13,7 @@ from ppml_hf.public.tables.mechanism import Mechanism
 from ppml_hf.public.tables.models import TableModel
 from ppml_hf.public.tables.reading import as_cells
 from ppml_hf.public.tables.release import OwnerRows
-from ppml_hf.public.tables.rows import typed_rows
+from ppml_hf.public.tables.rows import sent_rows
 from ppml_hf.public.tables.source import Cells
 
 MOST_WAITING = 32
@@ -73,8 +72,6 @@ class Service:
         mechanism = Mechanism.from_dict(record)
         if difference := model.schema.difference(mechanism.schema):
             raise PpmlError(f"The query's schema does not fit the model: {difference}.")
-        # A query's dates are numbers already.
-        schema = replace(model.schema, columns=tuple(replace(column, date=None) for column in model.schema.released))
-        rows = typed_rows(Cells(as_cells(table, "The query"), "The query"), schema, labelled=False)
+        rows = sent_rows(Cells(as_cells(table, "The query"), "The query"), model.schema)
         classes = model.schema.classes
         return self._line.in_turn(lambda: [classes[n] for n in model.classify(OwnerRows(rows, mechanism), classifier)])

@@ -1,6 +1,6 @@
 """The model that is served when none is given: the stock ViT, adapted to a published key."""
 
-from ppml_hf.owner.encrypted.adapt import adapt
+from ppml_hf.owner.encrypted.adapting import reorder
 from ppml_hf.owner.encrypted.key import Key
 from ppml_hf.public.models.vit import Vit
 from ppml_hf.public.storage.locations import STOCK_MODEL
@@ -10,4 +10,4 @@ DEMO_KEY = Key.parse(DEMO_KEY_TEXT)
 
 
 def demo_model() -> Vit:
-    return adapt(Vit.load(STOCK_MODEL), DEMO_KEY).for_inference()
+    return reorder(Vit.load(STOCK_MODEL), DEMO_KEY).for_inference()

@@ -1,5 +1,0 @@
-"""The old place of `reorder`."""
-
-from ppml_hf.owner.encrypted.adapting import reorder
-
-adapt = reorder

@@ -1,0 +1,31 @@
+"""Servers and browsers that the tests of the web app share."""
+
+import os
+
+import pytest
+
+from tests.support.app import serving
+from tests.support.browser import browsers
+from tests.support.samples import ROOT
+
+
+@pytest.fixture(scope="session")
+def url(world, clinics):
+    """A server with no login, of a tiny ViT and a table model."""
+    with serving(ROOT / "space/app.py", "--model", world / "model", "--table-model", clinics / "model") as url:
+        yield url
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with browsers() as browser:
+        yield browser
+
+
+@pytest.fixture(scope="session")
+def guarded_url(world, clinics):
+    """The same behind the login ward:open sesame. It cannot import the owner's code, and must not need it."""
+    script = "import sys; sys.modules['ppml_hf.owner'] = None; from ppml_hf.cli.app import main; main()"
+    models = "--model", world / "model", "--table-model", clinics / "model"
+    with serving("-c", script, "serve", *models, env=os.environ | {"PPML_HF_AUTH": "ward:open sesame"}) as url:
+        yield url
