@@ -1,13 +1,15 @@
 """Accuracy against ε on five UCI tables, for summaries and for noised rows.
 
-python -m benchmarks.tables FOLDER [--repeats 30] [--tables heart Adult]
+python -m benchmarks.tables FOLDER [--repeats 30] [--tables heart Adult] [--summaries-only]
 
-Each repeat holds out a fifth of the rows, clean, and has the owners release the rest with fresh noise from OpenDP.
-Every column is sensitive. `benchmarks/mst_peer.py` runs OpenDP's MST on the same tables.
+Each repeat holds out a fifth of the rows, clean, and has the owners release the rest with fresh noise. Every column is
+sensitive. Summaries get simulated noise of the exact sampler's scale, which is several times as fast.
+`benchmarks/mst_peer.py` runs OpenDP's MST on the same tables.
 """
 
 import argparse
 from collections.abc import Iterator, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +18,6 @@ import pandas as pd
 from matplotlib.figure import Figure
 from sklearn.metrics import roc_auc_score
 
-from ppml_hf.owner.gaussian import ExactGaussian
-from ppml_hf.owner.table_summaries.mechanism import noisy_totals
-from ppml_hf.owner.table_summaries.tally import Coded, Tally
 from ppml_hf.owner.tables.plan import Wishes, suggest
 from ppml_hf.provider.table_summaries.bayes import fit_bayes
 from ppml_hf.provider.table_summaries.population import Population
@@ -26,15 +25,18 @@ from ppml_hf.provider.table_summaries.synthetic import synthetic_rows
 from ppml_hf.provider.tables.fitting import Fitter
 from ppml_hf.public.models.holdout import held_out
 from ppml_hf.public.storage import cards
-from ppml_hf.public.table_summaries.release import summary_schema
-from ppml_hf.public.table_summaries.totals import Summary
 from ppml_hf.public.tables.mechanism import SPENDS, Mechanism
 from ppml_hf.public.tables.models import TableModel
 from ppml_hf.public.tables.release import OwnerRows
 from ppml_hf.public.tables.rows import Rows, typed_rows
 from ppml_hf.public.tables.schema import Schema
 from ppml_hf.public.tables.source import open_table
-from ppml_hf.workflows.forecast.simulation import balanced_accuracy, from_noised_rows, from_plain_rows
+from ppml_hf.workflows.forecast.simulation import (
+    balanced_accuracy,
+    from_noised_rows,
+    from_plain_rows,
+    simulated_summary,
+)
 
 OUT = Path("outputs/benchmarks")
 TABLES = {
@@ -50,14 +52,8 @@ SLOW_REPEATS = 3  # for the two large tables, and for the classifiers that train
 Run = dict[str, Any]
 
 
-def summary_of(rows: Rows, schema: Schema, epsilon: float) -> Summary:
-    with Tally(summary_schema(schema)) as tally:
-        tally.add(Coded.of(rows, schema))
-        return noisy_totals(tally, ExactGaussian(epsilon))
-
-
 def from_summaries(owners: Sequence[Rows], test: Rows, schema: Schema, epsilon: float, every: bool) -> Iterator[Run]:
-    summaries, generator = [summary_of(rows, schema, epsilon) for rows in owners], np.random.default_rng()
+    summaries, generator = [simulated_summary(rows, schema, epsilon) for rows in owners], np.random.default_rng()
     population = Population.of(summaries[0].schema, summaries)
     chances = fit_bayes(population, generator).probabilities(test)
     auc = roc_auc_score(test.labels, chances[:, 1]) if len(schema.classes) == 2 else np.nan
@@ -69,7 +65,7 @@ def from_summaries(owners: Sequence[Rows], test: Rows, schema: Schema, epsilon: 
             yield {"classifier": name, "score": balanced_accuracy(test, model.classify(OwnerRows(test)))}
 
 
-def runs(path: Path, label: str, repeats: int) -> Iterator[Run]:
+def runs(path: Path, label: str, repeats: int, summaries_only: bool) -> Iterator[Run]:
     cells = open_table(path)
     schema = suggest(cells, Wishes(label, all_sensitive=True)).schema
     rows = typed_rows(cells, schema)
@@ -78,11 +74,15 @@ def runs(path: Path, label: str, repeats: int) -> Iterator[Run]:
         held = held_out(np.asarray(rows.labels), 0.2, repeat)
         train, test = rows.take(generator.permutation(np.flatnonzero(~held))), rows.take(np.flatnonzero(held))
         shares = {n: [train.take(own) for own in np.array_split(np.arange(len(train)), n)] for n in (OWNERS, 1, 10)}
-        for count, epsilon in [*((OWNERS, e) for e in EPSILONS), *((n, e) for n in (1, 10) for e in EPSILONS[:2])]:
-            every = (count, epsilon) == (OWNERS, 1) and repeat < SLOW_REPEATS and len(schema.classes) == 2
+        for count, epsilon in [*product(shares, EPSILONS[:2]), *([] if summaries_only else [(OWNERS, EPSILONS[2])])]:
+            every = (
+                (count, epsilon) == (OWNERS, 1) and repeat < SLOW_REPEATS and (len(rows) > 10_000 or not summaries_only)
+            )
             for run in from_summaries(shares[count], test, schema, epsilon, every):
                 yield {"release": "summary", "owners": count, "epsilon": epsilon, **run}
-        for spend, epsilon in ((spend, epsilon) for spend in SPENDS for epsilon in EPSILONS):
+        if summaries_only:
+            continue
+        for spend, epsilon in product(SPENDS, EPSILONS):
             score = balanced_accuracy(test, from_noised_rows(shares[OWNERS], test, Mechanism(schema, epsilon, spend)))
             yield {
                 "release": f"rows, {spend}",
@@ -131,15 +131,17 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--repeats", type=int, default=30)
     parser.add_argument("--tables", nargs="+", choices=list(TABLES), default=list(TABLES))
+    parser.add_argument("--summaries-only", action="store_true", help="Skip the other ways, and draw no chart.")
     args = parser.parse_args()
     results = pd.DataFrame(
         {"table": table, **run}
         for table in args.tables
-        for run in runs(args.folder / TABLES[table][0], TABLES[table][1], args.repeats)
+        for run in runs(args.folder / TABLES[table][0], TABLES[table][1], args.repeats, args.summaries_only)
     )
     OUT.mkdir(parents=True, exist_ok=True)
     results.to_json(OUT / "tables.json", orient="records")
-    draw(results).savefig(OUT / "tables.png", dpi=100)
+    if not args.summaries_only:
+        draw(results).savefig(OUT / "tables.png", dpi=100)
     print(report(results))
 
 

@@ -55,6 +55,7 @@ def opendp_contrib() -> Iterator[None]:
                 mod.disable_features("contrib")
 
 
+@lru_cache(4)
 def _measurement(scale: float) -> Any:
     from opendp import domains, measurements, metrics
 

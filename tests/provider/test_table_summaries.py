@@ -19,6 +19,7 @@ from ppml_hf.public.table_summaries.bayes import SummaryBayes
 from ppml_hf.public.table_summaries.release import OwnerSummary, from_release
 from ppml_hf.public.tables.models import TableModel
 from ppml_hf.workflows.forecast.simulation import balanced_accuracy, simulated_summary
+from tests.support.hub import USER
 from tests.support.samples import STORED, all_bytes
 from tests.support.summaries import RECORD, SCHEMA, patients, typed, with_columns
 
@@ -167,9 +168,9 @@ def test_stored_summaries_pool_push_and_audit(run, hub):
     assert synthetic.column_names == ["age", "sex", "crp", "ward", "ill"] and set(synthetic["ill"]) == {"No", "Yes"}
     assert b"Hollis" not in all_bytes(Path("model"))
 
-    run("push", "a", "me/summary")
-    run("audit", "me/summary", "--out", "audit")
+    run("push", "a", f"{USER}/summary")
+    run("audit", f"{USER}/summary", "--out", "audit")
     report = json.loads(Path("audit/report.json").read_text())
     assert (report["kind"], report["epsilon"], report["delta"], report["unit"]) == ("table_summary", 2, 1e-6, "person")
-    run("pool", "a", "me/summary", "--out", "twice", fails="same release")
+    run("pool", "a", f"{USER}/summary", "--out", "twice", fails="same release")
     run("pool", "a", STORED / "v1" / "release", "--out", "mixed", fails="Pool each kind by itself")

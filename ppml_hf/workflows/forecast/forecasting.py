@@ -28,9 +28,9 @@ if TYPE_CHECKING:
     from datasets import Dataset, IterableDataset
     from pandas import DataFrame
 
-OTHER_EPSILONS = (0.5, 1.0, 2.0, 4.0, 8.0)
+OTHER_EPSILONS = (0.5, 1.0, 2.0, 4.0)
 MOST_ROWS, MOST_CELLS = 30_000, 500_000
-FEWEST_PEOPLE, MOST_REPEATS = 10, 10
+FEWEST_PEOPLE, MOST_REPEATS = 10, simulation.FOLDS
 
 
 def forecast_table(
@@ -58,7 +58,7 @@ def forecast_table(
         epsilon: The ε that you have in mind.
         rows_per_person: For noised rows, as in `sanitize_dataset`.
         epsilons: Others to compare it with.
-        repeats: Simulated releases for each score. By default from 2 to 10, and fewer for a larger table.
+        repeats: Simulated releases for each score. By default from 2 to 5, and fewer for a larger table.
 
     Returns:
         A `Forecast`, with `scores[way][epsilon]`, `baselines["no privacy"]`, `recommendation` and `show()`.
@@ -97,7 +97,7 @@ def forecast_rows(
     ranged = replace(schema, columns=tuple(_with_range(column, rows) for column in schema.columns))
     epsilons, generator = sorted({epsilon, *epsilons}), np.random.default_rng(0)
     effort = len(schema.released) * (len(schema.classes) + len(rows) / 2000)
-    repeats = repeats or int(np.clip(400 / effort, 2, MOST_REPEATS))
+    repeats = repeats or int(np.clip(300 / effort, 2, MOST_REPEATS))
 
     def answers(train: Rows, test: Rows) -> Iterator[tuple[str, float | None, simulation.Answers]]:
         for own in dict.fromkeys([*epsilons, MAX_EPSILON]):

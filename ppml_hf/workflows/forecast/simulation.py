@@ -50,9 +50,11 @@ def bayes_of(summaries: Sequence[Summary], generator: np.random.Generator) -> Su
     return fit_bayes(Population.of(summaries[0].schema, summaries), generator)
 
 
-def from_noised_rows(owners: Sequence[Rows], test: Rows, mechanism: Mechanism, name: str | None = None) -> Answers:
-    parts = [OwnerRows(sanitize_rows(rows, mechanism)[0], mechanism) for rows in owners]
-    return fit_model(parts, [name] if name else None).classify(OwnerRows(test), name)
+def from_noised_rows(owners: Sequence[Rows], test: Rows, mechanism: Mechanism) -> Answers:
+    """By the classifier that `pool` would usually choose. Its own choice takes a cross-validation, too slow here."""
+    parts, schema = [OwnerRows(sanitize_rows(rows, mechanism)[0], mechanism) for rows in owners], mechanism.schema
+    name = "debiased_bayes" if len(schema.sensitive) > len(schema.clear) else "logistic"
+    return fit_model(parts, [name]).classify(OwnerRows(test))
 
 
 def from_plain_rows(train: Rows, test: Rows, schema: Schema, name: str) -> Answers:
