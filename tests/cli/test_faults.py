@@ -1,4 +1,4 @@
-"""Each writing command is killed early, midway and late, and meets a full disk twice."""
+"""Each writing command meets a user's own files, is killed early, midway and late, and finds the disk full."""
 
 import io
 import json
@@ -15,7 +15,7 @@ import pytest
 
 from ppml_hf.owner.ledger import Ledger
 from tests.conftest import run_main
-from tests.support.samples import all_bytes
+from tests.support.samples import all_bytes, class_folders
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
 COMMANDS = [
@@ -27,6 +27,12 @@ COMMANDS = [
     "app table plan {clinics}/clinic0.csv out --label ill",
     "app table sanitize {clinics}/clinic0.csv out --schema {clinics}/schema.yaml --epsilon 1",
     "app seal {world}/plain out --epsilon 1 --model {world}/tiny",
+    "app table summarize {clinics}/clinic0.csv out --schema {clinics}/schema.yaml --epsilon 1",
+    "app summarize {world}/plain out --epsilon 1 --model {world}/tiny",
+    "app table predict {clinics}/clinic0.csv --model {clinics}/model --out out.csv",
+    "app predict {world}/plain/test --model {world}/model --key {world}/owner.key --out out.csv",
+    "app evaluate {clinics}/model {clinics}/clinic1.csv --out out",
+    "app evaluate {world}/model {world}/plain --out out --key {world}/owner.key",
     "app audit {clinics}/release0 --out out --plain {clinics}/clinic0.csv",
     "app assemble-space out --model {world}/model",
     "train_ppmd {clinics}/release0 --output_dir out",
@@ -44,7 +50,16 @@ def sealed(world, tmp_path_factory):
     return root / "release"
 
 
-def forked(command, kill_at=None, room=resource.RLIM_INFINITY):
+@pytest.fixture(params=COMMANDS, ids=lambda line: " ".join(line.split()[:3]))
+def command(request, world, clinics, sealed):
+    return request.param.format(world=world, clinics=clinics, sealed=sealed).split()
+
+
+def output_of(command):
+    return next(Path(word) for word in command if word.partition(".")[0] == "out")
+
+
+def forked(command, kill_at=None, room=resource.RLIM_INFINITY, by=signal.SIGKILL):
     """Run a command until its nth change to this folder, or with a cap on file size. None if it was killed."""
     reading, writing = os.pipe()
     if child := os.fork():
@@ -64,7 +79,7 @@ def forked(command, kill_at=None, room=resource.RLIM_INFINITY):
         ):
             changes.append(event)
             if len(changes) == kill_at:
-                os.kill(os.getpid(), signal.SIGKILL)
+                os.kill(os.getpid(), by)
 
     try:
         sys.stdout, sys.stderr = io.StringIO(), io.StringIO()
@@ -81,12 +96,28 @@ def listed(out):
     return sorted(str(file) for file in (out, *out.rglob("*")) if file.is_file() and "checkpoint" not in str(file))
 
 
-@pytest.mark.parametrize("line", COMMANDS, ids=lambda line: " ".join(line.split()[:3]))
-def test_a_fault_harms_nothing_and_a_second_run_succeeds(line, world, clinics, sealed, tmp_path, monkeypatch):
-    command, out = (
-        line.format(world=world, clinics=clinics, sealed=sealed).split(),
-        Path("out.png" if ".png" in line else "out"),
-    )
+def test_a_command_replaces_its_own_output_alone_and_stays_offline(command, run, hub, monkeypatch):
+    out, words, downloads = output_of(command), command[command[0] == "app" :], []
+    monkeypatch.setattr("datasets.load.increase_load_count", downloads.append)
+    forced = words if "keygen" in words else [*words, "--overwrite"]
+    for make, remove in (
+        (lambda: out.write_text("id,age\n1,2\n"), Path.unlink),
+        (lambda: class_folders(out, 2), shutil.rmtree),
+    ):
+        make()
+        mine = {file: Path(file).read_bytes() for file in listed(out)}
+        assert "--overwrite" not in run(*forced, fails="out").err
+        assert {file: Path(file).read_bytes() for file in listed(out)} == mine and not Ledger().account().charges
+        remove(out)
+    run(*words)
+    run(*words, fails="already exists")
+    if "keygen" not in words:
+        run(*forced)
+    assert not hub.requests and not downloads
+
+
+def test_a_fault_harms_nothing_and_a_second_run_succeeds(command, world, clinics, tmp_path, monkeypatch):
+    out, line = output_of(command), " ".join(command)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path.with_name(f"{tmp_path.name}-temporary")))
     Path(tempfile.gettempdir()).mkdir()
     sources = all_bytes(world) + all_bytes(clinics)
@@ -103,6 +134,7 @@ def test_a_fault_harms_nothing_and_a_second_run_succeeds(line, world, clinics, s
         {"kill_at": 2},
         {"kill_at": changes // 2 + 1},
         {"kill_at": changes},
+        {"kill_at": changes - 1, "by": signal.SIGTERM},
         {"room": 0},
         {"room": largest // 2},
     ):
@@ -110,8 +142,11 @@ def test_a_fault_harms_nothing_and_a_second_run_succeeds(line, world, clinics, s
         outcome = forked(command, **fault)
         if "room" in fault:
             assert outcome["status"] == 1 and "Free some space" in outcome["err"], outcome["err"]
+            assert not Ledger().account().charges
         else:
             assert outcome is None
+        if "by" in fault:
+            assert not [*tmp_path.rglob("*.partial/new"), *tmp_path.glob(".key-*/key")]
         assert not (out / "eval_results.json" if "train_vit" in line else out).exists() or listed(out) == whole
         if "--epsilon" in line and list(tmp_path.rglob("*.parquet")) + list(tmp_path.rglob("*.unfinished")):
             assert Ledger().account().total == 1
