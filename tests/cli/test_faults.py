@@ -15,7 +15,7 @@ import pytest
 
 from ppml_hf.owner.ledger import Ledger
 from tests.conftest import run_main
-from tests.support.samples import all_bytes, class_folders
+from tests.support.samples import SCHEMA, all_bytes, class_folders
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
 COMMANDS = [
@@ -27,7 +27,7 @@ COMMANDS = [
     "app table plan {clinics}/clinic0.csv out --label ill",
     "app table sanitize {clinics}/clinic0.csv out --schema {clinics}/schema.yaml --epsilon 1",
     "app seal {world}/plain out --epsilon 1 --model {world}/tiny",
-    "app table summarize {clinics}/clinic0.csv out --schema {clinics}/schema.yaml --epsilon 1",
+    "app table summarize {clinics}/clinic0.csv out --schema {bounded} --epsilon 1",
     "app summarize {world}/plain out --epsilon 1 --model {world}/tiny",
     "app table predict {clinics}/clinic0.csv --model {clinics}/model --out out.csv",
     "app predict {world}/plain/test --model {world}/model --key {world}/owner.key --out out.csv",
@@ -52,7 +52,9 @@ def sealed(world, tmp_path_factory):
 
 @pytest.fixture(params=COMMANDS, ids=lambda line: " ".join(line.split()[:3]))
 def command(request, world, clinics, sealed):
-    return request.param.format(world=world, clinics=clinics, sealed=sealed).split()
+    bounded = sealed.with_name("bounded.yaml")
+    bounded.write_text(SCHEMA.replace("type: real", "type: real, bounds: [0, 10]"))
+    return request.param.format(world=world, clinics=clinics, sealed=sealed, bounded=bounded).split()
 
 
 def output_of(command):

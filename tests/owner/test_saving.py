@@ -58,6 +58,8 @@ def test_the_ledger_and_a_release_of_another_kind_are_kept_and_nothing_is_charge
 def test_a_release_is_saved_after_whatever_keeps_its_rows_and_after_nothing_else():
     release = sanitize_dataset(open_table(V1 / "table.csv").table.to_pandas(), V1 / "schema.yaml", 1)
     release.shuffle().save_to_disk("stored")
+    Path("stored").rename("a::b [1]")
+    release.shuffle().save_to_disk("stored")
     first, *others = release.column_names
     same = [
         release.shuffle(),
@@ -66,7 +68,7 @@ def test_a_release_is_saved_after_whatever_keeps_its_rows_and_after_nothing_else
         release.with_transform(lambda rows: {}),
         release.select_columns([*others, first]),
         load_from_disk("stored"),
-        "stored",
+        "a::b [1]",
     ]
     for dataset in same:
         save_release(dataset, "out", overwrite=True)

@@ -9,15 +9,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import yaml
 from datasets import load_dataset
 from huggingface_hub import DatasetCard, ModelCard, constants
 
-from ppml_hf import Key, PpmlError, encrypt_dataset, sanitize_dataset
+from ppml_hf import Key, PpmlError, encrypt_dataset, pool, push, sanitize_dataset, summarize_table
 from ppml_hf.owner.encrypted.cipher import encrypt_pixels
 from ppml_hf.public.encrypted.checks import looks_plain
 from ppml_hf.public.encrypted.descriptor import Geometry
 from ppml_hf.public.hub import changes
-from ppml_hf.public.hub.pushing import push
+from ppml_hf.public.hub.checks import check_folder
 from ppml_hf.public.pictures.pixels import encode
 from ppml_hf.public.pictures.sources import open_splits
 from ppml_hf.public.releases.release import Release
@@ -236,6 +237,17 @@ def test_objects_go_up_through_the_same_checks(hub, world, clinics, monkeypatch)
     repo.revisions["first"] = Repo(True, dict(repo.files))
     push(STORED / "v1/release", "owner/object", overwrite=True, token=TOKEN)
     assert repo.private and Release.open("owner/object", "first", TOKEN).table.to_pylist() == release.to_list()
+
+
+def test_a_model_of_a_summary_goes_up_and_into_a_space(run, hub, clinics):
+    schema = yaml.load(SCHEMA.replace("type: real", "type: real, bounds: [0, 10]"), yaml.BaseLoader)
+    summarize_table(clinics / "clinic0.csv", schema, 4).shuffle().save_to_disk("summary")
+    push("summary", "owner/summary")
+    model = pool(["owner/summary"], "model")
+    push(model, "owner/of-summary")
+    assert any(name.startswith("synthetic/") for name in hub.repos["model", "owner/of-summary"].files)
+    run("assemble-space", "space", "--table-model", "model")
+    assert check_folder(Path("space")).repo_type == "space"
 
 
 def test_the_guide_runs_as_written(run, hub, clinics):

@@ -10,11 +10,14 @@ from ppml_hf.public.encrypted.descriptor import COLUMN, single_descriptor
 from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.hub.upload import push_folder
 from ppml_hf.public.releases.kinds import as_release, kind_of
-from ppml_hf.public.storage.locations import opening
+from ppml_hf.public.releases.release import Release, holds_release
 from ppml_hf.public.storage.shards import ShardWriter
 
 if TYPE_CHECKING:
     from datasets import Dataset, DatasetDict
+
+
+SAVED_TO_DISK = ("state.json", "dataset_dict.json")  # the Hub cannot read these, so they are written anew
 
 
 class Saveable(Protocol):
@@ -52,13 +55,8 @@ def push(
         >>> ppml_hf.push(release, "owner/clinic-a").endswith("/datasets/owner/clinic-a")
         True
     """
-    if isinstance(source, str | os.PathLike):
-        if not any(Path(source, name).is_file() for name in ("state.json", "dataset_dict.json")):
-            return push_folder(Path(source), repo_id, public, allow_adapted, overwrite, token)
-        from datasets import load_from_disk
-
-        with opening(source):
-            source = load_from_disk(Path(source))
+    if isinstance(source, str | os.PathLike) and not any(Path(source, name).is_file() for name in SAVED_TO_DISK):
+        return push_folder(Path(source), repo_id, public, allow_adapted, overwrite, token)
     with tempfile.TemporaryDirectory(prefix="ppml-hf-") as scratch:
         folder = Path(scratch, "upload")
         _write(source, folder)
@@ -68,17 +66,21 @@ def push(
 def _write(source: Any, folder: Path) -> None:
     from datasets import Dataset
 
+    from ppml_hf.public.pictures.sources import open_splits
+
+    if isinstance(source, str | os.PathLike):
+        source = Release.open(Path(source)) if holds_release(Path(source)) else open_splits(Path(source), False)
     splits = source if isinstance(source, Mapping) else {"train": source}
     if splits and all(isinstance(split, Dataset) and COLUMN in split.column_names for split in splits.values()):
         _write_encrypted(splits, folder)
-    elif isinstance(source, Dataset):
+    elif isinstance(source, Dataset | Release):
         release = as_release(source)
         kind_of(release).write(release, folder)
     elif hasattr(type(source), "save_pretrained"):
         source.save_pretrained(str(folder))
     else:
         raise PpmlError(
-            f"This {type(source).__name__} is not protected data or a model; nothing was sent. Pass a folder that "
+            "This is neither protected data nor a model; nothing was sent. Pass a folder that "
             "ppml-hf wrote, a release, an encrypted Dataset (not a stream) or a trained model."
         )
 

@@ -11,12 +11,14 @@ import pyarrow.parquet as pq
 
 from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.storage.layouts import RELEASE, RELEASE_RECORD
-from ppml_hf.public.storage.locations import local_folder, opening, read_record
+from ppml_hf.public.storage.locations import local_folder, opening, read_json, read_record
+from ppml_hf.public.storage.marks import says
 from ppml_hf.public.storage.shards import ShardWriter, sound_batches, whole_shards
 
 VERSION = 1
 STAMP = b"ppml-release"  # in each shard's metadata: the release that it belongs to
 CONTENTS = "contents"  # in a dataset's description alone: its columns, and a checksum of its rows
+SAVED_INFO = "dataset_info.json"
 ROWS_AT_ONCE = 100_000
 
 
@@ -29,6 +31,19 @@ def _checksum(table: pa.Table) -> str:
         for column in table.columns
     ]
     return f"{hash_pandas_object(pa.table(flat, table.column_names).to_pandas(), index=False).to_numpy().sum():016x}"
+
+
+def holds_release(folder: Path) -> bool:
+    """As `Release.write` or a dataset's `save_to_disk` stores one."""
+    return (folder / RELEASE_RECORD).is_file() or says(r'"description": "\{\\"version\\".*\\"kind\\"', SAVED_INFO)(folder)
+
+
+def _saved_dataset(folder: Path) -> Any:
+    """`load_from_disk` would take a `::` in the path for a chain of file systems."""
+    from datasets import Dataset, DatasetInfo
+
+    parts = [pa.ipc.open_stream(file.read_bytes()).read_all() for file in sorted(folder.glob("data-*.arrow"))]
+    return Dataset(pa.concat_tables(parts), DatasetInfo(description=read_json(folder / SAVED_INFO)["description"]))
 
 
 @dataclass(frozen=True)
@@ -90,16 +105,14 @@ class Release:
     def open(cls, source: str | Path, revision: str | None = None, token: str | None = None) -> "Release":
         """Reads JSON, Parquet and Arrow alone, so a stranger's release runs no code."""
         folder = local_folder(source, "dataset", RELEASE.patterns, revision, token)
-        if (folder / "state.json").is_file() and not (folder / RELEASE_RECORD).exists():
-            from datasets import load_from_disk
-
-            with opening(source):
-                return replace(cls.from_dataset(load_from_disk(folder, keep_in_memory=True)), name=str(source))
-        if not (folder / RELEASE_RECORD).is_file():
+        if not holds_release(folder):
             raise PpmlError(
                 f"{source} is no release: it has no {RELEASE_RECORD}. Pass what `table summarize`, `table sanitize`, "
                 "`summarize` or `seal` wrote."
             )
+        if not (folder / RELEASE_RECORD).is_file():
+            with opening(source):
+                return replace(cls.from_dataset(_saved_dataset(folder)), name=str(source))
         record = read_record(folder / RELEASE_RECORD, VERSION)
         with opening(source):
             shards = [folder / name for name in whole_shards(folder)]

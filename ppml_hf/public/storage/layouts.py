@@ -81,7 +81,6 @@ DEMO_PICTURES = Layout("the demo's pictures", ("train/*/*.png", "test/*/*.png"))
 SCHEMA = Layout("a schema", mark=says(r"\A(?=.*^label:)(?=.*^classes:).*^columns:"))
 ENCRYPTED_PICTURE = Layout("an encrypted picture", mark=marks.is_encrypted_picture)
 DECRYPTED_PICTURE = Layout("a decrypted picture", mark=marks.is_decrypted_picture)
-PICTURE = Layout("a picture", mark=lambda path: marks.is_encrypted_picture(path) or marks.is_decrypted_picture(path))
 SHEET = Layout("a sheet of encrypted pictures", mark=marks.is_sheet)
 JSON_RESULT = Layout("a result file", mark=Path.is_file)  # inside a folder that its command has already claimed
 

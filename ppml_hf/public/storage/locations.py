@@ -45,6 +45,8 @@ def opening(source: str | os.PathLike[str]) -> Iterator[None]:
     except (PpmlError, MemoryError):
         raise
     except Exception as error:  # file systems, Arrow and the Hub's client each have their own
+        if "page integrity" in f"{error} {error.__cause__}":
+            raise PpmlError(f"A shard of {source} is damaged: some of its bytes have changed. Get it again.") from None
         if is_hub_id(source):
             raise PpmlError(
                 f"{source} is no local folder, and the Hub did not give it: {hub_reason(error)}\n"
