@@ -35,7 +35,9 @@ def _checksum(table: pa.Table) -> str:
 
 def holds_release(folder: Path) -> bool:
     """As `Release.write` or a dataset's `save_to_disk` stores one."""
-    return (folder / RELEASE_RECORD).is_file() or says(r'"description": "\{\\"version\\".*\\"kind\\"', SAVED_INFO)(folder)
+    return (folder / RELEASE_RECORD).is_file() or says(r'"description": "\{\\"version\\".*\\"kind\\"', SAVED_INFO)(
+        folder
+    )
 
 
 def _saved_dataset(folder: Path) -> Any:
