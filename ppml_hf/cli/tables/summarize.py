@@ -45,8 +45,8 @@ def summarize(
     if dry_run:
         from ppml_hf.workflows.forecast import forecast_table
 
-        closing = spending.preview(summarizing.charge_for(own, epsilon, delta))
+        charge = summarizing.prepare(table, own, epsilon, delta, spending, reading, out, overwrite, [schema])
         forecast_table(table, own, epsilon, delta=delta, skip_unlabelled=skip_unlabelled, **reading).show()
-        say(closing, headline=True)
+        say(spending.preview(charge), headline=True)
     else:
         summarizing.summarize(table, own, epsilon, delta, spending, skip_unlabelled, reading, out, overwrite, [schema])

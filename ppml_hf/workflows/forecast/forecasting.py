@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from pandas.util import hash_array
 
 from ppml_hf.owner.gaussian import DEFAULT_DELTA, checked_delta
-from ppml_hf.owner.table_summaries.summarizing import checked_batches
+from ppml_hf.owner.table_summaries.batches import checked_batches
 from ppml_hf.public.privacy import MAX_EPSILON, checked_epsilon
 from ppml_hf.public.reporting import progress
 from ppml_hf.public.tables.mechanism import Mechanism
