@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from ppml_hf import PpmlError, Schema, sanitize_dataset
 from ppml_hf.owner.ledger import Ledger
+from ppml_hf.owner.remote import Remote
 from ppml_hf.owner.tables import sanitize
 from ppml_hf.public.errors import PpmlWarning
 from ppml_hf.public.releases.release import Release
@@ -153,6 +154,26 @@ def test_with_no_sensitive_column_no_epsilon_is_asked_or_charged_and_sanitize_fo
     assert "`push` does not upload plain rows" in release(run).err and "PLAIN" in Path("out/README.md").read_text()
     assert Ledger().account().total == 0 and Ledger().account().clear == ["marker", "ward", "ill"]
     run("push", "out", "owner/plain", fails="table summarize")
+
+
+def test_a_remote_query_divides_epsilon_among_a_persons_rows_and_sends_no_person(run, visits, monkeypatch, closed_url):
+    sent = []
+
+    def ask(self, route, request, kind):
+        sent.append(request)
+        return ["No"] * len(json.loads(request["columns"])["age"])
+
+    monkeypatch.setattr(Remote, "offer", lambda self, name: Schema.load("s.yaml").exchanged().to_dict())
+    monkeypatch.setattr(Remote, "ask", ask)
+    visits[2][4] = "Huntington"
+    write_csv(Path("t.csv"), [*visits[:4], [""] * 6, *visits[4:7]])
+    query = "table", "predict", "t.csv", "--server", closed_url, "--schema", "s.yaml", "--person", "patient_id"
+    run(*query, "--epsilon", 3, fails="--rows-per-person 3")
+    assert not sent and not Ledger().account().charges
+    outcome = run(*query, "--epsilon", 3, "--rows-per-person", 3, "--json")
+    assert len(json.loads(outcome.out)) == 7 and "ward (1)" in outcome.err and "may identify" not in outcome.err
+    assert json.loads(sent[0]["mechanism"])["epsilon"] == 1 and "P700" not in str(sent)
+    assert [(charge.epsilon, charge.unit) for charge in Ledger().account().charges] == [(3, "person")]
 
 
 def test_the_label_cannot_be_the_person_and_there_is_one_person():

@@ -26,7 +26,8 @@ def visits(count=200, each=3):
     return pd.DataFrame(own | {"Pneumonia": np.where(np.arange(len(who)) % 50 == 1, "", np.where(ill, "Yes", "No"))})
 
 
-def test_the_guide_runs_as_written_and_nothing_that_names_a_patient_is_uploaded(run, hub):
+def test_the_guide_runs_as_written_and_nothing_that_names_a_patient_is_uploaded(run, hub, monkeypatch):
+    monkeypatch.setattr("ppml_hf.workflows.forecast.forecasting.MOST_REPEATS", 1)
     table = visits()
     table.to_csv("visits.csv", index=False)
     table.groupby("Pat_No").head(2).head(20).to_csv("today.csv", index=False)

@@ -7,6 +7,7 @@ from typer import Option, Typer
 
 from ppml_hf.cli import options
 from ppml_hf.public import protection
+from ppml_hf.public.reporting import say
 
 app = Typer()
 
@@ -43,4 +44,10 @@ def sanitize(
     reading: dict[str, Any] = {"encoding": encoding, "header": header, "decimal": decimal, "renaming": map_file}
     spending = Spending(account, budget, dry_run)
     mechanism = mechanism_for(Schema.load(schema).with_person(person), epsilon, spend, rows_per_person)
-    sanitize_file(table, out, schema, mechanism, spending, overwrite, skip_unlabelled, **reading)
+    charge = sanitize_file(table, out, schema, mechanism, spending, overwrite, skip_unlabelled, **reading)
+    if dry_run:
+        from ppml_hf.workflows.forecast import forecast_table
+
+        reading |= {"rows_per_person": rows_per_person, "skip_unlabelled": skip_unlabelled}
+        forecast_table(table, mechanism.schema, epsilon or 1, **reading).show()
+        say(spending.preview(charge), headline=True)

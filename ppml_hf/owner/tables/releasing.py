@@ -12,7 +12,7 @@ from ppml_hf.owner.tables.sanitize import capped_order, sanitize_rows
 from ppml_hf.public import protection
 from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.releases.release import Release
-from ppml_hf.public.reporting import say, warn
+from ppml_hf.public.reporting import warn
 from ppml_hf.public.storage import layouts
 from ppml_hf.public.storage.outputs import check_free
 from ppml_hf.public.tables.anonymity import exposure
@@ -119,19 +119,22 @@ def sanitize_file(
     overwrite: bool = False,
     skip_unlabelled: bool = False,
     **reading: Any,
-) -> None:
-    """`schema` is the file that the mechanism's came from, and `reading` holds the options of `open_table`."""
+) -> Charge:
+    """Return what was charged, or would be in a dry run.
+
+    `schema` is the file that the mechanism's came from, and `reading` holds the options of `open_table`.
+    """
     inputs = [table, schema, spending.ledger.path, reading.get("renaming")]
     check_free(out, layouts.release_of(KIND.name), overwrite, inputs)
     rows, drawn = _reviewed(open_table(table, **reading), mechanism, spending, skip_unlabelled)
     if spending.dry_run:
         for caveat in exposure(drawn, mechanism.schema).caveats(len(drawn)):
             warn(caveat)
-        say(spending.preview(charge_for(drawn, mechanism, "a table release")), headline=True)
-        return
-    hand_out(lambda: release_rows(rows, mechanism), spending, out, overwrite, inputs)
-    if mechanism.schema.sensitive:
-        warn(protection.TABLES)
+    else:
+        hand_out(lambda: release_rows(rows, mechanism), spending, out, overwrite, inputs)
+        if mechanism.schema.sensitive:
+            warn(protection.TABLES)
+    return charge_for(drawn, mechanism, "a table release")
 
 
 def _reviewed(cells: Cells, mechanism: Mechanism, spending: Spending, skip_unlabelled: bool) -> tuple[Rows, Rows]:

@@ -7,6 +7,7 @@ from ppml_hf.owner.tables.judging.second_look import clear_identifiers, listed_i
 from ppml_hf.owner.tables.sanitize import repairs
 from ppml_hf.public.errors import argument, listing
 from ppml_hf.public.reporting import say, show_table, warn
+from ppml_hf.public.tables import values
 from ppml_hf.public.tables.mechanism import Mechanism
 from ppml_hf.public.tables.release import INSTEAD_OF_PLAIN
 from ppml_hf.public.tables.rows import Rows
@@ -44,6 +45,10 @@ def warn_of_columns(cells: Cells, rows: Rows, mechanism: Mechanism) -> None:
     told = giveaway_warnings(giveaways(rows, schema), schema)
     for warning in (*clear_identifiers(rows, schema), *listed_identifiers(schema), *told):
         warn(warning)
+    listed = [column for column in schema.clear if column.values]
+    unlisted = {c.name: np.sum(values.codes(rows.features[c.name].drop_null(), c.values) < 0) for c in listed}
+    if strays := [f"{name} ({count:,})" for name, count in unlisted.items() if count]:
+        warn(f"Clear cells of {listing(strays)} hold values that the schema does not list. They leave as written.")
 
 
 def _show_noise(rows: Rows, mechanism: Mechanism) -> None:

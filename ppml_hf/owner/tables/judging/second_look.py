@@ -50,11 +50,13 @@ def _contents(name: str, cells: pa.Array | pa.ChunkedArray) -> Contents:
 def clear_identifiers(rows: Rows, schema: Schema) -> list[str]:
     """A sentence on the clear columns that `plan` would have dropped, if there are any."""
     rows, found = rows.take(np.arange(min(len(rows), MOST_ROWS))), []
+    people = rows.person_numbers()
+    k = schema.k if people.max() >= 6 * schema.k else 1  # among a handful of people, every value is rare
     for column in schema.clear[:MOST_COLUMNS]:
         contents = _contents(column.name, rows.features[column.name])
         if contents.kind == "date":
             found.append(f"{column.name} (it holds dates)")
-        elif contents.kind != "empty" and (suspected := suspicion(contents, rows.person_numbers(), schema.k)):
+        elif contents.kind != "empty" and (suspected := suspicion(contents, people, k)):
             found.append(f"{column.name} ({suspected.reason})")
     return [f"Clear columns that may identify people: {listing(found)}. Give them the role `drop`."] if found else []
 
