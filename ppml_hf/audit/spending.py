@@ -34,5 +34,6 @@ def _completed(overview: Overview, release_id: str, ledger: Ledger) -> Overview:
             f"Together with the account's other releases, ε is {float(account.total):g}, which promises nothing in "
             "practice. Withhold this release if the others hold the same people and have been sent."
         )
-    count = f"That is the sum of {len(account.charges)} release(s) and queries, this one included."
+    others = len(account.charges) - 1
+    count = f"That covers this release and {others} other(s)." if others else "This is its only release."
     return replace(overview, spent=[account.spent, count, *account.caveats], changes=changes)
