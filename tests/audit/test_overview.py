@@ -10,12 +10,13 @@ from tests.support.samples import SCHEMA
 
 
 def test_the_spending_is_that_of_the_account_which_paid_for_the_release(run, clinics):
-    table, schema = clinics / "clinic0.csv", clinics / "schema.yaml"
+    table, schema, text = clinics / "clinic0.csv", Path("s.yaml"), SCHEMA.replace("real}", "real, bounds: [0, 10]}")
+    schema.write_text(text)
     ppml_hf.sanitize_dataset(table, schema, 7, account="other people")
     ppml_hf.save_release(ppml_hf.summarize_table(table, schema, 1, account="trial", budget=20), "summary")
     assert not any("ward" in change for change in audit("summary").overview.changes)
-    Path("s.yaml").write_text(SCHEMA.replace("age: {role: sensitive", "age: {role: clear"))
-    ppml_hf.sanitize_dataset(table, "s.yaml", 9.5, account="trial")
+    schema.write_text(text.replace("age: {role: sensitive", "age: {role: clear"))
+    ppml_hf.sanitize_dataset(table, schema, 9.5, account="trial")
     run("audit", "summary", "--out", "report")
     overview = json.loads(Path("report/report.json").read_text())["overview"]
     assert "'trial' has spent ε = 10.5 in total of a budget of 20" in overview["spent"][0]
