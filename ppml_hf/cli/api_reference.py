@@ -28,7 +28,7 @@ MEMBERS = {
     "TableModel": ("from_pretrained", "save_pretrained", "classes_", "predict", "predict_proba", "score"),
     "Evaluation": ("accuracy", "balanced_accuracy", "auc", "confusion", "per_class", "scores", "to_dict", "save"),
     "Ledger": ("accounts", "account", "set_budget"),
-    "Client": (),
+    "Client": ("classify", "predict", "describe", "close"),
 }
 
 

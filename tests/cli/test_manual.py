@@ -1,23 +1,20 @@
-import os
 import re
 from pathlib import Path
 
 import pytest
 
+import ppml_hf
 from ppml_hf import Schema
 from ppml_hf.cli.reference import reference
-from tests.support.samples import ROOT, python
+from tests.support.guides import blocks, follow
+from tests.support.samples import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
-
-
-def test_the_readmes_python_examples_run(outside_env):
-    python("-c", "\n".join(blocks(PAGES[0], "python")), env=outside_env | {"PPML_HF_HOME": os.environ["PPML_HF_HOME"]})
-    assert Path("table-release/release.json").exists() and Path("sealed-release/release.json").exists()
+def test_the_readmes_example_trains_a_useful_model(run):
+    _, variables = follow("README.md", run)
+    assert ppml_hf.evaluate(variables["model"], variables["new_patients"]).auc > 0.7
 
 
 def test_the_command_reference_is_current():
@@ -25,7 +22,7 @@ def test_the_command_reference_is_current():
 
 
 def test_the_documented_schema_loads():
-    Path("s.yaml").write_text(blocks(ROOT / "docs/formats.md", "yaml")[0])
+    Path("s.yaml").write_text(next(text for language, text in blocks("docs/formats.md") if language == "yaml"))
     assert [column.name for column in Schema.load("s.yaml").sensitive] == ["Age", "Gender"]
 
 
