@@ -16,7 +16,7 @@ from PIL import Image
 import ppml_hf
 from ppml_hf.cli.api_reference import api_reference, documented
 from tests.support.app import serving
-from tests.support.samples import ROOT, photos
+from tests.support.samples import ROOT, SCHEMA, photos
 
 DOCUMENTED = dict(documented())
 
@@ -33,11 +33,12 @@ def test_each_example_runs_as_written(name, world, clinics, request):
     for ours, theirs in (("vit", "tiny"), ("encrypted", "encrypted"), ("model", "model")):
         shutil.copytree(world / theirs, ours)
     Image.fromarray(photos(1)[0]).save("photo.png")
+    Path("schema.yaml").write_text(SCHEMA.replace("real}", "real, bounds: [0, 12]}"))
     rows = {"image": list(map(Image.fromarray, photos(24))), "label": ["temple", "flower"] * 12}
     names = {
         "ppml_hf": ppml_hf,
         "frame": pd.read_csv(clinics / "clinic0.csv"),
-        "schema": ppml_hf.Schema.load(clinics / "schema.yaml"),
+        "schema": ppml_hf.Schema.load("schema.yaml"),
         "pictures": Dataset.from_dict(rows),
         "key": ppml_hf.Key.load(world / "owner.key"),
         "url": request.getfixturevalue("url") if name.startswith("Client") else None,
