@@ -11,7 +11,7 @@ from ppml_hf.owner.ledger import Ledger
 from ppml_hf.public.encrypted.descriptor import COLUMN
 from ppml_hf.public.errors import PpmlError, argument
 from ppml_hf.public.releases.kinds import as_release, kind_of, registered
-from ppml_hf.public.releases.release import Release
+from ppml_hf.public.releases.release import Release, holds_release
 from ppml_hf.public.storage import layouts
 from ppml_hf.public.storage.locations import STOCK_MODEL, local_folder
 from ppml_hf.public.storage.outputs import check_free, check_outside, staged
@@ -96,6 +96,6 @@ def _release(data: Any, revision: str | None, token: str | None) -> Release | No
     """None for what is no release, and so must be encrypted pictures."""
     if isinstance(data, str | Path):
         folder = local_folder(data, "dataset", [layouts.RELEASE_RECORD, layouts.CARD], revision, token)
-        return as_release(data, revision, token) if (folder / layouts.RELEASE_RECORD).is_file() else None
+        return as_release(data, revision, token) if holds_release(folder) else None
     is_pictures = isinstance(data, Mapping) or COLUMN in (getattr(data, "column_names", None) or [COLUMN])
     return None if is_pictures and hasattr(data, "with_format") else as_release(data)

@@ -79,12 +79,12 @@ class Ledger:
         return {account.name: account for account in found.values()}
 
     def account(self, name: str = SHARED_ACCOUNT) -> Account:
-        """One account, with its `total` ε, `delta`, `budget`, `clear` columns and `charges`. Case does not count."""
+        """The account `name`, in any letter case, with its `total` ε, `delta`, `budget` and `charges`."""
         fresh = Account(name)
         return next((own for own in self.accounts().values() if folded(own.name) == folded(name)), fresh)
 
     def set_budget(self, budget: float, name: str = SHARED_ACCOUNT) -> Account:
-        """From now on, refuse whatever would take the account past this total ε."""
+        """From now on, refuse whatever would take the account `name` past a total ε of `budget`."""
         with self._locked():
             return self._store(replace(self.account(name), budget=budget))
 

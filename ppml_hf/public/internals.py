@@ -19,11 +19,6 @@ def forget_origin(dataset: Any, features: Any) -> None:
     dataset._info = DatasetInfo(features=features)
 
 
-def stream_features(stream: Any) -> Any:
-    """A stream that has been through `map` has forgotten its features; its first rows still show them."""
-    return stream._resolve_features().features
-
-
 def cpu_has_bf16() -> bool:
     import torch
 

@@ -3,7 +3,7 @@
 import argparse
 from dataclasses import dataclass
 
-from datasets import Dataset, DatasetInfo, Value
+from datasets import Dataset, DatasetInfo
 from datasets.fingerprint import Hasher
 
 from ppml_hf.public import internals
@@ -26,11 +26,6 @@ def test_a_datasets_origin_is_forgotten():
     dataset = Dataset(table, DatasetInfo(dataset_name="Hollis"))
     internals.forget_origin(dataset, dataset.features)
     assert dataset.info.dataset_name is None
-
-
-def test_a_mapped_stream_shows_its_features():
-    stream = Dataset.from_dict({"x": [1]}).to_iterable_dataset().map(lambda row: {"y": "text"})
-    assert stream.features is None and internals.stream_features(stream)["y"] == Value("string")
 
 
 def test_the_cpu_and_the_attention_can_be_asked(world):
