@@ -84,3 +84,8 @@ def test_a_release_is_saved_after_whatever_keeps_its_rows_and_after_nothing_else
         with pytest.raises(PpmlError, match="have changed"):
             save_release(dataset, "never")
     assert Ledger().account().total == 1
+
+
+def test_a_stored_datasets_checksum_still_fits_its_rows():
+    stored, original = Release.open(STORED / "v2/storage/release"), Release.open(V1 / "release")
+    assert (stored.table, stored.record) == (original.table, original.record)
