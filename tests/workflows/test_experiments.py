@@ -37,3 +37,10 @@ def test_the_experiment_trains_seven_rows_merges_and_resumes(run, world, monkeyp
     Path("out/rows/0-768.1.json").unlink()
     Path("out/0-768/run-1/model/eval_results.json").unlink()
     assert run("reproduce_table1", "c.yaml", "--output_dir", "out").out.count("Training on") == 1
+
+
+def test_the_experiment_never_replaces_a_file_that_it_did_not_write(run, world):
+    Path("mine").mkdir()
+    Path("mine/table.md").write_text("my own")
+    run("reproduce_table1", "--dataset", world / "plain", "--output_dir", "mine", fails="table.md")
+    assert all_bytes(Path("mine")) == b"table.mdmy own"

@@ -11,7 +11,7 @@ from ppml_hf.provider.encrypted.settings import build_arguments
 from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.reporting import say, show_table, warn
 from ppml_hf.public.storage.locations import read_json
-from ppml_hf.public.storage.outputs import write_whole
+from ppml_hf.public.storage.outputs import check_outside, write_whole
 from ppml_hf.workflows.table1 import exhibits
 from ppml_hf.workflows.table1.rows import ROWS, Row, Run, protocol_of
 
@@ -27,6 +27,7 @@ def reproduce(settings: Mapping[str, Any], repeats: int = 1, rows: Sequence[Row]
     if len(run.datasets) > 1 or not args.do_train:
         raise PpmlError(f"The experiment trains every row on one {argument('dataset')}.")
     with args.main_process_first(local=False, desc="checking"):
+        check_outside(root, run.dataset)
         _hold_protocol(root, protocol)
     for repeat in range(1, repeats + 1):
         for row in rows:
@@ -46,7 +47,13 @@ def reproduce(settings: Mapping[str, Any], repeats: int = 1, rows: Sequence[Row]
 def _hold_protocol(root: Path, protocol: dict[str, Any]) -> None:
     """Rows that were trained under different settings do not belong in one table."""
     own = root / "protocol.json"
-    for file in [*(file for row in ROWS for file in row.result_files(root)), *filter(Path.exists, [own])]:
+    records = [*(file for row in ROWS for file in row.result_files(root)), *filter(Path.exists, [own])]
+    if not records and (taken := [name for name in ("results.json", *exhibits.FILES) if (root / name).exists()]):
+        raise PpmlError(
+            f"{root} holds no experiment, and its {listing(taken)} would be replaced. "
+            f"Choose another {argument('output_dir')}."
+        )
+    for file in records:
         before = read_json(file)["protocol"]
         if changed := sorted(name for name in before.keys() | protocol if before.get(name) != protocol.get(name)):
             raise PpmlError(
