@@ -150,7 +150,8 @@ def test_a_changed_summary_is_refused():
         replace(release, record=release.record | {name: None}) for name in ("epsilon", "delta", "schema", "unit")
     ]
     damaged.append(replace(release, table=release.table.append_column("name", release.table["values"])))
-    assert from_release(release).summary.products
+    shuffled = replace(release, table=pa.Table.from_pylist(rows[::-1], fields))
+    assert (from_release(shuffled).summary.products.totals == from_release(release).summary.products.totals).all()
     for own in damaged:
         with pytest.raises(PpmlError, match="damaged"):
             from_release(own)

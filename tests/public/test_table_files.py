@@ -180,3 +180,10 @@ def test_batches_hold_every_row_once_and_a_late_fault_is_placed(monkeypatch, fau
     Path("t.csv").write_text(text + fault)
     with pytest.raises(PpmlError, match=cause):
         list(table_batches("t.csv"))
+
+
+def test_a_parquet_file_whose_checksum_fails_is_refused():
+    pd.DataFrame({"a": ["Hollis", "other"]}).to_parquet("t.parquet", compression=None, write_page_checksum=True)
+    Path("t.parquet").write_bytes(Path("t.parquet").read_bytes().replace(b"Hollis", b"Wallis"))
+    with pytest.raises(PpmlError, match="cannot be read"):
+        open_table("t.parquet")

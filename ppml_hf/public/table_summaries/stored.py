@@ -14,6 +14,7 @@ from ppml_hf.public.tables.schema import Column, Schema
 
 FIELDS = pa.schema(
     {
+        "line": pa.int32(),  # so that a shuffled copy still reads
         "statistic": pa.string(),  # size, bin, score or product
         "column": pa.string(),
         "values": pa.string(),  # for a reader: the levels in words
@@ -31,7 +32,7 @@ Row = dict[str, Any]
 
 
 def to_table(summary: Summary) -> pa.Table:
-    return pa.Table.from_pylist(list(_rows(summary)), FIELDS)
+    return pa.Table.from_pylist([{"line": line, **row} for line, row in enumerate(_rows(summary))], FIELDS)
 
 
 def _rows(summary: Summary) -> Iterator[Row]:
@@ -65,6 +66,7 @@ def _runs(column: Column, marks: Levels) -> Iterator[tuple[int, Row]]:
 def from_table(table: pa.Table, schema: Schema) -> Summary:
     """Raises ValueError, TypeError or LookupError for any table that `to_table` cannot have written."""
     _require(table.schema == FIELDS)
+    table = table.sort_by("line")
     columns, classes = {column.name: column for column in schema.released}, len(schema.classes)
     found: dict[str, list[Row]] = defaultdict(list)
     for row in table.to_pylist():

@@ -54,10 +54,7 @@ def read_batches(
 
 def _batches(path: Path, encoding: str | None, header: bool | None, keep_empty: bool) -> Iterator[pa.Table]:
     if path.suffix.lower() == ".parquet":
-        with pq.ParquetFile(path, buffer_size=2**18, pre_buffer=False) as file:
-            _check_names(names := file.schema_arrow.names, path)
-            for batch in file.iter_batches(CELLS_A_BATCH // max(len(names), 1)):
-                yield as_text(batch)
+        yield from _parquet_batches(path)
     elif path.suffix.lower() in SHEETS:
         rows = _sheet_rows(path)
         yield from _below_header(rows, lambda names: iter([rows]), header, keep_empty, path)
@@ -65,6 +62,15 @@ def _batches(path: Path, encoding: str | None, header: bool | None, keep_empty: 
         with path.open(encoding=encoding or "utf-8") as text:
             lines = Delimited(text, path)
             yield from _below_header(lines.rows, lines.blocks, header, keep_empty, path)
+
+
+def _parquet_batches(path: Path) -> Iterator[pa.Table]:
+    try:
+        with pq.ParquetFile(path, buffer_size=2**18, pre_buffer=False, page_checksum_verification=True) as file:
+            _check_names(names := file.schema_arrow.names, path)
+            yield from map(as_text, file.iter_batches(CELLS_A_BATCH // max(len(names), 1)))
+    except OSError as error:  # pyarrow's word for a damaged page too
+        raise PpmlError(f"{path} cannot be read as a table: {first_line(error)}") from None
 
 
 def with_rows(batches: Iterable[pa.Table], name: object) -> Iterator[pa.Table]:
