@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 
 from ppml_hf import PpmlError
+from ppml_hf.public.pictures.sources import open_splits
 from ppml_hf.public.storage import cards, shards
 
 
@@ -31,6 +32,12 @@ def test_any_missing_shard_is_found(written):
         with pytest.raises(PpmlError, match="missing"):
             shards.whole_shards(Path())
         away.rename(shard)
+
+
+def test_a_reader_names_a_split_that_is_missing_whole(written):
+    written[0].unlink()
+    with pytest.raises(PpmlError, match="shards of a split that its card lists are missing"):
+        open_splits(Path())
 
 
 def test_a_strangers_shards_are_counted_by_their_names():

@@ -34,7 +34,21 @@ def _rename_unless_taken(draft: Path, path: Path) -> None:
 
 @dataclass(frozen=True, repr=False)
 class Key:
-    """256 secret bits and a public geometry. Permuted pictures are obfuscated, not confidential."""
+    """The secret that says how pictures are permuted. Permuted pictures are obfuscated, not confidential.
+
+    Make one with `Key.generate` or `Key.load`. Keep it from the provider, and back it up: a model that was trained
+    under it is useless without it.
+
+    Args:
+        secret: 32 random bytes.
+        geometry: How pictures are cut, and how many positions stay in place. It is public.
+
+    Example:
+        >>> key = ppml_hf.Key.generate()
+        >>> key.save("scans.key")
+        >>> ppml_hf.Key.load("scans.key").id == key.id
+        True
+    """
 
     secret: bytes = field(repr=False)
     geometry: Geometry
@@ -51,7 +65,17 @@ class Key:
         image_size: int = 224,
         patch_size: int = 16,
     ) -> "Key":
-        """A new key. By default 120 of 196 blocks and 500 of 768 values stay fixed, or the same shares."""
+        """Draw a new key from the operating system. The fewer positions stay fixed, the less a picture shows.
+
+        Args:
+            fixed_blocks: How many of a picture's blocks stay in place. By default 120 of 196, or the same share.
+            fixed_pixels: How many colour values of a block stay in place. By default 500 of 768, or the same share.
+            image_size: The width and height that pictures are brought to.
+            patch_size: The width and height of a block. It must be the model's patch size.
+
+        Returns:
+            The key, which exists only in memory until it is saved.
+        """
         given = {"fixed_blocks": fixed_blocks, "fixed_pixels": fixed_pixels}
         counts = {name: count for name, count in given.items() if count is not None}
         return cls(secrets.token_bytes(32), replace(Geometry.scaled(image_size, patch_size), **counts))
@@ -71,6 +95,14 @@ class Key:
 
     @classmethod
     def load(cls, path: str | Path) -> "Key":
+        """Read a key. A damaged file is refused, and its content is never shown.
+
+        Args:
+            path: A file that `Key.save` or `ppml-hf keygen` wrote.
+
+        Returns:
+            The key.
+        """
         try:
             with Path(path).open(encoding="utf-8-sig", errors="replace") as file:
                 return cls.parse(file.read(MAX_KEY_BYTES), str(path))
@@ -84,7 +116,11 @@ class Key:
         return f"{body}:{_checksum(body)}"
 
     def save(self, path: str | Path) -> None:
-        """Write the key with mode 0600, whole, and never over an existing file."""
+        """Write the key to a file that only you can read.
+
+        Args:
+            path: The new file. An existing one is never replaced.
+        """
         path = Path(path)
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".key-") as folder:
@@ -110,7 +146,7 @@ class Key:
 
     @cached_property
     def id(self) -> str:
-        """Public: it tells keys apart and reveals nothing of the permutations."""
+        """A public name of 16 hexadecimal digits. It tells keys apart, and reveals nothing of the permutations."""
         return self._derive("id")[:8].hex()
 
     @cached_property

@@ -127,6 +127,12 @@ def _plan(root: Path, files: list[Path]) -> tuple[dict[str, list[Path]], Feature
         except FileNotFoundError as error:
             reason = first_line(error).replace(str(mirror), str(root))
             raise PpmlError(f"In {root}, shards that its card lists are missing. {reason}") from None
+        except ValueError as error:
+            if "(None, {})" not in str(error):  # the format that `datasets` gives a split without files
+                raise
+            raise PpmlError(
+                f"In {root}, the shards of a split that its card lists are missing. Copy it again."
+            ) from None
         splits = builder.config.data_files.items()
         return {
             str(split): [originals[Path(copy)] for copy in copies] for split, copies in splits
