@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+NEWEST_PYTHON ?= python3.13
+NEWEST := .venv/newest
 
-.PHONY: install demo space bench reference lint test
+.PHONY: install demo demo-clinics space bench reference lint test test-newest
 
 install: $(READY)
 
@@ -15,6 +17,9 @@ $(READY): pyproject.toml constraints.txt
 demo: $(READY)
 	$(BIN)/ppml-hf demo
 
+demo-clinics: $(READY)
+	$(BIN)/ppml-hf demo-clinics
+
 space: $(READY)
 	$(BIN)/python space/app.py
 
@@ -24,6 +29,7 @@ bench: $(READY)
 
 reference: $(READY)
 	$(BIN)/python -m ppml_hf.cli.reference > docs/commands.md
+	$(BIN)/python -m ppml_hf.cli.api_reference > docs/python.md
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -33,3 +39,10 @@ lint: $(READY)
 
 test: lint
 	$(BIN)/pytest
+
+# A newer Python resolves a newer scikit-learn. Stored table models must answer alike under it, and need no torch.
+test-newest:
+	test -x $(NEWEST)/bin/python || $(NEWEST_PYTHON) -m venv $(NEWEST)
+	$(NEWEST)/bin/python -m pip install --quiet --upgrade --no-compile "scikit-learn>=1.10,<2" \
+		filelock matplotlib pillow pyarrow pytest pyyaml safetensors
+	$(NEWEST)/bin/python -m pytest --noconftest tests/public/test_stored_tables.py

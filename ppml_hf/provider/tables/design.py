@@ -80,7 +80,7 @@ def _class_shares(codes: Places, count: int, labels: Places, width: int, seed: i
         sizes = np.bincount(codes[counted], minlength=count)[:, None]
         return (sums + SHARE_PRIOR * hits.mean(0)) / (sizes + SHARE_PRIOR)
 
-    folds, cells = np.random.default_rng(seed).integers(SHARE_FOLDS, size=len(codes)), np.full(hits.shape, np.nan)
+    folds, cells = np.random.default_rng(seed).permutation(len(codes)) % SHARE_FOLDS, np.full(hits.shape, np.nan)
     for fold in range(SHARE_FOLDS):
         own = (folds == fold) & (codes >= 0)
         cells[own] = lookup(folds != fold)[codes[own]]

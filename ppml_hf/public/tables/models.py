@@ -124,8 +124,6 @@ class TableModel(Contents):
         Returns:
             For each row, the label whose probability is highest in proportion to its share among the owners.
         """
-        if isinstance(table, OwnerRows):  # TEMPORARY
-            return self.classify(table, classifier)
         return np.array(self.schema.typed_classes)[self.classify(self._read(table, reading), classifier)]
 
     def predict_proba(self, table: Table, classifier: str | None = None, **reading: Any) -> Floats:

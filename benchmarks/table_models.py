@@ -1,0 +1,63 @@
+"""What class weights do for a rare class, and the memory that wide categories take in training.
+
+python -m benchmarks.table_models [--repeats 5] [--wide-rows 20000]
+"""
+
+import argparse
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import ppml_hf
+from benchmarks.measuring import command_cost, keep_apart, machine
+from ppml_hf.public.storage import cards
+from ppml_hf.public.tables.schema import Column, Schema
+
+
+def rare_class(rows: int, seed: int) -> pd.DataFrame:
+    """5% are ill, which shifts three of ten normal columns. The best possible balanced accuracy is 77.7%."""
+    generator = np.random.default_rng(seed)
+    ill = generator.random(rows) < 0.05
+    cells = generator.normal(size=(rows, 10)) + np.outer(ill, [0.88] * 3 + [0] * 7)
+    return pd.DataFrame(cells, columns=[f"x{number}" for number in range(10)]).assign(ill=ill.astype(int))
+
+
+def rare_class_table(repeats: int) -> str:
+    schema = Schema("ill", ("0", "1"), tuple(Column(f"x{number}", "clear", "real") for number in range(10)), "1")
+    test, lines = rare_class(10_000, repeats), []
+    for seed in range(repeats):
+        model = ppml_hf.pool([ppml_hf.sanitize_dataset(rare_class(2000, seed), schema)], test=test)
+        for name, scores in model.origin.metrics.items():
+            mean = model.predict_proba(test, name)[:, 1].mean()
+            lines.append((name, scores["balanced_accuracy"], scores["auc"], mean))
+    header = ["classifier", "balanced accuracy", "AUC", "mean probability of ill"]
+    means = pd.DataFrame(lines, columns=header).groupby("classifier", sort=False).mean()
+    return cards.table(header, ([name, *(f"{value:.1%}" for value in own)] for name, own in means.iterrows()))
+
+
+def wide_memory(rows: int, scratch: Path) -> str:
+    values, generator = tuple(f"v{number}" for number in range(1000)), np.random.default_rng(0)
+    frame = pd.DataFrame({f"c{number}": generator.choice(values, rows) for number in range(5)})
+    schema = Schema("y", ("0", "1"), tuple(Column(name, "sensitive", "category", values=values) for name in frame))
+    release = ppml_hf.sanitize_dataset(frame.assign(y=generator.integers(2, size=rows)), schema, 4)
+    ppml_hf.save_release(release, scratch / "wide")
+    _, imports = command_cost("-c", "import matplotlib.figure, ppml_hf.provider.tables.training")
+    _, peak = command_cost("-m", "ppml_hf.cli.train_ppmd", scratch / "wide", "--output_dir", scratch / "model")
+    return f"{rows:,} rows of five 1,000-value categories: {peak - imports:.0f} MB above {imports:.0f} MB of imports."
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--wide-rows", type=int, default=20_000)
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
+        keep_apart(Path(scratch))
+        print(machine(), rare_class_table(args.repeats), wide_memory(args.wide_rows, Path(scratch)), sep="\n\n")
+
+
+if __name__ == "__main__":
+    main()

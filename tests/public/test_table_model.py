@@ -1,0 +1,99 @@
+"""Asking a table model at home, from Python and from the command line."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from datasets import Dataset
+from sklearn.metrics import get_scorer
+
+import ppml_hf
+from ppml_hf.public.errors import PpmlError, PpmlWarning
+from tests.support.guides import follow
+from tests.support.samples import SCHEMA, clinic_rows, write_csv
+
+
+@pytest.fixture(scope="module")
+def model(clinics):
+    return ppml_hf.TableModel.from_pretrained(clinics / "model")
+
+
+@pytest.fixture
+def frame():
+    return pd.read_csv(write_csv(Path("new.csv"), clinic_rows(seed=9)))
+
+
+def test_a_frame_a_dataset_and_a_file_get_the_same_answers(model, frame):
+    probabilities = model.predict_proba(frame)
+    assert model.classes_.tolist() == ["No", "Yes"] and probabilities.sum(1) == pytest.approx(1)
+    for table in (Dataset.from_pandas(frame), "new.csv", frame[frame.columns[::-1]].drop(columns="ill")):
+        assert model.predict_proba(table) == pytest.approx(probabilities)
+    accuracy = np.mean(model.predict(frame) == frame.ill)
+    assert model.score(frame) == model.score(frame.drop(columns="ill"), frame.ill) == accuracy > 0.85
+    assert get_scorer("roc_auc")(model, frame, frame.ill) == pytest.approx(ppml_hf.evaluate_table(model, frame).auc)
+    with pytest.raises(PpmlError, match="for each of the 120 rows"):
+        model.score(frame, frame.ill[:5])
+
+
+@pytest.mark.filterwarnings("ignore::ppml_hf.public.errors.PpmlWarning")
+def test_probabilities_follow_sorted_classes_and_marks_reach_the_card(frame):
+    Path("a.yaml").write_text(SCHEMA.replace("No, Yes]", "Yes, No]"))
+    Path("b.yaml").write_text(SCHEMA.replace("[0, 100]", "[0, 100], from_data: true") + "from_data: true\n")
+    ppml_hf.pool([ppml_hf.sanitize_dataset(frame, schema, 4) for schema in ("a.yaml", "b.yaml")]).save_pretrained("m")
+    model = ppml_hf.TableModel.from_pretrained("m", classifier="logistic")
+    assert model.classes_.tolist() == ["No", "Yes"] and model.predict_proba(frame)[frame.ill == "Yes", 1].mean() > 0.6
+    assert model.schema.from_data and [c.name for c in model.schema.columns if c.from_data] == ["age"]
+    assert "Release 2: ε does not cover the schema" in Path("m/README.md").read_text()
+
+
+def test_each_row_gets_a_line_and_an_empty_one_shifts_nothing(run, clinics, model, frame):
+    rows = clinic_rows(seed=9)
+    rows[1][0] = "=HYPERLINK(1)"
+    write_csv(Path("gap.csv"), [*rows[:3], [""] * 6, *rows[3:], [""] * 6])
+    command = "table", "predict", "gap.csv", "--model", clinics / "model", "--keep", "Patient_ID", "--out"
+    assert "(row 3)" in run(*command, "p.csv").err
+    written = pd.read_csv("p.csv")
+    assert list(written) == ["row", "patient_id", "prediction", "probability_No", "probability_Yes"]
+    assert written.patient_id[0] == "'=HYPERLINK(1)" and written.probability_Yes[2] == pytest.approx(1 / 3, abs=1e-5)
+    assert written.drop(index=2).prediction.tolist() == model.predict(frame).tolist()
+    assert written.drop(index=2).probability_Yes.tolist() == pytest.approx(model.predict_proba(frame)[:, 1], rel=1e-5)
+    run(*command, "p.csv", fails="--overwrite")
+    run(*command, "p.csv", "--overwrite")
+    run(*command, "new.csv", "--overwrite", fails="new.csv")
+    assert pd.read_csv("new.csv").equals(frame)
+
+
+def test_unknown_values_and_other_units_are_counted_and_named(model, frame):
+    women = (frame.sex == "Female").sum()
+    foreign = frame.assign(sex=frame.sex.map({"Female": "w", "Male": "m"}))
+    with pytest.warns(PpmlWarning, match=rf"120 of 120 rows have a value of 'sex'.*'w' \({women}\).*tells it nothing"):
+        model.predict(foreign)
+    mended = model.predict_proba(foreign, renaming={"values": {"sex": {"w": "Female", "m": "Male"}}})
+    assert np.array_equal(mended, model.predict_proba(frame))
+    with pytest.warns(PpmlWarning, match="120 of 120 rows have a value of 'age' outside 0 to 100"):
+        model.predict(frame.assign(age=frame.age * 12))
+
+
+def test_a_revision_opens_from_the_hub(hub, model, frame):
+    ppml_hf.push(model, "owner/table-model")
+    repo = hub.repos["model", "owner/table-model"]
+    repo.revisions["first"], repo.files = type(repo)(repo.private, repo.files), {}
+    opened = ppml_hf.TableModel.from_pretrained("owner/table-model", revision="first")
+    assert np.array_equal(opened.predict_proba(frame, "svm"), model.predict_proba(frame, "svm"))
+
+
+def test_the_guide_runs_and_a_model_of_summaries_shows_no_score_as_real(run, clinics, frame):
+    for number, name in enumerate("ab"):
+        table, flags = clinics / f"clinic{number}.csv", ("--schema", clinics / "schema.yaml", "--epsilon", 4)
+        run("table", "summarize", table, f"summary-{name}", *flags)
+    shutil.copy("new.csv", "labelled.csv")
+    _, variables = follow("docs/table-models.md", run)
+    assert len(pd.read_csv("predictions.csv")) == len(variables["probabilities"]) == 120
+    assert json.loads(Path("scores/report.json").read_text())["auc"] == variables["result"].auc > 0.9
+    card = Path("model/README.md").read_text()
+    assert json.loads(Path("model/metrics.json").read_text()) == {} and not Path("model/comparison.png").exists()
+    assert "may be published" in card and "embed" not in card and not variables["model"].holds_rows
+    assert list(Path("copy").glob("synthetic/data/*.parquet"))
