@@ -40,6 +40,8 @@ def train_tables(releases: Sequence[Release], options: PoolOptions) -> Pooled:
     rows, scored_on = len(labels_of(training)), f"{len(labels_of(testing)):,} {tested}"
     say(f"Training on {rows:,} rows of {len(parts)} release(s), and scoring on {scored_on}.")
     fitter = Fitter(schema, training, _prevalence(parts, schema), options.seed)
+    for note in fitter.sampling_notes():
+        warn(note)
     classifiers, (best, reason) = _fit_all(fitter), fitter.default()
     origin = Origin("rows", rows, _owners(parts), _caveats(parts), [reason, *fitter.sampling_notes()], scored_on)
     return _report(TableModel(schema, classifiers, best, fitter.prevalence, origin), testing)
@@ -66,6 +68,7 @@ def train_on_synthetic(
         f"{len(rows):,} synthetic rows that were drawn from them."
     )
     notes, scored_on = [reason, *fitter.sampling_notes()], f"{len(testing[0].rows):,} {CLEAN}" if testing else ""
+    notes += ["The scores are exact figures of the test file, which no ε covers."] if testing else []
     table = [[str(cell) for cell in line] for line in (owners[0], *owners[1])]
     origin = Origin("summaries", len(rows), table, list(dict.fromkeys(caveats)), notes, scored_on)
     return _report(TableModel(schema, classifiers, BAYES, fitter.prevalence, origin, attach), testing)
@@ -114,8 +117,6 @@ def _fit_all(fitter: Fitter, given: Mapping[str, Classifier] | None = None) -> d
         for name in NAMES:
             classifiers[name] = given[name] if given and name in given else fitter.fit(name)
             advance(1)
-    for note in fitter.sampling_notes():
-        warn(note)
     return classifiers
 
 

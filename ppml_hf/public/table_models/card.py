@@ -36,8 +36,7 @@ def write_card(model: Contents, folder: Path) -> None:
     results = [UNSCORED if origin.trained_on == "summaries" else "The model has not been scored."]
     if origin.metrics:
         comparison.draw(model, folder / CHART)
-        header, lines = comparison.score_table(model)
-        scores = cards.table([cards.text(cell) for cell in header], ([*map(cards.text, line)] for line in lines))
+        scores = cards.table(*comparison.score_table(model))
         results = [f"On {cards.text(origin.scored_on)}:", scores, comparison.verdict(model), f"![Comparison]({CHART})"]
     cards.write_card(
         folder,

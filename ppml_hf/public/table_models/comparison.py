@@ -49,7 +49,7 @@ def draw(model: Contents, path: Path) -> None:
         scores = [own.get(score) for own in metrics.values()]
         bars = axes.barh(places + shift, [value or 0 for value in scores], 0.28, label=score)
         axes.bar_label(bars, list(map(percent, scores)), padding=3, fontsize=7)
-    axes.set_yticks(places, [_title(model, name) for name in metrics], parse_math=False)
+    axes.set_yticks(places, [_title(model, name) for name in metrics])
     axes.set_title(f"On {model.origin.scored_on}", parse_math=False)
     axes.set_xlim(0, 1.08)
     axes.invert_yaxis()

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from ppml_hf.public.table_models.classifier import NAMES
+
 Metrics = Mapping[str, Mapping[str, float | None]]
 
 
@@ -31,5 +33,10 @@ class Origin:
             list(map(str, record.get("caveats", ()))),
             list(map(str, record.get("notes", ()))),
             str(record.get("scored_on", "")),
-            {name: {k: v if v is None else float(v) for k, v in own.items()} for name, own in metrics.items()},
+            {name: _scores(own) for name, own in metrics.items() if name in NAMES},
         )
+
+
+def _scores(stored: Mapping[str, Any]) -> dict[str, float | None]:
+    """Names that are plain words and values that are numbers, so that a card can show them as they are."""
+    return {name: score if score is None else float(score) for name, score in stored.items() if name.isidentifier()}

@@ -11,7 +11,7 @@ from ppml_hf.public.tables.models import Table, TableModel
 from ppml_hf.public.tables.release import OwnerRows
 from ppml_hf.public.tables.source import Renaming, open_table
 
-UNSEEN = "Rows that went into the model's releases flatter it. Score on people whom it has not learned from."
+UNSEEN = "Scores are too high for people who were part of the model's releases, so score it on others."
 
 
 def evaluate_table(
@@ -56,7 +56,7 @@ def evaluate_table(
     if not len(rows):
         raise PpmlError(f"No row of {cells.name} has a label in {model.schema.label!r}, so there is nothing to score.")
     answers, probabilities = model.judge(OwnerRows(rows), classifier)
-    notes = [f"The classifier {classifier or model.best} predicted {model.schema.label!r}.", UNSEEN]
+    notes = [f"These are the scores of the classifier {classifier or model.best} on {model.schema.label!r}.", UNSEEN]
     notes += model.origin.notes if model.is_from_version_1 else []
     schema = model.schema
     return Evaluation.of(schema.classes, np.asarray(rows.labels), probabilities, answers, schema.positive_number, notes)
