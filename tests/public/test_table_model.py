@@ -75,6 +75,8 @@ def test_unknown_values_and_other_units_are_counted_and_named(model, frame):
     assert np.array_equal(mended, model.predict_proba(frame))
     with pytest.warns(PpmlWarning, match="120 of 120 rows have a value of 'age' outside 0 to 100"):
         model.predict(frame.assign(age=frame.age * 12))
+    with pytest.warns(PpmlWarning, match="'marker' is empty in all 120 rows"):
+        model.predict(frame.assign(marker=None))
 
 
 def test_a_revision_opens_from_the_hub(hub, model, frame):
@@ -86,8 +88,9 @@ def test_a_revision_opens_from_the_hub(hub, model, frame):
 
 
 def test_the_guide_runs_and_a_model_of_summaries_shows_no_score_as_real(run, clinics, frame):
+    Path("s.yaml").write_text(SCHEMA.replace("type: real}", "type: real, bounds: [0, 10]}"))
     for number, name in enumerate("ab"):
-        table, flags = clinics / f"clinic{number}.csv", ("--schema", clinics / "schema.yaml", "--epsilon", 4)
+        table, flags = clinics / f"clinic{number}.csv", ("--schema", "s.yaml", "--epsilon", 8)
         run("table", "summarize", table, f"summary-{name}", *flags)
     shutil.copy("new.csv", "labelled.csv")
     _, variables = follow("docs/table-models.md", run)

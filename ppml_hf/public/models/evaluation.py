@@ -162,7 +162,13 @@ class Evaluation:
         (folder / "report.json").write_text(json.dumps(self.to_dict(), indent=2, ensure_ascii=False), encoding="utf-8")
 
     def save(self, out: str | Path, overwrite: bool = False, inputs: Sequence[Any] = ()) -> None:
-        """Write report.html and report.json into the folder `out`, which replaces none of `inputs`."""
+        """Write report.html and report.json into a folder.
+
+        Args:
+            out: The folder. It appears whole or not at all.
+            overwrite: Whether to replace an earlier evaluation that lies there.
+            inputs: Paths that must not be replaced, such as the data that was scored.
+        """
         with staged(Path(out), LAYOUT, overwrite, inputs) as folder:
             self.write(folder)
 

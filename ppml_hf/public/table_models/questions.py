@@ -19,6 +19,7 @@ from ppml_hf.public.tables.schema import Column, Schema
 from ppml_hf.public.tables.source import Cells, open_table
 
 MOST_NAMED = 10  # columns
+FEWEST_ROWS = 5  # in fewer, an empty column is only a few missing cells
 
 
 def open_questions(table: Any, schema: Schema | None, **reading: Any) -> Cells:
@@ -43,7 +44,7 @@ def question_rows(cells: Cells, schema: Schema, labelled: bool = False, skip_unl
     for doubt in doubts[:MOST_NAMED]:
         warn(doubt)
     if len(doubts) > MOST_NAMED:
-        warn(f"{len(doubts) - MOST_NAMED} more columns hold values that the model does not know.")
+        warn(f"{len(doubts) - MOST_NAMED} more columns are empty, or hold values that the model does not know.")
     return rows
 
 
@@ -59,6 +60,8 @@ def says_nothing(rows: Rows) -> NDArray[np.bool_]:
 
 def _doubt(rows: Rows, column: Column) -> str | None:
     cells = rows.features[column.name].drop_null()
+    if len(rows) >= FEWEST_ROWS and set(pc.unique(cells).to_pylist()) <= {values.MISSING_VALUE}:
+        return f"The column {column.name!r} is empty in all {len(rows):,} rows, so the model answers without it."
     if column.type == "category":
         unknown = Counter(cells.filter(values.codes(cells, column.values) < 0).to_pylist())
         if not unknown:
