@@ -15,7 +15,6 @@ from ppml_hf.public.models.evaluation import Evaluation
 from ppml_hf.public.models.heads import Head
 from ppml_hf.public.models.picture_scores import score_pictures
 from ppml_hf.public.models.provenance import Origin
-from ppml_hf.public.pictures.sources import Source
 from ppml_hf.public.pictures.window import in_words, require_same_window
 from ppml_hf.public.releases.release import Release
 from ppml_hf.public.reporting import say
@@ -28,7 +27,9 @@ def shared_backbone(
     """The one backbone that all releases were made with. `widths` are the lengths of their features."""
     for release, origin in zip(releases, origins, strict=True):
         require_same_window(origins[0].window, origin.window, f"{releases[0].name} and {release.name}")
-    backbone = Backbone.shared([(r.name, o.backbone) for r, o in zip(releases, origins, strict=True)], options.model)
+    backbone = Backbone.shared(
+        [(r.name, o.backbone) for r, o in zip(releases, origins, strict=True)], options.model, options.token
+    )
     for release, width in zip(releases, widths, strict=True):
         if width != backbone.width:
             raise PpmlError(f"{release.name} is damaged: its features are not as long as its backbone's.")
@@ -49,13 +50,15 @@ class FrozenModel:
     releases: str  # a table of them
     protection: list[str]
 
-    def pooled(self, test: Source | None = None) -> Pooled:
+    def pooled(self, options: PoolOptions) -> Pooled:
         classifier = self.backbone.classifier
         classifier.set_head(self.classes, self.head.weights, self.head.biases)
         setattr(classifier.model.config, self.config_entry, {"version": 1, "backbone_sha256": self.backbone.id.digest})
         if self.window:
             setattr(classifier.model.config, WINDOW_ENTRY, self.window)
-        scores = None if test is None else score_pictures(deepcopy(classifier).for_inference(), test)
+        scores = None
+        if options.test is not None:
+            scores = score_pictures(deepcopy(classifier).for_inference(), options.test, token=options.token)
         if scores:
             say(
                 _in_words(scores),
@@ -107,4 +110,4 @@ class _Reports:
     def __call__(self, folder: Path) -> None:
         if self.results:
             (folder / layouts.EVAL_RESULTS).write_text(json.dumps(self.results, indent=2, ensure_ascii=False), "utf-8")
-        cards.write_card(folder, base_model(self.backbone or ".", [self.tag]), *self.paragraphs)
+        cards.write_card(folder, base_model(self.backbone, [self.tag]), *self.paragraphs)

@@ -56,4 +56,4 @@ def train_picture_summaries(releases: Sequence[Release], options: PoolOptions) -
         "A classifier from picture summaries",
         "\n\n".join([cards.table(["summary", "noisy size", "ε", "δ"], rows), *map(cards.text, doubts)]),
         [protection.SUMMARY, *marks, *epsilon_caveats(max(own.epsilon for own in owners))],
-    ).pooled(options.test)
+    ).pooled(options)

@@ -37,4 +37,4 @@ def train_sealed(releases: Sequence[Release], options: PoolOptions) -> Pooled:
         "A classifier from sealed pictures",
         cards.table(["release", "pictures", "ε"], rows),
         [protection.SEALED, *epsilon_caveats(max(own.epsilon for own in owners))],
-    ).pooled(options.test)
+    ).pooled(options)

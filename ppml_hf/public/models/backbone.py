@@ -45,7 +45,9 @@ class Backbone:
         return cls(BackboneId(digest), classifier, readout)
 
     @classmethod
-    def shared(cls, ids: Sequence[tuple[str, BackboneId]], copy: str | Path | None = None) -> "Backbone":
+    def shared(
+        cls, ids: Sequence[tuple[str, BackboneId]], copy: str | Path | None = None, token: str | None = None
+    ) -> "Backbone":
         """The backbone of several releases, each given with its name. `copy` says where it lies, if they do not."""
         first, wanted = ids[0]
         for release, other in ids:
@@ -60,7 +62,7 @@ class Backbone:
                 f"{first} was made with a model from its owner's disk, and does not say where that lies. Get a copy "
                 f"of the model, and name its folder with {argument('model')}."
             )
-        backbone = cls.load(source, None if copy else named.revision)
+        backbone = cls.load(source, None if copy else named.revision, token)
         if backbone.id.digest != wanted.digest:
             raise PpmlError(
                 f"{first} was made with another backbone: {wanted}, not {backbone.id}. Name a copy of the owners' "

@@ -76,7 +76,7 @@ class PictureClassifier:
                 attn_implementation=attention or ("eager" if best_attention() == "eager" else None),
                 output_loading_info=True,
             )
-            processor = AutoImageProcessor.from_pretrained(folder, backend="pil", trust_remote_code=False)
+            processor = _processor(folder)
         missing, head = {key.rpartition(".")[0] for key in report["missing_keys"]}, _head_name(model)
         has_head = head not in missing
         if not has_head and not needs_head:  # such a checkpoint may lack the normalisation before the head too
@@ -87,10 +87,13 @@ class PictureClassifier:
 
     @classmethod
     def of(cls, model: Any) -> "PictureClassifier":
-        """A model in memory that carries its processor, as those of `pool` do."""
-        if not hasattr(model, "processor"):
+        """A model in memory, with the processor that it carries, or else the one where it was loaded from."""
+        if hasattr(model, "processor"):
+            return cls(model, model.processor)
+        if not (source := getattr(model, "name_or_path", None)):
             raise PpmlError("This model carries no image processor. Save the two to one folder, and pass that.")
-        return cls(model, model.processor)
+        with opening(source):
+            return cls(model, _processor(source))
 
     @property
     def head(self) -> torch.nn.Linear:
@@ -150,6 +153,11 @@ class PictureClassifier:
     @property
     def batch_size(self) -> int:
         return BATCH if self.model.device.type == "cpu" else 64
+
+
+def _processor(source: str | Path) -> Any:
+    """Pillow's, whatever else is installed, so that all owners compute the same pixels."""
+    return AutoImageProcessor.from_pretrained(source, backend="pil", trust_remote_code=False)
 
 
 def _config(source: str | Path, settings: dict[str, Any]) -> Any:
