@@ -34,7 +34,7 @@ def train_picture_summaries(releases: Sequence[Release], options: PoolOptions) -
     placed = [(own.totals, np.array([places[class_key(name)] for name in own.totals.classes])) for own in owners]
 
     counts, noise = pooled_counts(placed, len(classes))
-    say(f"Pooled {len(owners)} summaries of {len(classes)} classes, with a noisy total of {max(counts.sum(), 0):,.0f}.")
+    say(f"Pooled {len(owners)} release(s) of {len(classes)} classes. Their noisy size is {max(counts.sum(), 0):,.0f}.")
     doubts = []
     if faint := [name for name, count, own in zip(classes, counts, noise, strict=True) if count < own]:
         doubts.append(

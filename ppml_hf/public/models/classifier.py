@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass
 from itertools import groupby
+from logging import LogRecord
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from transformers import CONFIG_MAPPING, MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING, AutoImageProcessor
-from transformers.utils.logging import set_tqdm_hook
+from transformers.models.auto.image_processing_auto import IMAGE_PROCESSOR_MAPPING_NAMES
+from transformers.utils.logging import get_logger, set_tqdm_hook
 
 from ppml_hf.public.errors import PpmlError, listing
 from ppml_hf.public.models.hardware import best_attention, best_device, best_dtype
@@ -35,6 +38,21 @@ def without_bars() -> Iterator[None]:
         yield
     finally:
         set_tqdm_hook(before)
+
+
+@contextmanager
+def _without_load_report() -> Iterator[None]:
+    """transformers advises to train a head that a checkpoint lacks. `load` judges missing weights itself."""
+
+    def wanted(record: LogRecord) -> bool:
+        return "LOAD REPORT" not in str(record.msg) or "MISMATCH" in str(record.msg)
+
+    logger = get_logger("transformers.modeling_utils")
+    logger.addFilter(wanted)
+    try:
+        yield
+    finally:
+        logger.removeFilter(wanted)
 
 
 @dataclass(frozen=True)
@@ -66,7 +84,7 @@ class PictureClassifier:
                 f"{source} has no safetensors weights. Pickled .bin weights can run code, and are not loaded. If you "
                 "trust them, load the model with transformers and write it again with save_pretrained."
             )
-        with opening(source), without_bars():
+        with opening(source), without_bars(), _without_load_report():
             found = MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING[type(config)]
             model, report = (found[0] if isinstance(found, tuple) else found).from_pretrained(
                 folder,
@@ -76,7 +94,7 @@ class PictureClassifier:
                 attn_implementation=attention or ("eager" if best_attention() == "eager" else None),
                 output_loading_info=True,
             )
-            processor = _processor(folder)
+            processor = _processor(folder, config)
         missing, head = {key.rpartition(".")[0] for key in report["missing_keys"]}, _head_name(model)
         has_head = head not in missing
         if not has_head and not needs_head:  # such a checkpoint may lack the normalisation before the head too
@@ -93,7 +111,7 @@ class PictureClassifier:
         if not (source := getattr(model, "name_or_path", None)):
             raise PpmlError("This model carries no image processor. Save the two to one folder, and pass that.")
         with opening(source):
-            return cls(model, _processor(source))
+            return cls(model, _processor(source, model.config))
 
     @property
     def head(self) -> torch.nn.Linear:
@@ -155,9 +173,12 @@ class PictureClassifier:
         return BATCH if self.model.device.type == "cpu" else 64
 
 
-def _processor(source: str | Path) -> Any:
+def _processor(source: str | Path, config: Any) -> Any:
     """Pillow's, whatever else is installed, so that all owners compute the same pixels."""
-    return AutoImageProcessor.from_pretrained(source, backend="pil", trust_remote_code=False)
+    # This counts only where the processor's file names no class. transformers would then advise to install torchvision.
+    named = copy(config)
+    named.image_processor_type = (IMAGE_PROCESSOR_MAPPING_NAMES.get(config.model_type) or {}).get("pil")
+    return AutoImageProcessor.from_pretrained(source, config=named, backend="pil", trust_remote_code=False)
 
 
 def _config(source: str | Path, settings: dict[str, Any]) -> Any:

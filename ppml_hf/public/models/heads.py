@@ -10,6 +10,7 @@ Floats = NDArray[np.float64]
 # squared distances from their centre, a class has about these variances along the lines between them.
 SEPARATIONS, SPREADS = (0.08, 0.35), (0.07, 0.03)
 NOISE_SPREAD = 1.1  # the same along a direction that noise chose, times the number of directions
+LEAST_SEPARATION = 0.05
 
 
 @dataclass(frozen=True)
@@ -46,15 +47,20 @@ def nearest_mean(means: Floats, noise: Floats) -> Head:
 
     Each mean is drawn toward the centre by the share of it that is noise, so confidence falls as noise grows.
     """
-    classes, width = means.shape
-    centre = np.average(means, axis=0, weights=1 / (noise + 1 / width))
-    offsets, origin = means - centre, shrunk(centre, 1 / float(np.sum(1 / noise)))
-    squares, noise = (offsets**2).sum(1), noise * width * (1 - 1 / classes)
-    separation = max(float(np.average(squares - noise, weights=(noise + 1) ** -2)), SEPARATIONS[0])
-    kept = separation / (separation + noise)
+    width, noise, separation = means.shape[1], noise * means.shape[1], SEPARATIONS[0]
+    for _ in range(3):  # the centre and the squared distance of the true means from it each depend on the other
+        trust = 1 / (noise + separation)
+        trust /= trust.sum()
+        centre = trust @ means
+        squares = ((means - centre) ** 2).sum(1) / np.maximum(1 - trust, 1e-9)
+        separation = max(float(np.average(squares - noise, weights=trust**2)), LEAST_SEPARATION)
+    origin, kept = shrunk(centre, float(trust**2 @ noise) / width), separation / (separation + noise)
+    offsets = kept[:, None] * (means - origin)
+    # A rare class's mean is drawn in furthest, and would never be the answer. So all rows get one length.
+    lengths = np.maximum(np.linalg.norm(offsets, axis=1), 1e-30)
+    weights = offsets * (lengths.mean() / lengths)[:, None]
     spread = np.interp(kept.mean(), [0, 1], [NOISE_SPREAD / width, np.interp(separation, SEPARATIONS, SPREADS)])
-    weights = kept[:, None] * offsets
-    return Head(weights / spread, -(weights @ origin + kept**2 * squares / 2) / spread)
+    return Head(weights / spread, -(weights * (origin + offsets / 2)).sum(1) / spread)
 
 
 def head_of_directions(means: Floats, noise: Floats, focus: Floats, length: float) -> Head:

@@ -58,10 +58,10 @@ def _mean_rule(owners: Placed, classes: int, directions: Floats | None) -> tuple
         weights = totals.sizes / deviation**2
         own = totals.sums * totals.radius + np.outer(totals.sizes, totals.centre - centre)
         sums[places] += weights[:, None] * own / radius
-        counts[places] += weights * totals.counts
+        counts[places] += weights * totals.recounted[0]
         people[places] += weights
         noise[places] += (weights * deviation) ** 2
-        doubt[places] += (weights * totals.count_noise) ** 2
+        doubt[places] += (weights * totals.recounted[1]) ** 2
     sizes = class_sizes(counts / people, float(np.mean(np.sqrt(doubt) / people))) * people
     focus = leading(directions, min(totals.directions for totals, _ in owners), len(centre))
     head = nearest_mean(sums @ focus.T / sizes[:, None], noise / sizes**2)

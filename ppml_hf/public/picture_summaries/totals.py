@@ -1,12 +1,14 @@
 """What a picture summary holds. Every value in it is noised, or computed from noised values alone."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from ppml_hf.public.models.heads import Floats, Head
 
 SHARPNESS = (0.25, 1.0, 4.0)  # the factors on a head's logits at which its owner measures its confidence
+UNEVEN = 0.03  # about how much classes differ in the product of their mean unit vector with that of all
 
 
 @dataclass(frozen=True)
@@ -33,9 +35,28 @@ class Totals:
     sum_noise: float
     descent: Descent | None  # none where the noise is too large for it to gain anything
 
+    @cached_property
+    def recounted(self) -> tuple[Floats, float]:
+        """Better counts, and their noise.
+
+        Where the centre is not known, all unit vectors lean one way, and the length of a class's sum along that
+        direction counts its people too, often with far less noise.
+        """
+        people, total = max(float(self.counts.sum()), self.count_noise), self.sums.sum(0)
+        own_noise = self.directions * self.sum_noise**2
+        lean = float(total @ total) - len(self.sums) * own_noise
+        if lean <= 0:
+            return self.counts, self.count_noise
+        counts = people * (self.sums @ total - own_noise) / lean
+        doubt = (people / lean) ** 2 * (
+            self.sum_noise**2 * float(total @ total) + (UNEVEN * people**2 / len(counts)) ** 2
+        )
+        trust = self.count_noise**2 / (self.count_noise**2 + doubt)
+        return trust * counts + (1 - trust) * self.counts, self.count_noise * float(np.sqrt(1 - trust))
+
     @property
     def sizes(self) -> Floats:
-        return class_sizes(self.counts, self.count_noise)
+        return class_sizes(*self.recounted)
 
 
 def class_sizes(counts: Floats, noise: float) -> Floats:
