@@ -21,6 +21,7 @@ from ppml_hf.public.models.hardware import best_attention, best_device, best_dty
 from ppml_hf.public.pictures.pixels import Picture, plain_image
 from ppml_hf.public.pictures.window import as_window, window_for
 from ppml_hf.public.storage.locations import STOCK_MODEL, local_folder, opening, read_json
+from ppml_hf.public.storage.weights import check_weights
 
 # Settings by which a config could name code, a kernel or another weights file.
 REDIRECTS = ("auto_map", "transformers_weights", "attn_implementation", "experts_implementation", "custom_pipelines")
@@ -84,6 +85,8 @@ class PictureClassifier:
                 f"{source} has no safetensors weights. Pickled .bin weights can run code, and are not loaded. If you "
                 "trust them, load the model with transformers and write it again with save_pretrained."
             )
+        for file in folder.glob("model*.safetensors"):
+            check_weights(file)
         with opening(source), without_bars(), _without_load_report():
             found = MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING[type(config)]
             model, report = (found[0] if isinstance(found, tuple) else found).from_pretrained(
