@@ -60,7 +60,7 @@ def test_table_queries_are_noised_charged_and_unlabelled(run, url, clinics, monk
     assert min(age for part in parts for age in part["age"]) < 0
     run(*query, clinics / "schema.yaml", fails="budget")
     Path("s.yaml").write_text(SCHEMA.replace("marker: {role: clear", "marker: {role: drop"))
-    run(*query, "s.yaml", fails="lacks marker")
+    run(*query, "s.yaml", "--budget", 20, fails="lacks marker")
     assert Ledger().account().total == 6
 
 
@@ -95,6 +95,7 @@ def test_bad_requests_are_refused_and_the_app_goes_on(url, world):
     [
         *((f"{way}/nonsense", '{"data": [{}]}', 404) for way in ("run", "api", "call", "call/v2")),
         *(("run/describe", body, 400) for body in ("", "{}", "[]", "{", '{"data": []}', '{"data": [1, 2]}')),
+        ("run/describe", '{"data": [{"top": [{"path": "absent.png", "meta": 3}]}]}', 400),
         ("call/describe", '{"data": []}', 400),
         ("call/v2/describe", "{}", 400),
         ("run/describe", '{"data": [{}], "fn_index": 99}', 404),

@@ -34,6 +34,19 @@ async def _check(request: Request) -> None:
     data = list(body.values()) if "/call/v2/" in path else body.get("data")  # that form names its arguments
     if not isinstance(data, list) or len(data) != 1:
         raise BadCallError(400, SHAPE)
+    if _names_a_file(data):
+        raise BadCallError(400, f"{SHAPE} It holds values, and never a file's `path`.")
+
+
+def _names_a_file(data: list[Any]) -> bool:
+    """Gradio takes any dictionary with a `path` for a file, and would go and look for it."""
+    waiting = list(data)
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, dict) and "path" in value:
+            return True
+        waiting += value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return False
 
 
 async def _refuse(request: Request, error: Exception) -> JSONResponse:

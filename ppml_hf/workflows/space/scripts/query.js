@@ -29,7 +29,7 @@ function render({ key, picture, answer }) {
   find(".ranking").replaceChildren(...(answer.value?.ranking ?? []).map(rankingRow));
   const needed = [key.value ? [] : "the model's key", picture.value ? [] : "a picture"].flat().join(" and ");
   const words = {
-    empty: `Nothing was sent. The answer needs ${needed}.`,
+    empty: `Nothing is sent without ${needed}.`,
     busy: "Asking the server…",
     ready: `Answered in ${answer.value?.milliseconds} ms.`,
   };
