@@ -54,11 +54,19 @@ def forecast_table(
     The result comes from plain rows, so it is private, and choosing by it is not covered by ε.
 
     Args:
-        table: As for `summarize_table`, like `schema`, `delta`, `person`, `skip_unlabelled` and the reading options.
+        table: A DataFrame, one split of a dataset, or the path of a CSV, xlsx or Parquet file.
+        schema: A `Schema`, its dict or its file.
         epsilon: The ε that you have in mind.
-        rows_per_person: For noised rows, as in `sanitize_dataset`.
-        epsilons: Others to compare it with.
+        delta: The δ of a summary.
+        person: The column that names each row's person, if the schema has none.
+        rows_per_person: For noised rows: how many of each person's would be released.
+        skip_unlabelled: Leave out rows with no label or no person, instead of stopping.
+        epsilons: Other values of ε to compare with.
         repeats: Simulated releases for each score. By default from 2 to 5, and fewer for a larger table.
+        renaming: A map from your names of columns and values to the schema's, or its YAML file.
+        encoding: A CSV file's encoding, if not UTF-8.
+        header: Whether a file's first row holds the names, where there is a doubt.
+        decimal: The decimal mark, where there is a doubt.
 
     Returns:
         A `Forecast`, with `scores[way][epsilon]`, `baselines["no privacy"]`, `recommendation` and `show()`.
