@@ -119,10 +119,13 @@ def report(results: pd.DataFrame) -> str:
     tables, lines = results.table.unique(), []
     for setting, group in results.groupby(["release", "owners", "epsilon", "classifier"], sort=False):
         scores = (100 * group[group.table == table].score for table in tables)
-        lines.append([*setting, *(f"{own.mean():.1f} ± {own.std():.1f}" if len(own) else "" for own in scores)])
+        shown = *setting[:2], f"{setting[2]:g}".replace("inf", "")
+        lines.append(
+            [*shown, setting[3], *(f"{own.mean():.1f} ± {own.std():.1f}" if len(own) else "" for own in scores)]
+        )
         if setting[:2] == ("summary", OWNERS) and group.auc.notna().any():
             aucs = (group[group.table == table].auc.dropna() for table in tables)
-            lines.append([*setting[:3], "default, AUC", *(f"{own.mean():.3f}" if len(own) else "" for own in aucs)])
+            lines.append([*shown, "default, AUC", *(f"{own.mean():.3f}" if len(own) else "" for own in aucs)])
     return cards.table(["release", "owners", "ε", "classifier", *tables], lines)
 
 

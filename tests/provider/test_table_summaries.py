@@ -100,6 +100,18 @@ def test_summaries_that_mean_different_things_are_refused(cause, schema):
         population(patients(20), (patients(20), schema))
 
 
+def test_a_date_counts_as_its_number_and_a_missing_category_as_a_value():
+    def export(frame):
+        born = [f"{2020 - age}-03-14" for age in frame.age]
+        return frame.assign(born=born, ward=frame.ward.where((frame.ill == "No") | (frame.sex == "Male")))
+
+    schema = with_columns(
+        age=None, crp=None, born={"role": "clear", "type": "date", "as": "year", "bounds": [1900, 2020]}
+    )
+    summary = from_release(as_release(summarize_table(export(patients(2000)), schema, 4))).summary
+    assert score(Population.of(summary.schema, [summary]), export(TEST)) > 0.81  # either column alone: 0.77 at most
+
+
 def numbers(count, columns, label):
     frame = pd.DataFrame(np.random.default_rng(count).normal(size=(count, columns))).add_prefix("x")
     entries = {name: {"role": "sensitive", "type": "real", "bounds": [-4, 4]} for name in frame}
