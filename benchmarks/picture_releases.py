@@ -123,7 +123,7 @@ def run(case: Case, data: dict[str, Any], backbone: Backbone, draws: int) -> Any
 
 
 def chart(sets: dict[str, Any], backbone: Backbone, draws: int) -> Figure:
-    figure, epsilons = Figure(figsize=(10, 3.8), layout="constrained"), (0.5, 1, 2, 4, 8)
+    figure, epsilons = Figure(figsize=(10, 3.8), layout="constrained"), (0.5, 1, 2, 4)
     for axes, (name, count) in zip(figure.subplots(1, 2, sharey=True), ((CIFAR, 1000), (MRI, 1200)), strict=True):
         scores, plain = zip(
             *(run(Case(name, count, own, 1), sets[name], backbone, draws) for own in epsilons), strict=True
@@ -146,13 +146,16 @@ def main() -> None:
     parser.add_argument("--model", default=STOCK_MODEL)
     parser.add_argument("--draws", type=int, default=10)
     parser.add_argument("--pictures", type=int, default=4000, help="leave out the cases that need more")
-    parser.add_argument("--chart", action="store_true")
+    parser.add_argument("--chart", action="store_true", help="draw sealed.png in place of the table")
     args = parser.parse_args()
     OUT.mkdir(parents=True, exist_ok=True)
     backbone, rows = Backbone.load(args.model), []
     sets = {
         name: features(source, backbone, args.pictures) for name, source in zip((CIFAR, MRI), args.sources, strict=True)
     }
+    if args.chart:
+        chart(sets, backbone, args.draws).savefig(OUT / "sealed.png", dpi=110)
+        return
     for case in (case for case in CASES if case.pictures <= args.pictures):
         scores, plain = run(case, sets[case.data], backbone, args.draws)
         cells = [f"{own[:, 0].mean():.1f} ± {own[:, 0].std():.1f} ({own[:, 1].mean():.0f})" for own in scores]
@@ -160,8 +163,6 @@ def main() -> None:
             [f"{case.data}, {case.pictures:,}", f"{case.epsilon:g}", case.owners, case.mix, *cells, f"{plain:.1f}"]
         )
     print(cards.table(["pictures", "ε", "owners", "classes", "summary", "sealed", "no privacy"], rows), flush=True)
-    if args.chart:
-        chart(sets, backbone, args.draws).savefig(OUT / "sealed.png", dpi=110)
 
 
 if __name__ == "__main__":
