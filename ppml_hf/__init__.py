@@ -24,7 +24,7 @@ _HOMES = {
     "adapt": "owner.encrypted.adapting",
     "pipeline": "owner.encrypted.pipelines",
     "save_release": "owner.saving",
-    "audit": "audit.run",
+    "audit": "auditing.run",
     "push": "public.hub.pushing",
     "pool": "provider.pooling",
     "evaluate": "owner.evaluating",
@@ -40,7 +40,7 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
-    from ppml_hf.audit.run import audit as audit
+    from ppml_hf.auditing.run import audit as audit
     from ppml_hf.owner.client import Client as Client
     from ppml_hf.owner.encrypted.adapting import adapt as adapt
     from ppml_hf.owner.encrypted.encrypting import encrypt_dataset as encrypt_dataset

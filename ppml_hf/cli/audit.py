@@ -34,7 +34,7 @@ def audit(
     ] = False,
 ) -> None:
     """Show what a curious provider would get from your own output. An attack that fails proves nothing."""
-    from ppml_hf.audit import run
+    from ppml_hf.auditing import run
 
     attacks: dict[str, Any] = {"key": key_file, "model": model, "base_model": base_model, "recognise": recognise}
     reading: dict[str, Any] = {"encoding": encoding, "header": header, "decimal": decimal, "renaming": map_file}

@@ -22,7 +22,6 @@ app = Typer()
 StoredAs = Annotated[
     Literal["bmp", "png"], Option(help="bmp is the fastest; png is the compact one, for uploads. Both are lossless.")
 ]
-Revision = Annotated[str | None, Option(metavar="REV", help="The branch, tag or commit of a SOURCE on the Hub.")]
 
 
 def _is_one_picture(source: str) -> bool:
@@ -90,7 +89,7 @@ def encrypt(
     shuffle: Annotated[bool, Option("--shuffle", help="Mix a folder's classes, for training from a stream.")] = False,
     window: Window = None,
     encoding: StoredAs = "bmp",
-    revision: Revision = None,
+    revision: options.Revision = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Encrypt a dataset into a folder, or one picture into a PNG."""
@@ -143,7 +142,7 @@ def decrypt(
     skip_bad: options.SkipBad = False,
     image_column: options.ImageColumn = None,
     encoding: StoredAs = "bmp",
-    revision: Revision = None,
+    revision: options.Revision = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Decrypt a dataset or one picture. Pictures come back at the key's size."""

@@ -21,6 +21,7 @@ AllowAdapted = Annotated[
     bool, Option("--allow-adapted", help="Upload an adapted model, although its weights reveal the key.")
 ]
 PublicModel = Annotated[str, Option(metavar="DIR_OR_ID", help="The public pretrained model to start from.")]
+Revision = Annotated[str | None, Option(metavar="REV", help="For an input on the Hub: its branch, tag or commit.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 NumProc = Annotated[int, Option(min=1, max=256, help="How many pictures to process in parallel.")]
 SkipBad = Annotated[bool, Option("--skip-bad", help="Skip and list unreadable pictures instead of stopping.")]

@@ -3,7 +3,7 @@ import shutil
 from pathlib import Path
 
 from ppml_hf import Key
-from ppml_hf.audit import encrypted as audit
+from ppml_hf.auditing import encrypted as audit
 from ppml_hf.public.storage.key_files import key_files
 from tests.support.samples import all_bytes
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from ppml_hf.audit import encrypted as audit
+from ppml_hf.auditing import encrypted as audit
 from ppml_hf.public.storage.key_files import key_files
 from ppml_hf.public.storage.locations import STOCK_MODEL
 from tests.support.guides import follow, stand_in

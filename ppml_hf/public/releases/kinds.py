@@ -1,4 +1,4 @@
-"""The one table of release kinds. `provider/pooling.py` and `audit/run.py` have the matching ones."""
+"""The one table of release kinds. `provider/pooling.py` and `auditing/run.py` have the matching ones."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

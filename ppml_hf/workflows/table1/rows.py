@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from ppml_hf.audit.encrypted import audit_pictures
+from ppml_hf.auditing.encrypted import audit_pictures
 from ppml_hf.owner.encrypted.adapting import adapt
 from ppml_hf.owner.encrypted.export import export_dataset
 from ppml_hf.owner.encrypted.key import Key

@@ -4,7 +4,7 @@ from typing import Any
 
 from scipy.optimize import linear_sum_assignment
 
-from ppml_hf.audit.attacks.guess import Guess, Order
+from ppml_hf.auditing.attacks.guess import Guess, Order
 from ppml_hf.public.errors import PpmlError, argument
 from ppml_hf.public.models.vit import Vit
 

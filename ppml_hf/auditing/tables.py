@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from ppml_hf.audit.findings import Findings, Overview, Table
-from ppml_hf.audit.table_guesses import MOST_COLUMNS, MOST_ROWS, Guess, guess_sensitive
+from ppml_hf.auditing.findings import Findings, Overview, Table
+from ppml_hf.auditing.table_guesses import MOST_COLUMNS, MOST_ROWS, Guess, guess_sensitive
 from ppml_hf.owner.tables.exposure import giveaway_warnings, giveaways
 from ppml_hf.owner.tables.judging.second_look import Repeats, clear_identifiers, listed_identifiers, unmarked_person
 from ppml_hf.owner.tables.releasing import releasable_rows

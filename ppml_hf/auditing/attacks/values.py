@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from scipy.linalg import eigh
 from scipy.optimize import linear_sum_assignment
 
-from ppml_hf.audit.attacks.guess import Order
+from ppml_hf.auditing.attacks.guess import Order
 
 Matrix = NDArray[np.floating]
 REACHES = (3.0, 2.0, 1.5, 1.0, 1.0, 0.7, 0.7, 0.7)  # how far a neighbour counts, in pixels, round by round

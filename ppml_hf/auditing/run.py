@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ppml_hf.audit.findings import Findings
-from ppml_hf.audit.spending import with_spending
+from ppml_hf.auditing.findings import Findings
+from ppml_hf.auditing.spending import with_spending
 from ppml_hf.owner.encrypted.key import Key
 from ppml_hf.owner.ledger import Ledger
 from ppml_hf.public.encrypted.descriptor import COLUMN
@@ -79,13 +79,15 @@ def audit(
             "encrypted pictures."
         )
     if release is None:
-        from ppml_hf.audit.encrypted import audit_pictures
+        from ppml_hf.auditing.encrypted import audit_pictures
 
         key = Key.load(key) if isinstance(key, str | Path) else key
         findings = audit_pictures(data, key, model, base_model, recognise, revision=revision, token=token)
     else:
         cells = [None if plain is None else open_table(plain, **reading)] if of_tables else []
-        findings = with_spending(registered(AUDITS, "audit", release)(release, *cells), release.record["id"], Ledger())
+        findings = with_spending(
+            registered(AUDITS, "auditing", release)(release, *cells), release.record["id"], Ledger()
+        )
     if out is not None:
         with staged(Path(out), layouts.AUDIT_REPORT, overwrite, inputs) as folder:
             findings.write(folder)

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ppml_hf.audit.attacks.guess import Order
+from ppml_hf.auditing.attacks.guess import Order
 
 Place = tuple[int, int]
 STEPS = ((1, 0), (0, 1))

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from ppml_hf.audit.findings import Findings, Overview, Table
-from ppml_hf.audit.picture_summaries import origin_changes
+from ppml_hf.auditing.findings import Findings, Overview, Table
+from ppml_hf.auditing.picture_summaries import origin_changes
 from ppml_hf.public import protection
 from ppml_hf.public.models.provenance import CONDITION
 from ppml_hf.public.privacy import best_guess, epsilon_caveats

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image
 
-from ppml_hf.audit.findings import Table
+from ppml_hf.auditing.findings import Table
 from ppml_hf.public.pictures.pixels import Pixels, plain_pixels
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ppml_hf.audit.findings import Findings, Overview, Table
+from ppml_hf.auditing.findings import Findings, Overview, Table
 from ppml_hf.owner.tables.judging.second_look import listed_identifiers
 from ppml_hf.public import protection
 from ppml_hf.public.errors import listing

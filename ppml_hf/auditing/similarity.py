@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.ndimage import uniform_filter
 
-from ppml_hf.audit.attacks.guess import turns
+from ppml_hf.auditing.attacks.guess import turns
 from ppml_hf.public.pictures.pixels import Pixels
 
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import ppml_hf
-from ppml_hf.audit.run import audit
+from ppml_hf.auditing.run import audit
 from tests.support.samples import SCHEMA
 
 
@@ -33,7 +33,7 @@ def test_a_release_from_another_machine_has_an_unknown_total(clinics):
 def test_encrypted_pictures_in_memory_are_promised_nothing(world, monkeypatch):
     from ppml_hf.public.pictures.sources import open_splits
 
-    monkeypatch.setattr("ppml_hf.audit.encrypted.COUNTS", (1,))
+    monkeypatch.setattr("ppml_hf.auditing.encrypted.COUNTS", (1,))
     findings = audit(open_splits(world / "encrypted", streaming=False)["train"], key=world / "owner.key")
     assert findings.figures["known_pair"]["ssim"] > 0.9 and findings.overview.guarantee[0].startswith("Nothing")
     assert "label" in findings.overview.leaves[1] and not list(Path().iterdir())

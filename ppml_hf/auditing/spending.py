@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ppml_hf.audit.findings import Findings, Overview
+from ppml_hf.auditing.findings import Findings, Overview
 from ppml_hf.owner.ledger import Ledger
 from ppml_hf.public.errors import listing
 from ppml_hf.public.privacy import WEAK_EPSILON

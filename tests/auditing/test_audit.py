@@ -6,12 +6,12 @@ import pytest
 from PIL import Image
 
 from ppml_hf import Key
-from ppml_hf.audit import encrypted as audit
-from ppml_hf.audit.attacks.ciphertext import guess_from_ciphertext
-from ppml_hf.audit.attacks.guess import Guess
-from ppml_hf.audit.attacks.known_pair import guess_from_pair
-from ppml_hf.audit.recognition import agreement
-from ppml_hf.audit.similarity import ssim, upright
+from ppml_hf.auditing import encrypted as audit
+from ppml_hf.auditing.attacks.ciphertext import guess_from_ciphertext
+from ppml_hf.auditing.attacks.guess import Guess
+from ppml_hf.auditing.attacks.known_pair import guess_from_pair
+from ppml_hf.auditing.recognition import agreement
+from ppml_hf.auditing.similarity import ssim, upright
 from ppml_hf.owner.encrypted.cipher import encrypt_pixels
 from ppml_hf.public.encrypted.descriptor import Geometry
 from tests.support.samples import SCHEMA, class_folders, photos, python
@@ -35,7 +35,7 @@ def test_one_known_pair_gives_the_key():
 
 
 def test_the_reconstruction_cannot_reach_the_key(run):
-    script = "import sys, ppml_hf.audit.attacks.ciphertext; print([m for m in sys.modules if 'ppml_hf.owner' in m])"
+    script = "import sys, ppml_hf.auditing.attacks.ciphertext; print([m for m in sys.modules if 'ppml_hf.owner' in m])"
     assert python("-c", script).strip() == "[]"
     run("keygen", "k", "--image-size", 32, "--patch-size", 8)
     run("encrypt", class_folders(Path("plain")), "data", "--key", "k")

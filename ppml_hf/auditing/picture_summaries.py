@@ -1,6 +1,6 @@
 """What a picture summary gives away. There is a proof, so there is no attack to run."""
 
-from ppml_hf.audit.findings import Findings, Overview, Table
+from ppml_hf.auditing.findings import Findings, Overview, Table
 from ppml_hf.public import protection
 from ppml_hf.public.errors import argument, listing
 from ppml_hf.public.models.provenance import CONDITION, Origin

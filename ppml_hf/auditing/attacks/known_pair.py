@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from ppml_hf.audit.attacks.guess import Guess, Order
+from ppml_hf.auditing.attacks.guess import Guess, Order
 from ppml_hf.public.pictures.pixels import Pixels, to_blocks
 
 

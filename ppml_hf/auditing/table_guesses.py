@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ppml_hf.audit.attacks.inference import guess_column
+from ppml_hf.auditing.attacks.inference import guess_column
 from ppml_hf.owner.tables.exposure import TELLING
 from ppml_hf.owner.tables.sanitize import capped_order, sanitize_rows
 from ppml_hf.provider.tables.pool import pooled_schema
