@@ -10,6 +10,7 @@ _HOMES = {
     "plan_table": "owner.tables.plan",
     "Schema": "public.tables.schema",
     "summarize_table": "owner.table_summaries.summarizing",
+    "forecast_table": "workflows.forecast.forecasting",
     "sanitize_dataset": "owner.tables.releasing",
     "TableModel": "public.tables.models",
     "summarize_pictures": "owner.picture_summaries.summarizing",
@@ -36,7 +37,6 @@ _HOMES = {
     "set_progress_hook": "public.reporting",
     "PpmlError": "public.errors",
     "PpmlWarning": "public.errors",
-    "forecast_table": "workflows.forecast.forecasting",
 }
 
 if TYPE_CHECKING:

@@ -21,6 +21,7 @@ In the examples, `frame` is a DataFrame of 120 patients with the label `ill`, an
 a `Dataset` of 24 labelled pictures, and `key` is a `Key`. The folder `vit` holds a small ViT, `encrypted` those
 pictures under `key`, and `model` a ViT that was fine-tuned on them. `url` is a server of `model` and of a table
 model."""
+NAMES: list[str] = vars(ppml_hf)["__all__"]
 # Other members of these classes serve the package itself.
 MEMBERS = {
     "Key": ("generate", "load", "save", "id"),
@@ -34,7 +35,7 @@ MEMBERS = {
 
 def documented() -> Iterator[tuple[str, Any]]:
     """Each public name and member, with the object that carries its docstring."""
-    for name in dir(ppml_hf):
+    for name in NAMES:
         yield name, (value := getattr(ppml_hf, name))
         for member in MEMBERS.get(name, ()):
             yield f"{name}.{member}", getattr(value, member)
@@ -68,10 +69,7 @@ def _paragraphs(docstring: str) -> Iterator[str]:
 
 def api_reference() -> str:
     docstrings = {name: (value, inspect.getdoc(value) or "") for name, value in documented()}
-    index = [
-        (f"[`{name}`](#{name.lower()})", " ".join(docstrings[name][1].split("\n\n")[0].split()))
-        for name in vars(ppml_hf)["__all__"]
-    ]
+    index = [(f"[`{name}`](#{name.lower()})", " ".join(docstrings[name][1].split("\n\n")[0].split())) for name in NAMES]
     sections = [HEAD, cards.table(["name", "does"], index)]
     for name, (value, docstring) in docstrings.items():
         sections += [f"{'###' if '.' in name else '##'} {name}", _call(name, value), *_paragraphs(docstring)]

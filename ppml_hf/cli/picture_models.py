@@ -13,7 +13,6 @@ from ppml_hf.public import protection
 from ppml_hf.public.reporting import say
 
 app = Typer()
-Revision = Annotated[str | None, Option(metavar="REV", help="The branch, tag or commit of a model on the Hub.")]
 
 
 @app.command(epilog=protection.PICTURES)
@@ -31,7 +30,7 @@ def predict(
     ] = None,
     skip_bad: options.SkipBad = False,
     window: Window = None,
-    revision: Revision = None,
+    revision: options.Revision = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Encrypt pictures on this machine, then classify them. A model of plain pictures needs no key."""
@@ -71,7 +70,7 @@ def adapt(
     out: options.Out,
     key_file: options.KeyFile,
     overwrite: options.Overwrite = False,
-    revision: Revision = None,
+    revision: options.Revision = None,
 ) -> None:
     """Reorder a ViT's embeddings to fit a key. Under a key of another picture size, it then needs fine-tuning."""
     from ppml_hf.owner.encrypted.key import Key

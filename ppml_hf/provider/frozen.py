@@ -10,11 +10,12 @@ from ppml_hf.provider.pooled import Pooled, PoolOptions
 from ppml_hf.public.encrypted.cards import base_model, usage
 from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.models.backbone import Backbone
-from ppml_hf.public.models.classifier import WINDOW_ENTRY, carrying
+from ppml_hf.public.models.classifier import WINDOW_ENTRY
 from ppml_hf.public.models.evaluation import Evaluation
 from ppml_hf.public.models.heads import Head
 from ppml_hf.public.models.picture_scores import score_pictures
 from ppml_hf.public.models.provenance import Origin
+from ppml_hf.public.models.saving import carrying
 from ppml_hf.public.pictures.window import in_words, require_same_window
 from ppml_hf.public.releases.release import Release
 from ppml_hf.public.reporting import say

@@ -15,6 +15,7 @@ from ppml_hf.owner.picture_summaries.bounding import lengths
 from ppml_hf.owner.picture_summaries.examples import Examples
 from ppml_hf.owner.picture_summaries.measuring import measure
 from ppml_hf.owner.sealed.sealing import Sealing, first_of_each
+from ppml_hf.public.models import holdout
 from ppml_hf.public.models.backbone import Backbone
 from ppml_hf.public.models.heads import Head, head_of_directions
 from ppml_hf.public.picture_summaries.pooling import pooled_head
@@ -94,7 +95,8 @@ def simulate(
         **{(SEALED, own): partial(simulation.sealed, own) for own in epsilons if own / rows_per_person <= MAX_EPSILON},
         (PLAIN, math.inf): simulation.plain,
     }
-    folds, rounds = _folds(examples, generator), min(FOLDS, math.ceil(FOLDS * ENOUGH / counts.sum()))
+    folds = holdout.folds(examples.labels, FOLDS, generator, examples.people)
+    rounds = min(FOLDS, math.ceil(FOLDS * ENOUGH / counts.sum()))
     right, scored = np.zeros((len(methods), len(counts))), np.zeros(len(counts))
     with progress("Simulating", rounds * len(methods)) as advance:
         for fold in range(rounds):
@@ -107,14 +109,6 @@ def simulate(
                     right[row] += (labels * np.eye(len(counts))[head.logits(rows).argmax(1)]).sum(0)
                 advance(1)
     return _table(list(methods), right / np.where(scored, scored, np.nan), examples.classes)
-
-
-def _folds(examples: Examples, generator: np.random.Generator) -> NDArray[np.int64]:
-    """Each picture's fold. A person stays in one, and the people of each class are dealt out in turn."""
-    classes = np.full(examples.people.max() + 1, -1)
-    np.maximum.at(classes, examples.people, examples.labels)
-    order = np.lexsort((generator.random(len(classes)), classes))
-    return (np.argsort(order) % FOLDS)[examples.people]
 
 
 def _table(methods: list[tuple[str, float]], recalls: NDArray[np.float64], classes: list[str]) -> pd.DataFrame:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from transformers import PrinterCallback, ProgressCallback, Trainer, TrainerCallback
 
-from ppml_hf.public.models.classifier import without_bars
+from ppml_hf.public.models.saving import without_bars
 from ppml_hf.public.reporting import progress, say
 
 CHECKPOINTS_OF_A_STREAM = 10

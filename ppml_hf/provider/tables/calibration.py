@@ -13,6 +13,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from ppml_hf.provider.tables.design import Places, sample
+from ppml_hf.public.models import holdout
 from ppml_hf.public.table_models.classifier import Calibration, tempered
 from ppml_hf.public.table_models.predictors import Floats
 
@@ -47,12 +48,11 @@ class Trial:
 
 def cross_validate(scores_of: Callable[[Places, Places], Floats], labels: Places, classes: int, seed: int) -> Trial:
     """`scores_of(training, scored)` fits on some places and scores others. A class too small to split is not scored."""
-    order = np.random.default_rng(seed).permutation(len(labels))
-    order = order[np.argsort(labels[order], kind="stable")]
-    order = order[np.bincount(labels)[labels[order]] >= FOLDS]
+    folds = holdout.folds(labels, FOLDS, np.random.default_rng(seed))
+    usable = np.bincount(labels)[labels] >= FOLDS
     scores, scored = np.zeros((0, classes)), np.zeros(0, np.int64)
-    for fold in range(FOLDS if len(order) else 0):
-        held = order[fold::FOLDS]
+    for fold in range(FOLDS if usable.any() else 0):
+        held = np.flatnonzero(usable & (folds == fold))
         places = held[sample(labels[held], min(MOST_SCORED, MOST_SCORES // classes), seed)]
         scores = np.vstack([scores, scores_of(np.setdiff1d(np.arange(len(labels)), held), places)])
         scored = np.concatenate([scored, labels[places]])

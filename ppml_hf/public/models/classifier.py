@@ -1,6 +1,6 @@
 """Loading and running any transformers classifier of plain pictures, with its own processor."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass
@@ -14,10 +14,11 @@ import torch
 from numpy.typing import NDArray
 from transformers import CONFIG_MAPPING, MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING, AutoImageProcessor
 from transformers.models.auto.image_processing_auto import IMAGE_PROCESSOR_MAPPING_NAMES
-from transformers.utils.logging import get_logger, set_tqdm_hook
+from transformers.utils.logging import get_logger
 
 from ppml_hf.public.errors import PpmlError, listing
 from ppml_hf.public.models.hardware import best_attention, best_device, best_dtype
+from ppml_hf.public.models.saving import without_bars
 from ppml_hf.public.pictures.pixels import Picture, plain_image
 from ppml_hf.public.pictures.window import as_window, window_for
 from ppml_hf.public.storage.locations import STOCK_MODEL, local_folder, opening, read_json
@@ -29,16 +30,6 @@ NORMS = (torch.nn.LayerNorm, torch.nn.BatchNorm1d)
 FILES = ["config.json", "preprocessor_config.json", "processor_config.json", "model*.safetensors*"]
 WINDOW_ENTRY = "ppml_window"
 BATCH = 8  # on a CPU, larger batches fall out of the cache
-
-
-@contextmanager
-def without_bars() -> Iterator[None]:
-    """Reading or writing a model takes a moment. Downloads keep their bars, which are the Hub client's."""
-    before = set_tqdm_hook(lambda bar, arguments, options: bar(*arguments, **options | {"disable": True}))
-    try:
-        yield
-    finally:
-        set_tqdm_hook(before)
 
 
 @contextmanager
@@ -216,23 +207,3 @@ def _head_name(model: Any) -> str:
     if len(heads) != 1:
         raise PpmlError(f"A {model.config.model_type} model does not end in one linear head. Choose another model.")
     return heads[0]
-
-
-@dataclass
-class _Saving:
-    """Not a closure, so that a deep copy of the model saves the copy."""
-
-    model: Any
-    write_card: Callable[[Path], None]
-
-    def __call__(self, save_directory: str | Path, **options: Any) -> None:
-        with without_bars():
-            type(self.model).save_pretrained(self.model, save_directory, **options)
-        self.model.processor.save_pretrained(save_directory)
-        self.write_card(Path(save_directory))
-
-
-def carrying(model: Any, processor: Any, write_card: Callable[[Path], None]) -> Any:
-    """The same model, whose `save_pretrained` now writes all that `pipeline` and `push` need."""
-    model.processor, model.save_pretrained = processor, _Saving(model, write_card)
-    return model

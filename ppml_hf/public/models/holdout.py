@@ -22,3 +22,14 @@ def held_out(labels: ArrayLike, share: float, seed: int = 0) -> NDArray[np.bool_
 def is_held_out(content: bytes, share: float) -> bool:
     """One row's side where the other rows are unknown, as in a stream."""
     return zlib.crc32(content) < share * 2**32
+
+
+def folds(
+    labels: ArrayLike, count: int, generator: np.random.Generator, people: NDArray[np.int64] | None = None
+) -> NDArray[np.int64]:
+    """Each row's fold, for cross-validation. A person stays in one, and each class's people are dealt out in turn."""
+    labels = np.asarray(labels)
+    people = np.arange(len(labels)) if people is None else people
+    classes = np.full(people.max() + 1, -1)
+    np.maximum.at(classes, people, labels)
+    return (np.argsort(np.lexsort((generator.random(len(classes)), classes))) % count)[people]

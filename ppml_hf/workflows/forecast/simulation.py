@@ -1,7 +1,6 @@
 """Playing owner and provider on plain rows, to score a way of releasing them. Nothing here is charged or may leave."""
 
 from collections.abc import Iterator, Sequence
-from itertools import count
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +12,7 @@ from ppml_hf.owner.tables.sanitize import sanitize_rows
 from ppml_hf.provider.table_summaries.bayes import fit_bayes
 from ppml_hf.provider.table_summaries.population import Population
 from ppml_hf.provider.tables.training import fit_model
+from ppml_hf.public.models import holdout
 from ppml_hf.public.privacy import MAX_EPSILON
 from ppml_hf.public.table_summaries.bayes import SummaryBayes
 from ppml_hf.public.table_summaries.release import summary_schema
@@ -28,13 +28,10 @@ FOLDS = 5
 
 def splits(rows: Rows, generator: np.random.Generator) -> Iterator[tuple[Rows, Rows]]:
     """Training and test rows, without end: each fifth of the people in turn, with the classes spread evenly."""
-    people = rows.person_numbers()
-    labels = np.asarray(rows.labels)[np.unique(people, return_index=True)[1]]
-    for turn in count():
-        if turn % FOLDS == 0:
-            folds = np.argsort(np.lexsort((generator.random(len(labels)), labels)))[people] % FOLDS
-        held = folds == turn % FOLDS
-        yield rows.take(np.flatnonzero(~held)), rows.take(np.flatnonzero(held))
+    while True:
+        folds = holdout.folds(np.asarray(rows.labels), FOLDS, generator, rows.person_numbers())
+        for fold in range(FOLDS):
+            yield rows.take(np.flatnonzero(folds != fold)), rows.take(np.flatnonzero(folds == fold))
 
 
 def simulated_summary(
