@@ -38,7 +38,7 @@ lint: $(READY)
 	$(BIN)/lint-imports --no-cache
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 # A newer Python resolves a newer scikit-learn. Stored table models must answer alike under it, and need no torch.
 test-newest:

@@ -1,7 +1,7 @@
 """OpenDP's MST on the benchmark's tables, as a peer for summaries. It needs an environment of its own:
 
-python -m venv /tmp/mst && /tmp/mst/bin/pip install 'opendp[mbi]==0.16.*' pandas scikit-learn
-/tmp/mst/bin/python benchmarks/mst_peer.py FOLDER [--tables heart Adult] [--epsilon 4] [--repeats 2]
+python -m venv .venv/mst && .venv/mst/bin/pip install 'opendp[mbi]==0.16.*' pandas scikit-learn
+.venv/mst/bin/python benchmarks/mst_peer.py FOLDER [--tables heart Adult] [--epsilon 4] [--repeats 2]
 
 One curator holds all training rows, which gives MST less noise than three owners have. Numbers go into equal bins
 between their 1st and 99th percentiles, taken as public, as `table plan` takes them. A run takes minutes.

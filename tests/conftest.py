@@ -1,6 +1,7 @@
 """Every test talks to a Hub on loopback, and keeps its caches and ledger in temporary folders."""
 
 import importlib
+import json
 import os
 import socket
 import sys
@@ -13,8 +14,9 @@ from hypothesis import settings
 from tests.support import samples
 from tests.support.hub import TOKEN, Hub
 
+# pytest-xdist's workers inherit the changes below, so the first process hands the original down.
+OUTSIDE = json.loads(os.environ.setdefault("PPML_HF_TEST_OUTSIDE", json.dumps(dict(os.environ))))
 # The libraries read these once, on import.
-OUTSIDE = dict(os.environ)
 HUB, CACHE = Hub(), tempfile.TemporaryDirectory()
 os.environ.pop("HF_HUB_OFFLINE", None)
 os.environ.update(
@@ -73,6 +75,7 @@ def run(capsys):
 @pytest.fixture
 def hub():
     HUB.requests.clear()
+    HUB.repos.clear()
     yield HUB
     HUB.broken = None
 

@@ -27,10 +27,10 @@ neither a config nor a dataset it runs the demo. The same command resumes a stop
 TABLE1 = """\
 ## python recipes/reproduce_table1.py CONFIG.yaml --output_dir DIR [--repeats N] [--rows ROW...]
 
-Train and audit the settings of the paper's Table I on a plain `--dataset`, and write `results.json` and the exhibits.
-It takes the flags of `train_vit.py`, and goes on where it stopped. `--rows` picks among `196-768` (plain), `196-0`,
-`120-500`, `0-768`, `60-350`, `0-0` and `0-0-adapted`. Each finished run leaves a small file in `DIR/rows`, with no key
-in it. Copy those files together to merge the work of several machines."""
+Train and audit the settings of Horio, Nishikawa and Kiya's Table I on a plain `--dataset`, and write `results.json`
+and the exhibits. It takes the flags of `train_vit.py`, and goes on where it stopped. `--rows` picks among `196-768`
+(plain), `196-0`, `120-500`, `0-768`, `60-350`, `0-0` and `0-0-adapted`. Each finished run leaves a small file in
+`DIR/rows`, with no key in it. Copy those files together to merge the work of several machines."""
 
 
 def _sections(name: str, command: Any) -> Iterator[str]:

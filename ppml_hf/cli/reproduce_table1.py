@@ -1,4 +1,4 @@
-"""Train the rows of the paper's Table I, and draw its exhibits. Takes --repeats, --rows and train_vit.py's flags."""
+"""Train the rows of Horio et al.'s Table I, and draw its exhibits. Takes --repeats, --rows and train_vit's flags."""
 
 import argparse
 

@@ -109,7 +109,8 @@ def save_release(dataset: "Dataset", path: str | Path, overwrite: bool = False) 
     Example:
         >>> release = ppml_hf.sanitize_dataset(frame, schema, epsilon=4)
         >>> ppml_hf.save_release(release.shuffle(), "release")
-        >>> import os; sorted(os.listdir("release"))
+        >>> import os
+        >>> sorted(os.listdir("release"))
         ['README.md', 'data', 'release.json']
     """
     release = as_release(dataset)

@@ -60,11 +60,7 @@ class FrozenModel:
         scores = None
         if options.test is not None:
             scores = score_pictures(deepcopy(classifier).for_inference(), options.test, token=options.token)
-        if scores:
-            say(
-                _in_words(scores),
-                headline=True,
-            )
+            say(_in_words(scores), headline=True)
         model = carrying(
             classifier.model,
             classifier.processor,

@@ -1,1 +1,1 @@
-"""Whatever plays both sides: the demos and the paper's experiment."""
+"""Whatever plays both sides: the demos, the dry runs, the demo page and Horio et al.'s experiment."""

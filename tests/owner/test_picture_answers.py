@@ -118,7 +118,8 @@ def test_a_model_of_another_architecture_runs_with_its_own_processor(run):
     Image.fromarray(photos(1, 80)[0]).save("p.png")
     expected = scores(transformers.pipeline("image-classification", "m")("p.png"))
     (answer,) = json.loads(run("predict", "p.png", "--model", "m", "--json").out)
-    assert scores(answer) == scores(pipeline("m")("p.png")) == pytest.approx(expected, abs=0.05)
+    assert scores(answer) == pytest.approx(scores(pipeline("m")("p.png")), abs=1e-6)
+    assert scores(answer) == pytest.approx(expected, abs=0.05)
 
 
 def test_a_repository_with_only_pickled_weights_is_refused_and_not_sent_for_conversion(run, world, hub, monkeypatch):

@@ -107,15 +107,8 @@ def test_owners_pool_into_an_ordinary_model(run, world, hub):
     from transformers import pipeline
 
     for owner, epsilon in ((0, 4), (1, 6)):
-        run(
-            "seal",
-            colours(Path(f"own{owner}"), 120, owner),
-            f"r{owner}",
-            "--epsilon",
-            epsilon,
-            "--model",
-            world / "tiny",
-        )
+        pictures = colours(Path(f"own{owner}"), 600, owner)  # so many that the real, unseeded noise decides nothing
+        run("seal", pictures, f"r{owner}", "--epsilon", epsilon, "--model", world / "tiny")
     run("push", "r1", "owner/sealed")
     run("train_sealed", "r0", "owner/sealed", "--output_dir", "out", "--test_dataset", colours(Path("test"), 30, 9))
     assert json.loads(Path("out/eval_results.json").read_text())["eval_accuracy"] > 0.9

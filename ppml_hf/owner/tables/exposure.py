@@ -33,7 +33,7 @@ def giveaways(rows: Rows, schema: Schema) -> dict[str, list[str]]:
     found = {}
     for column in schema.sensitive[:MOST_COLUMNS] if len(rows) else ():
         secret = _levels(rows, column, 2)
-        blind = weights.sum() - np.bincount(secret, weights).max()
+        blind = np.sort(np.bincount(secret, weights))[:-1].sum()  # the errors of always guessing the commonest
         enough = max(TELLING * blind, 2 * np.sqrt(blind), 1)
         if telling := [name for name, seen in clear.items() if blind - errors(seen, secret) >= enough]:
             found[column.name] = telling

@@ -188,7 +188,7 @@ def _announce(run: RunArguments, args: TrainingArguments, data: TrainingData, vi
         say(
             f"About {run.validation_share:.0%} of {listing(data.unsplit)} is held out here, for lack of a test split. "
             "A patient with several pictures can fall on both sides, which flatters the scores. The owner avoids that "
-            "with `encrypt --holdout 0.2 --group COLUMN`."
+            "with `ppml-hf encrypt --holdout 0.2 --group COLUMN`."
         )
 
 

@@ -51,6 +51,8 @@ def check_folder(folder: Path, allow_adapted: bool = False) -> Upload:
         raise PpmlError(f"{folder} is not a folder. Pass encrypted pictures, a release, a model or an assembled Space.")
     if keys := key_files(folder):
         raise PpmlError(f"The key {keys[0]} lies in the folder. Move it out; nothing was sent.")
+    if layouts.AUDIT_REPORT.recognises(folder):
+        raise PpmlError(f"{folder} is an audit report, which holds plain data. Keep it at home; nothing was sent.")
     upload = _upload(folder, allow_adapted)
     if missing := upload.layout.missing(folder):
         raise PpmlError(f"{folder} is incomplete: it lacks {listing(missing)}. Write it again.")

@@ -41,7 +41,9 @@ class Backbone:
         if is_hub_id(source):
             return cls(BackboneId(digest, str(source), revision), classifier, readout)
         with suppress(OSError):  # a read-only cache only means that `pool` asks where the model lies
-            _whereabouts(digest).write_bytes(bytes(Path(source).resolve()))
+            draft = _whereabouts(f"{digest}.new")  # a full disk must not empty the note that is there
+            draft.write_bytes(bytes(Path(source).resolve()))
+            draft.replace(_whereabouts(digest))
         return cls(BackboneId(digest), classifier, readout)
 
     @classmethod

@@ -41,8 +41,8 @@ class Schema:
         from_data: Whether roles, types and classes were chosen by looking at private rows, which ε does not cover.
 
     Example:
-        >>> schema.save("schema.yaml")
-        >>> ppml_hf.Schema.load("schema.yaml").with_person("patient_id").person
+        >>> schema.save("agreed.yaml")
+        >>> ppml_hf.Schema.load("agreed.yaml").with_person("patient_id").person
         'patient_id'
     """
 
@@ -142,6 +142,7 @@ class Schema:
     misfit = difference  # its name in version 1
 
     def to_dict(self) -> dict[str, Any]:
+        """The entries of the YAML file, to edit and hand to `from_dict`."""
         classes = self.typed_classes
         positive = {} if self.positive_number is None else {"positive": classes[self.positive_number]}
         columns = {column.name: column.to_dict() for column in self.columns}
@@ -149,7 +150,7 @@ class Schema:
         return {"version": VERSION, "label": self.label, "classes": classes, **positive, **extras, "columns": columns}
 
     def save(self, path: str | Path, overwrite: bool = False) -> None:
-        """Write the YAML file that `load` and the commands read."""
+        """Write the YAML file that `load` and the commands read, to `path`. `overwrite` replaces an earlier schema."""
         with staged(Path(path), layouts.SCHEMA, overwrite) as file:
             file.write_text(self.to_yaml(), encoding="utf-8")
 
@@ -159,6 +160,7 @@ class Schema:
 
     @classmethod
     def from_dict(cls, record: Any) -> "Schema":
+        """Check `record`, a dictionary with the entries of the YAML file, and make a schema of it."""
         entries.check_entries(
             record, ("version", "label", "classes", "positive", "k", "from_data", "columns"), "A schema"
         )
@@ -183,6 +185,7 @@ class Schema:
 
     @classmethod
     def load(cls, path: str | Path) -> "Schema":
+        """Read and check the YAML file at `path`."""
         record = read_yaml(Path(path))
         try:
             return cls.from_dict(record)
