@@ -65,6 +65,7 @@ def generated(seed: int) -> pa.Table:
 
 
 def summary(scratch: Path) -> None:
+    """The best of three runs on each side, as the first pays for memory that the system has not yet handed out."""
     whole = pa.concat_tables([generated(0)] * (SUMMARY_ROWS // ROWS))
     pyarrow.csv.write_csv(whole, scratch / "table.csv")
     pyarrow.parquet.write_table(whole, scratch / "table.parquet")
@@ -83,10 +84,11 @@ def summary(scratch: Path) -> None:
     read = "import sys, pyarrow.csv; pyarrow.csv.read_csv(sys.argv[1])"
     for name, *flags in (["table.csv"], ["table.parquet"], ["visits.csv", "--person", "patient"]):
         arguments = scratch / name, scratch / f"{name}.summary", "--schema", schema, "--epsilon", 1, *flags
-        seconds, peak = command_cost("-m", "ppml_hf", "table", "summarize", *arguments)
+        command = "-m", "ppml_hf", "table", "summarize", *arguments, "--overwrite"
+        seconds, peak = min(command_cost(*command) for _ in range(3))
         line = f"summarize {len(whole):,} rows of {' '.join([name, *flags])}: {seconds:.1f} s, peak {peak:.0f} MB"
         if name.endswith(".csv"):
-            theirs = min(command_cost("-c", read, scratch / name)[0] for _ in range(2))
+            theirs = min(command_cost("-c", read, scratch / name)[0] for _ in range(3))
             line += f", {seconds / theirs:.2f} of pyarrow's read ({theirs:.1f} s)"
         print(line, flush=True)
 

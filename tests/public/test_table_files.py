@@ -187,3 +187,9 @@ def test_a_parquet_file_whose_checksum_fails_is_refused():
     Path("t.parquet").write_bytes(Path("t.parquet").read_bytes().replace(b"Hollis", b"Wallis"))
     with pytest.raises(PpmlError, match="cannot be read"):
         open_table("t.parquet")
+
+
+@pytest.mark.parametrize("space", [" ", "\t", "\u00a0", "\u3000"])
+def test_a_single_padded_cell_is_trimmed(space):
+    Path("t.csv").write_text("code,ward\n" + "A1,East\n" * 200 + f"A1,East{space}\n", encoding="utf-8")
+    assert read_cells(Path("t.csv"))["ward"].unique().to_pylist() == ["East"]

@@ -60,9 +60,9 @@ def _strays(rows: Rows, column: Column) -> int:
     if column.bounds:
         numbers = rows.numbers(column.name)
         return int(np.count_nonzero(numbers < column.bounds[0]) + np.count_nonzero(numbers > column.bounds[1]))
-    cells = rows.features[column.name]
-    listed = pc.sum(pc.is_in(cells, pa.array(column.values))).as_py() if column.values else len(cells)
-    return max(len(cells) - cells.null_count - (listed or 0), 0)
+    cells = rows.features[column.name].combine_chunks()
+    unlisted = pc.invert(pc.is_in(cells.dictionary, pa.array(column.values)))
+    return unlisted.take(cells.indices).true_count if unlisted.true_count else 0
 
 
 def _report(schema: Schema, read: int, kept: int, strays: Counter[str]) -> None:

@@ -5,11 +5,13 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -56,20 +58,26 @@ class Delimited:
             ) from None
 
     def blocks(self, names: list[str]) -> Iterator[pa.Table | TextRows]:
-        while block := self._file.read(BLOCK) + self._next_line():
-            if (table := self._parsed(block, names)) is not None:
-                self._line += block.count("\n")
-                yield table
-            else:
-                lines = io.StringIO(block).readlines()
-                yield self._rows(lines, until=len(lines))
+        with ThreadPoolExecutor(1) as checker:
+            while block := self._file.read(BLOCK) + self._next_line():
+                data = block.encode()
+                regular = checker.submit(self._quotes_are_regular, data)
+                if (table := self._parsed(data, names)) is not None and regular.result():
+                    self._line += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+                    yield table
+                else:
+                    lines = io.StringIO(block).readlines()
+                    yield self._rows(lines, until=len(lines))
 
-    def _parsed(self, block: str, names: list[str]) -> pa.Table | None:
-        """None for an irregular block. pyarrow would let a stray quote swallow the rows after it without a word."""
-        data, quoted, mark = block.encode(), '"' in block, re.escape(self._delimiter)
+    def _quotes_are_regular(self, data: bytes) -> bool:
+        """pyarrow would let a stray quote swallow the rows after it without a word."""
+        mark = re.escape(self._delimiter)
         cell = rf'(?:"(?:[^"]|"")*"|[^"{mark}\n]*)'
-        if quoted and not pc.match_substring_regex(pa.scalar(data), rf"\A{cell}(?:[{mark}\n]{cell})*\z").as_py():
-            return None
+        whole = rf"\A{cell}(?:[{mark}\n]{cell})*\z"
+        return b'"' not in data or pc.match_substring_regex(pa.scalar(data), whole).as_py()
+
+    def _parsed(self, data: bytes, names: list[str]) -> pa.Table | None:
+        """None for a block that pyarrow cannot read as the `csv` module would."""
         try:
             table = pyarrow.csv.read_csv(
                 pa.py_buffer(data),

@@ -90,10 +90,18 @@ def as_text(table: pa.Table | pa.RecordBatch) -> pa.Table:
     columns = {}
     for title, column in zip(table.column_names, table.columns, strict=True):
         if not pa.types.is_nested(column.type) and "binary" not in str(column.type):
-            text = pc.utf8_trim_whitespace(column.cast(pa.string()))
+            text = _trimmed(column.cast(pa.string()))
             has_empty = pc.min(pc.binary_length(text)).as_py() == 0
             columns[title.strip()] = pc.if_else(pc.equal(text, ""), None, text) if has_empty else text
     return pa.table(columns)
+
+
+def _trimmed(text: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """Most columns hold no space at all, and their bytes show that far sooner than trimming would."""
+    chunks = text.chunks if isinstance(text, pa.ChunkedArray) else [text]
+    # As signed bytes, all that is not ASCII lies below the space too.
+    lowest = (np.frombuffer(chunk.buffers()[2] or b"", np.int8).min(initial=127) for chunk in chunks)
+    return text if all(byte > ord(" ") for byte in lowest) else pc.utf8_trim_whitespace(text)
 
 
 def _sheet_rows(path: Path) -> TextRows:
