@@ -23,6 +23,7 @@ SEALED = (
 )
 SUMMARY = (
     "A summary holds only noisy totals. Each person is protected as a whole, by (ε, δ)-differential privacy: their "
-    "values, their label, and whether they took part. What is true of the group is not hidden, as that is what a "
-    "model learns. The schema, the class names and the backbone count as public."
+    "values, their label, and whether they took part. Unless a column names the people, that holds for each row or "
+    "picture alone. What is true of the group is not hidden, as that is what a model learns. The schema, the class "
+    "names and the backbone count as public."
 )

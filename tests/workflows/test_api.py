@@ -9,6 +9,7 @@ from pathlib import Path
 import gradio_client
 import httpx
 import numpy as np
+import pandas as pd
 import pytest
 
 from ppml_hf import Key, PpmlError
@@ -67,8 +68,11 @@ def test_table_queries_are_noised_charged_and_unlabelled(run, url, clinics, monk
 def test_a_table_server_needs_no_vit(run, world, clinics):
     picture, rows = world / "plain/test/temple/Hollis_000.png", clinics / "clinic0.csv"
     with serving(ROOT / "space/app.py", "--table-model", clinics / "model") as url:
-        asked = run("table", "predict", rows, "--server", url, "--epsilon", 6, "--schema", clinics / "schema.yaml")
-        assert len(asked.out.split()) == 120
+        query = "table", "predict", rows, "--server", url, "--epsilon", 6, "--schema", clinics / "schema.yaml"
+        assert len(run(*query).out.split()) == 120
+        run(*query, "--out", "answers.csv", "--keep", "patient_id")
+        answers = pd.read_csv("answers.csv")
+        assert answers.patient_id.equals(pd.read_csv(rows).patient_id) and set(answers.prediction) == {"No", "Yes"}
         run("predict", picture, "--key", world / "owner.key", "--server", url, fails="no model for pictures")
 
 
