@@ -53,7 +53,8 @@ def charge_for(rows: Rows, mechanism: Mechanism, what: str) -> Charge:
 
 def release_rows(rows: Rows, mechanism: Mechanism) -> tuple[Release, Charge]:
     noised, order = sanitize_rows(rows, mechanism)
-    exposed = exposure(rows.take(order), mechanism.schema)
+    people = None if rows.people is None else rows.people.take(order)
+    exposed = exposure(Rows(noised.features, noised.labels, people), mechanism.schema)
     for caveat in exposed.caveats(len(noised)):
         warn(caveat)
     return to_release(noised, mechanism, exposed), charge_for(noised, mechanism, "a table release")
@@ -126,21 +127,21 @@ def sanitize_file(
     """
     inputs = [table, schema, spending.ledger.path, reading.get("renaming")]
     check_free(out, layouts.release_of(KIND.name), overwrite, inputs)
-    rows, drawn = _reviewed(open_table(table, **reading), mechanism, spending, skip_unlabelled)
-    if spending.dry_run:
-        for caveat in exposure(drawn, mechanism.schema).caveats(len(drawn)):
-            warn(caveat)
-    else:
+    rows, charge = _reviewed(open_table(table, **reading), mechanism, spending, skip_unlabelled)
+    if not spending.dry_run:
         hand_out(lambda: release_rows(rows, mechanism), spending, out, overwrite, inputs)
         if mechanism.schema.sensitive:
             warn(protection.TABLES)
-    return charge_for(drawn, mechanism, "a table release")
+    return charge
 
 
-def _reviewed(cells: Cells, mechanism: Mechanism, spending: Spending, skip_unlabelled: bool) -> tuple[Rows, Rows]:
-    """All rows, and a trial draw of those that would leave."""
+def _reviewed(cells: Cells, mechanism: Mechanism, spending: Spending, skip_unlabelled: bool) -> tuple[Rows, Charge]:
+    """All rows, and what a trial draw of those that would leave costs."""
     rows = releasable_rows(cells, mechanism.schema, skip_unlabelled=skip_unlabelled)
     drawn = rows.take(capped_order(rows, mechanism.rows_per_person))
-    spending.check(charge_for(drawn, mechanism, "a table release"))
+    spending.check(charge := charge_for(drawn, mechanism, "a table release"))
     review(cells, rows, mechanism)
-    return rows, drawn
+    if spending.dry_run:
+        for caveat in exposure(drawn, mechanism.schema).caveats(len(drawn)):
+            warn(caveat)
+    return rows, charge
