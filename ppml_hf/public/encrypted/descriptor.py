@@ -45,7 +45,7 @@ class Geometry:
 
     @classmethod
     def scaled(cls, image_size: int, patch_size: int, blocks_of_196: int = 120, pixels_of_768: int = 500) -> "Geometry":
-        """One of the paper's settings, as the same shares at another geometry."""
+        """One of Horio et al.'s settings, as the same shares at another geometry."""
 
         def share(fixed: int, of: int, total: int) -> int:
             count = round(fixed * total / of)

@@ -17,7 +17,7 @@ from ppml_hf.public.storage import cards
 from ppml_hf.workflows.table1.rows import CURVES, ROWS
 
 FILES = ("table.md", "examples.png", "learning_curves.png", "accuracy_vs_leakage.png")
-HEADER = ("N_bs, N_ps of 196, 768", "accuracy, %", "the paper's, %", "SSIM as encrypted", "SSIM rebuilt")
+HEADER = ("N_bs, N_ps of 196, 768", "accuracy, %", "Horio et al. on CIFAR-10, %", "SSIM as encrypted", "SSIM rebuilt")
 # A setting looks the same in every chart, whichever rows are finished.
 STYLES: dict[str, dict[str, Any]] = {
     row.title: {"label": row.title, "color": f"C{index}", "marker": marker}

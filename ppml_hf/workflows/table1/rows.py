@@ -29,7 +29,7 @@ def protocol_of(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Row:
-    """Fixed counts are at the paper's geometry; at another one they become the same shares."""
+    """Fixed counts are at Horio et al.'s geometry; at another one they become the same shares."""
 
     fixed_blocks: int
     fixed_pixels: int
