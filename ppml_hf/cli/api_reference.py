@@ -15,7 +15,9 @@ HEAD = """\
 
 `make reference` writes this page from the docstrings, and the tests run every example. Each name is an attribute of
 `ppml_hf`. The library prints nothing: it raises `PpmlError`, warns with `PpmlWarning`, and tells what it does to the
-logger `ppml_hf`. To see those messages, call `logging.basicConfig(level=logging.INFO)`.
+logger `ppml_hf`. To see those messages, call `logging.basicConfig(level=logging.INFO)`. The Hub's client and
+`datasets` still draw their own progress bars, which `HF_HUB_DISABLE_PROGRESS_BARS=1` and
+`HF_DATASETS_DISABLE_PROGRESS_BARS=1` turn off.
 
 In the examples, `frame` is a DataFrame of 120 patients with the label `ill`, and `schema` is its schema. `pictures` is
 a `Dataset` of 24 labelled pictures, and `key` is a `Key`. The folder `vit` holds a small ViT, `encrypted` those
