@@ -60,6 +60,8 @@ def _strays(rows: Rows, column: Column) -> int:
     if column.bounds:
         numbers = rows.numbers(column.name)
         return int(np.count_nonzero(numbers < column.bounds[0]) + np.count_nonzero(numbers > column.bounds[1]))
+    if not column.values:  # a dry run takes clear columns, which need no range
+        return 0
     cells = rows.features[column.name].combine_chunks()
     unlisted = pc.invert(pc.is_in(cells.dictionary, pa.array(column.values)))
     return unlisted.take(cells.indices).true_count if unlisted.true_count else 0
