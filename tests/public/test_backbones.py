@@ -49,7 +49,7 @@ def saved(name, folder="backbone"):
 @pytest.mark.parametrize("release", [summarize_pictures, seal_dataset])
 @pytest.mark.parametrize("name", MODELS)
 def test_a_model_pooled_on_another_backbone_runs_in_stock_pipeline(name, release):
-    pictures = patients([1] * 150)
+    pictures = patients([1] * 1200)  # so many that the real, unseeded noise of sealing decides nothing
     pool([release(pictures, 6, model=saved(name))], "out")
     answers = hf.pipeline("image-classification", "out")(list(pictures[:9]["image"]))
     assert [ranking[0]["label"] for ranking in answers] == COLOURS * 3
