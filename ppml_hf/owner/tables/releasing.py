@@ -15,7 +15,7 @@ from ppml_hf.public.releases.release import Release
 from ppml_hf.public.reporting import warn
 from ppml_hf.public.storage import layouts
 from ppml_hf.public.storage.outputs import check_free
-from ppml_hf.public.tables.anonymity import exposure
+from ppml_hf.public.tables.anonymity import Exposure, exposure
 from ppml_hf.public.tables.mechanism import Mechanism
 from ppml_hf.public.tables.release import KIND, to_release
 from ppml_hf.public.tables.rows import Rows, require_whole, typed_rows
@@ -54,9 +54,7 @@ def charge_for(rows: Rows, mechanism: Mechanism, what: str) -> Charge:
 def release_rows(rows: Rows, mechanism: Mechanism) -> tuple[Release, Charge]:
     noised, order = sanitize_rows(rows, mechanism)
     people = None if rows.people is None else rows.people.take(order)
-    exposed = exposure(Rows(noised.features, noised.labels, people), mechanism.schema)
-    for caveat in exposed.caveats(len(noised)):
-        warn(caveat)
+    exposed = _warn_of_exposure(Rows(noised.features, noised.labels, people), mechanism.schema)
     return to_release(noised, mechanism, exposed), charge_for(noised, mechanism, "a table release")
 
 
@@ -142,6 +140,12 @@ def _reviewed(cells: Cells, mechanism: Mechanism, spending: Spending, skip_unlab
     spending.check(charge := charge_for(drawn, mechanism, "a table release"))
     review(cells, rows, mechanism)
     if spending.dry_run:
-        for caveat in exposure(drawn, mechanism.schema).caveats(len(drawn)):
-            warn(caveat)
+        _warn_of_exposure(drawn, mechanism.schema)
     return rows, charge
+
+
+def _warn_of_exposure(leaving: Rows, schema: Schema) -> Exposure:
+    exposed = exposure(leaving, schema)
+    for caveat in exposed.caveats(len(leaving)):
+        warn(caveat)
+    return exposed
