@@ -44,5 +44,5 @@ test: lint
 test-newest:
 	test -x $(NEWEST)/bin/python || $(NEWEST_PYTHON) -m venv $(NEWEST)
 	$(NEWEST)/bin/python -m pip install --quiet --upgrade --no-compile "scikit-learn>=1.10,<2" \
-		filelock matplotlib pillow pyarrow pytest pyyaml safetensors
+		filelock matplotlib msgspec pillow pyarrow pytest pyyaml safetensors
 	$(NEWEST)/bin/python -m pytest --noconftest tests/public/test_stored_tables.py

@@ -44,7 +44,7 @@ def wide_memory(rows: int, scratch: Path) -> str:
     schema = Schema("y", ("0", "1"), tuple(Column(name, "sensitive", "category", values=values) for name in frame))
     release = ppml_hf.sanitize_dataset(frame.assign(y=generator.integers(2, size=rows)), schema, 4)
     ppml_hf.save_release(release, scratch / "wide")
-    _, imports = command_cost("-c", "import matplotlib.figure, ppml_hf.provider.tables.training")
+    _, imports = command_cost("-c", "import matplotlib.figure, ppml_hf.provider.table_models.training")
     _, peak = command_cost("-m", "ppml_hf.cli.train_ppmd", scratch / "wide", "--output_dir", scratch / "model")
     return f"{rows:,} rows of five 1,000-value categories: {peak - imports:.0f} MB above {imports:.0f} MB of imports."
 

@@ -19,15 +19,15 @@ from matplotlib.figure import Figure
 from sklearn.metrics import roc_auc_score
 
 from ppml_hf.owner.tables.plan import Wishes, suggest
+from ppml_hf.provider.table_models.fitting import Fitter
 from ppml_hf.provider.table_summaries.bayes import fit_bayes
 from ppml_hf.provider.table_summaries.population import Population
 from ppml_hf.provider.table_summaries.synthetic import synthetic_rows
-from ppml_hf.provider.tables.fitting import Fitter
 from ppml_hf.public.models.holdout import held_out
+from ppml_hf.public.noised_rows.mechanism import SPENDS, Mechanism
+from ppml_hf.public.noised_rows.release import OwnerRows
 from ppml_hf.public.storage import cards
-from ppml_hf.public.tables.mechanism import SPENDS, Mechanism
-from ppml_hf.public.tables.models import TableModel
-from ppml_hf.public.tables.release import OwnerRows
+from ppml_hf.public.table_models.model import TableModel
 from ppml_hf.public.tables.rows import Rows, typed_rows
 from ppml_hf.public.tables.schema import Schema
 from ppml_hf.public.tables.source import open_table

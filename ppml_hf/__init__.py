@@ -11,8 +11,8 @@ _HOMES = {
     "Schema": "public.tables.schema",
     "summarize_table": "owner.table_summaries.summarizing",
     "forecast_table": "workflows.forecast.forecasting",
-    "sanitize_dataset": "owner.tables.releasing",
-    "TableModel": "public.tables.models",
+    "sanitize_dataset": "owner.noised_rows.releasing",
+    "TableModel": "public.table_models.model",
     "summarize_pictures": "owner.picture_summaries.summarizing",
     "forecast_pictures": "owner.pictures.dry_run",
     "seal_dataset": "owner.sealed.sealing",
@@ -29,7 +29,7 @@ _HOMES = {
     "push": "public.hub.pushing",
     "pool": "provider.pooling",
     "evaluate": "owner.evaluating",
-    "evaluate_table": "public.tables.evaluating",
+    "evaluate_table": "public.table_models.evaluating",
     "evaluate_pictures": "owner.encrypted.evaluating",
     "Evaluation": "public.models.evaluation",
     "Client": "owner.client",
@@ -51,13 +51,13 @@ if TYPE_CHECKING:
     from ppml_hf.owner.encrypted.transforms import Encrypt as Encrypt
     from ppml_hf.owner.evaluating import evaluate as evaluate
     from ppml_hf.owner.ledger import Ledger as Ledger
+    from ppml_hf.owner.noised_rows.releasing import sanitize_dataset as sanitize_dataset
     from ppml_hf.owner.picture_summaries.summarizing import summarize_pictures as summarize_pictures
     from ppml_hf.owner.pictures.dry_run import forecast_pictures as forecast_pictures
     from ppml_hf.owner.saving import save_release as save_release
     from ppml_hf.owner.sealed.sealing import seal_dataset as seal_dataset
     from ppml_hf.owner.table_summaries.summarizing import summarize_table as summarize_table
     from ppml_hf.owner.tables.plan import plan_table as plan_table
-    from ppml_hf.owner.tables.releasing import sanitize_dataset as sanitize_dataset
     from ppml_hf.provider.encrypted.fine_tuning import fine_tune as fine_tune
     from ppml_hf.provider.encrypted.parts import trainer_parts as trainer_parts
     from ppml_hf.provider.pooling import pool as pool
@@ -66,8 +66,8 @@ if TYPE_CHECKING:
     from ppml_hf.public.hub.pushing import push as push
     from ppml_hf.public.models.evaluation import Evaluation as Evaluation
     from ppml_hf.public.reporting import set_progress_hook as set_progress_hook
-    from ppml_hf.public.tables.evaluating import evaluate_table as evaluate_table
-    from ppml_hf.public.tables.models import TableModel as TableModel
+    from ppml_hf.public.table_models.evaluating import evaluate_table as evaluate_table
+    from ppml_hf.public.table_models.model import TableModel as TableModel
     from ppml_hf.public.tables.schema import Schema as Schema
     from ppml_hf.workflows.forecast.forecasting import forecast_table as forecast_table
 else:

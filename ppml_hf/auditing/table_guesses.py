@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from ppml_hf.auditing.attacks.inference import guess_column
-from ppml_hf.owner.tables.exposure import TELLING
-from ppml_hf.owner.tables.sanitize import capped_order, sanitize_rows
-from ppml_hf.provider.tables.pool import pooled_schema
+from ppml_hf.owner.noised_rows.exposure import TELLING
+from ppml_hf.owner.noised_rows.sanitize import capped_order, sanitize_rows
+from ppml_hf.provider.table_models.pool import pooled_schema
+from ppml_hf.public.noised_rows.mechanism import Mechanism
+from ppml_hf.public.noised_rows.release import OwnerRows
 from ppml_hf.public.reporting import progress
-from ppml_hf.public.tables.features import matrix
-from ppml_hf.public.tables.mechanism import Mechanism
-from ppml_hf.public.tables.release import OwnerRows
+from ppml_hf.public.table_models.features import matrix
 from ppml_hf.public.tables.rows import Rows
 
 MOST_ROWS, MOST_COLUMNS = 10_000, 300

@@ -7,17 +7,17 @@ import pyarrow as pa
 
 from ppml_hf.auditing.findings import Findings, Overview, Table
 from ppml_hf.auditing.table_guesses import MOST_COLUMNS, MOST_ROWS, Guess, guess_sensitive
-from ppml_hf.owner.tables.exposure import giveaway_warnings, giveaways
+from ppml_hf.owner.noised_rows.exposure import giveaway_warnings, giveaways
+from ppml_hf.owner.noised_rows.releasing import releasable_rows
 from ppml_hf.owner.tables.judging.second_look import Repeats, clear_identifiers, listed_identifiers, unmarked_person
-from ppml_hf.owner.tables.releasing import releasable_rows
 from ppml_hf.public import protection
 from ppml_hf.public.errors import argument, listing
+from ppml_hf.public.noised_rows.anonymity import Exposure, exposure
+from ppml_hf.public.noised_rows.mechanism import Mechanism
+from ppml_hf.public.noised_rows.release import exposure_of, from_release, promise
 from ppml_hf.public.privacy import epsilon_caveats
 from ppml_hf.public.releases.release import Release
 from ppml_hf.public.storage.column_names import find_column
-from ppml_hf.public.tables.anonymity import Exposure, exposure
-from ppml_hf.public.tables.mechanism import Mechanism
-from ppml_hf.public.tables.release import exposure_of, from_release, promise
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Schema
 from ppml_hf.public.tables.source import Cells

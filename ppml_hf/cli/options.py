@@ -1,11 +1,14 @@
 """Options that mean the same in every command."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
 from ppml_hf.public.errors import PpmlError
+
+if TYPE_CHECKING:
+    from ppml_hf.owner.ledger import Spending
 
 Source = Annotated[
     str,
@@ -78,6 +81,29 @@ MapFile = Annotated[
     Path | None,
     Option("--map", metavar="FILE", help="A YAML file that translates your column names and values to the schema's."),
 ]
+
+
+SiteName = Annotated[
+    str | None,
+    Option(metavar="NAME", help="Your hospital's name in the release. Its later releases replace this one in `pool`."),
+]
+Period = Annotated[
+    str | None,
+    Option(metavar="NAME", help="When the records are from, such as 2026. Releases of different periods add up."),
+]
+
+
+def spending(
+    account: AccountName = "default",
+    budget: Budget = None,
+    site: SiteName = None,
+    period: Period = None,
+    dry_run: DryRun = False,
+) -> "Spending":
+    """The flags of every command that spends ε."""
+    from ppml_hf.owner.ledger import Spending
+
+    return Spending(account, budget, dry_run, site=site, period=period)
 
 
 def require_one_model(model: str | None, server: str | None) -> None:

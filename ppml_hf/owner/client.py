@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any, Self, overload
 from ppml_hf.owner.encrypted.key import Key
 from ppml_hf.owner.encrypted.predicting import predict_remotely as ask_about_pictures
 from ppml_hf.owner.ledger import SHARED_ACCOUNT, Spending
+from ppml_hf.owner.noised_rows.queries import predict_remotely as ask_about_rows
 from ppml_hf.owner.remote import Remote
-from ppml_hf.owner.tables.queries import predict_remotely as ask_about_rows
 from ppml_hf.public import wire
 from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.models.rankings import Ranking
+from ppml_hf.public.noised_rows.mechanism import Mechanism
 from ppml_hf.public.pictures.window import WindowLike
 from ppml_hf.public.reporting import say, warn
 from ppml_hf.public.table_models.questions import open_questions
-from ppml_hf.public.tables.mechanism import Mechanism
 from ppml_hf.public.tables.schema import Schema
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ from ppml_hf.public.models.evaluation import Evaluation
 from ppml_hf.public.storage.layouts import MODEL_CONFIG
 from ppml_hf.public.storage.locations import local_folder
 from ppml_hf.public.storage.outputs import check_free
-from ppml_hf.public.tables import models
-from ppml_hf.public.tables.evaluating import evaluate_table
+from ppml_hf.public.table_models import model as table_model
+from ppml_hf.public.table_models.evaluating import evaluate_table
 
 OPTIONS = {
     "tables": ("classifier", "skip_unlabelled", "encoding", "header", "decimal", "renaming"),
@@ -71,5 +71,7 @@ def evaluate(
 
 def _is_table_model(model: Any, revision: str | None, token: str | None) -> bool:
     if not isinstance(model, str | Path):
-        return isinstance(model, models.TableModel)
-    return (local_folder(model, "model", [models.RECORD, MODEL_CONFIG], revision, token) / models.RECORD).is_file()
+        return isinstance(model, table_model.TableModel)
+    return (
+        local_folder(model, "model", [table_model.RECORD, MODEL_CONFIG], revision, token) / table_model.RECORD
+    ).is_file()

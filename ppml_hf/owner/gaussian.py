@@ -137,14 +137,22 @@ class ExactGaussian(Gaussian):
 
 @final
 class SimulatedGaussian(Gaussian):
-    """Fast, seeded noise of the same size, for dry runs and benchmarks. It protects nothing."""
+    """Fast, seeded noise of the same size, for dry runs and benchmarks. It protects nothing.
 
-    def __init__(self, epsilon: float, delta: float = DEFAULT_DELTA, seed: Any = None) -> None:
+    With `sites`, it is the sum of their shares in a study, of which `colluders` are not counted on.
+    """
+
+    def __init__(
+        self, epsilon: float, delta: float = DEFAULT_DELTA, seed: Any = None, sites: int = 1, colluders: int = 0
+    ) -> None:
         super().__init__(epsilon, delta)
-        self._generator = np.random.default_rng(seed)
+        self._generator, self._excess = np.random.default_rng(seed), math.sqrt(sites / (sites - colluders))
+
+    def scale(self, sensitivity: float, share: float) -> float:
+        return super().scale(sensitivity, share) * self._excess
 
     def _cost(self, sensitivity: float, scale: float) -> float:
-        return (sensitivity / scale) ** 2 / 2
+        return (sensitivity * self._excess / scale) ** 2 / 2
 
     def _noised(self, totals: Integers, scale: float) -> Integers:
         return totals + np.rint(self._generator.normal(0, scale, totals.shape)).astype(np.int64)

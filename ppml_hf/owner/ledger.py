@@ -124,6 +124,8 @@ class Spending:
     budget: float | None = None
     dry_run: bool = False  # nothing is stored, not even the budget
     ledger: Ledger = field(default_factory=Ledger)
+    site: str | None = None  # what a release says of where its people are from, and of when
+    period: str | None = None
     _warned: set[str] = field(default_factory=set, repr=False, compare=False)
 
     def __post_init__(self) -> None:

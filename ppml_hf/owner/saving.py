@@ -1,6 +1,5 @@
 """How every release leaves: charged first, then written or returned."""
 
-import json
 import os
 import shutil
 from collections.abc import Callable, Iterable
@@ -13,11 +12,11 @@ from ppml_hf.owner.accounts import Charge
 from ppml_hf.owner.ledger import Spending, home
 from ppml_hf.public.errors import PpmlError, first_line
 from ppml_hf.public.releases.kinds import as_release, kind_of
-from ppml_hf.public.releases.release import Release
+from ppml_hf.public.releases.release import Release, new_id
 from ppml_hf.public.reporting import say, warn
 from ppml_hf.public.storage import layouts
 from ppml_hf.public.storage.locations import real_path
-from ppml_hf.public.storage.outputs import UnfinishedError, check_free, staged
+from ppml_hf.public.storage.outputs import UnfinishedError, staged
 
 if TYPE_CHECKING:
     from datasets import Dataset
@@ -26,35 +25,39 @@ SPARE_BYTES = 2**17  # beyond the rows: the card, Parquet's footer, and the file
 
 
 def hand_out(
-    make: Callable[[], tuple[Release, Charge]],
+    charge: Charge,
+    draw: Callable[[], Release],
     spending: Spending,
     out: str | Path | None = None,
     overwrite: bool = False,
     inputs: Iterable[object] = (),
+    size: int = 0,
 ) -> Release:
-    """Make a release in memory, charge it, and write it to `out` if one is given. Paths among `inputs` are kept safe.
+    """Charge a release of `charge.kind`, `draw` its noise, and write it to `out` if one is given.
 
-    The charge comes after all that can be seen to fail, a full disk included, and before a released byte is on disk.
+    Read and check the data first: the charge comes after all that can be seen to fail, a disk without room for `size`
+    bytes included, and before any noise is drawn. Paths among `inputs` are kept safe.
     """
-    inputs, paid = (*inputs, spending.ledger.path), ""
+    inputs, paid, release = (*inputs, spending.ledger.path), "", None
+    charge, layout = replace(charge, id=new_id()), layouts.release_of(str(charge.kind))
     if out is not None and real_path(spending.ledger.path).is_relative_to(real_path(out)):
         raise PpmlError(f"Writing {out} would replace the ledger, which is in use. Choose another output.")
     try:
-        with nullcontext() if out is None else staged(Path(out), layouts.RELEASE, overwrite, inputs) as folder:
-            release, charge = make()
-            if out is not None and folder is not None:
-                check_free(Path(out), layouts.release_of(release.record["kind"]), overwrite, inputs)
-                _require_room(release, folder.parent)
-            account = spending.charge(replace(charge, kind=release.record["kind"], id=release.record["id"]))
+        with nullcontext() if out is None else staged(Path(out), layout, overwrite, inputs) as folder:
+            if folder is not None:
+                _require_room(size, folder.parent)
+            account = spending.charge(charge)
             paid = f"ε = {charge.epsilon:g} was spent on it. {account.spent}"
+            release = draw()
+            release = replace(release, record=release.record | {"id": charge.id})
             if folder is not None:
                 kind_of(release).write(release, folder)
     except UnfinishedError as error:
-        raise UnfinishedError(f"{error} That release is whole, and {paid}") from None
+        raise UnfinishedError(f"{error} That release is whole, and {paid}" if paid else str(error)) from None
     except BaseException as error:
         if not paid:
             raise
-        outcome = f"{paid} {_set_aside(release, out)}"
+        outcome = f"{paid} {_set_aside(release, out)}" if release else paid
         if isinstance(error, OSError):
             raise UnfinishedError(f"The release could not be written: {first_line(error)}. {outcome}") from None
         warn(f"The release was not written. {outcome}")
@@ -64,9 +67,9 @@ def hand_out(
     return release
 
 
-def _require_room(release: Release, folder: Path) -> None:
+def _require_room(size: int, folder: Path) -> None:
     """Write as many random bytes as the release can take. Asking for the free space would miss a quota."""
-    left, block = release.table.nbytes + 2 * len(json.dumps(release.record)) + SPARE_BYTES, os.urandom(2**20)
+    left, block = size + SPARE_BYTES, os.urandom(2**20)
     trial = folder / ".room"
     try:
         with trial.open("wb") as file:

@@ -11,16 +11,16 @@ from ppml_hf.public.releases.release import Release
 from ppml_hf.public.reporting import say
 from ppml_hf.public.storage import layouts
 from ppml_hf.public.storage.outputs import staged
-from ppml_hf.public.tables import models
+from ppml_hf.public.table_models import model as table_model
 
 # Each takes the releases and the PoolOptions, and returns a Pooled. Kinds that share a trainer may be mixed.
 TRAINERS = {
-    "table": "tables.training:train_tables",
+    "table": "table_models.training:train_tables",
     "sealed": "sealed.training:train_sealed",
     "table_summary": "table_summaries.training:train_table_summaries",
     "picture_summary": "picture_summaries.training:train_picture_summaries",
 }
-LAYOUTS = {"tables": models.LAYOUT, "pictures": layouts.PICTURE_MODEL}
+LAYOUTS = {"tables": table_model.LAYOUT, "pictures": layouts.PICTURE_MODEL}
 
 
 def pool(

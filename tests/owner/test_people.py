@@ -13,12 +13,12 @@ from hypothesis import strategies as st
 
 from ppml_hf import PpmlError, Schema, sanitize_dataset
 from ppml_hf.owner.ledger import Ledger
+from ppml_hf.owner.noised_rows import sanitize
 from ppml_hf.owner.remote import Remote
-from ppml_hf.owner.tables import sanitize
 from ppml_hf.public.errors import PpmlWarning
+from ppml_hf.public.noised_rows import mechanism
+from ppml_hf.public.noised_rows.release import from_release
 from ppml_hf.public.releases.release import Release
-from ppml_hf.public.tables import mechanism
-from ppml_hf.public.tables.release import from_release
 from tests.support.samples import SCHEMA, STORED, clinic_rows, write_csv
 from tests.support.statistics import loss_at_least
 

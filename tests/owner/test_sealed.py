@@ -7,8 +7,8 @@ import pytest
 from datasets import load_dataset
 
 from ppml_hf import save_release, seal_dataset
-from ppml_hf.owner import noise
 from ppml_hf.owner.ledger import Ledger
+from ppml_hf.owner.noised_rows import noise
 from ppml_hf.owner.sealed.mechanism import new_seeds, noised_indices
 from ppml_hf.provider.sealed.means import ClassMeans
 from ppml_hf.public.errors import PpmlError

@@ -13,13 +13,13 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC
 
-from ppml_hf.provider.tables.design import sample
-from ppml_hf.provider.tables.pool import pooled_schema
-from ppml_hf.provider.tables.training import fit_model
+from ppml_hf.provider.table_models.design import sample
+from ppml_hf.provider.table_models.pool import pooled_schema
+from ppml_hf.provider.table_models.training import fit_model
+from ppml_hf.public.noised_rows.mechanism import Mechanism
+from ppml_hf.public.noised_rows.release import OwnerRows
 from ppml_hf.public.table_models import predictors
-from ppml_hf.public.tables.mechanism import Mechanism
-from ppml_hf.public.tables.models import NAMES, TableModel
-from ppml_hf.public.tables.release import OwnerRows
+from ppml_hf.public.table_models.model import NAMES, TableModel
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Column, Schema
 

@@ -15,9 +15,9 @@ from ppml_hf.provider.table_summaries.alignment import aligned, joint_schema
 from ppml_hf.provider.table_summaries.bayes import fit_bayes
 from ppml_hf.provider.table_summaries.population import Population
 from ppml_hf.public.releases.kinds import as_release
+from ppml_hf.public.table_models.model import TableModel
 from ppml_hf.public.table_summaries.bayes import SummaryBayes
 from ppml_hf.public.table_summaries.release import OwnerSummary, from_release
-from ppml_hf.public.tables.models import TableModel
 from ppml_hf.workflows.forecast.simulation import balanced_accuracy, simulated_summary
 from tests.support.hub import USER
 from tests.support.samples import STORED, all_bytes

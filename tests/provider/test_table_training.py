@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ppml_hf.provider.tables import classifiers
-from ppml_hf.public.tables.models import NAMES
+from ppml_hf.provider.table_models import classifiers
+from ppml_hf.public.table_models.model import NAMES
 from tests.support.samples import SCHEMA, SHARED, clinic_rows, needs_shared, write_csv
 
 SCORES = ["accuracy", "balanced_accuracy", "precision", "recall", "f1", "auc", "sensitivity", "specificity"]
@@ -93,11 +93,11 @@ def test_damaged_models_and_hostile_releases_are_refused(run, clinics):
 
 @needs_shared
 def test_the_noise_aware_bayes_learns_adult_with_every_column_sensitive(run):
-    from ppml_hf.provider.tables.pool import owners_rows, pooled_schema
+    from ppml_hf.provider.table_models.pool import owners_rows, pooled_schema
     from ppml_hf.public.models.scores import classification_scores
+    from ppml_hf.public.noised_rows.bayes import DebiasedBayes
+    from ppml_hf.public.noised_rows.release import OwnerRows
     from ppml_hf.public.releases.kinds import as_release
-    from ppml_hf.public.tables.bayes import DebiasedBayes
-    from ppml_hf.public.tables.release import OwnerRows
     from ppml_hf.public.tables.rows import typed_rows
     from ppml_hf.public.tables.source import open_table
 

@@ -15,7 +15,7 @@ from ppml_hf import Key, PpmlError
 from ppml_hf.public.storage import layouts
 from ppml_hf.public.storage.locks import locked
 from ppml_hf.public.storage.outputs import check_free, staged
-from ppml_hf.public.tables import models
+from ppml_hf.public.table_models import model as table_model
 from tests.support.samples import STORED, all_bytes
 
 V1 = STORED / "v1"
@@ -27,7 +27,7 @@ KINDS = {
     "schema.yaml": layouts.SCHEMA,
     "encrypted.png": layouts.ENCRYPTED_PICTURE,
 }
-OTHERS = [layouts.DECRYPTED_DATASET, layouts.AUDIT_REPORT, layouts.SPACE, layouts.SHEET, models.LAYOUT]
+OTHERS = [layouts.DECRYPTED_DATASET, layouts.AUDIT_REPORT, layouts.SPACE, layouts.SHEET, table_model.LAYOUT]
 OWN_FILES = ["plain", "backbone", "home", "home/ledger.json", "table.csv", "owner.key"]
 
 

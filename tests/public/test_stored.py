@@ -11,7 +11,7 @@ from PIL import Image
 from ppml_hf import Schema
 from ppml_hf.owner.ledger import Ledger
 from ppml_hf.public.pictures.sources import open_splits
-from ppml_hf.public.tables.models import NAMES
+from ppml_hf.public.table_models.model import NAMES
 from tests.support.samples import STORED
 
 

@@ -14,8 +14,8 @@ import pytest
 
 from ppml_hf.provider.pooling import pool
 from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.tables.evaluating import evaluate_table
-from ppml_hf.public.tables.models import NAMES, TableModel
+from ppml_hf.public.table_models.evaluating import evaluate_table
+from ppml_hf.public.table_models.model import NAMES, TableModel
 
 pytestmark = pytest.mark.filterwarnings("error::FutureWarning", "ignore::ppml_hf.public.errors.PpmlWarning")
 STORED = Path(__file__).parents[1] / "stored"

@@ -7,8 +7,8 @@ from sklearn.model_selection import cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from ppml_hf.public.noised_rows.mechanism import Mechanism
 from ppml_hf.public.tables import values
-from ppml_hf.public.tables.mechanism import Mechanism
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Column
 

@@ -54,11 +54,11 @@ def predict(
         raise PpmlError("--keep needs --out, and --score writes no file. `ppml-hf evaluate` writes a report of scores.")
     from ppml_hf.owner.ledger import Spending
     from ppml_hf.public.models.predictions import check_predictions_file, write_predictions
+    from ppml_hf.public.noised_rows.mechanism import Mechanism
+    from ppml_hf.public.noised_rows.release import OwnerRows
     from ppml_hf.public.storage.column_names import named_column
+    from ppml_hf.public.table_models.model import TableModel
     from ppml_hf.public.table_models.questions import open_questions, question_rows
-    from ppml_hf.public.tables.mechanism import Mechanism
-    from ppml_hf.public.tables.models import TableModel
-    from ppml_hf.public.tables.release import OwnerRows
     from ppml_hf.public.tables.schema import Schema
 
     reading: dict[str, Any] = {"encoding": encoding, "header": header, "decimal": decimal, "renaming": map_file}
@@ -71,7 +71,7 @@ def predict(
     if out:
         check_predictions_file(out, overwrite, inputs, names)
     if server and spending and schema and epsilon is not None:
-        from ppml_hf.owner.tables.queries import predict_remotely
+        from ppml_hf.owner.noised_rows.queries import predict_remotely
 
         mechanism = Mechanism(Schema.load(schema).with_person(person), epsilon, spend, rows_per_person)
         labels, charged = predict_remotely(cells, server, mechanism, spending, classifier)
@@ -96,8 +96,8 @@ def predict(
 
 def _print_scores(source: str, table: Path, classifier: str | None, reading: dict[str, Any], as_json: bool) -> None:
     from ppml_hf.public.models.scores import percent
-    from ppml_hf.public.tables.evaluating import evaluate_table
-    from ppml_hf.public.tables.models import TableModel
+    from ppml_hf.public.table_models.evaluating import evaluate_table
+    from ppml_hf.public.table_models.model import TableModel
 
     model = TableModel.load(source, classifier)
     name, scores = classifier or model.best, evaluate_table(model, table, classifier=classifier, **reading).scores

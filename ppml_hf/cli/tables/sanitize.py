@@ -38,7 +38,7 @@ def sanitize(
 ) -> None:
     """Write one owner's release of rows: add noise to the sensitive columns, shuffle, and charge ε."""
     from ppml_hf.owner.ledger import Spending
-    from ppml_hf.owner.tables.releasing import mechanism_for, sanitize_file
+    from ppml_hf.owner.noised_rows.releasing import mechanism_for, sanitize_file
     from ppml_hf.public.tables.schema import Schema
 
     reading: dict[str, Any] = {"encoding": encoding, "header": header, "decimal": decimal, "renaming": map_file}

@@ -7,7 +7,7 @@ import pyarrow as pa
 from datasets import ClassLabel, Features, Image
 from numpy.typing import NDArray
 
-from ppml_hf.owner import noise
+from ppml_hf.owner.noised_rows import noise
 from ppml_hf.owner.pictures.labelled import Labelled
 from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.pictures.files import Picture, name_of, naming_failures, open_file

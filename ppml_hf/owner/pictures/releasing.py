@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -104,8 +104,9 @@ def release_pictures(
             kept_back.write(pictures, held, folder)
         origin = Origin(backbone.id, reading.unit, as_window(reading.window))
         charge = mechanism.charge(reading.unit, pictures.label, int((examples.labels >= 0).sum()))
+        charge, size = replace(charge, kind=mechanism.kind), 32 * backbone.width * len(pictures.classes)
         release = hand_out(
-            lambda: (mechanism.release(examples, backbone, origin), charge), spending, to.out, to.overwrite, inputs
+            charge, lambda: mechanism.release(examples, backbone, origin), spending, to.out, to.overwrite, inputs, size
         )
     if to.held_out:
         say(f"Kept {held.sum():,} plain pictures in {to.held_out}, for `ppml-hf evaluate`. Do not send that folder.")

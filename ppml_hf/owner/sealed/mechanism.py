@@ -5,8 +5,8 @@ import secrets
 import numpy as np
 from numpy.typing import NDArray
 
-from ppml_hf.owner import noise
-from ppml_hf.owner.noise import Integers
+from ppml_hf.owner.noised_rows import noise
+from ppml_hf.owner.noised_rows.noise import Integers
 from ppml_hf.public.sealed.codebook import SEED_BYTES, Codebook
 
 

@@ -9,9 +9,9 @@ import numpy as np
 from datasets import Dataset
 from numpy.typing import NDArray
 
-from ppml_hf.owner import noise
 from ppml_hf.owner.accounts import Charge
 from ppml_hf.owner.ledger import SHARED_ACCOUNT, Spending
+from ppml_hf.owner.noised_rows import noise
 from ppml_hf.owner.picture_summaries.examples import Examples
 from ppml_hf.owner.pictures.labelled import Labelled, Reading
 from ppml_hf.owner.pictures.releasing import Destination, release_pictures

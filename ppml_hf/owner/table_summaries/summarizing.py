@@ -93,15 +93,14 @@ def summarize(
     noise = ExactGaussian(epsilon, delta)
     charge = prepare(table, schema, noise.epsilon, noise.delta, spending, reading, out, overwrite, inputs)
 
-    def make() -> tuple[Release, Charge]:
-        with Tally(summary_schema(schema)) as tally:
-            for part in checked_batches(
-                table, schema, epsilon, skip_unlabelled, reading, partial(Coded.of, schema=schema)
-            ):
-                tally.add(part)
-            return to_release(noisy_totals(tally, noise), release_terms(noise), charge.unit), charge
+    with Tally(summary_schema(schema)) as tally:
+        for part in checked_batches(table, schema, epsilon, skip_unlabelled, reading, partial(Coded.of, schema=schema)):
+            tally.add(part)
 
-    return hand_out(make, spending, out, overwrite, [table, reading.get("renaming"), *inputs])
+        def draw() -> Release:
+            return to_release(noisy_totals(tally, noise), release_terms(noise), charge.unit)
+
+        return hand_out(charge, draw, spending, out, overwrite, [table, reading.get("renaming"), *inputs])
 
 
 def prepare(
@@ -121,7 +120,7 @@ def prepare(
         (*(column.name for column in published.released), schema.label),
         "person" if schema.person else "row",
     )
-    charge = Charge(checked_epsilon(epsilon), "a table summary", checked_delta(delta), unit, covered=covered)
+    charge = Charge(checked_epsilon(epsilon), "a table summary", checked_delta(delta), unit, KIND.name, covered=covered)
     if out is not None:
         protected = [table, reading.get("renaming"), spending.ledger.path, *inputs]
         check_free(out, layouts.release_of(KIND.name), overwrite, protected)

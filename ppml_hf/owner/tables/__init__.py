@@ -1,1 +1,1 @@
-"""Planning, sanitizing and querying an owner's table."""
+"""Drafting a schema from an owner's table."""

@@ -3,8 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from ppml_hf.owner.noise import Integers
-from ppml_hf.public.tables.anonymity import Hashes, column_hashes
+from ppml_hf.owner.noised_rows.noise import Integers
+from ppml_hf.public.noised_rows.anonymity import Hashes, column_hashes
 
 CANDIDATES = 32  # columns weighed at each step, which keeps a wide table quick
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ppml_hf.owner.tables.exposure import cautions
+from ppml_hf.owner.noised_rows.exposure import cautions
 from ppml_hf.owner.tables.judging.contents import Integers, read_contents
 from ppml_hf.owner.tables.judging.label import judge_label
 from ppml_hf.owner.tables.judging.persons import find_person
@@ -14,9 +14,9 @@ from ppml_hf.owner.tables.partition import partition
 from ppml_hf.owner.tables.profile import Profile, Profiler
 from ppml_hf.owner.tables.roles import Wishes, judge_role
 from ppml_hf.public.errors import PpmlError, argument, listing
+from ppml_hf.public.noised_rows.anonymity import exposure
 from ppml_hf.public.reporting import say, show_table, warn
 from ppml_hf.public.tables import values
-from ppml_hf.public.tables.anonymity import exposure
 from ppml_hf.public.tables.rows import person_names, typed_rows
 from ppml_hf.public.tables.schema import Column, K, Schema
 from ppml_hf.public.tables.source import Cells, Renaming, open_table

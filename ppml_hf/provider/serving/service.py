@@ -9,10 +9,10 @@ from ppml_hf.public import wire
 from ppml_hf.public.encrypted.descriptor import is_plain
 from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.models.vit import Vit
-from ppml_hf.public.tables.mechanism import Mechanism
-from ppml_hf.public.tables.models import TableModel
+from ppml_hf.public.noised_rows.mechanism import Mechanism
+from ppml_hf.public.noised_rows.release import OwnerRows
+from ppml_hf.public.table_models.model import TableModel
 from ppml_hf.public.tables.reading import as_cells
-from ppml_hf.public.tables.release import OwnerRows
 from ppml_hf.public.tables.rows import sent_rows
 from ppml_hf.public.tables.source import Cells
 

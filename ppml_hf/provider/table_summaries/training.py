@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from ppml_hf.provider.pooled import Pooled, PoolOptions
+from ppml_hf.provider.table_models.training import train_on_synthetic
 from ppml_hf.provider.table_summaries.alignment import aligned, joint_schema
 from ppml_hf.provider.table_summaries.bayes import fit_bayes
 from ppml_hf.provider.table_summaries.population import Population
 from ppml_hf.provider.table_summaries.synthetic import FOLDER, synthetic_rows, write_synthetic
-from ppml_hf.provider.tables.training import train_on_synthetic
 from ppml_hf.public.errors import listing
 from ppml_hf.public.privacy import epsilon_caveats
 from ppml_hf.public.releases.release import Release

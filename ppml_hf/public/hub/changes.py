@@ -8,17 +8,17 @@ from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperation
 from huggingface_hub.utils.sha import git_hash
 
 from ppml_hf.public.storage import layouts
-from ppml_hf.public.tables import models
+from ppml_hf.public.table_models import model as table_model
 
 MAX_COMMIT_FILES = 90  # the Hub advises fewer than 100
 # What a reader would take for a part of the new upload if an earlier one left it behind.
 MIXES_IN = {
     "dataset": ["data/*", layouts.RELEASE_RECORD],
-    "model": [*layouts.PICTURE_MODEL.patterns, *models.LAYOUT.patterns, "*.skops"],
+    "model": [*layouts.PICTURE_MODEL.patterns, *table_model.LAYOUT.patterns, "*.skops"],
     "space": ["ppml_hf/*", "model/*", "table_model/*"],
 }
 # Nothing loads without these.
-HEADS = (layouts.CARD, layouts.RELEASE_RECORD, layouts.MODEL_CONFIG, models.RECORD, "app.py")
+HEADS = (layouts.CARD, layouts.RELEASE_RECORD, layouts.MODEL_CONFIG, table_model.RECORD, "app.py")
 
 
 def _same(addition: CommitOperationAdd, file: RepoFile) -> bool:

@@ -16,7 +16,7 @@ from ppml_hf.public.storage.layouts import Layout
 from ppml_hf.public.storage.locations import read_json, real_path
 from ppml_hf.public.storage.marks import says
 from ppml_hf.public.storage.weights import check_weights
-from ppml_hf.public.tables import models
+from ppml_hf.public.table_models import model as table_model
 
 # By the entry in a pooled model's config.
 POOLED_FROM = {sealed.CONFIG_ENTRY: protection.SEALED, "ppml_summaries": protection.SUMMARY}
@@ -68,7 +68,7 @@ def check_folder(folder: Path, allow_adapted: bool = False) -> Upload:
 def _upload(folder: Path, allow_adapted: bool) -> Upload:
     if (folder / layouts.RELEASE_RECORD).exists():
         return _release(folder)
-    if (folder / models.RECORD).exists():
+    if (folder / table_model.RECORD).exists():
         return _table_model(folder)
     if (folder / layouts.MODEL_CONFIG).exists():
         return _picture_model(folder, allow_adapted)
@@ -100,10 +100,10 @@ def _release(folder: Path) -> Upload:
 
 
 def _table_model(folder: Path) -> Upload:
-    model = models.TableModel.load(folder, everything=True)
+    model = table_model.TableModel.load(folder, everything=True)
     if model.holds_rows and not model.schema.sensitive:
         raise PpmlError(f"{folder} was trained with no sensitive column, and its models embed those plain rows.")
-    return Upload(folder, "model", models.LAYOUT, model.protection)
+    return Upload(folder, "model", table_model.LAYOUT, model.protection)
 
 
 def check_vit(descriptor: Descriptor | None, adapted: bool, allow_adapted: bool) -> str:

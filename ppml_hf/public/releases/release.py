@@ -22,6 +22,11 @@ SAVED_INFO = "dataset_info.json"
 ROWS_AT_ONCE = 100_000
 
 
+def new_id() -> str:
+    """Random. A digest of the plain rows would let the provider test guesses about them."""
+    return secrets.token_hex(8)
+
+
 def _checksum(table: pa.Table) -> str:
     """The same for the same rows in any order. It finds mistakes, and is computed from released values alone."""
     from pandas.util import hash_pandas_object
@@ -56,8 +61,7 @@ class Release:
 
     @classmethod
     def new(cls, kind: str, table: pa.Table, parameters: dict[str, Any]) -> "Release":
-        """The id is random. A digest of the plain rows would let the provider test guesses about them."""
-        head = {"version": VERSION, "kind": kind, "id": secrets.token_hex(8), "rows": table.num_rows}
+        head = {"version": VERSION, "kind": kind, "id": new_id(), "rows": table.num_rows}
         return cls(table, head | parameters)
 
     def write(self, folder: Path) -> None:

@@ -11,15 +11,15 @@ import numpy as np
 import safetensors.numpy
 
 from ppml_hf.public.errors import PpmlError, first_line, listing
+from ppml_hf.public.noised_rows.bayes import DebiasedBayes
 from ppml_hf.public.storage.layouts import CARD, Layout
 from ppml_hf.public.storage.locations import opening, read_json
 from ppml_hf.public.table_models import version1
 from ppml_hf.public.table_models.classifier import BASELINES, BAYES, NAMES, Calibration, Classifier, FeatureScorer
+from ppml_hf.public.table_models.features import Features
 from ppml_hf.public.table_models.origin import Origin
 from ppml_hf.public.table_models.predictors import KINDS, Constant, Floats
 from ppml_hf.public.table_summaries.bayes import SummaryBayes
-from ppml_hf.public.tables.bayes import DebiasedBayes
-from ppml_hf.public.tables.features import Features
 from ppml_hf.public.tables.schema import Column, Schema
 
 VERSION = 2

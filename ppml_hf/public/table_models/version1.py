@@ -15,7 +15,7 @@ import numpy as np
 
 from ppml_hf.public.table_models import predictors
 from ppml_hf.public.table_models.classifier import FeatureScorer
-from ppml_hf.public.tables.features import Features
+from ppml_hf.public.table_models.features import Features
 from ppml_hf.public.tables.schema import Column
 
 MOST_BYTES = 8 * 2**30  # unpacked

@@ -1,1 +1,1 @@
-"""Tables: reading them, their schema, the noise that a release declares, and trained classifiers."""
+"""What every use of a table shares: reading it, and its schema."""

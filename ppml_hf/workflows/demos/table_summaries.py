@@ -16,11 +16,11 @@ from ppml_hf.owner.table_summaries.summarizing import summarize
 from ppml_hf.owner.tables.plan import Wishes, suggest
 from ppml_hf.provider.pooling import pool
 from ppml_hf.public import protection
+from ppml_hf.public.noised_rows.mechanism import Mechanism
 from ppml_hf.public.reporting import progress, say, show_table, warn
 from ppml_hf.public.storage.layouts import Layout
 from ppml_hf.public.storage.marks import says
 from ppml_hf.public.storage.outputs import check_free, staged
-from ppml_hf.public.tables.mechanism import Mechanism
 from ppml_hf.public.tables.rows import Rows, typed_rows
 from ppml_hf.public.tables.schema import Schema
 from ppml_hf.public.tables.source import open_table

@@ -1,6 +1,7 @@
 """Three simulated clinics pool scikit-learn's breast cancer table."""
 
 import tempfile
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -9,12 +10,12 @@ import pyarrow as pa
 from sklearn.datasets import load_breast_cancer
 
 from ppml_hf.owner.ledger import Ledger, Spending
+from ppml_hf.owner.noised_rows.releasing import charge_for, releasable_rows, release_rows
 from ppml_hf.owner.saving import hand_out
 from ppml_hf.owner.tables.plan import Wishes, suggest
-from ppml_hf.owner.tables.releasing import releasable_rows, release_rows
 from ppml_hf.public import protection
+from ppml_hf.public.noised_rows.mechanism import Mechanism
 from ppml_hf.public.reporting import say, warn
-from ppml_hf.public.tables.mechanism import Mechanism
 from ppml_hf.public.tables.reading import as_cells
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Schema
@@ -47,7 +48,9 @@ def run_table_demo(out: Path, overwrite: bool) -> None:
             own = rows.take(np.arange(share, len(rows), len(EPSILONS)))
             spending = Spending(folder.name, ledger=Ledger(Path(scratch, "ledger.json")))
             say(f"{folder.name} noises {len(own)} rows on its own machine.")
-            hand_out(partial(release_rows, own, Mechanism(schema, epsilon)), spending, folder)
+            mechanism = Mechanism(schema, epsilon)
+            charge = replace(charge_for(own, mechanism, "a table release"), kind="table")
+            hand_out(charge, partial(release_rows, own, mechanism), spending, folder)
         say("The provider sees the three releases, and nothing else.")
         pool(releases, out, overwrite=overwrite)
     warn(protection.TABLES)

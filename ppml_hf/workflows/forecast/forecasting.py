@@ -14,9 +14,9 @@ from pandas.util import hash_array
 
 from ppml_hf.owner.gaussian import DEFAULT_DELTA, checked_delta
 from ppml_hf.owner.table_summaries.batches import checked_batches
+from ppml_hf.public.noised_rows.mechanism import Mechanism
 from ppml_hf.public.privacy import MAX_EPSILON, checked_epsilon
 from ppml_hf.public.reporting import progress
-from ppml_hf.public.tables.mechanism import Mechanism
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import MAX_BOUND, MAX_VALUES, Column, Schema
 from ppml_hf.public.tables.source import Renaming

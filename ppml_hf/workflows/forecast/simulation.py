@@ -6,19 +6,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppml_hf.owner.gaussian import DEFAULT_DELTA, SimulatedGaussian
+from ppml_hf.owner.noised_rows.sanitize import sanitize_rows
 from ppml_hf.owner.table_summaries.mechanism import noisy_totals
 from ppml_hf.owner.table_summaries.tally import Coded, Tally
-from ppml_hf.owner.tables.sanitize import sanitize_rows
+from ppml_hf.provider.table_models.training import fit_model
 from ppml_hf.provider.table_summaries.bayes import fit_bayes
 from ppml_hf.provider.table_summaries.population import Population
-from ppml_hf.provider.tables.training import fit_model
 from ppml_hf.public.models import holdout
+from ppml_hf.public.noised_rows.mechanism import Mechanism
+from ppml_hf.public.noised_rows.release import OwnerRows
 from ppml_hf.public.privacy import MAX_EPSILON
 from ppml_hf.public.table_summaries.bayes import SummaryBayes
 from ppml_hf.public.table_summaries.release import summary_schema
 from ppml_hf.public.table_summaries.totals import Summary
-from ppml_hf.public.tables.mechanism import Mechanism
-from ppml_hf.public.tables.release import OwnerRows
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Schema
 

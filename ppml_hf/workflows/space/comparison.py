@@ -10,10 +10,10 @@ import pyarrow as pa
 from sklearn.datasets import load_breast_cancer
 
 from ppml_hf.owner.gaussian import DEFAULT_DELTA
-from ppml_hf.owner.tables.sanitize import sanitize_rows
+from ppml_hf.owner.noised_rows.sanitize import sanitize_rows
+from ppml_hf.public.noised_rows.mechanism import Mechanism
 from ppml_hf.public.privacy import epsilon_caveats, epsilon_in_words
 from ppml_hf.public.table_summaries import levels
-from ppml_hf.public.tables.mechanism import Mechanism
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Column, Schema
 from ppml_hf.workflows.forecast.forecasting import forecast_rows

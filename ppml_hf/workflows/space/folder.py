@@ -11,9 +11,9 @@ from ppml_hf.public.hub.checks import check_folder
 from ppml_hf.public.storage import cards, layouts
 from ppml_hf.public.storage.locations import is_hub_id
 from ppml_hf.public.storage.outputs import staged
-from ppml_hf.public.tables import models
+from ppml_hf.public.table_models import model as table_model
 
-LAYOUTS = {"model": layouts.PICTURE_MODEL, "table_model": models.LAYOUT}
+LAYOUTS = {"model": layouts.PICTURE_MODEL, "table_model": table_model.LAYOUT}
 APP = '''"""The ppml-hf app. For a private one, set the secret PPML_HF_AUTH to user:password."""
 
 import os

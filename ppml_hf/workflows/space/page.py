@@ -8,8 +8,8 @@ from ppml_hf.provider.serving.line import Line
 from ppml_hf.provider.serving.service import Service
 from ppml_hf.public import wire
 from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.noised_rows.mechanism import SPENDS
 from ppml_hf.public.pictures.pixels import data_url
-from ppml_hf.public.tables.mechanism import SPENDS
 from ppml_hf.workflows.space.demo_key import DEMO_KEY_ID, DEMO_KEY_TEXT
 from ppml_hf.workflows.space.examples import EXAMPLES
 from ppml_hf.workflows.space.markup import asset, render, script

@@ -9,6 +9,7 @@ import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
 from ppml_hf.public.errors import PpmlError, listing
+from ppml_hf.public.noised_rows.release import OwnerRows
 from ppml_hf.public.storage.locations import local_folder
 from ppml_hf.public.storage.outputs import staged
 from ppml_hf.public.table_models.classifier import NAMES
@@ -24,7 +25,6 @@ from ppml_hf.public.table_models.folder import (
 from ppml_hf.public.table_models.predictors import Floats, Integers
 from ppml_hf.public.table_models.questions import open_questions, question_rows, says_nothing
 from ppml_hf.public.tables import values
-from ppml_hf.public.tables.release import OwnerRows
 from ppml_hf.public.tables.source import Cells, open_table
 
 if TYPE_CHECKING:

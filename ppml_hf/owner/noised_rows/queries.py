@@ -9,14 +9,14 @@ import pyarrow.compute as pc
 
 from ppml_hf.owner.accounts import Account
 from ppml_hf.owner.ledger import Spending
+from ppml_hf.owner.noised_rows.releasing import charge_for, releasable_rows
+from ppml_hf.owner.noised_rows.review import warn_of_columns
+from ppml_hf.owner.noised_rows.sanitize import sanitize_rows
 from ppml_hf.owner.remote import Remote
-from ppml_hf.owner.tables.releasing import charge_for, releasable_rows
-from ppml_hf.owner.tables.review import warn_of_columns
-from ppml_hf.owner.tables.sanitize import sanitize_rows
 from ppml_hf.public import wire
 from ppml_hf.public.errors import PpmlError, argument, listing
+from ppml_hf.public.noised_rows.mechanism import Mechanism
 from ppml_hf.public.table_models.classifier import NAMES
-from ppml_hf.public.tables.mechanism import Mechanism
 from ppml_hf.public.tables.rows import own_columns
 from ppml_hf.public.tables.schema import Schema
 from ppml_hf.public.tables.source import Cells

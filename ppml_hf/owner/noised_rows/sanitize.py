@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from ppml_hf.owner import noise
-from ppml_hf.owner.noise import Integers
+from ppml_hf.owner.noised_rows import noise
+from ppml_hf.owner.noised_rows.noise import Integers
+from ppml_hf.public.noised_rows.mechanism import Mechanism
 from ppml_hf.public.tables import values
-from ppml_hf.public.tables.mechanism import Mechanism
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Column, Schema
 

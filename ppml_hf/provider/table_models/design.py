@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ppml_hf.public.tables.features import Features, Floats, block, block_width, z_scores
+from ppml_hf.public.table_models.features import Features, Floats, block, block_width, z_scores
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Column
 

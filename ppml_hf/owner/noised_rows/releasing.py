@@ -1,23 +1,24 @@
 """From a table to a release: checked, charged, noised once and shuffled."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ppml_hf.owner.accounts import Charge
 from ppml_hf.owner.ledger import SHARED_ACCOUNT, Spending
+from ppml_hf.owner.noised_rows.review import review
+from ppml_hf.owner.noised_rows.sanitize import capped_order, sanitize_rows
 from ppml_hf.owner.saving import hand_out
-from ppml_hf.owner.tables.review import review
-from ppml_hf.owner.tables.sanitize import capped_order, sanitize_rows
 from ppml_hf.public import protection
 from ppml_hf.public.errors import PpmlError, argument, listing
+from ppml_hf.public.noised_rows.anonymity import Exposure, exposure
+from ppml_hf.public.noised_rows.mechanism import Mechanism
+from ppml_hf.public.noised_rows.release import KIND, to_release
 from ppml_hf.public.releases.release import Release
 from ppml_hf.public.reporting import warn
 from ppml_hf.public.storage import layouts
 from ppml_hf.public.storage.outputs import check_free
-from ppml_hf.public.tables.anonymity import Exposure, exposure
-from ppml_hf.public.tables.mechanism import Mechanism
-from ppml_hf.public.tables.release import KIND, to_release
 from ppml_hf.public.tables.rows import Rows, require_whole, typed_rows
 from ppml_hf.public.tables.schema import Schema
 from ppml_hf.public.tables.source import Cells, Renaming, open_table
@@ -51,11 +52,11 @@ def charge_for(rows: Rows, mechanism: Mechanism, what: str) -> Charge:
     return Charge(mechanism.epsilon, f"{what} of {len(rows):,} rows", unit=mechanism.unit, clear=clear, covered=covered)
 
 
-def release_rows(rows: Rows, mechanism: Mechanism) -> tuple[Release, Charge]:
+def release_rows(rows: Rows, mechanism: Mechanism) -> Release:
     noised, order = sanitize_rows(rows, mechanism)
     people = None if rows.people is None else rows.people.take(order)
     exposed = _warn_of_exposure(Rows(noised.features, noised.labels, people), mechanism.schema)
-    return to_release(noised, mechanism, exposed), charge_for(noised, mechanism, "a table release")
+    return to_release(noised, mechanism, exposed)
 
 
 def sanitize_dataset(
@@ -105,8 +106,8 @@ def sanitize_dataset(
     spending = Spending(account, budget)
     mechanism = mechanism_for(Schema.of(schema).with_person(person), epsilon, spend, rows_per_person)
     cells = open_table(dataset, encoding, header, decimal, renaming, mechanism.schema)
-    rows, _ = _reviewed(cells, mechanism, spending, skip_unlabelled)
-    return hand_out(lambda: release_rows(rows, mechanism), spending).to_dataset()
+    rows, charge = _reviewed(cells, mechanism, spending, skip_unlabelled)
+    return hand_out(charge, lambda: release_rows(rows, mechanism), spending).to_dataset()
 
 
 def sanitize_file(
@@ -127,7 +128,7 @@ def sanitize_file(
     check_free(out, layouts.release_of(KIND.name), overwrite, inputs)
     rows, charge = _reviewed(open_table(table, **reading), mechanism, spending, skip_unlabelled)
     if not spending.dry_run:
-        hand_out(lambda: release_rows(rows, mechanism), spending, out, overwrite, inputs)
+        hand_out(charge, lambda: release_rows(rows, mechanism), spending, out, overwrite, inputs, rows.features.nbytes)
         if mechanism.schema.sensitive:
             warn(protection.TABLES)
     return charge
@@ -141,7 +142,7 @@ def _reviewed(cells: Cells, mechanism: Mechanism, spending: Spending, skip_unlab
     review(cells, rows, mechanism)
     if spending.dry_run:
         _warn_of_exposure(drawn, mechanism.schema)
-    return rows, charge
+    return rows, replace(charge, kind=KIND.name)
 
 
 def _warn_of_exposure(leaving: Rows, schema: Schema) -> Exposure:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ppml_hf.public.noised_rows.release import OwnerRows
+from ppml_hf.public.table_models.features import finite_numbers
 from ppml_hf.public.tables import values
-from ppml_hf.public.tables.features import finite_numbers
-from ppml_hf.public.tables.release import OwnerRows
 from ppml_hf.public.tables.schema import Column, Schema
 
 Floats = NDArray[np.float64]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from ppml_hf.provider.tables.design import Places, sample
+from ppml_hf.provider.table_models.design import Places, sample
 from ppml_hf.public.models import holdout
 from ppml_hf.public.table_models.classifier import Calibration, tempered
 from ppml_hf.public.table_models.predictors import Floats

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from ppml_hf.owner.tables.exposure import giveaway_warnings, giveaways
+from ppml_hf.owner.noised_rows.exposure import giveaway_warnings, giveaways
+from ppml_hf.owner.noised_rows.sanitize import repairs
 from ppml_hf.owner.tables.judging.second_look import clear_identifiers, listed_identifiers, unmarked_person
-from ppml_hf.owner.tables.sanitize import repairs
 from ppml_hf.public.errors import argument, listing
+from ppml_hf.public.noised_rows.mechanism import Mechanism
+from ppml_hf.public.noised_rows.release import INSTEAD_OF_PLAIN
 from ppml_hf.public.reporting import say, show_table, warn
 from ppml_hf.public.tables import values
-from ppml_hf.public.tables.mechanism import Mechanism
-from ppml_hf.public.tables.release import INSTEAD_OF_PLAIN
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.source import Cells
 from ppml_hf.public.tables.values import MISSING_VALUE, OTHER_VALUE

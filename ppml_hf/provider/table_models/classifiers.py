@@ -13,7 +13,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC
 
-from ppml_hf.provider.tables.design import Places, sample
+from ppml_hf.provider.table_models.design import Places, sample
 from ppml_hf.public.table_models import predictors
 from ppml_hf.public.table_models.predictors import Floats, Predictor
 

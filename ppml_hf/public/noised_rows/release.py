@@ -9,13 +9,13 @@ import pyarrow.compute as pc
 
 from ppml_hf.public import protection
 from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.noised_rows.anonymity import Exposure, exposure
+from ppml_hf.public.noised_rows.mechanism import Mechanism
 from ppml_hf.public.privacy import epsilon_in_words
 from ppml_hf.public.releases.kinds import Kind
 from ppml_hf.public.releases.release import Release
 from ppml_hf.public.storage import cards
 from ppml_hf.public.tables import values
-from ppml_hf.public.tables.anonymity import Exposure, exposure
-from ppml_hf.public.tables.mechanism import Mechanism
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Schema
 

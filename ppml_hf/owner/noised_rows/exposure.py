@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ppml_hf.owner.noise import Integers
+from ppml_hf.owner.noised_rows.noise import Integers
 from ppml_hf.public.errors import argument, listing
 from ppml_hf.public.tables import values
 from ppml_hf.public.tables.rows import Rows

@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 
 from ppml_hf.provider.pooled import Pooled, PoolOptions
-from ppml_hf.provider.tables.fitting import Fitter
-from ppml_hf.provider.tables.pool import labels_of, owners_rows, pooled_schema, split_parts
+from ppml_hf.provider.table_models.fitting import Fitter
+from ppml_hf.provider.table_models.pool import labels_of, owners_rows, pooled_schema, split_parts
 from ppml_hf.public.models.evaluation import Evaluation
+from ppml_hf.public.noised_rows.release import OwnerRows
 from ppml_hf.public.releases.release import Release
 from ppml_hf.public.reporting import progress, say, show_table, warn
 from ppml_hf.public.table_models import comparison
 from ppml_hf.public.table_models.card import PUBLISHABLE, UNSCORED
 from ppml_hf.public.table_models.classifier import BAYES, NAMES, Classifier
+from ppml_hf.public.table_models.model import TableModel
 from ppml_hf.public.table_models.origin import Origin
 from ppml_hf.public.table_models.predictors import Floats
 from ppml_hf.public.table_models.questions import question_rows
 from ppml_hf.public.table_summaries.bayes import SummaryBayes
-from ppml_hf.public.tables.models import TableModel
-from ppml_hf.public.tables.release import OwnerRows
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import MAX_VALUES, Schema
 from ppml_hf.public.tables.source import open_table

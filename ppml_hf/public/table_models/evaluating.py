@@ -6,9 +6,9 @@ import numpy as np
 
 from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.models.evaluation import Evaluation
+from ppml_hf.public.noised_rows.release import OwnerRows
+from ppml_hf.public.table_models.model import Table, TableModel
 from ppml_hf.public.table_models.questions import question_rows
-from ppml_hf.public.tables.models import Table, TableModel
-from ppml_hf.public.tables.release import OwnerRows
 from ppml_hf.public.tables.source import Renaming, open_table
 
 UNSEEN = "Scores are too high for people who were part of the model's releases, so score it on others."

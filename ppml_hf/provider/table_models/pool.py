@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from ppml_hf.public.errors import PpmlError, argument
 from ppml_hf.public.models.holdout import held_out
+from ppml_hf.public.noised_rows.release import OwnerRows, from_release
 from ppml_hf.public.releases.release import Release
 from ppml_hf.public.tables.dates import DateRule
-from ppml_hf.public.tables.release import OwnerRows, from_release
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import MAX_VALUES, Column, Schema
 from ppml_hf.public.tables.values import spelling

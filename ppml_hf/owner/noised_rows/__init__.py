@@ -1,0 +1,1 @@
+"""From an owner's table to noised rows and queries."""

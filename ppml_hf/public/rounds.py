@@ -1,0 +1,40 @@
+"""Questions and answers: the two halves of every mechanism on totals.
+
+A planner sees public values and earlier noisy totals, and never a row. It is a generator that yields a round of
+questions, is sent a total for each, and returns what it has built:
+
+    def mean_age(noise: float) -> Planner[float]:
+        size, ages = yield [Size(share=0.2), Sum("age", share=0.8)]
+        return ages.values / size.values
+
+Its `noise` is the deviation that a count would get from the whole budget, so a share s gives noise / √s. A planner
+draws no random number without a fixed seed: given the same totals it asks the same again, which is how a study resumes.
+The other half is `owner/answering.py`, and privacy rests on that alone.
+"""
+
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from typing import Annotated, TypeVar
+
+from msgspec import Meta
+
+from ppml_hf.public.records import Floats, Record
+
+Built = TypeVar("Built")
+
+
+class Question(Record, frozen=True, kw_only=True, tag=str.lower, tag_field="ask"):
+    """Plain data. Each kind of question is a subclass, and is stored with its name in lower case under `ask`."""
+
+    share: Annotated[float, Meta(ge=1e-9, le=1)]  # of the budget's ρ
+
+
+@dataclass(frozen=True)
+class Total:
+    """The noisy answer to a question, summed over all sites."""
+
+    values: Floats
+    noise: float  # the deviation on each value
+
+
+Planner = Generator[Sequence[Question], Sequence[Total], Built]
