@@ -11,8 +11,7 @@ from ppml_hf.owner.encrypted.queries import ask_remote
 from ppml_hf.owner.remote import Remote
 from ppml_hf.public.encrypted.descriptor import Descriptor
 from ppml_hf.public.errors import BadPictureError, PpmlError, argument, listing
-from ppml_hf.public.models.predictions import write_predictions
-from ppml_hf.public.models.rankings import Ranking, rankings
+from ppml_hf.public.models.predictions import Ranking, rankings, write_predictions
 from ppml_hf.public.pictures.files import Picture, name_of
 from ppml_hf.public.pictures.folders import picture_files
 from ppml_hf.public.pictures.notices import warning_once

@@ -6,7 +6,7 @@ from ppml_hf.owner.remote import Remote
 from ppml_hf.public import wire
 from ppml_hf.public.encrypted.descriptor import Descriptor
 from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.models.rankings import Ranking
+from ppml_hf.public.models.predictions import Ranking
 from ppml_hf.public.pictures.files import Picture, name_of
 from ppml_hf.public.pictures.pixels import Pixels, embedded_descriptor, encrypted_pixels, plain_pixels
 from ppml_hf.public.pictures.window import require_same_window

@@ -1,24 +1,50 @@
-"""Predictions as a CSV file that a spreadsheet opens safely."""
+"""A model's answers: combined for a person, ranked, and as a CSV file that a spreadsheet opens safely."""
 
 import csv
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ppml_hf.public.errors import PpmlError, listing
 from ppml_hf.public.storage.layouts import Layout
 from ppml_hf.public.storage.marks import says
 from ppml_hf.public.storage.outputs import check_free, staged
 
+Group = TypeVar("Group", bound=Hashable)
+Ranking = list[dict[str, Any]]  # {"label", "score"}, best first, as the `pipeline` of transformers answers
+
 LAYOUT = Layout(
     "a file of predictions", mark=says(rb'\A(\xef\xbb\xbf)?row,([^\r\n]*,)?prediction(,"?probability_|\r?$)')
 )
 FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
 NUMBER = re.compile(r"[+-]?[0-9]+([.,][0-9]+)?")
+
+
+def combined(
+    probabilities: ArrayLike, groups: Iterable[Group], findings: bool = False
+) -> tuple[list[Group], NDArray[np.float64]]:
+    """Each group (a person or a series), in the order in which they first occur, and its one row of probabilities.
+
+    A class gets the mean over the group's pictures. A product would count near-identical slices as independent
+    evidence, and be overconfident. A finding gets the maximum, since it need show on only one picture.
+    """
+    scores, members = np.asarray(probabilities, np.float64), dict[Group, list[int]]()
+    for row, group in enumerate(groups):
+        members.setdefault(group, []).append(row)
+    combine = np.max if findings else np.mean
+    answers = [combine(scores[rows], axis=0) for rows in members.values()]
+    return list(members), np.reshape(answers, (len(members), scores.shape[-1]))
+
+
+def rankings(scores: NDArray[np.floating], classes: Sequence[str], top: int) -> list[Ranking]:
+    return [
+        [{"label": classes[place], "score": float(row[place])} for place in np.argsort(-row, kind="stable")[:top]]
+        for row in scores
+    ]
 
 
 def check_predictions_file(

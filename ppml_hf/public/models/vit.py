@@ -21,7 +21,7 @@ from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.models.class_matching import places_among
 from ppml_hf.public.models.classifier import BATCH, WINDOW_ENTRY, PictureClassifier
 from ppml_hf.public.models.hardware import best_attention
-from ppml_hf.public.models.rankings import Ranking, rankings
+from ppml_hf.public.models.predictions import Ranking, rankings
 from ppml_hf.public.models.saved_names import accept_saved_names
 from ppml_hf.public.models.saving import carrying, without_bars
 from ppml_hf.public.pictures.pixels import Pixels
