@@ -8,7 +8,7 @@ import numpy as np
 
 from ppml_hf.owner.gaussian import Gaussian
 from ppml_hf.public.records import Integers
-from ppml_hf.public.rounds import Built, Planner, Total
+from ppml_hf.public.rounds import Built, Check, Planner, Total
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,7 @@ class Answer:
     values: Integers
     sensitivity: float  # adding or removing one person moves the values by at most this length
     unit: float  # the planner is given values / unit
+    faults: Sequence[str] = ()  # of a Check: what each value counts the votes for. The sensitivity bounds each alone
 
 
 class Site(Protocol):
@@ -42,5 +43,6 @@ def answer_at_home(planner: Planner[Built], sites: Sequence[Site], noise: Gaussi
         totals = []
         for question, *answers in zip(questions, *(site.answer(questions) for site in sites), strict=True):
             sensitivity, unit = answers[0].sensitivity, answers[0].unit
-            noisy = noise.add(np.sum([own.values for own in answers], axis=0), sensitivity, question.share)
+            exact = np.sum([own.values for own in answers], axis=0)
+            noisy = noise.add(exact[:0] if isinstance(question, Check) else exact, sensitivity, question.share)
             totals.append(Total(noisy / unit, noise.scale(sensitivity, question.share) / unit))

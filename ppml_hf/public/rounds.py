@@ -29,6 +29,17 @@ class Question(Record, frozen=True, kw_only=True, tag=str.lower, tag_field="ask"
     share: Annotated[float, Meta(ge=1e-9, le=1)]  # of the budget's ρ
 
 
+class Check(Question, frozen=True, kw_only=True):
+    """Asks each site of a study whether its data lies far from the pool's. The answer stays there: its total is empty.
+
+    A subclass carries the noisy totals to compare with.
+    """
+
+
+class OutOfRounds(Exception):
+    """Thrown into a planner whose last questions will get no answer. It may still return what it can build."""
+
+
 @dataclass(frozen=True)
 class Total:
     """The noisy answer to a question, summed over all sites."""

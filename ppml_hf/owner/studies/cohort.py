@@ -1,0 +1,42 @@
+"""A site's people, read once and split into those who train the model and those who validate it."""
+
+import hashlib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ppml_hf.owner.answering import Site
+
+HeldOut = Callable[[Iterable[object]], NDArray[np.bool_]]
+
+
+@dataclass(frozen=True)
+class Seat:
+    """What a mode's `open_cohort` is told of its site."""
+
+    place: int  # in the study's `names`
+    held_out: HeldOut  # takes each record's person, or its number where there are no persons
+    folder: Path | None = None  # for features. Only the owner can open it, and it outlives a restart
+
+
+@dataclass(frozen=True)
+class Cohort:
+    training: Site
+    held_out: Site | None  # answers the last round alone
+    fingerprint: str  # of all that was read. It stays at the site
+    unit: str  # what ε protects as a whole
+    covered: tuple[str, ...]  # the columns, for the ledger
+    described: str  # for the operator alone: "412 people in 1,030 rows"
+
+
+def holding_out(share: float, secret: bytes) -> HeldOut:
+    """Toss a coin for each person, by a keyed hash of their id, so that nobody's side depends on anyone else."""
+
+    def held_out(people: Iterable[object]) -> NDArray[np.bool_]:
+        tosses = b"".join(hashlib.blake2b(str(own).encode(), key=secret, digest_size=4).digest() for own in people)
+        return np.frombuffer(tosses, "<u4") < share * 2**32
+
+    return held_out

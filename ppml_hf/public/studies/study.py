@@ -1,0 +1,136 @@
+"""The study file: what the sites have agreed on."""
+
+import hashlib
+import os
+import re
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from ppml_hf.public.errors import PpmlError, first_line, listing
+from ppml_hf.public.privacy import checked_epsilon, epsilon_in_words
+from ppml_hf.public.records import Record, encoded, plain
+from ppml_hf.public.storage.locations import STOCK_MODEL
+from ppml_hf.public.storage.yaml_text import read_yaml
+from ppml_hf.public.studies.signing import public_key
+from ppml_hf.public.tables.schema import Schema
+
+if TYPE_CHECKING:
+    from ppml_hf.public.models.backbone import Backbone
+
+MAX_SITES = 1000
+NAME = re.compile(r"[^\W_][\w.-]{0,63}(?<!\.)")  # safe as a file's name, everywhere
+
+
+class TableTerms(Record, frozen=True, omit_defaults=True):
+    schema: str  # a path
+    model: Literal["regression", "histograms"] | None = None  # by default, whichever will predict better
+    terms: tuple[str, ...] = ()  # a regression's interactions and curved effects
+
+
+class PictureTerms(Record, frozen=True, omit_defaults=True):
+    classes: Annotated[tuple[str, ...], Meta(min_length=1)]
+    backbone: str = STOCK_MODEL
+    revision: str | None = None
+    features: str | None = None  # by default, chosen from noisy totals
+    findings: bool = False  # a picture may have several of the classes
+    window: str | None = None
+
+
+class Study(Record, frozen=True, kw_only=True, dict=True):
+    """The fields of a study file. Its paths are absolute once `of` has read it."""
+
+    version: Literal[1]
+    name: str
+    epsilon: float
+    delta: Annotated[float, Meta(ge=1e-30, le=1e-2)] = 1e-6
+    colluders: int = -1  # by default one, or none of a single site
+    holdout: Annotated[float, Meta(ge=0, le=0.9)] = 0.2
+    sites: Annotated[dict[str, str], Meta(min_length=1, max_length=MAX_SITES)]
+    table: TableTerms | None = None
+    pictures: PictureTerms | None = None
+
+    def __post_init__(self) -> None:
+        checked_epsilon(self.epsilon, "`epsilon`")
+        if odd := [repr(name) for name in (self.name, *self.sites) if not NAME.fullmatch(name)]:
+            raise PpmlError(f"A name has up to 64 letters, digits, dots and dashes, unlike {listing(odd)}")
+        keys = {public_key(key, site).public_bytes_raw() for site, key in self.sites.items()}
+        if min(len(keys), len({name.casefold() for name in self.sites})) < len(self.sites):
+            raise PpmlError("Each site needs a name and a key of its own")
+        if self.colluders == -1:
+            msgspec.structs.force_setattr(self, "colluders", min(1, len(self.sites) - 1))
+        if not 0 <= self.colluders < len(self.sites):
+            raise PpmlError(f"`colluders` is from 0 to {len(self.sites) - 1}, as one site at least must be honest")
+        if (self.table is None) == (self.pictures is None):
+            raise PpmlError("A study has either `table` or `pictures`")
+
+    @classmethod
+    def of(cls, study: "Study | Mapping[str, Any] | str | Path") -> "Study":
+        """From its file, or from a dictionary of the same fields, whose paths start at the working folder."""
+        if isinstance(study, Study):
+            return study
+        if isinstance(study, Mapping):
+            fields, name, folder = study, "The study", Path.cwd()
+        else:
+            path = Path(study).expanduser()
+            fields, name, folder = read_yaml(path), str(path), path.absolute().parent
+        try:
+            fields = msgspec.to_builtins(fields, enc_hook=os.fspath)
+            read = msgspec.convert(fields, cls, strict=False)  # YAML is read as text
+        except (msgspec.ValidationError, TypeError) as error:
+            reason = first_line(error).rstrip(".").replace("`$.", "`").replace("Object ", "It ")
+            raise PpmlError(f"{name} is not a valid study. {reason}.") from None
+        replace = msgspec.structs.replace
+        if read.table:
+            return replace(read, table=replace(read.table, schema=str(folder / Path(read.table.schema).expanduser())))
+        if read.pictures and (local := folder / Path(read.pictures.backbone).expanduser()).exists():
+            return replace(read, pictures=replace(read.pictures, backbone=str(local)))
+        return read
+
+    @property
+    def names(self) -> list[str]:
+        return sorted(self.sites)
+
+    @cached_property
+    def schema(self) -> Schema:
+        assert self.table
+        return Schema.load(self.table.schema)
+
+    @cached_property
+    def backbone(self) -> "Backbone":
+        from ppml_hf.public.models.backbone import Backbone
+
+        assert self.pictures
+        return Backbone.load(self.pictures.backbone, self.pictures.revision)
+
+    @cached_property
+    def digest(self) -> str:
+        """Of every field, with the schema and the backbone in place of where they lie."""
+        fields = plain(self)
+        if self.table:
+            fields["table"]["schema"] = self.schema.to_yaml()
+        else:
+            fields["pictures"] |= {"backbone": self.backbone.id.digest, "revision": None}
+        return hashlib.sha256(encoded(fields)).hexdigest()
+
+    def record(self) -> dict[str, Any]:
+        """What a model says of the study that made it."""
+        terms = {name: getattr(self, name) for name in ("epsilon", "delta", "colluders", "holdout")}
+        return {"name": self.name, "digest": self.digest, "sites": self.names, **terms}
+
+    def guarantee(self, unit: str = "person") -> list[str]:
+        """In plain sentences, for a card and for a site's operator."""
+        count = len(self.sites)
+        allies = {0: "alone", 1: "together with any 1 colluding site"}.get(
+            self.colluders, f"together with any {self.colluders} colluding sites"
+        )
+        return [
+            f"The study {self.name} has {count} site{'s' * (count > 1)}: {listing(self.names, MAX_SITES)}.",
+            f"Each {unit} has differential privacy at ε = {self.epsilon:g} and δ = {self.delta:g}, against the "
+            f"provider {allies}." + " Someone who is at two sites counts twice." * (count > 1),
+            *epsilon_in_words(self.epsilon, unit, self.delta),
+        ]
