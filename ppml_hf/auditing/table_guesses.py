@@ -9,7 +9,7 @@ from ppml_hf.auditing.attacks.inference import guess_column
 from ppml_hf.owner.noised_rows.exposure import TELLING
 from ppml_hf.owner.noised_rows.sanitize import capped_order, sanitize_rows
 from ppml_hf.provider.table_models.pool import pooled_schema
-from ppml_hf.public.noised_rows.mechanism import Mechanism
+from ppml_hf.public.noised_rows.mechanism import RowNoise
 from ppml_hf.public.noised_rows.release import OwnerRows
 from ppml_hf.public.reporting import progress
 from ppml_hf.public.table_models.features import matrix
@@ -33,7 +33,7 @@ class Guess:
         return asdict(self)
 
 
-def guess_sensitive(plain: Rows, mechanism: Mechanism) -> dict[str, Guess]:
+def guess_sensitive(plain: Rows, mechanism: RowNoise) -> dict[str, Guess]:
     """Only shown cells count. An average with those that `spend="one"` withholds would hide that these are exact."""
     most = mechanism.rows_per_person if mechanism.unit == "person" else len(plain)
     plain = replace(plain.take(capped_order(plain, most)[:MOST_ROWS]), people=None)

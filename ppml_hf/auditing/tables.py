@@ -13,7 +13,7 @@ from ppml_hf.owner.tables.judging.second_look import Repeats, clear_identifiers,
 from ppml_hf.public import protection
 from ppml_hf.public.errors import argument, listing
 from ppml_hf.public.noised_rows.anonymity import Exposure, exposure
-from ppml_hf.public.noised_rows.mechanism import Mechanism
+from ppml_hf.public.noised_rows.mechanism import RowNoise
 from ppml_hf.public.noised_rows.release import exposure_of, from_release, promise
 from ppml_hf.public.privacy import epsilon_caveats
 from ppml_hf.public.releases.release import Release
@@ -82,7 +82,7 @@ def _source_rows(plain: Cells, schema: Schema, repeats: Repeats | None) -> Rows:
 
 
 def _headline(
-    mechanism: Mechanism, exposed: Exposure, total: int, identifiers: bool, repeats: Repeats | None, told: list[str]
+    mechanism: RowNoise, exposed: Exposure, total: int, identifiers: bool, repeats: Repeats | None, told: list[str]
 ) -> str:
     """The worst comes first, so that a share of 0% never stands alone above it."""
     alarms = {
@@ -98,7 +98,7 @@ def _headline(
     return " ".join([*(alarm for alarm, raised in alarms.items() if raised), singled])
 
 
-def _leaves(mechanism: Mechanism, total: int) -> list[str]:
+def _leaves(mechanism: RowNoise, total: int) -> list[str]:
     schema = mechanism.schema
     whose = f", at most {mechanism.rows_per_person} of each person" if mechanism.unit == "person" else ""
     noised = [f"{c.name} (a date, as {c.date})" if c.date else c.name for c in schema.sensitive]
@@ -110,7 +110,7 @@ def _leaves(mechanism: Mechanism, total: int) -> list[str]:
     ]
 
 
-def _stays(mechanism: Mechanism, plain: Cells | None) -> list[str]:
+def _stays(mechanism: RowNoise, plain: Cells | None) -> list[str]:
     schema = mechanism.schema
     hidden = schema.sensitive and not epsilon_caveats(mechanism.epsilon)
     released = [schema.label, *(column.name for column in schema.released)]
@@ -122,7 +122,7 @@ def _stays(mechanism: Mechanism, plain: Cells | None) -> list[str]:
     ]
 
 
-def _changes(mechanism: Mechanism, exposed: Exposure, total: int, told: list[str], implied: list[str]) -> list[str]:
+def _changes(mechanism: RowNoise, exposed: Exposure, total: int, told: list[str], implied: list[str]) -> list[str]:
     schema, changes = mechanism.schema, exposed.caveats(total)
     if changes:
         changes[-1] += " Make more columns sensitive, merge rare values, or release a summary."
@@ -137,7 +137,7 @@ def _changes(mechanism: Mechanism, exposed: Exposure, total: int, told: list[str
     return [*implied, *changes]
 
 
-def _tables(mechanism: Mechanism, exposed: Exposure, guesses: dict[str, Guess]) -> list[Table]:
+def _tables(mechanism: RowNoise, exposed: Exposure, guesses: dict[str, Guess]) -> list[Table]:
     counts = [
         ("of a person who is alone with these clear values and label", f"{exposed.unique:,}"),
         (f"in a group of fewer than {exposed.k} people", f"{exposed.rows:,}"),

@@ -11,8 +11,8 @@ from ppml_hf.owner.noised_rows.queries import predict_remotely as ask_about_rows
 from ppml_hf.owner.remote import Remote
 from ppml_hf.public import wire
 from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.models.rankings import Ranking
-from ppml_hf.public.noised_rows.mechanism import Mechanism
+from ppml_hf.public.models.predictions import Ranking
+from ppml_hf.public.noised_rows.mechanism import RowNoise
 from ppml_hf.public.pictures.window import WindowLike
 from ppml_hf.public.reporting import say, warn
 from ppml_hf.public.table_models.questions import open_questions
@@ -128,7 +128,7 @@ class Client:
             (120, ['No', 'Yes'])
         """
         spending = Spending(account, budget)
-        mechanism = Mechanism(Schema.of(schema).with_person(person), epsilon, spend, rows_per_person)
+        mechanism = RowNoise(Schema.of(schema).with_person(person), epsilon, spend, rows_per_person)
         cells = open_questions(table, mechanism.schema, **reading)
         labels, charged = ask_about_rows(cells, self._remote, mechanism, spending, classifier)
         say(str(charged))

@@ -61,10 +61,10 @@ def test_the_same_test_fails_where_each_kept_row_gets_all_of_epsilon(monkeypatch
 
 @given(st.floats(1e-3, 100), st.integers(1, 20), st.integers(1, 50))
 def test_the_shares_of_rows_and_columns_never_pass_epsilon_and_a_server_learns_the_same_noise(epsilon, count, rows):
-    own = mechanism.Mechanism(schema(who=PERSON, **{f"c{n}": SEX for n in range(count)}), epsilon, "split", rows)
+    own = mechanism.RowNoise(schema(who=PERSON, **{f"c{n}": SEX for n in range(count)}), epsilon, "split", rows)
     assert Fraction(own.column_epsilon) * count * rows <= Fraction(epsilon)
     for record in (own.to_dict(), own.for_query().to_dict()):
-        assert mechanism.Mechanism.from_dict(record).column_epsilon == own.column_epsilon
+        assert mechanism.RowNoise.from_dict(record).column_epsilon == own.column_epsilon
 
 
 def test_the_kept_row_is_drawn_evenly_and_spellings_of_one_person_count_as_one():

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from ppml_hf import Schema, sanitize_dataset, save_release
 from ppml_hf.owner.ledger import Ledger
 from ppml_hf.owner.noised_rows import noise
-from ppml_hf.public.noised_rows.mechanism import Mechanism
+from ppml_hf.public.noised_rows.mechanism import RowNoise
 from tests.support.samples import all_bytes, python
 from tests.support.statistics import loss_at_least
 
@@ -63,12 +63,12 @@ def test_the_same_test_fails_for_half_the_noise(columns, spend, monkeypatch):
 
 @given(st.floats(1e-3, 100), st.integers(1, 40))
 def test_column_budgets_add_up_to_epsilon_and_never_more(epsilon, count):
-    share = Mechanism(Schema.from_dict(schema(**{f"c{n}": NUMBER for n in range(count)})), epsilon).column_epsilon
+    share = RowNoise(Schema.from_dict(schema(**{f"c{n}": NUMBER for n in range(count)})), epsilon).column_epsilon
     assert Fraction(share) * count <= Fraction(epsilon) and share * count == pytest.approx(epsilon)
 
 
 def test_the_stated_noise_is_the_real_noise():
-    mechanism = Mechanism(Schema.from_dict(schema(x=REAL)), 2.0)
+    mechanism = RowNoise(Schema.from_dict(schema(x=REAL)), 2.0)
     noised = np.array(release({"x": [30.0] * 20_000}, {"x": REAL}, 2.0).to_dict()["x"])
     assert noised.std() == pytest.approx(mechanism.deviation(mechanism.schema.columns[0]), rel=0.05)
     assert noised.mean() == pytest.approx(30, abs=3) and np.allclose(noised * 10, np.round(noised * 10))

@@ -16,7 +16,7 @@ from sklearn.svm import SVC
 from ppml_hf.provider.table_models.design import sample
 from ppml_hf.provider.table_models.pool import pooled_schema
 from ppml_hf.provider.table_models.training import fit_model
-from ppml_hf.public.noised_rows.mechanism import Mechanism
+from ppml_hf.public.noised_rows.mechanism import RowNoise
 from ppml_hf.public.noised_rows.release import OwnerRows
 from ppml_hf.public.table_models import predictors
 from ppml_hf.public.table_models.model import NAMES, TableModel
@@ -28,7 +28,7 @@ def plain(columns, labels):
     """One owner's rows with no noise. Arrays of text are categories."""
     kinds = {name: "category" if cells.dtype.kind == "U" else "real" for name, cells in columns.items()}
     schema = Schema("y", ("0", "1"), tuple(Column(name, "clear", kind) for name, kind in kinds.items()))
-    return OwnerRows(Rows(pa.table(columns), labels.astype(np.int64)), Mechanism(schema, 0))
+    return OwnerRows(Rows(pa.table(columns), labels.astype(np.int64)), RowNoise(schema, 0))
 
 
 def rare_class(rows, seed):
@@ -70,7 +70,7 @@ def test_the_default_follows_the_noise_and_only_a_clear_lead_on_plain_columns():
     assert fit_model([plain({"a": first, "b": second}, first + second > 0)]).best == "logistic"
     schema = crossed.mechanism.schema
     noised = replace(schema, columns=tuple(replace(c, role="sensitive", bounds=(-3, 3)) for c in schema.columns))
-    assert fit_model([replace(crossed, mechanism=Mechanism(noised, 1))]).best == "debiased_bayes"
+    assert fit_model([replace(crossed, mechanism=RowNoise(noised, 1))]).best == "debiased_bayes"
 
 
 def test_wide_categories_take_little_memory_and_are_still_learned(tmp_path):

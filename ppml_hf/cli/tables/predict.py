@@ -54,7 +54,7 @@ def predict(
         raise PpmlError("--keep needs --out, and --score writes no file. `ppml-hf evaluate` writes a report of scores.")
     from ppml_hf.owner.ledger import Spending
     from ppml_hf.public.models.predictions import check_predictions_file, write_predictions
-    from ppml_hf.public.noised_rows.mechanism import Mechanism
+    from ppml_hf.public.noised_rows.mechanism import RowNoise
     from ppml_hf.public.noised_rows.release import OwnerRows
     from ppml_hf.public.storage.column_names import named_column
     from ppml_hf.public.table_models.model import TableModel
@@ -73,7 +73,7 @@ def predict(
     if server and spending and schema and epsilon is not None:
         from ppml_hf.owner.noised_rows.queries import predict_remotely
 
-        mechanism = Mechanism(Schema.load(schema).with_person(person), epsilon, spend, rows_per_person)
+        mechanism = RowNoise(Schema.load(schema).with_person(person), epsilon, spend, rows_per_person)
         labels, charged = predict_remotely(cells, server, mechanism, spending, classifier)
         classes, probabilities = [], None  # a server answers with labels alone
         for line in (str(charged), *mechanism.schema.published().caveats(), protection.TABLES):

@@ -15,7 +15,7 @@ from ppml_hf.owner.noised_rows.sanitize import sanitize_rows
 from ppml_hf.owner.remote import Remote
 from ppml_hf.public import wire
 from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.noised_rows.mechanism import Mechanism
+from ppml_hf.public.noised_rows.mechanism import RowNoise
 from ppml_hf.public.table_models.classifier import NAMES
 from ppml_hf.public.tables.rows import own_columns
 from ppml_hf.public.tables.schema import Schema
@@ -24,7 +24,7 @@ from ppml_hf.public.tables.values import matcher
 
 
 def predict_remotely(
-    cells: Cells, server: str | Remote, mechanism: Mechanism, spending: Spending, classifier: str | None
+    cells: Cells, server: str | Remote, mechanism: RowNoise, spending: Spending, classifier: str | None
 ) -> tuple[list[Any], Account]:
     """One class for each row. The server's schema is only compared: the noise follows the owner's own."""
     schema = mechanism.schema

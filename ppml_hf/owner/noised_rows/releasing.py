@@ -13,7 +13,7 @@ from ppml_hf.owner.saving import hand_out
 from ppml_hf.public import protection
 from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.noised_rows.anonymity import Exposure, exposure
-from ppml_hf.public.noised_rows.mechanism import Mechanism
+from ppml_hf.public.noised_rows.mechanism import RowNoise
 from ppml_hf.public.noised_rows.release import KIND, to_release
 from ppml_hf.public.releases.release import Release
 from ppml_hf.public.reporting import warn
@@ -36,15 +36,15 @@ def releasable_rows(cells: Cells, schema: Schema, labelled: bool = True, skip_un
     return rows
 
 
-def mechanism_for(schema: Schema, epsilon: float | None, spend: str, rows_per_person: int) -> Mechanism:
+def mechanism_for(schema: Schema, epsilon: float | None, spend: str, rows_per_person: int) -> RowNoise:
     """Where nothing is noised, no ε is asked for, charged or claimed."""
     if schema.sensitive and epsilon is None:
         names = listing(column.name for column in schema.sensitive)
         raise PpmlError(f"Pass {argument('epsilon')}, such as 1 or 4, for the noise on {names}.")
-    return Mechanism(schema, epsilon if schema.sensitive and epsilon is not None else 0, spend, rows_per_person)
+    return RowNoise(schema, epsilon if schema.sensitive and epsilon is not None else 0, spend, rows_per_person)
 
 
-def charge_for(rows: Rows, mechanism: Mechanism, what: str) -> Charge:
+def charge_for(rows: Rows, mechanism: RowNoise, what: str) -> Charge:
     """`rows` are those that leave."""
     schema = mechanism.schema
     clear = (*(column.name for column in schema.clear), *(() if rows.labels is None else (schema.label,)))
@@ -52,7 +52,7 @@ def charge_for(rows: Rows, mechanism: Mechanism, what: str) -> Charge:
     return Charge(mechanism.epsilon, f"{what} of {len(rows):,} rows", unit=mechanism.unit, clear=clear, covered=covered)
 
 
-def release_rows(rows: Rows, mechanism: Mechanism) -> Release:
+def release_rows(rows: Rows, mechanism: RowNoise) -> Release:
     noised, order = sanitize_rows(rows, mechanism)
     people = None if rows.people is None else rows.people.take(order)
     exposed = _warn_of_exposure(Rows(noised.features, noised.labels, people), mechanism.schema)
@@ -114,7 +114,7 @@ def sanitize_file(
     table: Path,
     out: Path,
     schema: Path,
-    mechanism: Mechanism,
+    mechanism: RowNoise,
     spending: Spending,
     overwrite: bool = False,
     skip_unlabelled: bool = False,
@@ -134,7 +134,7 @@ def sanitize_file(
     return charge
 
 
-def _reviewed(cells: Cells, mechanism: Mechanism, spending: Spending, skip_unlabelled: bool) -> tuple[Rows, Charge]:
+def _reviewed(cells: Cells, mechanism: RowNoise, spending: Spending, skip_unlabelled: bool) -> tuple[Rows, Charge]:
     """All rows, and what a trial draw of those that would leave costs."""
     rows = releasable_rows(cells, mechanism.schema, skip_unlabelled=skip_unlabelled)
     drawn = rows.take(capped_order(rows, mechanism.rows_per_person))

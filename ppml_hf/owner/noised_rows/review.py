@@ -6,7 +6,7 @@ from ppml_hf.owner.noised_rows.exposure import giveaway_warnings, giveaways
 from ppml_hf.owner.noised_rows.sanitize import repairs
 from ppml_hf.owner.tables.judging.second_look import clear_identifiers, listed_identifiers, unmarked_person
 from ppml_hf.public.errors import argument, listing
-from ppml_hf.public.noised_rows.mechanism import Mechanism
+from ppml_hf.public.noised_rows.mechanism import RowNoise
 from ppml_hf.public.noised_rows.release import INSTEAD_OF_PLAIN
 from ppml_hf.public.reporting import say, show_table, warn
 from ppml_hf.public.tables import values
@@ -15,7 +15,7 @@ from ppml_hf.public.tables.source import Cells
 from ppml_hf.public.tables.values import MISSING_VALUE, OTHER_VALUE
 
 
-def review(cells: Cells, rows: Rows, mechanism: Mechanism) -> None:
+def review(cells: Cells, rows: Rows, mechanism: RowNoise) -> None:
     schema = mechanism.schema
     if skipped := cells.table.num_rows - len(rows):
         say(f"Left out {skipped:,} rows with no label{' or no person' if schema.person else ''}.")
@@ -37,7 +37,7 @@ def review(cells: Cells, rows: Rows, mechanism: Mechanism) -> None:
         warn(f"`push` does not upload plain rows. {INSTEAD_OF_PLAIN}")
 
 
-def warn_of_columns(cells: Cells, rows: Rows, mechanism: Mechanism) -> None:
+def warn_of_columns(cells: Cells, rows: Rows, mechanism: RowNoise) -> None:
     """A schema may come from another owner, or from other rows than these."""
     schema = mechanism.schema
     if found := unmarked_person(cells, schema):
@@ -51,7 +51,7 @@ def warn_of_columns(cells: Cells, rows: Rows, mechanism: Mechanism) -> None:
         warn(f"Clear cells of {listing(strays)} hold values that the schema does not list. They leave as written.")
 
 
-def _show_noise(rows: Rows, mechanism: Mechanism) -> None:
+def _show_noise(rows: Rows, mechanism: RowNoise) -> None:
     schema, counts = mechanism.schema, repairs(rows, mechanism.schema)
     lines = [
         (

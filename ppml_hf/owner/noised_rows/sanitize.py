@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from ppml_hf.owner.noised_rows import noise
 from ppml_hf.owner.noised_rows.noise import Integers
-from ppml_hf.public.noised_rows.mechanism import Mechanism
+from ppml_hf.public.noised_rows.mechanism import RowNoise
 from ppml_hf.public.tables import values
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Column, Schema
@@ -42,7 +42,7 @@ def capped_order(rows: Rows, most: int) -> Integers:
     return kept[noise.shuffled_order(len(kept))]
 
 
-def sanitize_rows(rows: Rows, mechanism: Mechanism) -> tuple[Rows, Integers]:
+def sanitize_rows(rows: Rows, mechanism: RowNoise) -> tuple[Rows, Integers]:
     """The noised rows in a new order, and the source row of each, which stays with the owner. It charges nothing."""
     order = capped_order(rows, mechanism.rows_per_person)
     rows, sensitive = rows.take(order), mechanism.schema.sensitive

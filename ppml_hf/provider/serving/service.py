@@ -9,7 +9,7 @@ from ppml_hf.public import wire
 from ppml_hf.public.encrypted.descriptor import is_plain
 from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.models.vit import Vit
-from ppml_hf.public.noised_rows.mechanism import Mechanism
+from ppml_hf.public.noised_rows.mechanism import RowNoise
 from ppml_hf.public.noised_rows.release import OwnerRows
 from ppml_hf.public.table_models.model import TableModel
 from ppml_hf.public.tables.reading import as_cells
@@ -69,7 +69,7 @@ class Service:
         if (model := self.tables) is None:
             raise PpmlError("This server has no table model.")
         table, record, classifier = wire.read_table_request(request)
-        mechanism = Mechanism.from_dict(record)
+        mechanism = RowNoise.from_dict(record)
         if difference := model.schema.difference(mechanism.schema):
             raise PpmlError(f"The query's schema does not fit the model: {difference}.")
         rows = sent_rows(Cells(as_cells(table, "The query"), "The query"), model.schema)

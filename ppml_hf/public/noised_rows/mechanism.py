@@ -1,24 +1,36 @@
 """How one ε becomes each column's noise. Owner and provider both know it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
 from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.privacy import checked_epsilon, epsilon_caveats, redraw_chance
+from ppml_hf.public.records import Record, checked
 from ppml_hf.public.tables.schema import Column, Schema
 
 MAX_ROWS_PER_PERSON = 10_000
+USUAL_SPREAD = 0.25  # a number's standard deviation among people, as a share of its range
 SPENDS = {
     "split": "ε is divided evenly among the sensitive columns",
     "one": "each row gives all of ε to one sensitive column, drawn uniformly, and leaves the others null",
 }
 
 
+class _Stated(Record, forbid_unknown_fields=False):
+    """The entries that a release's record, or a query, has on its noise."""
+
+    schema: Any
+    epsilon: float
+    spend: str
+    rows_per_person: int = 1
+    unit: str = "row"
+
+
 @dataclass(frozen=True)
-class Mechanism:
+class RowNoise:
     """Two tables that differ only in one person's sensitive cells give any output with chances within a factor of e^ε.
 
     At most `rows_per_person` of the person's rows leave, drawn without a look at any cell. Each is noised on its own
@@ -27,7 +39,7 @@ class Mechanism:
 
     schema: Schema
     epsilon: float
-    spend: str = "split"
+    spend: str | None = None  # by default, the way that keeps more of the columns' signal
     rows_per_person: int = 1
     unit: str = "row"  # "person" wherever the schema has that role, or had it before it was published
 
@@ -42,6 +54,8 @@ class Mechanism:
             raise PpmlError(f"{argument('rows_per_person')} is a whole number from 1 to {MAX_ROWS_PER_PERSON:,}.")
         if self.rows_per_person > 1 and self.unit != "person":
             raise PpmlError(f"{argument('rows_per_person')} needs a person column. Name it with {argument('person')}.")
+        if self.spend is None:
+            object.__setattr__(self, "spend", max(SPENDS, key=lambda spend: replace(self, spend=spend).signal))
         if not isinstance(self.spend, str) or self.spend not in SPENDS:
             raise PpmlError(f"The ways to spend ε are {listing(SPENDS)}.")
 
@@ -50,15 +64,31 @@ class Mechanism:
         parts = max(1, len(self.schema.sensitive)) if self.spend == "split" else 1
         return _share(_share(self.epsilon, self.rows_per_person), parts)
 
-    def for_query(self) -> "Mechanism":
+    @property
+    def signal(self) -> float:
+        """How many exact columns a row's noised cells are worth: the sum of their squared correlations with the truth.
+
+        That is s² / (s² + σ²) for a number of spread s under noise σ, and (1 − r)² for a category that is redrawn with
+        the chance r. With `one`, a column is shown in one of every d rows. No cell is read.
+        """
+
+        def kept(column: Column) -> float:
+            if column.type == "category":
+                return (1 - self.redraw(column)) ** 2
+            return 1 / (1 + (self.deviation(column) / (USUAL_SPREAD * column.span)) ** 2)
+
+        noised = self.schema.sensitive
+        return sum(map(kept, noised)) / (max(1, len(noised)) if self.spend == "one" else 1)
+
+    def for_query(self) -> "RowNoise":
         """The same noise, as a server needs to know it: row by row."""
-        return Mechanism(self.schema.exchanged(), _share(self.epsilon, self.rows_per_person), self.spend)
+        return RowNoise(self.schema.exchanged(), _share(self.epsilon, self.rows_per_person), self.spend)
 
     def __str__(self) -> str:
         if not self.schema.sensitive:
             return "no noise, and no ε"
         cap = f" (at most {self.rows_per_person} of each person's rows)" if self.unit == "person" else ""
-        return f"ε = {self.epsilon:g} per {self.unit}{cap}: {SPENDS[self.spend]}"
+        return f"ε = {self.epsilon:g} per {self.unit}{cap}: {SPENDS[str(self.spend)]}"
 
     def deviation(self, column: Column) -> float:
         """The standard deviation of a number's discrete Laplace noise, in the column's unit."""
@@ -90,9 +120,15 @@ class Mechanism:
         return {"epsilon": self.epsilon, **unit, "spend": self.spend, "mechanism": noise, "schema": schema}
 
     @classmethod
-    def from_dict(cls, record: dict[str, Any]) -> "Mechanism":
-        schema, unit = Schema.from_dict(record.get("schema")), record.get("unit", "row")
-        return cls(schema, record.get("epsilon", 0), record.get("spend", ""), record.get("rows_per_person", 1), unit)
+    def from_dict(cls, record: Any, name: str = "The query") -> "RowNoise":
+        own = checked(record, _Stated, name, "Sanitize the table again.")
+        try:
+            return cls(Schema.from_dict(own.schema), own.epsilon, own.spend, own.rows_per_person, own.unit)
+        except PpmlError as error:
+            raise PpmlError(f"{name} is damaged. {error}") from None
+
+
+Mechanism = RowNoise  # until its callers are renamed
 
 
 def _share(epsilon: float, parts: int) -> float:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from ppml_hf.public import protection
 from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.noised_rows.anonymity import Exposure, exposure
-from ppml_hf.public.noised_rows.mechanism import Mechanism
+from ppml_hf.public.noised_rows.mechanism import RowNoise
 from ppml_hf.public.privacy import epsilon_in_words
 from ppml_hf.public.releases.kinds import Kind
 from ppml_hf.public.releases.release import Release
@@ -28,10 +28,10 @@ class OwnerRows:
     """One owner's rows, and the mechanism that noised them, if any did."""
 
     rows: Rows
-    mechanism: Mechanism | None = None
+    mechanism: RowNoise | None = None
 
 
-def to_release(rows: Rows, mechanism: Mechanism, exposed: Exposure) -> Release:
+def to_release(rows: Rows, mechanism: RowNoise, exposed: Exposure) -> Release:
     """`exposed` counts people, which the rows alone no longer allow."""
     schema = mechanism.schema
     columns = {c.name: rows.features[c.name].cast(STORED[str(c.type)], safe=False) for c in schema.released}
@@ -42,10 +42,7 @@ def to_release(rows: Rows, mechanism: Mechanism, exposed: Exposure) -> Release:
 
 def from_release(release: Release, shared: Schema | None = None) -> OwnerRows:
     """Class numbers follow `shared`, so that owners may list their classes in any order."""
-    try:
-        mechanism = Mechanism.from_dict(release.record)
-    except PpmlError as error:
-        raise PpmlError(f"The record of {release.name} is damaged. {error}") from None
+    mechanism = RowNoise.from_dict(release.record, f"The record of {release.name}")
     schema, table = mechanism.schema, release.table
     if shared is not None and (difference := shared.difference(schema)):
         raise PpmlError(f"{release.name} does not pool with the first release: {difference}. Owners share one schema.")
@@ -76,7 +73,7 @@ def exposure_of(release: Release) -> Exposure:
         raise PpmlError(f"The record of {release.name} is damaged. Copy the release again.") from None
 
 
-def promise(mechanism: Mechanism) -> list[str]:
+def promise(mechanism: RowNoise) -> list[str]:
     """What ε means for one person, in plain words."""
     if not mechanism.schema.sensitive:
         return mechanism.caveats()
@@ -87,7 +84,7 @@ def promise(mechanism: Mechanism) -> list[str]:
 
 def write_release(release: Release, folder: Path) -> None:
     release.write(folder)
-    mechanism, total = Mechanism.from_dict(release.record), release.table.num_rows
+    mechanism, total = RowNoise.from_dict(release.record), release.table.num_rows
     schema = mechanism.schema
     columns = [
         (cards.text(c.name), c.role, cards.text(c.type_in_words), mechanism.describe(c) if c.sensitive else "none")
@@ -112,7 +109,7 @@ def write_release(release: Release, folder: Path) -> None:
 
 
 def _check_upload(release: Release) -> None:
-    if not Mechanism.from_dict(release.record).schema.sensitive:
+    if not RowNoise.from_dict(release.record).schema.sensitive:
         raise PpmlError(f"{release.name} has no sensitive column, so its rows are plain. {INSTEAD_OF_PLAIN}")
 
 

@@ -14,7 +14,7 @@ from ppml_hf.owner.noised_rows.releasing import charge_for, releasable_rows, rel
 from ppml_hf.owner.saving import hand_out
 from ppml_hf.owner.tables.plan import Wishes, suggest
 from ppml_hf.public import protection
-from ppml_hf.public.noised_rows.mechanism import Mechanism
+from ppml_hf.public.noised_rows.mechanism import RowNoise
 from ppml_hf.public.reporting import say, warn
 from ppml_hf.public.tables.reading import as_cells
 from ppml_hf.public.tables.rows import Rows
@@ -48,7 +48,7 @@ def run_table_demo(out: Path, overwrite: bool) -> None:
             own = rows.take(np.arange(share, len(rows), len(EPSILONS)))
             spending = Spending(folder.name, ledger=Ledger(Path(scratch, "ledger.json")))
             say(f"{folder.name} noises {len(own)} rows on its own machine.")
-            mechanism = Mechanism(schema, epsilon)
+            mechanism = RowNoise(schema, epsilon)
             charge = replace(charge_for(own, mechanism, "a table release"), kind="table")
             hand_out(charge, partial(release_rows, own, mechanism), spending, folder)
         say("The provider sees the three releases, and nothing else.")

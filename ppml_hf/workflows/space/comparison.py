@@ -11,7 +11,7 @@ from sklearn.datasets import load_breast_cancer
 
 from ppml_hf.owner.gaussian import DEFAULT_DELTA
 from ppml_hf.owner.noised_rows.sanitize import sanitize_rows
-from ppml_hf.public.noised_rows.mechanism import Mechanism
+from ppml_hf.public.noised_rows.mechanism import RowNoise
 from ppml_hf.public.privacy import epsilon_caveats, epsilon_in_words
 from ppml_hf.public.table_summaries import levels
 from ppml_hf.public.tables.rows import Rows
@@ -45,7 +45,7 @@ class Bin:
 
 @dataclass(frozen=True)
 class Comparison:
-    mechanism: Mechanism
+    mechanism: RowNoise
     row_count: int
     plain: list[dict[str, Any]]
     noised: list[dict[str, Any]]
@@ -71,7 +71,7 @@ class Comparison:
 
 
 def compare(epsilon: float, spend: str) -> Comparison:
-    rows, mechanism, counted = _table(), Mechanism(SCHEMA, epsilon, spend), SCHEMA.released[0]
+    rows, mechanism, counted = _table(), RowNoise(SCHEMA, epsilon, spend), SCHEMA.released[0]
     shown = rows.take(SHOWN_ROWS)
     noised, order = sanitize_rows(shown, mechanism)
     cells = _cells(shown), _cells(noised.take(np.argsort(order)))
