@@ -1,15 +1,10 @@
 """The command for sealed pictures, beside that for their summaries."""
 
-from typer import Typer
-
 from ppml_hf.cli import options, release_options
 from ppml_hf.cli.picture_options import Window
-from ppml_hf.cli.summarize import summarize
+from ppml_hf.cli.summarize import app
 from ppml_hf.public import protection
 from ppml_hf.public.storage.locations import STOCK_MODEL
-
-app = Typer()
-app.command(epilog=protection.SUMMARY)(summarize)
 
 
 @app.command(epilog=protection.SEALED)

@@ -2,13 +2,17 @@
 
 from typing import Annotated
 
-from typer import Option
+from typer import Option, Typer
 
 from ppml_hf.cli import options, release_options
 from ppml_hf.cli.picture_options import Window
+from ppml_hf.public import protection
 from ppml_hf.public.storage.locations import STOCK_MODEL
 
+app = Typer()
 
+
+@app.command(epilog=protection.SUMMARY)
 def summarize(
     source: options.Source,
     out: options.Out,

@@ -29,6 +29,7 @@ REDIRECTS = ("auto_map", "transformers_weights", "attn_implementation", "experts
 NORMS = (torch.nn.LayerNorm, torch.nn.BatchNorm1d)
 FILES = ["config.json", "preprocessor_config.json", "processor_config.json", "model*.safetensors*"]
 WINDOW_ENTRY = "ppml_window"
+PREVALENCE_ENTRY = "ppml_prevalence"
 BATCH = 8  # on a CPU, larger batches fall out of the cache
 
 
@@ -157,6 +158,11 @@ class PictureClassifier:
         with torch.inference_mode():
             logits = self.model(pixel_values=batch.to(self.model.device, self.model.dtype)).logits.float().cpu()
             return (logits.sigmoid() if self.multi_label else logits.softmax(-1)).numpy()
+
+    def decide(self, probabilities: NDArray[np.floating]) -> NDArray[np.int64]:
+        """The class that each picture speaks for most, or 0 or 1 for each finding. A rare class is not passed over."""
+        prevalence = np.array(getattr(self.model.config, PREVALENCE_ENTRY, 0.5))
+        return (probabilities > prevalence).astype(int) if self.multi_label else (probabilities / prevalence).argmax(-1)
 
     @property
     def multi_label(self) -> bool:
