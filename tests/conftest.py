@@ -118,6 +118,7 @@ def clinics(tmp_path_factory):
         for number, (epsilon, spend) in enumerate([(4, "split"), (8, "one"), (16, "split")]):
             table = samples.write_csv(root / f"clinic{number}.csv", samples.clinic_rows(seed=number))
             flags = "--schema", root / "schema.yaml", "--epsilon", epsilon, "--spend", spend
+            flags += "--account", f"clinic{number}", "--budget", 100
             assert not run_main("app", "table", "sanitize", table, root / f"release{number}", *flags)
     assert not run_main("train_ppmd", *sorted(root.glob("release?")), "--output_dir", root / "model")
     return root

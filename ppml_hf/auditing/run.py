@@ -63,7 +63,7 @@ def audit(
     Example:
         >>> findings = ppml_hf.audit(ppml_hf.summarize_table(frame, schema, epsilon=1))
         >>> findings.overview.spent[0]
-        "The account 'default' has spent ε = 1 in total, and δ = 1e-06."
+        "The account 'default' has spent ε = 1 in total of a budget of 8, at δ = 1e-06."
     """
     inputs = [data, key, plain, model, base_model, reading.get("renaming"), Ledger().path]
     if out is not None:

@@ -6,6 +6,8 @@ from typing import Annotated, Any
 from typer import Argument, Option, Typer
 
 from ppml_hf.cli import options
+from ppml_hf.cli.groups import with_flags
+from ppml_hf.cli.table_options import table_reading
 from ppml_hf.public.reporting import say, warn
 from ppml_hf.public.storage.locations import STOCK_MODEL
 
@@ -13,6 +15,7 @@ app = Typer()
 
 
 @app.command()
+@with_flags(reading=table_reading)
 def audit(
     data: Annotated[str, Argument(metavar="DATA", help="Encrypted pictures or a release: a folder or Hub id.")],
     out: Annotated[Path, Option("--out", metavar="DIR", help="Where to write the report.")],
@@ -24,10 +27,8 @@ def audit(
     ] = None,
     model: Annotated[str | None, Option(metavar="DIR", help="A model whose weights may reveal the key.")] = None,
     base_model: options.PublicModel = STOCK_MODEL,
-    map_file: options.MapFile = None,
-    encoding: options.TextEncoding = None,
-    header: options.Header = None,
-    decimal: options.DecimalMark = None,
+    *,
+    reading: dict[str, Any],
     overwrite: options.Overwrite = False,
     recognise: Annotated[
         bool, Option("--recognise", help="Also count the pictures that --base-model still recognises. Needs --key.")
@@ -37,7 +38,6 @@ def audit(
     from ppml_hf.auditing import run
 
     attacks: dict[str, Any] = {"key": key_file, "model": model, "base_model": base_model, "recognise": recognise}
-    reading: dict[str, Any] = {"encoding": encoding, "header": header, "decimal": decimal, "renaming": map_file}
     findings = run.audit(data, out, plain=plain, overwrite=overwrite, **attacks, **reading)
     say(findings.headline, headline=True)
     for sentence in findings.verdict:

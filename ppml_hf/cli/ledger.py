@@ -17,12 +17,18 @@ app = Typer()
 
 @app.command()
 def ledger(
-    account: Annotated[str | None, Option(metavar="NAME", help="Show this account alone.")] = None,
+    account: Annotated[str | None, Option(metavar="NAME", help="The account to show or change.")] = None,
+    budget: Annotated[float | None, Option(metavar="B", help="Set the account's budget for ε, or raise it.")] = None,
+    delta_cap: Annotated[float | None, Option(metavar="D", help="Set the largest δ that the account takes.")] = None,
     as_json: options.Json = False,
 ) -> None:
-    """List every release and query, with the ε and δ spent and the columns that left in the clear."""
-    from ppml_hf.owner.ledger import VERSION, Ledger
+    """Show what has been spent on releases, studies and queries, or change a budget."""
+    from ppml_hf.owner.ledger import SHARED_ACCOUNT, VERSION, Ledger
 
+    if budget is not None:
+        Ledger().set_budget(budget, account or SHARED_ACCOUNT, allow_raise=True)
+    if delta_cap is not None:
+        Ledger().set_delta_cap(delta_cap, account or SHARED_ACCOUNT)
     accounts = list(Ledger().accounts().values())
     if account is not None:
         if (chosen := Ledger().account(account)) not in accounts:

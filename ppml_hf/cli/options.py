@@ -32,6 +32,10 @@ ImageColumn = Annotated[str | None, Option(metavar="COL", help="The column that 
 LabelColumn = Annotated[str | None, Option(metavar="COL", help="The column that holds the labels, or `none`.")]
 
 Releases = Annotated[list[str], Argument(metavar="RELEASE...", help="Folders or Hub ids.")]
+DifferentPeople = Annotated[
+    bool,
+    Option("--different-people", help="Releases of one ledger account that name no site hold different people."),
+]
 Seed = Annotated[int, Option(min=0, help="The seed for training. The privacy noise never uses one.")]
 BackboneCopy = Annotated[
     str | None,
@@ -59,7 +63,11 @@ AccountName = Annotated[
 ]
 Budget = Annotated[
     float | None,
-    Option(metavar="B", help="The most ε that the account may spend in all. Later commands keep to it too."),
+    Option(
+        metavar="B",
+        help="The most ε that the account may spend in all. It is remembered, and only `ppml-hf ledger` raises it.",
+        show_default="the account's, or 8",
+    ),
 ]
 DryRun = Annotated[bool, Option("--dry-run", help="Show what would happen. Spend and write nothing.")]
 Server = Annotated[str | None, Option(metavar="URL", help="The address of a provider's server to ask.")]

@@ -6,11 +6,14 @@ from typing import Annotated, Any
 from typer import Option, Typer
 
 from ppml_hf.cli import options
+from ppml_hf.cli.groups import with_flags
+from ppml_hf.cli.table_options import table_reading
 
 app = Typer()
 
 
 @app.command()
+@with_flags(reading=table_reading)
 def pool(
     releases: options.Releases,
     out: Annotated[Path, Option("--out", metavar="DIR", help="Where to write the model.")],
@@ -20,14 +23,17 @@ def pool(
     ] = None,
     model: options.BackboneCopy = None,
     seed: options.Seed = 0,
-    map_file: options.MapFile = None,
-    encoding: options.TextEncoding = None,
-    header: options.Header = None,
-    decimal: options.DecimalMark = None,
+    compare: Annotated[
+        bool,
+        Option("--compare", help="From table summaries, also train the five classifiers of PPMD, on synthetic rows."),
+    ] = False,
+    different_people: options.DifferentPeople = False,
+    *,
+    reading: dict[str, Any],
     overwrite: options.Overwrite = False,
 ) -> None:
     """Train one model on several owners' releases, of tables or of pictures."""
     from ppml_hf.provider import pooling
 
-    reading: dict[str, Any] = {"encoding": encoding, "header": header, "decimal": decimal, "renaming": map_file}
-    pooling.pool(releases, out, test=test, model=model, seed=seed, overwrite=overwrite, **reading)
+    choices: dict[str, Any] = {"seed": seed, "compare": compare, "different_people": different_people}
+    pooling.pool(releases, out, test=test, model=model, overwrite=overwrite, **choices, **reading)

@@ -6,11 +6,14 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from ppml_hf.cli import options
+from ppml_hf.cli.groups import with_flags
 from ppml_hf.cli.program import run_script
+from ppml_hf.cli.table_options import table_reading
 from ppml_hf.public import protection
 from ppml_hf.public.errors import PpmlError
 
 
+@with_flags(reading=table_reading)
 def train_ppmd(
     releases: Annotated[list[str] | None, Argument(metavar="RELEASE...", help="Folders or Hub ids.")] = None,
     test_file: Annotated[
@@ -22,19 +25,18 @@ def train_ppmd(
         Option("--output_dir", metavar="DIR", help="Where to write the models.", show_default="outputs/ppmd"),
     ] = None,
     seed: options.Seed = 0,
-    map_file: options.MapFile = None,
-    encoding: options.TextEncoding = None,
-    header: options.Header = None,
-    decimal: options.DecimalMark = None,
+    different_people: options.DifferentPeople = False,
+    *,
+    reading: dict[str, Any],
     overwrite: options.Overwrite = False,
 ) -> None:
     """Train classifiers on several owners' table summaries or noised rows. With none, run a demo of three owners."""
     from ppml_hf.provider.pooling import pool
 
     if releases:
-        reading: dict[str, Any] = {"encoding": encoding, "header": header, "decimal": decimal, "renaming": map_file}
+        choices: dict[str, Any] = {"seed": seed, "compare": True, "different_people": different_people}
         out = output_dir or Path("outputs/ppmd")
-        pool(releases, out, test=test_file, seed=seed, overwrite=overwrite, data="tables", **reading)
+        pool(releases, out, test=test_file, overwrite=overwrite, **choices, **reading)
     elif test_file:
         raise PpmlError("--test_file scores a model of your releases. Name them too.")
     else:

@@ -1,14 +1,20 @@
-"""What has left about one group of people: each charge, and what they add up to."""
+"""What has left about one group of people: each charge, and what they add up to.
 
-from dataclasses import asdict, dataclass
-from decimal import Decimal
+Summaries and studies are ρ-zCDP, and their ρ add up (Bun and Steinke, 2016). The sum is turned into an ε once, which is
+far less than the sum of their ε. Noised rows and queries have δ = 0, and their ε is added to that.
+"""
+
+import math
+from dataclasses import asdict, dataclass, replace
+from decimal import ROUND_CEILING, Context, Decimal
 from typing import Any
 
+from ppml_hf.owner.gaussian import MOST_RHO, checked_delta, epsilon_of, rho_of
 from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.privacy import checked_epsilon
 from ppml_hf.public.storage.column_names import folded
 
-UNITS = ("person", "row", "picture")
+DEFAULT_BUDGET, DEFAULT_DELTA_CAP = 8.0, 1e-5
 
 
 def _exact(number: float) -> Decimal:
@@ -18,83 +24,124 @@ def _exact(number: float) -> Decimal:
 
 @dataclass(frozen=True)
 class Charge:
-    """One release or query. `what` is a few words for the owner, such as "a table release of 120 rows"."""
+    """One release, study or query. `what` is a few words for the owner, such as "a table release of 120 rows"."""
 
     epsilon: float  # 0 where nothing was noised, and the entry only records what left in the clear
-    what: str
-    delta: float = 0.0
-    unit: str = "row"  # what ε protects as a whole
-    kind: str | None = None  # the release's, or "query"
+    what: str = ""
+    delta: float = 0.0  # above 0 for Gaussian noise
+    unit: str = "row"  # what ε protects as a whole: a person, a row or a picture
+    kind: str | None = None  # the release's, "study" or "query"
     id: str | None = None
     clear: tuple[str, ...] | None = ()  # columns that left as they are, the label too; None where not recorded
     covered: tuple[str, ...] = ()  # columns that ε covers
     time: str = ""
+    rho: float | None = None  # of Gaussian noise: all that ε and δ allow, or a study's rounds so far
 
     def __post_init__(self) -> None:
         if self.epsilon != 0:
             checked_epsilon(self.epsilon)
-        if not 0 <= self.delta < 1 or self.unit not in UNITS:
-            raise PpmlError(f"A charge needs a δ from 0 to 1, and one of the units {listing(UNITS)}.")
+        if self.delta != 0 and self.rho is None:
+            object.__setattr__(self, "rho", rho_of(self.epsilon, checked_delta(self.delta)))
+        if self.rho is not None and not (self.rho >= 0 and self.delta > 0):
+            raise PpmlError("A charge with a ρ needs a δ, and neither is negative.")
         object.__setattr__(self, "clear", None if self.clear is None else tuple(map(str, self.clear)))
         object.__setattr__(self, "covered", tuple(map(str, self.covered)))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Account:
-    """The charges of one group of people. ε and δ add up over them."""
+    """The charges of one group of people."""
 
     name: str
-    budget: float | None = None
+    budget: float | None = None  # None until one is set, and DEFAULT_BUDGET binds
     charges: tuple[Charge, ...] = ()
+    delta_cap: float = DEFAULT_DELTA_CAP
+    id: str | None = None  # random. Releases carry it, so that `pool` can tell two of the same people
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip():
             raise PpmlError("An account needs a name.")
         if self.budget is not None:
             object.__setattr__(self, "budget", checked_epsilon(self.budget, "The budget"))
+        checked_delta(self.delta_cap)
 
     @property
-    def total(self) -> Decimal:
-        """The ε spent so far."""
-        return sum((_exact(charge.epsilon) for charge in self.charges), Decimal(0))
+    def limit(self) -> float:
+        """The budget that binds."""
+        return DEFAULT_BUDGET if self.budget is None else self.budget
 
     @property
     def delta(self) -> float:
-        return float(sum(_exact(charge.delta) for charge in self.charges))
+        """The δ at which the total holds: the largest of any charge, and never above the cap."""
+        return min(max((charge.delta for charge in self.charges), default=0.0), self.delta_cap)
+
+    @property
+    def total(self) -> Decimal:
+        """The ε spent so far. The part of summaries and studies is rounded up to four digits."""
+        return self._pure + Context(4, ROUND_CEILING).create_decimal(self._gaussian)
+
+    @property
+    def _pure(self) -> Decimal:
+        return sum((_exact(charge.epsilon) for charge in self.charges if charge.rho is None), Decimal(0))
+
+    @property
+    def _gaussian(self) -> Decimal:
+        rho = sum(charge.rho or 0 for charge in self.charges)
+        if rho > 1.01 * MOST_RHO:  # OpenDP's conversion would overflow; this is Bun and Steinke's looser one
+            return _exact(rho + 2 * math.sqrt(-rho * math.log(self.delta)))
+        return _exact(epsilon_of(rho, self.delta) if rho else 0)
 
     @property
     def clear(self) -> list[str]:
         """The columns that have left as they are. No ε covers them, whatever other releases did to them."""
         return list({folded(name): name for charge in self.charges for name in charge.clear or ()}.values())
 
-    def require_room(self, epsilon: float) -> None:
-        if epsilon and self.budget is not None and self.total + _exact(epsilon) > _exact(self.budget):
+    def with_budget(self, budget: float, allow_raise: bool = False) -> "Account":
+        changed = replace(self, budget=budget)
+        if self.budget is not None and changed.limit > self.budget and not allow_raise:
             raise PpmlError(
-                f"ε = {epsilon:g} would pass the budget. {self.spent} Nothing was spent. Choose a smaller ε. If these "
-                f"records are of other people altogether, charge another {argument('account')}."
+                f"The account {self.name!r} has a budget of {self.budget:g}, which {argument('budget', budget)} would "
+                "raise. Leave that out. Whoever answers for these people can raise it with `ppml-hf ledger --budget`."
             )
+        return changed
 
-    def conflicts(self, charge: Charge) -> list[str]:
-        """Where a column leaves both noised and in the clear, which undoes the noise."""
-        noised, shown = {folded(name) for own in self.charges for name in own.covered}, set(map(folded, self.clear))
-        found = []
-        if undone := [name for name in charge.clear or () if folded(name) in noised - shown]:
-            found.append(
-                f"The account {self.name!r} has released {listing(undone)} with noise before. Releasing the same "
-                "people's values in the clear undoes that protection: no ε will cover them."
+    def after(self, charge: Charge) -> "Account":
+        """With the charge added, or an error. One with a known id is a study that has answered more rounds."""
+        earlier = next((own for own in self.charges if charge.id and own.id == charge.id), None)
+        if earlier and (earlier.rho or 0) >= (charge.rho or 0):
+            return self
+        if charge.delta > self.delta_cap:
+            raise PpmlError(
+                f"δ = {charge.delta:g} is above the cap of the account {self.name!r}, {self.delta_cap:g}. Nothing was "
+                "spent. δ is the chance that the bound of ε fails, so choose a smaller one, such as 1e-6."
             )
-        if futile := [name for name in charge.covered if folded(name) in shown]:
-            found.append(
-                f"The account {self.name!r} has released {listing(futile)} in the clear before. Noise does not take "
-                "that back: for the people in that release, no ε covers those values."
+        noised = {folded(name) for own in self.charges if own.rho is None for name in own.covered}
+        if undone := [name for name in charge.clear or () if folded(name) in noised - set(map(folded, self.clear))]:
+            raise PpmlError(
+                f"The account {self.name!r} has released {listing(undone)} with noise before, which releasing the same "
+                "values in the clear would undo. Nothing was spent. Give them the role `sensitive`. If these records "
+                f"are of other people altogether, charge another {argument('account')}."
             )
-        return found
+        charged = replace(self, charges=(*(own for own in self.charges if own is not earlier), charge))
+        if charge.epsilon and not charged.is_within_budget:
+            raise PpmlError(
+                f"ε = {charge.epsilon:g} would pass the budget. {self.spent} Nothing more was spent. Choose a smaller "
+                f"ε. If these records are of other people altogether, charge another {argument('account')}. Whoever "
+                "answers for these people can raise the budget with `ppml-hf ledger --budget`."
+            )
+        return charged
+
+    @property
+    def is_within_budget(self) -> bool:
+        return self._pure + self._gaussian <= _exact(self.limit)
 
     @property
     def spent(self) -> str:
-        budget = "" if self.budget is None else f" of a budget of {self.budget:g}"
-        delta = f", and δ = {self.delta:g}" if self.delta else ""
-        return f"The account {self.name!r} has spent ε = {float(self.total):g} in total{budget}{delta}."
+        delta = f", at δ = {self.delta:g}" if self.delta else ""
+        return (
+            f"The account {self.name!r} has spent ε = {float(self.total):g} in total of a budget of "
+            f"{self.limit:g}{delta}."
+        )
 
     @property
     def caveats(self) -> list[str]:
@@ -109,7 +156,7 @@ class Account:
 
     def to_dict(self) -> dict[str, Any]:
         totals = {"epsilon": float(self.total), "delta": self.delta, "clear": self.clear}
-        return {"budget": self.budget, **totals, "charges": [asdict(charge) for charge in self.charges]}
+        return {"budget": self.limit, "delta_cap": self.delta_cap, **totals, "charges": list(map(asdict, self.charges))}
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return " ".join([self.spent, *self.caveats])

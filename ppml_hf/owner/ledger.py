@@ -1,7 +1,8 @@
-"""The owner's running sum of ε and δ. Releasing a person again adds up, whatever the file is called."""
+"""The owner's record of what has been spent. Releasing a person again adds up, whatever the file is called."""
 
 import json
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
@@ -12,14 +13,17 @@ from typing import Any
 from filelock import FileLock
 
 from ppml_hf.owner.accounts import Account, Charge
-from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.errors import PpmlError, argument
 from ppml_hf.public.privacy import epsilon_caveats
+from ppml_hf.public.records import Record, checked
+from ppml_hf.public.releases.release import new_id
 from ppml_hf.public.reporting import warn
 from ppml_hf.public.storage.column_names import folded
-from ppml_hf.public.storage.locations import read_json
+from ppml_hf.public.storage.locations import real_path
 
-VERSION = 2
+VERSION = 3
 SHARED_ACCOUNT = "default"
+LONGEST_NAME = 80
 
 
 def home() -> Path:
@@ -27,31 +31,35 @@ def home() -> Path:
     return Path(os.environ.get("PPML_HF_HOME") or "~/.ppml-hf").expanduser()
 
 
-def _from_version_1(entry: dict[str, Any]) -> Charge:
+class _Stored(Record, frozen=True):
+    version: int
+    accounts: dict[str, dict[str, Any]]
+
+
+def _from_version_1(charge: Charge) -> Charge:
     """Version 1 had ε per row or picture alone, and told the kind only in words."""
-    what = str(entry.get("what", ""))
-    kind = next((kind for kind in ("sealed", "query", "table") if kind in what), None)
-    unit = "picture" if kind == "sealed" else "row"
-    return Charge(entry["epsilon"], what, unit=unit, kind=kind, clear=None, time=str(entry.get("time", "")))
+    kind = next((kind for kind in ("sealed", "query", "table") if kind in charge.what), None)
+    return replace(charge, unit="picture" if kind == "sealed" else "row", kind=kind, clear=None)
 
 
 def _merged(first: Account, second: Account) -> Account:
     """Version 1 kept `a` apart from `A`. Together they have both's charges, under the smaller budget."""
     budgets = [account.budget for account in (first, second) if account.budget is not None]
-    return Account(first.name, min(budgets, default=None), first.charges + second.charges)
+    return replace(first, budget=min(budgets, default=None), charges=first.charges + second.charges)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Ledger:
-    """The record of what has been released, by account.
+    """The record of what has been released, by account. Printing it shows each account's total.
 
     Args:
-        path: The file. By default `ledger.json` in `$PPML_HF_HOME`, or else in `~/.ppml-hf`.
+        path: The file. By default `ledger.json` in `$PPML_HF_HOME`, or else in `~/.ppml-hf`. It may be a symbolic link
+            to a ledger that several people share.
 
     Example:
         >>> ledger = ppml_hf.Ledger("ledger.json")
-        >>> print(ledger.set_budget(8, "trial"))
-        The account 'trial' has spent ε = 0 in total of a budget of 8.
+        >>> ledger.set_budget(4, "trial")
+        The account 'trial' has spent ε = 0 in total of a budget of 4.
         >>> ledger.account("trial").charges
         ()
     """
@@ -59,60 +67,80 @@ class Ledger:
     path: Path = field(default_factory=lambda: home() / "ledger.json")
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "path", Path(self.path))
+        object.__setattr__(self, "path", Path(self.path).expanduser())
 
     def accounts(self) -> dict[str, Account]:
         """Every account, by name. A damaged ledger is an error, as starting from zero would undercount."""
-        if not self.path.exists():
+        if not self._file.exists():
             return {}
-        record = read_json(self.path)
-        if record.get("version") not in (1, VERSION):
-            raise PpmlError(f"The ledger {self.path} is damaged, or of a later version. Restore it, or upgrade.")
-        read = _from_version_1 if record["version"] == 1 else lambda entry: Charge(**entry)
-        found: dict[str, Account] = {}
-        try:
-            for name, entry in record["accounts"].items():
-                account, key = Account(name, entry["budget"], tuple(map(read, entry["charges"]))), folded(name)
-                found[key] = _merged(found[key], account) if key in found else account
-        except (PpmlError, KeyError, TypeError, AttributeError):
-            raise PpmlError(f"The ledger {self.path} is damaged. Restore it from a copy.") from None
+        name, found = f"The ledger {self.path}", dict[str, Account]()
+        record = checked(self._file.read_bytes(), _Stored, name, "Restore it from a copy, or upgrade ppml-hf.")
+        if not 1 <= record.version <= VERSION:
+            raise PpmlError(f"{name} is damaged, or of a later version. Restore it, or upgrade ppml-hf.")
+        for own_name, entry in record.accounts.items():
+            account = checked({"charges": None, **entry, "name": own_name}, Account, name)
+            if record.version == 1:
+                account = replace(account, charges=tuple(map(_from_version_1, account.charges)))
+            key = folded(own_name)
+            found[key] = _merged(found[key], account) if key in found else account
         return {account.name: account for account in found.values()}
 
     def account(self, name: str = SHARED_ACCOUNT) -> Account:
-        """The account `name`, in any letter case, with its `total` ε, `delta`, `budget` and `charges`."""
+        """The account `name`, in any letter case, with its `total` ε, `delta`, `limit` on ε and `charges`."""
         fresh = Account(name)
         return next((own for own in self.accounts().values() if folded(own.name) == folded(name)), fresh)
 
-    def set_budget(self, budget: float, name: str = SHARED_ACCOUNT) -> Account:
-        """From now on, refuse whatever would take the account `name` past a total ε of `budget`."""
+    def set_budget(self, budget: float, name: str = SHARED_ACCOUNT, *, allow_raise: bool = False) -> Account:
+        """From now on, refuse whatever would take the account `name` past a total ε of `budget`.
+
+        A budget that was set before is raised only with `allow_raise`, as `ppml-hf ledger --budget` does.
+        """
         with self._locked():
-            return self._store(replace(self.account(name), budget=budget))
+            return self._store(self.account(name).with_budget(budget, allow_raise))
+
+    def set_delta_cap(self, cap: float, name: str = SHARED_ACCOUNT) -> Account:
+        """From now on, refuse a δ above `cap` for the account `name`."""
+        with self._locked():
+            return self._store(replace(self.account(name), delta_cap=cap))
 
     def charge(self, charge: Charge, name: str = SHARED_ACCOUNT) -> Account:
-        """Add a charge. Every release does so before any output exists, so that a crash can only overcount."""
+        """Add a `charge` to the account `name`. Noise is drawn only afterwards, so a crash can only overcount."""
         with self._locked():
-            account = self.account(name)
-            account.require_room(charge.epsilon)
-            entry = replace(charge, time=datetime.now(UTC).isoformat(timespec="seconds"))
-            return self._store(replace(account, charges=(*account.charges, entry)))
+            now = datetime.now(UTC).isoformat(timespec="seconds")
+            return self._store(self.account(name).after(replace(charge, time=now)))
+
+    def __repr__(self) -> str:
+        return "\n".join(map(repr, self.accounts().values())) or f"Nothing has been spent in the ledger {self.path}."
+
+    @property
+    def _file(self) -> Path:
+        """Where the links lead. All who share a ledger lock and replace that one file."""
+        file = real_path(self.path)
+        if self.path.is_symlink() and not file.parent.is_dir():
+            raise PpmlError(f"The ledger {self.path} is a link into {file.parent}, which is not there. Connect it.")
+        if file.exists() and file.stat().st_nlink > 1 and file.is_file():
+            raise PpmlError(f"The ledger {self.path} is a hard link, which a charge would cut. Use a symbolic link.")
+        return file
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        self.path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        with FileLock(self.path.with_suffix(".lock")):
+        self._file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with FileLock(self._file.with_suffix(".lock")):
             yield
 
     def _store(self, account: Account) -> Account:
-        accounts = self.accounts() | {account.name: account}
-        entries = {
-            name: {"budget": own.budget, "charges": list(map(asdict, own.charges))} for name, own in accounts.items()
-        }
-        draft = self.path.with_suffix(".draft")
-        with draft.open("w", encoding="utf-8") as file:
-            json.dump({"version": VERSION, "accounts": entries}, file, indent=2)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self.path)
+        account, file = replace(account, id=account.id or new_id()), self._file
+        entries = {name: asdict(own) for name, own in (self.accounts() | {account.name: account}).items()}
+        for entry in entries.values():
+            del entry["name"]
+        draft = file.with_suffix(".draft")
+        with draft.open("w", encoding="utf-8") as opened:
+            json.dump({"version": VERSION, "accounts": entries}, opened, indent=2)
+            opened.flush()
+            os.fsync(opened.fileno())
+        if file.exists():
+            shutil.copymode(file, draft)
+        draft.replace(file)
         return account
 
 
@@ -130,19 +158,21 @@ class Spending:
 
     def __post_init__(self) -> None:
         Account(self.account, self.budget)
+        for name, text in (("site", self.site), ("period", self.period)):
+            if text is not None and not (isinstance(text, str) and 0 < len(text.strip()) <= LONGEST_NAME):
+                raise PpmlError(f"{argument(name)} is a text of 1 to {LONGEST_NAME} characters.")
         if self.budget is not None and not self.dry_run:
             self.ledger.set_budget(self.budget, self.account)
 
     def check(self, charge: Charge) -> Account:
         """Refuse before long work what `charge` would refuse after it, and warn where it protects nothing."""
         account = self.ledger.account(self.account)
-        if self.budget is not None:
-            account = replace(account, budget=self.budget)
-        account.require_room(charge.epsilon)
-        for caveat in (*epsilon_caveats(charge.epsilon), *account.conflicts(charge)):
-            if caveat not in self._warned:
-                self._warned.add(caveat)
-                warn(caveat)
+        if self.budget is not None and self.dry_run:
+            account = account.with_budget(self.budget)
+        account.after(charge)
+        for caveat in set(epsilon_caveats(charge.epsilon)) - self._warned:
+            self._warned.add(caveat)
+            warn(caveat)
         return account
 
     def preview(self, charge: Charge) -> str:

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -49,7 +50,8 @@ def hand_out(
             account = spending.charge(charge)
             paid = f"ε = {charge.epsilon:g} was spent on it. {account.spent}"
             release = draw()
-            release = replace(release, record=release.record | {"id": charge.id})
+            named = {"id": charge.id, "site": spending.site, "period": spending.period, "account_id": account.id}
+            release = replace(release, record=release.record | named | {"made": datetime.now(UTC).isoformat()})
             if folder is not None:
                 kind_of(release).write(release, folder)
     except UnfinishedError as error:
@@ -101,7 +103,7 @@ def save_release(dataset: "Dataset", path: str | Path, overwrite: bool = False) 
     """Write a release as the folder that `pool`, `audit` and `push` take. Saving costs no further ε.
 
     Args:
-        dataset: What `summarize_table`, `sanitize_dataset`, `summarize_pictures` or `seal_dataset` returned. It may
+        dataset: What `summarize_table`, `sanitize_dataset` or `summarize_pictures` returned. It may
             have been shuffled, given a format, or stored with `save_to_disk`, but its rows must be unchanged.
         path: The folder to write.
         overwrite: Replace an earlier release of the same kind.

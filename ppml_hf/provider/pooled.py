@@ -13,6 +13,7 @@ class PoolOptions:
     seed: int = 0
     reading: Mapping[str, Any] = field(default_factory=dict)  # `open_table`'s options for `test`
     token: str | None = None  # for `test` and the backbone, where they are private on the Hub
+    compare: bool = False  # from table summaries, also train Singh and Gupta's five classifiers on synthetic rows
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,17 @@
 """Training on releases of any kind."""
 
 from collections.abc import Sequence
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 from ppml_hf.provider.pooled import Pooled, PoolOptions
-from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.errors import PpmlError, argument
 from ppml_hf.public.releases.kinds import as_release, kind_of, registered
 from ppml_hf.public.releases.release import Release
 from ppml_hf.public.reporting import say
 from ppml_hf.public.storage import layouts
+from ppml_hf.public.storage.column_names import folded
 from ppml_hf.public.storage.outputs import staged
 from ppml_hf.public.table_models import model as table_model
 
@@ -33,7 +35,8 @@ def pool(
     overwrite: bool = False,
     revision: str | None = None,
     token: str | None = None,
-    data: str | None = None,
+    compare: bool = False,
+    different_people: bool = False,
     **reading: Any,
 ) -> Any:
     """Train one model on the releases of one or more owners. This is the provider's step, and spends no ε.
@@ -47,47 +50,64 @@ def pool(
         overwrite: Replace an earlier model in `out`.
         revision: The branch or tag of the releases on the Hub.
         token: A Hub token, for private repositories.
-        data: "tables" or "pictures", to refuse releases of the other.
-        reading: How to read a `test` table: `encoding`, `header`, `decimal` and `renaming`.
+        compare: From table summaries, also train the five classifiers of Singh and Gupta, on synthetic rows.
+        different_people: Pool releases that were charged to one account and name no site, which are otherwise taken
+            to hold the same people. Of releases that name one site and period, only the latest counts.
+        reading: How to read a `test` table, as for `summarize_table`.
 
     Returns:
         A `TableModel` for tables, and a transformers model for pictures. Both have `save_pretrained`.
 
     Example:
-        >>> halves = frame[:60], frame[60:]
-        >>> model = ppml_hf.pool([ppml_hf.summarize_table(rows, schema, epsilon=4) for rows in halves])
+        >>> sites = {"north": frame[:60], "south": frame[60:]}
+        >>> model = ppml_hf.pool([ppml_hf.summarize_table(sites[name], schema, 4, site=name) for name in sites])
         >>> model.predict_proba(frame).shape
         (120, 2)
     """
     if unknown := [name for name in reading if name not in ("encoding", "header", "decimal", "renaming")]:
         raise TypeError(f"pool() got an unexpected keyword argument {unknown[0]!r}")
-    opened = _distinct(releases, revision, token)
+    if not isinstance(releases, list | tuple) or not releases:
+        raise PpmlError("Pass a list of one release or more.")
+    opened = _distinct([as_release(source, revision, token) for source in releases], different_people)
     first, kind = opened[0], kind_of(opened[0])
-    if data not in (None, kind.data):
-        raise PpmlError(f"{first.name} is a release of {kind.data}, not of {data}. `ppml-hf pool` takes any kind.")
     train = registered(TRAINERS, "provider", first)
     if other := next((r for r in opened if registered(TRAINERS, "provider", r) is not train), None):
         raise PpmlError(
             f"{first.name} is a {kind.name} release and {other.name} a {kind_of(other).name} one. They hold different "
             "things (a summary has totals and no records), so no one model learns from both. Pool each kind by itself."
         )
-    options = PoolOptions(test, model, seed, reading, token)
+    options = PoolOptions(test, model, seed, reading, token, compare)
     if out is None:
         return train(opened, options).model
     inputs = [*releases, test, model, reading.get("renaming")]
     with staged(Path(out), LAYOUTS[kind.data], overwrite, inputs) as folder:
         pooled: Pooled = train(opened, options)
         pooled.write(folder)
-    say(f"The model is in {out}.", headline=True)
+    say(f"The model is in {out}. Each owner can score it at home with `ppml-hf evaluate`.", headline=True)
     return pooled.model
 
 
-def _distinct(sources: Sequence[Any], revision: str | None, token: str | None) -> list[Release]:
-    if not isinstance(sources, list | tuple) or not sources:
-        raise PpmlError("Pass a list of one release or more.")
-    releases: dict[str, Release] = {}
-    for release in (as_release(source, revision, token) for source in sources):
-        if twin := releases.get(release.record["id"]):
-            raise PpmlError(f"{release.name} is the same release as {twin.name}. Pass it once.")
-        releases[release.record["id"]] = release
-    return list(releases.values())
+def _distinct(releases: Sequence[Release], different_people: bool) -> list[Release]:
+    """Each group of people once: counted twice, they would pass for a second hospital that agrees with the first."""
+    replaced = set()
+    for earlier, later in combinations(sorted(releases, key=lambda release: release.record.get("made", "")), 2):
+        if earlier.record["id"] == later.record["id"]:
+            raise PpmlError(f"{later.name} is the same release as {earlier.name}. Pass it once.")
+        sites, periods, accounts = (
+            [folded(release.record.get(key) or "") for release in (earlier, later)]
+            for key in ("site", "period", "account_id")
+        )
+        if all(periods) and periods[0] != periods[1]:
+            continue
+        owners = sites if all(sites) else accounts
+        if all(sites) and sites[0] == sites[1] and periods[0] == periods[1]:
+            replaced.add(earlier.record["id"])
+            say(f"{later.name} replaces {earlier.name}, an earlier release of the site {later.record['site']!r}.")
+        elif all(owners) and owners[0] == owners[1] and not different_people:
+            raise PpmlError(
+                f"{earlier.name} and the later {later.name} are from one {'site' if all(sites) else 'ledger account'}, "
+                "so they probably hold the same people, who would count twice. Pool only the later one. If they hold "
+                f"different people, pass {argument('different_people', True)}. Owners can say which is the case with "
+                f"{argument('site')} and {argument('period')}."
+            )
+    return [release for release in releases if release.record["id"] not in replaced]

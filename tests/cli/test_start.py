@@ -25,6 +25,6 @@ def test_an_owners_commands_load_neither_torch_nor_gradio(world, clinics):
         f"encrypt back again --key {world / 'owner.key'}",
         f"table plan {table} s.yaml --label ill",
         f"table sanitize {table} release --schema s.yaml --epsilon 1",
-        f"table predict {table} --model {clinics / 'model'} --classifier svm --score",
+        f"table predict {table} --model {clinics / 'model'} --classifier svm",
     ]
     assert "loaded: ['numpy']" in python("-c", SCRIPT, *commands)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from ppml_hf import Schema
+from ppml_hf import Schema, evaluate_table
 from ppml_hf.owner.ledger import Ledger
 from ppml_hf.public.pictures.sources import open_splits
 from ppml_hf.public.table_models.model import NAMES
@@ -44,9 +44,8 @@ def test_the_schema_release_and_ledger_go_on_together(run):
 
 @pytest.mark.parametrize("name", [name for name in NAMES if name not in ("majority", "logistic")])
 def test_each_stored_classifier_answers(run, name):
-    scores = run("table", "predict", "table.csv", "--model", "table_model", "--classifier", name, "--score", "--json")
-    assert json.loads(scores.out)["accuracy"] > 0.8
+    assert evaluate_table("table_model", "table.csv", classifier=name).accuracy > 0.8
 
 
 def test_the_sealed_release_still_fits_its_backbone(run):
-    assert "4 pictures of 2 classes" in run("train_sealed", "sealed", "--output_dir", "out").out
+    assert "4 pictures of 2 classes" in run("pool", "sealed", "--out", "out").out

@@ -55,6 +55,7 @@ version: 1
 label: ill
 classes: [No, Yes]
 positive: Yes
+k: 1
 columns:
   patient_id: {role: drop}
   age: {role: sensitive, type: integer, bounds: [0, 100]}

@@ -1,21 +1,24 @@
 """A release on disk: Parquet shards in the Hub's layout, and a record that says how they were made."""
 
+import hashlib
 import json
 import secrets
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.records import checked
 from ppml_hf.public.storage.layouts import RELEASE, RELEASE_RECORD
-from ppml_hf.public.storage.locations import local_folder, opening, read_json, read_record
+from ppml_hf.public.storage.locations import local_folder, opening, read_json
 from ppml_hf.public.storage.marks import says
 from ppml_hf.public.storage.shards import ShardWriter, sound_batches, whole_shards
 
-VERSION = 1
+VERSION = 2  # version 1 has no checksum of its record
 STAMP = b"ppml-release"  # in each shard's metadata: the release that it belongs to
 CONTENTS = "contents"  # in a dataset's description alone: its columns, and a checksum of its rows
 SAVED_INFO = "dataset_info.json"
@@ -36,6 +39,37 @@ def _checksum(table: pa.Table) -> str:
         for column in table.columns
     ]
     return f"{hash_pandas_object(pa.table(flat, table.column_names).to_pandas(), index=False).to_numpy().sum():016x}"
+
+
+class _Head(msgspec.Struct):
+    """What every record has. Its kind checks the rest."""
+
+    version: int
+    id: str
+    rows: int
+    site: str | None = None
+    period: str | None = None
+    account_id: str | None = None
+    made: str = ""
+
+
+def _with_checksum(record: dict[str, Any]) -> dict[str, Any]:
+    """It shows an edit by hand. It is no signature: whoever means to can work out another."""
+    return record | {"checksum": hashlib.sha256(json.dumps(record, separators=(",", ":")).encode()).hexdigest()}
+
+
+def _unedited(stored: dict[str, Any], name: object) -> dict[str, Any]:
+    """The record without its checksum."""
+    if stored.get("version") not in (1, VERSION):
+        raise PpmlError(f"{name} is damaged, or of a later format version. Restore it, or upgrade ppml-hf.")
+    checked(stored, _Head, name)
+    record = {key: value for key, value in stored.items() if key != "checksum"}
+    if stored != _with_checksum(record) and (stored["version"] != 1 or "checksum" in stored):
+        raise PpmlError(
+            f"{name} is damaged: its record was edited after the release was made, so its ε, classes or columns may "
+            "not be those of its numbers. Use the release as it was written."
+        )
+    return record
 
 
 def holds_release(folder: Path) -> bool:
@@ -70,7 +104,8 @@ class Release:
         for start in range(0, self.table.num_rows, ROWS_AT_ONCE):
             writer.write(self.table.slice(start, ROWS_AT_ONCE))
         writer.finish()
-        (folder / RELEASE_RECORD).write_text(json.dumps(self.record, indent=2, ensure_ascii=False), encoding="utf-8")
+        text = json.dumps(_with_checksum(self.record), indent=2, ensure_ascii=False)
+        (folder / RELEASE_RECORD).write_text(text, encoding="utf-8")
 
     def to_dataset(self) -> Any:
         """In memory, under a random fingerprint. The record travels as the description."""
@@ -78,7 +113,7 @@ class Release:
 
         dataset = Dataset(self.table, DatasetInfo(), fingerprint=self.record["id"])
         contents = {"columns": dataset.column_names, "checksum": _checksum(dataset.data.table)}
-        dataset.info.description = json.dumps(self.record | {CONTENTS: contents})
+        dataset.info.description = json.dumps(_with_checksum(self.record) | {CONTENTS: contents})
         return dataset
 
     @classmethod
@@ -86,17 +121,18 @@ class Release:
         """The rows may have been reordered, reformatted or stored since `to_dataset`, but not changed."""
         try:
             record = json.loads(dataset.info.description)
-            known = record["version"] == VERSION and isinstance(record["id"], str) and len(dataset) >= 0
+            known = "version" in record and isinstance(record["id"], str) and len(dataset) >= 0
         except (AttributeError, KeyError, TypeError, ValueError):
             known = False
         if not known:
             raise PpmlError(
-                "This is no release. Pass the Dataset that a function such as summarize_table, sanitize_dataset or "
-                "seal_dataset returned, unchanged."
+                "This is no release. Pass the Dataset that a function such as summarize_table or "
+                "sanitize_dataset returned, unchanged."
             )
         table = dataset.with_format("arrow")[:].replace_schema_metadata()
         # A dataset that version 0.1.0 stored has no checksum, and is checked by its kind and its length alone.
         contents = record.pop(CONTENTS, None) or {"columns": table.column_names, "checksum": _checksum(table)}
+        record = _unedited(record, "This release")
         if sorted(table.column_names) == sorted(contents["columns"]) and table.num_rows == record.get("rows"):
             table = table.select(contents["columns"]).combine_chunks()
             if _checksum(table) == contents["checksum"]:
@@ -113,13 +149,13 @@ class Release:
         folder = local_folder(source, "dataset", RELEASE.patterns, revision, token)
         if not holds_release(folder):
             raise PpmlError(
-                f"{source} is no release: it has no {RELEASE_RECORD}. Pass what `table summarize`, `table sanitize`, "
-                "`summarize` or `seal` wrote."
+                f"{source} is no release: it has no {RELEASE_RECORD}. Pass what `table summarize`, `table sanitize` "
+                "or `summarize` wrote."
             )
         if not (folder / RELEASE_RECORD).is_file():
             with opening(source):
                 return replace(cls.from_dataset(_saved_dataset(folder)), name=str(source))
-        record = read_record(folder / RELEASE_RECORD, VERSION)
+        record = _unedited(read_json(folder / RELEASE_RECORD), source)
         with opening(source):
             shards = [folder / name for name in whole_shards(folder)]
             batches = [batch for shard in shards for batch in sound_batches(shard, ROWS_AT_ONCE)]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 KEY_PREFIX = "ppml-key-"
 MAX_KEY_BYTES = 4096
-_KEY = re.compile(rf"{KEY_PREFIX}\d+:\d+:".encode())
+_KEY = re.compile(rf"{KEY_PREFIX}\d+:\d+:|ppml-signing-key-\d+-[\w+/-]{{20}}".encode())  # of pictures, or of a site
 
 
 def holds_key(content: bytes) -> bool:

@@ -13,6 +13,11 @@ SHARDS = "data/*.parquet"
 RELEASE_RECORD = "release.json"
 MODEL_CONFIG = "config.json"
 EVAL_RESULTS = "eval_results.json"
+STUDY_RECORD, VALIDATION, REPORT = STUDY_FILES = (
+    "study.json",
+    "validation.json",
+    "report.html",
+)  # beside the model of a study
 LOCK = ".ppml-hf.lock"
 # What file browsers and Python leave in any folder that they open, and our own lock.
 LITTER = re.compile(rf"(^|/)({re.escape(LOCK)}|\.DS_Store|Thumbs\.db|desktop\.ini|\._[^/]*|__pycache__/[^/]*\.pyc)$")
@@ -64,7 +69,7 @@ RELEASE = Layout("a release", (SHARDS, RELEASE_RECORD, CARD), mark=says('"kind":
 PICTURE_MODEL = Layout(
     "a picture model from ppml-hf",
     ("model.safetensors", "preprocessor_config.json", CARD, MODEL_CONFIG),
-    ("learning_curves.png", EVAL_RESULTS),
+    ("learning_curves.png", EVAL_RESULTS, *STUDY_FILES),
     ("run.json", "trainer_state.json", "checkpoint-*/**/*"),
     lambda folder: marks.has_our_card(folder) and (folder / MODEL_CONFIG).is_file(),
 )
