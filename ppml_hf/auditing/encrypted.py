@@ -10,9 +10,9 @@ from datasets import Image
 from ppml_hf.auditing import recognition
 from ppml_hf.auditing.attacks.ciphertext import guess_from_ciphertext, roughness
 from ppml_hf.auditing.attacks.guess import Guess
-from ppml_hf.auditing.attacks.known_pair import guess_from_pair
+from ppml_hf.auditing.attacks.known_pair import guess_from_model, guess_from_pair
 from ppml_hf.auditing.findings import PROVES_NOTHING, Findings, Overview, Table
-from ppml_hf.auditing.similarity import ssim, upright
+from ppml_hf.auditing.recognition import ssim, upright
 from ppml_hf.owner.encrypted.cipher import decrypt_pixels
 from ppml_hf.owner.encrypted.key import Key
 from ppml_hf.public import protection
@@ -132,7 +132,6 @@ def _overview(descriptor: Descriptor, clear: list[str]) -> Overview:
 
 
 def _from_model(model: str | Path, base_model: str, descriptor: Descriptor) -> Guess:
-    from ppml_hf.auditing.attacks.embeddings import guess_from_model
     from ppml_hf.public.models.vit import Vit
 
     vit = Vit.load(model, needs_head=False)

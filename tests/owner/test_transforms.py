@@ -87,16 +87,24 @@ def test_the_one_pass_encoder_writes_the_bytes_of_the_plain_one(geometry):
         assert Encrypt(key).stored(picture, None)["bytes"] == expected
 
 
-def test_with_transform_keeps_the_other_columns(source):
-    lazy = source.with_transform(Encrypt(KEY))
-    assert (lazy[1]["label"], lazy[1]["name"], lazy[:2]["label"]) == (1, "Hollis", [0, 1])
-    assert np.array_equal(stack(lazy), encrypt_pixels(PLAIN, KEY))
-    assert set(source.map(Encrypt(KEY)).with_transform(Decrypt(KEY))[0]) == {"scan", "label", "name"}
+def test_with_transform_is_refused_before_it_can_publish_plain_pictures(source):
+    for setting in (source.with_transform, source.set_transform, DatasetDict(train=source).with_transform):
+        with pytest.raises(PpmlError, match=r"Use dataset\.map"):
+            setting(Encrypt(KEY))
+    with pytest.raises(PpmlError, match=r"Use dataset\.map"):
+        source.with_transform(lambda batch: Encrypt(KEY)(batch))[0]
+    assert set(source.map(Encrypt(KEY)).with_transform(Decrypt(KEY))[0]) == {"scan", "label"}
 
 
-def test_map_still_removes_the_columns_that_it_is_told_to(source):
-    for rows in (source, source.to_iterable_dataset(), source.with_transform(dict)):
-        assert "name" not in next(iter(rows.map(Encrypt(KEY), batched=True, remove_columns=["name"])))
+@pytest.mark.parametrize("batched", [False, True])
+def test_map_lets_out_only_the_label_and_the_named_columns(source, batched):
+    source = source.add_column("age", range(40, 46))
+    for rows in (source, source.to_iterable_dataset(), source.with_transform(dict), source.with_format("numpy")):
+        with pytest.warns(PpmlWarning, match="drops these columns: name"):
+            row = next(iter(rows.map(Encrypt(KEY, "scan", keep=["age"]), batched=batched).with_format(None)))
+        assert (row["label"], row["age"], row.get("name")) == (0, 40, None)
+        assert "name" not in next(iter(rows.map(Encrypt(KEY, "scan"), batched=batched, remove_columns=["name"])))
+    assert source.map(Encrypt(KEY), batched=batched).column_names == ["scan", "label", "ppml"]
 
 
 def blank_out(batch):

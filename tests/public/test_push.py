@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,18 +14,20 @@ import yaml
 from datasets import load_dataset
 from huggingface_hub import DatasetCard, ModelCard, constants
 
-from ppml_hf import Key, PpmlError, encrypt_dataset, pool, push, sanitize_dataset, summarize_table
+from ppml_hf import Encrypt, Key, PpmlError, encrypt_dataset, pool, push, sanitize_dataset, summarize_table
 from ppml_hf.owner.encrypted.cipher import encrypt_pixels
 from ppml_hf.public.encrypted.checks import looks_plain
 from ppml_hf.public.encrypted.descriptor import Geometry
-from ppml_hf.public.hub import changes
+from ppml_hf.public.hub import upload
 from ppml_hf.public.hub.checks import check_folder
 from ppml_hf.public.pictures.pixels import encode
 from ppml_hf.public.pictures.sources import open_splits
 from ppml_hf.public.releases.release import Release
 from tests.support.guides import follow
 from tests.support.hub import TOKEN, Handler, Repo
-from tests.support.samples import SCHEMA, SIZE, STORED, photos
+from tests.support.samples import SCHEMA, SIZE, photos
+
+pytestmark = pytest.mark.slow
 
 
 def test_push_load_train_decrypt_and_compare(run, hub, world):
@@ -91,7 +94,9 @@ SPOILED = {
     "do not belong": lambda folder: (folder / "data/plain.parquet").touch(),
     "data/test-*": lambda folder: next(folder.glob("data/test-*")).unlink(),
     "is damaged": lambda folder: zero_some(next(folder.glob("data/test-*"))),
-    "audit report": lambda folder: (folder / "report.html").touch(),
+    "audit report": lambda folder: (folder / "report.html").write_text("<title>Privacy audit</title>"),
+    "shows plain data": lambda folder: (folder / "data/report.json").write_text('{"verdict": []}'),
+    "no noise protects": lambda folder: (folder / "report.json").write_text('{"kind": "evaluation"}'),
 }
 
 
@@ -120,6 +125,53 @@ def test_plain_data_of_every_kind_is_refused_before_any_request(run, hub, world,
     run("table", "sanitize", clinics / "clinic0.csv", "rows", "--schema", "s.yaml", "--epsilon", 1)
     run("push", "rows", "owner/never", fails="no sensitive column")
     assert not hub.requests
+
+
+def test_only_columns_that_the_owner_named_go_up(run, hub, world):
+    key, plain = Key.load(world / "owner.key"), open_splits(world / "plain", streaming=False)["train"]
+    plain = plain.add_column("age", range(24)).add_column("note", ["MRN0042"] * 24)
+    later = plain.map(Encrypt(key, keep=["age"]), batched=True).add_column("patient_id", ["MRN0042"] * 24)
+    with pytest.warns(match="stay at home: patient_id"):
+        push(later, "owner/scans")
+    assert load_dataset("owner/scans")["train"].column_names == ["image", "label", "age", "ppml"]
+    later.to_parquet("copy/data/train-00000-of-00001.parquet")
+    Path("copy/README.md").touch()
+    run("push", "copy", "owner/copy", fails="patient_id in the clear")
+    assert not any(b"MRN0042" in body for *_, body in hub.requests)
+    run("push", "copy", "owner/copy", "--keep", "patient_id")
+    plain.to_parquet("plain.parquet")
+    run("encrypt", "plain.parquet", "kept", "--key", world / "owner.key", "--keep", "note")
+    run("push", "kept", "owner/kept")
+
+
+def test_a_release_that_is_edited_or_was_fitted_to_private_rows_stays_at_home(run, hub, clinics):
+    release = Release.open(clinics / "release0")
+    replace(release, record=release.record | {"schema": release.record["schema"] | {"from_data": True}}).write(
+        Path(shutil.copytree(clinics / "release0", "marked"))
+    )
+    run("push", "marked", "owner/never", fails="read off private data")
+    record = Path(shutil.copytree(clinics / "release0", "edited"), "release.json")
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"epsilon": 1}))
+    run("push", "edited", "owner/never", fails="edited")
+    assert not hub.requests
+
+
+def test_a_model_of_plain_pictures_needs_its_own_flag(run, hub, world):
+    flags = (
+        "--dataset",
+        world / "plain",
+        "--model_name_or_path",
+        world / "tiny",
+        "--max_steps",
+        1,
+        "--output_dir",
+        "out",
+    )
+    run("train_vit", *flags, "--push_to_hub", fails="--allow_plain")
+    run("train_vit", *flags)
+    run("push", "out", "owner/plain", fails="--allow-plain")
+    assert not hub.requests
+    run("push", "out", "owner/plain", "--allow-plain")
 
 
 def test_an_adapted_model_needs_its_own_flag(run, hub, world):
@@ -194,7 +246,7 @@ def test_a_space_goes_up_private_in_commits_of_under_a_hundred_files(run, hub, w
 
 
 def test_a_long_upload_that_breaks_off_mixes_nothing_and_goes_on(run, hub, clinics, monkeypatch):
-    monkeypatch.setattr(changes, "MAX_COMMIT_FILES", 1)
+    monkeypatch.setattr(upload, "MAX_COMMIT_FILES", 1)
     run("push", clinics / "release0", "owner/long")
     repo = hub.repos["dataset", "owner/long"]
     old, states, commit = dict(repo.files), [], Handler.commit
@@ -235,7 +287,7 @@ def test_objects_go_up_through_the_same_checks(hub, world, clinics, monkeypatch)
     push(release, "owner/object", token=TOKEN)
     repo = hub.repos["dataset", "owner/object"]
     repo.revisions["first"] = Repo(True, dict(repo.files))
-    push(STORED / "v1/release", "owner/object", overwrite=True, token=TOKEN)
+    push(clinics / "release1", "owner/object", overwrite=True, token=TOKEN)
     assert repo.private and Release.open("owner/object", "first", TOKEN).table.to_pylist() == release.to_list()
 
 

@@ -7,7 +7,7 @@ from sklearn.model_selection import cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from ppml_hf.public.noised_rows.mechanism import Mechanism
+from ppml_hf.public.noised_rows.mechanism import RowNoise
 from ppml_hf.public.tables import values
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Column
@@ -15,7 +15,7 @@ from ppml_hf.public.tables.schema import Column
 FOLDS = 3
 
 
-def guess_column(released: Rows, mechanism: Mechanism, column: Column, others: np.ndarray) -> np.ndarray:
+def guess_column(released: Rows, mechanism: RowNoise, column: Column, others: np.ndarray) -> np.ndarray:
     """Numbers, or places among the column's values. `others` is the matrix of the other columns and the label.
 
     The noise has no bias, so a regression on the noised cells learns the true ones. Each row's own noised cell

@@ -1,11 +1,17 @@
-"""The key from one plain picture and its encryption."""
+"""The key from a known pair: a picture and its encryption, or a public model and the one adapted from it."""
 
 from collections import Counter, defaultdict
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from ppml_hf.auditing.attacks.guess import Guess, Order
+from ppml_hf.public.errors import PpmlError, argument
 from ppml_hf.public.pictures.pixels import Pixels, to_blocks
+
+if TYPE_CHECKING:
+    from ppml_hf.public.models.vit import Vit
 
 
 def guess_from_pair(plain: Pixels, encrypted: Pixels, patch: int) -> Guess:
@@ -30,3 +36,23 @@ def _match(outputs: np.ndarray, inputs: np.ndarray) -> Order:
             order[place] = equals.pop()
     order[order < 0] = [place for places in waiting.values() for place in places]
     return order
+
+
+def guess_from_model(model: "Vit", public: "Vit") -> Guess:
+    sizes = {(vit.model.config.hidden_size, vit.model.config.patch_size) for vit in (model, public)}
+    if len(sizes) > 1:
+        raise PpmlError(
+            f"The model did not start from this public one. Name the right one with {argument('base_model')}."
+        )
+    public.resize(model.image_size)
+    ours, theirs = (vit.model.vit.embeddings for vit in (model, public))
+
+    def by_value(embeddings: Any) -> Any:
+        return embeddings.patch_embeddings.projection.weight.permute(2, 3, 1, 0).flatten(0, 2)
+
+    blocks = _nearest(ours.position_embeddings[0, 1:], theirs.position_embeddings[0, 1:])
+    return Guess(blocks, _nearest(by_value(ours), by_value(theirs)))
+
+
+def _nearest(moved: Any, public: Any) -> Order:
+    return linear_sum_assignment((moved @ public.T).detach().numpy(), maximize=True)[1]

@@ -2,7 +2,9 @@
 
 import inspect
 import io
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from types import FrameType
 from typing import Any
 
 import datasets
@@ -64,15 +66,38 @@ def is_batch(cells: Any, rows: Mapping[str, Any]) -> bool:
     return isinstance(cells, list)
 
 
-def replaces_rows() -> bool:
-    """Whether the caller is `with_transform`, which keeps only the columns that a transform returns.
-
-    `map` passes the same plain dictionary for a stream, but there a returned column survives `remove_columns`.
-    """
+def _callers() -> Iterator[FrameType]:
+    """The calls of `datasets` that led here, innermost first. It tells a transform nothing of how it is used."""
     frame = inspect.currentframe()
-    while frame and not frame.f_globals.get("__name__", "").startswith("datasets."):
-        frame = frame.f_back
-    return frame is not None and isinstance(frame.f_locals.get("self"), CustomFormatter)
+    while frame := frame and frame.f_back:
+        if frame.f_globals.get("__name__", "").startswith("datasets."):
+            yield frame
+
+
+def is_on_the_fly() -> bool:
+    """Whether the caller runs a transform that `with_transform` set. That keeps only the columns that it returns."""
+    return any(isinstance(frame.f_locals.get("self"), CustomFormatter) for frame in islice(_callers(), 1))
+
+
+def is_being_set() -> bool:
+    return any(frame.f_code.co_name in ("with_transform", "set_transform") for frame in _callers())
+
+
+def known_features(rows: Mapping[str, Any]) -> dict[str, Any]:
+    return {column: _declared(rows, column) for column in rows}
+
+
+def drop(rows: Mapping[str, Any], names: list[str], blank: Any) -> dict[str, Any]:
+    """Take columns out of `map`'s result. Those of a stream or a formatted dataset can only be blanked."""
+    if isinstance(rows, LazyDict):
+        for name in names:
+            del rows[name]
+        return {}
+    # A column that a transform returns would outlive `remove_columns`.
+    scopes = [frame.f_locals for frame in islice(_callers(), 4)]
+    asked = [scope.get("remove_columns") or getattr(scope.get("self"), "remove_columns", None) for scope in scopes]
+    removed = next((own for own in asked if isinstance(own, list)), [])
+    return {name: blank for name in names if name not in removed}
 
 
 class _Encoded(ImageFile.ImageFile):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -119,7 +119,7 @@ class _Job:
             bad = isinstance(cell, BadPictureError)
             cells.append(None if bad else cell)
             sides.append(str(cell) if bad else "test" if holdout and holdout.takes(cell, group) else self.split)
-        record = self.transform.descriptor.to_json()
+        record = replace(self.transform.descriptor, kept=selection.named).to_json()
         return {selection.image: cells, **selection.pass_on(rows), COLUMN: [record] * len(cells), SIDE: sides}
 
     def _mapped(self, split: Any, function: Any, features: Features, **options: Any) -> Any:

@@ -4,7 +4,7 @@ import itertools
 import os
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -123,7 +123,7 @@ def _write(
     groups = columns.column_values(reader.splits["train"], holdout.group) if holdout and holdout.group else None
     samples: list[pictures.Pixels] = []
     for batch in reader.batches(transform.stored, "Encrypting" if descriptor else "Decrypting"):
-        records = [[descriptor.to_json()] * len(batch.rows)] if descriptor else []
+        records = [[replace(descriptor, kept=selection.named).to_json()] * len(batch.rows)] if descriptor else []
         cells = dict(zip(schema.names, [batch.results, *batch.passed.values(), *records], strict=True))
         parts = {batch.split: (table := pa.table(cells, schema=schema))}
         if holdout and batch.split == "train":

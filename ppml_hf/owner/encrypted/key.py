@@ -1,23 +1,53 @@
-"""The owner's key and its file."""
+"""The owner's key, its file, and the permutations that any HMAC-SHA-256 can derive from it (docs/formats.md)."""
 
 import hashlib
 import hmac
+import itertools
 import os
 import re
 import secrets
+import struct
 import tempfile
+from collections.abc import Iterator
 from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ppml_hf.owner.encrypted.permutations import restricted_permutation
 from ppml_hf.public.encrypted.descriptor import VERSION, Descriptor, Geometry
 from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.reporting import warn
 from ppml_hf.public.storage.key_files import KEY_PREFIX, MAX_KEY_BYTES
 
 _LINE = re.compile(rf"({KEY_PREFIX}{VERSION}((?::[0-9]{{1,6}}){{4}}):([0-9a-f]{{64}})):([0-9a-f]{{8}})")
+
+
+def _words(subkey: bytes) -> Iterator[int]:
+    for counter in itertools.count():
+        yield from struct.unpack(">8I", hmac.digest(subkey, struct.pack(">I", counter), "sha256"))
+
+
+def _shuffled(items: list[int], words: Iterator[int]) -> list[int]:
+    """Fisher-Yates. Words past the last whole multiple of the range are passed over, so no place is favoured."""
+    items = items.copy()
+    for i in range(len(items) - 1, 0, -1):
+        limit = 2**32 - 2**32 % (i + 1)
+        j = next(word for word in words if word < limit) % (i + 1)
+        items[i], items[j] = items[j], items[i]
+    return items
+
+
+def restricted_permutation(subkey: bytes, size: int, fixed: int) -> list[int]:
+    """Uniform among the permutations of `size` positions that leave exactly `fixed` in place."""
+    if fixed == size - 1:
+        raise ValueError("one position cannot move alone")
+    words = _words(subkey)
+    moving = sorted(_shuffled(list(range(size)), words)[fixed:])
+    while True:  # about e tries
+        sources = _shuffled(moving, words)
+        if all(source != place for source, place in zip(sources, moving, strict=True)):
+            moved = dict(zip(moving, sources, strict=True))
+            return [moved.get(place, place) for place in range(size)]
 
 
 def _checksum(body: str) -> str:

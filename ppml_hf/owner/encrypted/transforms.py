@@ -1,8 +1,8 @@
-"""`Encrypt` and `Decrypt`, for `map`, for `with_transform`, and for one picture."""
+"""`Encrypt` and `Decrypt`, for `map` and for one picture."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping, MutableMapping
+from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,16 +12,18 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from ppml_hf.owner.encrypted import batches, bitmaps
-from ppml_hf.owner.encrypted.cipher import decrypt_pixels, encrypt_pixels
+from ppml_hf.owner.encrypted import batches
+from ppml_hf.owner.encrypted.cipher import decrypt_pixels, encrypt_pixels, encrypted_bmp, has_plain_rows
 from ppml_hf.owner.encrypted.key import Key
 from ppml_hf.public import internals
+from ppml_hf.public.encrypted.checks import named_columns, unnamed_columns
 from ppml_hf.public.encrypted.descriptor import COLUMN, Descriptor
 from ppml_hf.public.errors import PpmlError, listing
 from ppml_hf.public.pictures import notices
 from ppml_hf.public.pictures import pixels as pictures
 from ppml_hf.public.pictures.pixels import Encoding, Picture, Pixels
 from ppml_hf.public.pictures.window import WindowLike, as_window
+from ppml_hf.public.reporting import warn
 
 # `datasets` names its caches by a weak hash of the pickled transform, so that pickler sees the key id only.
 # Workers get the transform through another pickler, which carries the whole key.
@@ -73,7 +75,7 @@ class _Transform(ABC):
                 f"{type(rows).__name__}. For a whole dataset, use dataset.map(...) or encrypt_dataset."
             )
         changed = self._changes(rows, batches.picture_column(rows, self.image_column))
-        return {**rows, **changed} if batches.replaces_rows() else changed
+        return {**rows, **changed} if batches.is_on_the_fly() else changed
 
     def _image(self, pixels: Pixels) -> Image.Image:
         image: Any = Image.fromarray(pixels)
@@ -98,12 +100,20 @@ class _Transform(ABC):
         return [one(*pair) for pair in zip(cells, [None] * len(cells) if records is None else records, strict=True)]
 
 
+def _refuse_if(on_the_fly: bool) -> None:
+    if on_the_fly:
+        raise PpmlError(
+            "Encrypt does not work in `with_transform`: `push_to_hub` and `to_parquet` never run such a transform, "
+            "and would store the plain pictures. Use dataset.map(Encrypt(key), batched=True)."
+        ) from None
+
+
 @dataclass(frozen=True)
 class Encrypt(_Transform):
     """Permute pictures under a key: those of a row or a batch, which gains the `ppml` column, or a single one.
 
-    Every other column stays as it is, names included; `encrypt_dataset` is the recipe that drops them. The result is
-    obfuscated, not confidential.
+    The label stays, and every other column is dropped unless `keep` names it. The result is obfuscated, not
+    confidential. `with_transform` is refused, as such a dataset would be saved and uploaded with its plain pictures.
 
     Args:
         key: The owner's key. Pictures are brought to its size, in RGB.
@@ -111,9 +121,10 @@ class Encrypt(_Transform):
         encoding: How a dataset stores the results. "bmp" is the fastest and "png" the smallest; both are lossless.
         window: For scans of more than 8 bits, the values that become black and white, such as `(0, 4095)`, or "auto"
             for each picture's own range. It is recorded, so that queries get the same.
+        keep: Other columns to pass on in the clear, such as a label that is neither called `label` nor a `ClassLabel`.
 
     Returns:
-        A function for `map` and `with_transform`. Called on a PIL picture or a path it returns a PIL picture, which
+        A function for `map`. Called on a PIL picture or a path it returns a PIL picture, which
         keeps its `ppml` record when it is saved as a PNG. Called on an array it returns an array.
 
     Example:
@@ -125,10 +136,20 @@ class Encrypt(_Transform):
     """
 
     window: WindowLike = None
+    keep: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "window", as_window(self.window))
+
+    # `with_transform` pickles a transform for its fingerprint, swallows any error, and then logs its `repr`.
+    def __reduce__(self) -> tuple[Any, ...]:
+        _refuse_if(batches.is_being_set())
+        return super().__reduce__()
+
+    def __repr__(self) -> str:
+        _refuse_if(batches.is_being_set())
+        return f"Encrypt({self.key!r})"
 
     @cached_property
     def descriptor(self) -> Descriptor:
@@ -137,6 +158,10 @@ class Encrypt(_Transform):
     @cached_property
     def _findings(self) -> Counter[str]:
         return Counter()
+
+    @cached_property
+    def _told(self) -> list[str]:
+        return []
 
     def _resized(self, picture: Picture, record: str | None, name: str) -> Image.Image:
         if record is not None:
@@ -148,16 +173,24 @@ class Encrypt(_Transform):
         return encrypt_pixels(np.asarray(self._resized(picture, record, name)), self.key)
 
     def stored(self, picture: Picture, record: str | None, name: str = "The picture") -> dict[str, Any]:
-        if self.encoding != Encoding.BMP or not bitmaps.has_plain_rows(self.key):
+        if self.encoding != Encoding.BMP or not has_plain_rows(self.key):
             return super().stored(picture, record, name)
-        return {"bytes": bitmaps.encrypted_bmp(self._resized(picture, record, name), self.key), "path": None}
+        return {"bytes": encrypted_bmp(self._resized(picture, record, name), self.key), "path": None}
 
     def _changes(self, rows: Mapping[str, Any], column: str) -> dict[str, Any]:
+        _refuse_if(batches.is_on_the_fly())
         batches.refuse_converting(rows, column)
         with notices.counting(self._findings):
             cells = self._cells(rows, column, batches.undecoded_cells(rows, column))
-        record = self.descriptor.to_json()
-        return {column: cells, COLUMN: [record] * len(cells) if isinstance(cells, list) else record}
+        features = batches.known_features(rows)
+        kept = named_columns(features, [], self.keep)
+        record = replace(self.descriptor, kept=tuple(kept)).to_json()
+        dropped = unnamed_columns(features, column, kept)
+        if dropped and not self._told:
+            self._told.extend(dropped)
+            warn(f"Encrypt drops these columns: {listing(dropped)}. To pass one on in the clear, name it in keep=[…].")
+        record, blank = ([record] * len(cells), [None] * len(cells)) if isinstance(cells, list) else (record, None)
+        return {column: cells, COLUMN: record, **batches.drop(rows, dropped, blank)}
 
 
 class Decrypt(_Transform):

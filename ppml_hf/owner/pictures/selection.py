@@ -6,6 +6,7 @@ from typing import Any
 
 from datasets import ClassLabel, Features, Image, Value
 
+from ppml_hf.public.encrypted.checks import unnamed_columns
 from ppml_hf.public.encrypted.descriptor import COLUMN
 from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.pictures import columns
@@ -47,6 +48,11 @@ class Selection:
     @property
     def kept(self) -> list[str]:
         return [name for name in self.passed if name != self.label]
+
+    @property
+    def named(self) -> tuple[str, ...]:
+        """The columns that would stay at home, had the owner not named them."""
+        return tuple(unnamed_columns(self.passed, self.image))
 
     def features(self, encrypted: bool) -> Features:
         return Features({self.image: Image(), **self.passed, **({COLUMN: Value("string")} if encrypted else {})})

@@ -60,6 +60,9 @@ class RunArguments:
     allow_adapted: bool = _option(
         False, "With --push_to_hub: upload an adapted model, although its weights reveal the key."
     )
+    allow_plain: bool = _option(
+        False, "With --push_to_hub: upload a model of plain pictures, although it can have memorised them."
+    )
 
     def __post_init__(self) -> None:
         for name in ("image_size", "max_train_samples", "max_eval_samples", "total_train_batch_size", "cpu_threads"):

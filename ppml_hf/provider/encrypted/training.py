@@ -23,7 +23,7 @@ from ppml_hf.public import internals, protection
 from ppml_hf.public.encrypted.cards import hub_name
 from ppml_hf.public.encrypted.descriptor import is_plain
 from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.hub.checks import check_vit
+from ppml_hf.public.hub.checks import require_allowed_adapted, require_allowed_plain
 from ppml_hf.public.hub.upload import open_repository, push_folder
 from ppml_hf.public.models.hardware import best_attention, using_cores
 from ppml_hf.public.models.vit import Model, Vit, model_name
@@ -89,7 +89,8 @@ def _train(run: RunArguments, args: TrainingArguments, repo_id: str | None, prin
             fit_to_data(vit, model_name(start), run, data)
         vit.mark_trained()
         if repo_id:  # refused now, not after hours of training
-            check_vit(vit.descriptor, vit.adapted, run.allow_adapted)
+            require_allowed_adapted(vit.adapted, run.allow_adapted)
+            require_allowed_plain(is_plain(vit.descriptor), run.allow_plain)
             _on_first_process(
                 lambda: open_repository(repo_id, "model", run.public, args.hub_token, overwrite=run.overwrite), args
             )
@@ -116,7 +117,15 @@ def _train(run: RunArguments, args: TrainingArguments, repo_id: str | None, prin
         if is_plain(data.descriptor):
             warn(protection.PLAIN)
     if repo_id and args.process_index == 0:
-        push_folder(folder.path, repo_id, run.public, run.allow_adapted, run.overwrite, token=args.hub_token)
+        push_folder(
+            folder.path,
+            repo_id,
+            public=run.public,
+            allow_adapted=run.allow_adapted,
+            allow_plain=run.allow_plain,
+            overwrite=run.overwrite,
+            token=args.hub_token,
+        )
     trainer.accelerator.wait_for_everyone()
     trainer.accelerator.unwrap_model(vit.model, keep_fp32_wrapper=False)
     return vit, outcome

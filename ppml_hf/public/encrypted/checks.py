@@ -1,30 +1,44 @@
-"""Checking every row of an encrypted dataset before it is uploaded."""
+"""Which columns of an encrypted dataset may leave, and checking its every row before it is uploaded."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow.parquet as pq
+from datasets import Features
 
 from ppml_hf.public.encrypted.descriptor import COLUMN, Descriptor, Geometry, single_descriptor
-from ppml_hf.public.errors import PpmlError, listing
+from ppml_hf.public.errors import PpmlError, argument, listing
+from ppml_hf.public.pictures import columns
 from ppml_hf.public.pictures import pixels as pictures
 from ppml_hf.public.pictures.files import opened
 from ppml_hf.public.reporting import progress
+from ppml_hf.public.storage.column_names import named_column
 from ppml_hf.public.storage.locations import opening
 from ppml_hf.public.storage.shards import sound_batches, whole_shards
 
 
-def check_shards(folder: Path) -> None:
-    from datasets import Features
+def unnamed_columns(features: Mapping[str, Any], image: str, named: Iterable[str] = ()) -> list[str]:
+    """The columns that stay at home: all but the picture, its record, the evident label and the `named` ones."""
+    try:
+        label = columns.label_column(features)
+    except PpmlError:  # of several that could be the label, none goes unasked
+        label = None
+    return columns.other_columns(features, image, label, *named)
 
-    from ppml_hf.public.pictures import columns
 
+def named_columns(features: Mapping[str, Any], records: Iterable[str], keep: Sequence[str]) -> list[str]:
+    """Those that the owner named when encrypting every one of the rows, or names now."""
+    kept = [Descriptor.from_json(record).kept for record in records]
+    now = [named_column(name, features, argument("keep")) for name in ([keep] if isinstance(keep, str) else keep)]
+    return [name for name in features if name in now or (kept and all(name in own for own in kept))]
+
+
+def check_shards(folder: Path, keep: Sequence[str] = ()) -> None:
     shards = whole_shards(folder)
     if not shards:
-        raise PpmlError(
-            f"{folder} is no protected dataset or model. Protect it with `encrypt`, `summarize` or `seal` first."
-        )
+        raise PpmlError(f"{folder} is no protected dataset or model. Protect it with `encrypt` or `summarize` first.")
     records: set[str] = set()
     with opening(folder):
         files = {name: pq.ParquetFile(folder / name) for name in shards}
@@ -43,6 +57,11 @@ def check_shards(folder: Path) -> None:
                     records.update(cells)
                     _check_pictures(batch[image].to_pylist(), single_descriptor(records), folder / name)
                     advance(len(batch))
+                if unnamed := unnamed_columns(features, image, named_columns(features, records, keep)):
+                    raise PpmlError(
+                        f"{folder / name} holds {listing(unnamed)} in the clear; nothing was sent. Encrypt the source "
+                        f"again without them, or name each one that the provider may read with {argument('keep')}."
+                    )
     if not records:
         raise PpmlError(f"{folder} holds no rows.")
 

@@ -11,8 +11,10 @@ from ppml_hf.public.errors import PpmlError
 VERSION = 1
 WINDOWED_VERSION = 2  # of a record with a window, which a reader of version 1 would overlook
 COLUMN = "ppml"  # also the name of the PNG text chunk and of the entry in a model's config
+TRAINED = "ppml_trained"  # in the config of a model that was fine-tuned on pictures, with no ε
+OWN_ENTRIES = (TRAINED, "ppml_window")  # those of a config that are no record of a release or a study
 MAX_IMAGE_SIZE = 2048
-MAX_POSITIONS = 65_536
+MAX_POSITIONS = MAX_RECORD = 65_536
 
 
 @dataclass(frozen=True)
@@ -74,19 +76,33 @@ class Geometry:
 
 
 @dataclass(frozen=True)
+class _StoredDescriptor:
+    version: int
+    image_size: int
+    patch_size: int
+    fixed_blocks: int
+    fixed_pixels: int
+    key_id: str
+    window: str | None = None
+    kept: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch("[0-9a-f]{16}", self.key_id):
+            raise ValueError("its key id is not 16 hexadecimal digits")
+
+
+@dataclass(frozen=True)
 class Descriptor:
-    """Two are equal if they describe one key. The window says how deep pictures were brought to 8 bits before."""
+    """Two are equal if they describe one key."""
 
     geometry: Geometry
     key_id: str
-    window: str | None = field(default=None, compare=False)
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.key_id, str) or not re.fullmatch("[0-9a-f]{16}", self.key_id):
-            raise PpmlError("The `ppml` record is damaged: its key id is not 16 hexadecimal digits.")
+    window: str | None = field(default=None, compare=False)  # how deep pictures were brought to 8 bits before
+    kept: tuple[str, ...] = field(default=(), compare=False)  # in a dataset: the columns that its owner let out by name
 
     def to_dict(self) -> dict[str, Any]:
         record = {"version": VERSION, **asdict(self.geometry), "key_id": self.key_id}
+        record |= {"kept": list(self.kept)} if self.kept else {}
         return record | {"version": WINDOWED_VERSION, "window": self.window} if self.window else record
 
     def to_json(self) -> str:
@@ -94,17 +110,18 @@ class Descriptor:
 
     @classmethod
     def from_dict(cls, record: Any) -> "Descriptor":
-        try:
-            if record["version"] not in (VERSION, WINDOWED_VERSION):
-                raise PpmlError("The `ppml` record is not of format version 1 or 2. Upgrade ppml-hf to read it.")
-            geometry = Geometry(*(record[part.name] for part in fields(Geometry)))
-            return cls(geometry, record["key_id"], _window(record) if record["version"] == WINDOWED_VERSION else None)
-        except (KeyError, TypeError):
-            raise PpmlError("The `ppml` record is damaged, or is not that of an encrypted picture.") from None
+        from ppml_hf.public.records import checked  # which loads numpy, and `keygen` needs none
+
+        if isinstance(record, dict) and record.get("version", VERSION) not in (VERSION, WINDOWED_VERSION):
+            raise PpmlError("The `ppml` record is not of format version 1 or 2. Upgrade ppml-hf to read it.")
+        stored = checked(record, _StoredDescriptor, "The `ppml` record")
+        geometry = Geometry(stored.image_size, stored.patch_size, stored.fixed_blocks, stored.fixed_pixels)
+        window = _window(stored.window) if stored.version == WINDOWED_VERSION else None
+        return cls(geometry, stored.key_id, window, stored.kept)
 
     @staticmethod
     def from_json(text: Any) -> "Descriptor":
-        if not isinstance(text, str) or len(text) > 1024:
+        if not isinstance(text, str) or len(text) > MAX_RECORD:
             raise PpmlError("The `ppml` record is missing or damaged: plain and encrypted rows may have been mixed.")
         return _parse(text)
 
@@ -112,11 +129,11 @@ class Descriptor:
         return f"key {self.key_id} ({self.geometry}{f', window {self.window}' if self.window else ''})"
 
 
-def _window(record: Any) -> str | None:
+def _window(text: str | None) -> str | None:
     from ppml_hf.public.pictures.window import as_window  # which loads numpy, and `keygen` needs none
 
     try:
-        return as_window(str(record["window"]))
+        return as_window(str(text))
     except PpmlError:
         raise PpmlError("The `ppml` record is damaged: its window is neither `auto` nor a range.") from None
 

@@ -1,15 +1,15 @@
 """What of a folder may leave the machine. Every check here runs before the first byte does."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ppml_hf.public import protection
-from ppml_hf.public.encrypted.checks import check_shards
-from ppml_hf.public.encrypted.descriptor import COLUMN, Descriptor, is_plain
+from ppml_hf.public.encrypted.descriptor import COLUMN, OWN_ENTRIES, Descriptor, is_plain
 from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.releases.kinds import kind_of
 from ppml_hf.public.releases.release import Release
-from ppml_hf.public.sealed import release as sealed
 from ppml_hf.public.storage import layouts
 from ppml_hf.public.storage.key_files import holds_key, key_files
 from ppml_hf.public.storage.layouts import Layout
@@ -18,14 +18,15 @@ from ppml_hf.public.storage.marks import says
 from ppml_hf.public.storage.weights import check_weights
 from ppml_hf.public.table_models import model as table_model
 
-# By the entry in a pooled model's config.
-POOLED_FROM = {sealed.CONFIG_ENTRY: protection.SEALED, "ppml_summaries": protection.SUMMARY}
 SPACE_MODELS = ("model", "table_model")
 SPACE_CAVEAT = (
     "Whoever can read the Space's files can download its models: the app's login guards only the app. Before you "
     "let others reach the app, set the Space's secret PPML_HF_AUTH to user:password."
 )
-_is_evaluation = says(r'"kind":\s*"evaluation"', "report.json")  # scores alone, and never sent
+PLAIN_MODEL = "This model was trained on PLAIN pictures, and can have memorised them."
+POOLED_MODEL = "This model was made from noised releases or totals alone. Its card gives their ε."
+_is_evaluation = says(r'"kind":\s*"evaluation"', "report.json")
+_is_audit_page = says("<title>Privacy audit")
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Upload:
     repo_type: str
     layout: Layout
     caveat: str
+    plain: bool = False  # it is, or holds, a model that nothing protects
 
     @property
     def files(self) -> list[str]:
@@ -46,26 +48,30 @@ class Upload:
         return sorted({entry.name for entry in self.folder.iterdir()} - sent | set(inside) - set(self.files))
 
 
-def check_folder(folder: Path, allow_adapted: bool = False) -> Upload:
+def check_folder(folder: Path, allow_adapted: bool = False, keep: Sequence[str] = ()) -> Upload:
     if not real_path(folder).is_dir():
         raise PpmlError(f"{folder} is not a folder. Pass encrypted pictures, a release, a model or an assembled Space.")
     if keys := key_files(folder):
         raise PpmlError(f"The key {keys[0]} lies in the folder. Move it out; nothing was sent.")
-    if layouts.AUDIT_REPORT.recognises(folder):
-        raise PpmlError(f"{folder} is an audit report, which holds plain data. Keep it at home; nothing was sent.")
-    upload = _upload(folder, allow_adapted)
+    _refuse_reports(folder)
+    upload = _upload(folder, allow_adapted, keep)
     if missing := upload.layout.missing(folder):
         raise PpmlError(f"{folder} is incomplete: it lacks {listing(missing)}. Write it again.")
-    files = [folder / name for name in upload.files]
-    reports = [file for name in layouts.AUDIT_REPORT.needed for file in folder.rglob(name) if file not in files]
-    if audits := [file for file in reports if not _is_evaluation(file.parent)]:
-        raise PpmlError(f"{audits[0]} is an audit report, which holds plain data. Move it out; nothing was sent.")
-    for file in files:
-        _check_file(file)
+    for name in upload.files:
+        _check_file(folder / name)
     return upload
 
 
-def _upload(folder: Path, allow_adapted: bool) -> Upload:
+def _refuse_reports(folder: Path) -> None:
+    """An audit holds plain data. An evaluation holds exact scores, and would pass for a study's report.html."""
+    for file in folder.rglob("report.*"):
+        if layouts.AUDIT_REPORT.recognises(file.parent) or _is_audit_page(file):
+            raise PpmlError(f"{file.parent} holds an audit report, which shows plain data. Move it out.")
+    if _is_evaluation(folder):
+        raise PpmlError(f"{folder} holds an evaluation's report, which no noise protects. Move it out.")
+
+
+def _upload(folder: Path, allow_adapted: bool, keep: Sequence[str]) -> Upload:
     if (folder / layouts.RELEASE_RECORD).exists():
         return _release(folder)
     if (folder / table_model.RECORD).exists():
@@ -77,18 +83,32 @@ def _upload(folder: Path, allow_adapted: bool) -> Upload:
         unchecked = set(layouts.SPACE.files(folder)).difference(f"{u.folder.name}/{n}" for u in inside for n in u.files)
         if strays := sorted(name for name in unchecked if name.partition("/")[0] in SPACE_MODELS):
             raise PpmlError(f"{folder} holds {listing(strays, 3)}, which is no part of a model. Move it out.")
-        return Upload(folder, "space", layouts.SPACE, " ".join([*(model.caveat for model in inside), SPACE_CAVEAT]))
-    check_shards(folder)
+        caveat = " ".join([*(model.caveat for model in inside), SPACE_CAVEAT])
+        return Upload(folder, "space", layouts.SPACE, caveat, any(model.plain for model in inside))
+    from ppml_hf.public.encrypted.checks import check_shards  # which loads `datasets`
+
+    check_shards(folder, keep)
     return Upload(folder, "dataset", layouts.ENCRYPTED_DATASET, protection.PICTURES)
 
 
 def _check_file(file: Path) -> None:
-    if (file.suffix in (".md", ".json", ".txt") or file.name == "app.py") and holds_key(file.read_bytes()):
+    if (file.suffix in (".md", ".json", ".txt", ".html", ".csv") or file.name == "app.py") and holds_key(
+        file.read_bytes()
+    ):
         raise PpmlError(f"{file} holds a key. Take it out; nothing was sent.")
-    if file.suffix == ".json":
-        read_json(file)
+    if file.suffix == ".json" and _is_marked(read_json(file)):
+        raise PpmlError(
+            f"{file} holds ranges, lists or class names that were read off private data (`from_data`), which ε does "
+            "not cover; nothing was sent. Make the release again under a public schema or list of classes."
+        )
     if file.suffix == ".safetensors":
         check_weights(file)
+
+
+def _is_marked(record: Any) -> bool:
+    if isinstance(record, dict):
+        return any((own is True and name.endswith("from_data")) or _is_marked(own) for name, own in record.items())
+    return isinstance(record, list) and any(map(_is_marked, record))
 
 
 def _release(folder: Path) -> Upload:
@@ -106,21 +126,25 @@ def _table_model(folder: Path) -> Upload:
     return Upload(folder, "model", table_model.LAYOUT, model.protection)
 
 
-def check_vit(descriptor: Descriptor | None, adapted: bool, allow_adapted: bool) -> str:
-    """What to say of a ViT that may go up."""
-    if adapted and not allow_adapted:
+def require_allowed_adapted(adapted: bool, allowed: bool) -> None:
+    if adapted and not allowed:
         raise PpmlError(f"{protection.ADAPTED} To upload it all the same, pass {argument('allow_adapted', True)}.")
-    if adapted:
-        return protection.ADAPTED
-    if is_plain(descriptor):
-        return "This model was trained on PLAIN pictures, and can have memorised them."
-    return protection.PICTURES
+
+
+def require_allowed_plain(plain: bool, allowed: bool) -> None:
+    if plain and not allowed:
+        raise PpmlError(f"{PLAIN_MODEL} To upload it all the same, pass {argument('allow_plain', True)}.")
 
 
 def _picture_model(folder: Path, allow_adapted: bool) -> Upload:
     config = read_json(folder / layouts.MODEL_CONFIG)
     record = config.get(COLUMN)
     descriptor = None if record is None else Descriptor.from_dict(record)
-    caveat = check_vit(descriptor, bool(record and record.get("adapted")), allow_adapted)
-    pooled = [words for entry, words in POOLED_FROM.items() if entry in config and record is None]
-    return Upload(folder, "model", layouts.PICTURE_MODEL, " ".join(pooled) or caveat)
+    adapted = bool(record and record.get("adapted"))
+    require_allowed_adapted(adapted, allow_adapted)
+    # Pooling and studies leave a record in the config, and fine-tuning removes it.
+    if any(name.startswith(f"{COLUMN}_") for name in config.keys() - OWN_ENTRIES):
+        return Upload(folder, "model", layouts.PICTURE_MODEL, POOLED_MODEL)
+    plain = is_plain(descriptor)
+    caveat = protection.ADAPTED if adapted else PLAIN_MODEL if plain else protection.PICTURES
+    return Upload(folder, "model", layouts.PICTURE_MODEL, caveat, plain)

@@ -2,15 +2,17 @@
 
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from ppml_hf.public.encrypted.descriptor import COLUMN, single_descriptor
-from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.hub.upload import push_folder
 from ppml_hf.public.releases.kinds import as_release, kind_of
 from ppml_hf.public.releases.release import Release, holds_release
+from ppml_hf.public.reporting import warn
 from ppml_hf.public.storage.shards import ShardWriter
 
 if TYPE_CHECKING:
@@ -29,7 +31,9 @@ def push(
     repo_id: str,
     *,
     public: bool = False,
+    keep: Sequence[str] = (),
     allow_adapted: bool = False,
+    allow_plain: bool = False,
     overwrite: bool = False,
     token: str | None = None,
 ) -> str:
@@ -39,11 +43,14 @@ def push(
     first byte leaves. Repeating an upload sends nothing.
 
     Args:
-        source: A folder that ppml-hf wrote, a release, the result of `encrypt_dataset`, or a model that `pool`,
+        source: A folder that ppml-hf wrote, a release, an encrypted dataset, or a model that `pool`,
             `fine_tune` or `adapt` returned.
         repo_id: The repository, such as `clinic/summary`. It is created where it is missing.
         public: Let anyone see it. A repository that exists keeps its visibility.
+        keep: Columns of encrypted pictures to send in the clear. Without it, only the label goes, and the columns
+            that were kept by name when the pictures were encrypted.
         allow_adapted: Upload an adapted model, although its weights reveal the key.
+        allow_plain: Upload a model that was trained on plain pictures, although it can have memorised them.
         overwrite: Replace what the repository holds. Replaced files remain in its history.
         token: A Hub token with write access. By default, the one that `hf auth login` stored.
 
@@ -51,19 +58,21 @@ def push(
         The repository's URL.
 
     Example:
-        >>> release = ppml_hf.sanitize_dataset(frame, schema, epsilon=4)
-        >>> ppml_hf.push(release, "owner/clinic-a").endswith("/datasets/owner/clinic-a")
+        >>> encrypted = pictures.map(ppml_hf.Encrypt(key), batched=True)
+        >>> ppml_hf.push(encrypted, "owner/scans").endswith("/datasets/owner/scans")
         True
     """
+    allowed = {"public": public, "allow_adapted": allow_adapted, "allow_plain": allow_plain, "overwrite": overwrite}
+    send = partial(push_folder, repo_id=repo_id, keep=keep, token=token, **allowed)
     if isinstance(source, str | os.PathLike) and not any(Path(source, name).is_file() for name in SAVED_TO_DISK):
-        return push_folder(Path(source), repo_id, public, allow_adapted, overwrite, token)
+        return send(Path(source))
     with tempfile.TemporaryDirectory(prefix="ppml-hf-") as scratch:
         folder = Path(scratch, "upload")
-        _write(source, folder)
-        return push_folder(folder, repo_id, public, allow_adapted, overwrite, token)
+        _write(source, folder, keep)
+        return send(folder)
 
 
-def _write(source: Any, folder: Path) -> None:
+def _write(source: Any, folder: Path, keep: Sequence[str]) -> None:
     from datasets import Dataset
 
     from ppml_hf.public.pictures.sources import open_splits
@@ -72,7 +81,7 @@ def _write(source: Any, folder: Path) -> None:
         source = Release.open(Path(source)) if holds_release(Path(source)) else open_splits(Path(source), False)
     splits = source if isinstance(source, Mapping) else {"train": source}
     if splits and all(isinstance(split, Dataset) and COLUMN in split.column_names for split in splits.values()):
-        _write_encrypted(splits, folder)
+        _write_encrypted(splits, folder, keep)
     elif isinstance(source, Dataset | Release):
         release = as_release(source)
         kind_of(release).write(release, folder)
@@ -85,19 +94,27 @@ def _write(source: Any, folder: Path) -> None:
         )
 
 
-def _write_encrypted(splits: Mapping[str, Any], folder: Path) -> None:
+def _write_encrypted(splits: Mapping[str, Any], folder: Path, keep: Sequence[str]) -> None:
     from ppml_hf.public.encrypted.cards import write_dataset_card
+    from ppml_hf.public.encrypted.checks import named_columns, unnamed_columns
     from ppml_hf.public.pictures import columns
 
+    if not (splits := {name: split.with_format("arrow") for name, split in splits.items() if len(split)}):
+        raise PpmlError("The dataset holds no rows.")
+    records = {record for split in splits.values() for record in columns.column_values(split, COLUMN)}
+    sent, held = dict[str, None](), dict[str, None]()
     for name, split in splits.items():
+        image = columns.image_column(split.features)
+        unnamed = unnamed_columns(split.features, image, named_columns(split.features, records, keep))
+        split = split.remove_columns(unnamed)
         writer = ShardWriter(folder, name, split.features.arrow_schema)
-        for batch in split.with_format("arrow").iter(64):
+        for batch in split.iter(64):
             writer.write(batch)
         writer.finish()
-    rows = {name: len(split) for name, split in splits.items() if len(split)}
-    if not rows:
-        raise PpmlError("The dataset holds no rows.")
-    descriptor = single_descriptor({record for name in rows for record in splits[name].unique(COLUMN)})
-    features = splits[next(iter(rows))].features
-    kept = [name for name in features if name not in (COLUMN, columns.image_column(features))]
-    write_dataset_card(folder, descriptor, rows, kept)
+        sent |= dict.fromkeys(columns.other_columns(split.features, image))
+        held |= dict.fromkeys(unnamed)
+    write_dataset_card(
+        folder, single_descriptor(records), {name: len(split) for name, split in splits.items()}, [*sent]
+    )
+    if held:
+        warn(f"These columns stay at home: {listing(held)}. To send one in the clear, name it with {argument('keep')}.")

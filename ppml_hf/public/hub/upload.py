@@ -2,32 +2,92 @@
 
 import re
 import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 
-from huggingface_hub import CommitOperationAdd, HfApi, RepoFile
+from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperationDelete, HfApi, RepoFile
+from huggingface_hub.utils.sha import git_hash
 
+from ppml_hf.public import protection
 from ppml_hf.public.errors import listing
-from ppml_hf.public.hub.changes import Changes
-from ppml_hf.public.hub.checks import Upload, check_folder
+from ppml_hf.public.hub.checks import POOLED_MODEL, Upload, check_folder, require_allowed_plain
 from ppml_hf.public.hub.repository import ask, occupied, open_repository
 from ppml_hf.public.reporting import say, warn
-from ppml_hf.public.storage import cards
+from ppml_hf.public.storage import cards, layouts
 from ppml_hf.public.storage.layouts import CARD
+from ppml_hf.public.table_models import model as table_model
 
+MAX_COMMIT_FILES = 90  # the Hub advises fewer than 100
+# What a reader would take for a part of the new upload if an earlier one left it behind.
+MIXES_IN = {
+    "dataset": ["data/*", layouts.RELEASE_RECORD],
+    "model": [*layouts.PICTURE_MODEL.patterns, *table_model.LAYOUT.patterns, "*.skops"],
+    "space": ["ppml_hf/*", "model/*", "table_model/*"],
+}
+# Nothing loads without these.
+HEADS = (CARD, layouts.RELEASE_RECORD, layouts.MODEL_CONFIG, table_model.RECORD, "app.py")
+NEXT = {
+    layouts.ENCRYPTED_DATASET.name: "the provider runs `accelerate launch -m ppml_hf.cli.train_vit --dataset {}`.",
+    layouts.RELEASE.name: "the provider runs `ppml-hf pool {} --out model`, with every owner's release.",
+    layouts.PICTURE_MODEL.name: "each owner runs `ppml-hf evaluate {} PICTURES`.",
+    table_model.LAYOUT.name: "each owner runs `ppml-hf evaluate {} TABLE`.",
+    layouts.SPACE.name: "open that address, once the Hub has built the Space.",
+}
+GUARANTEES = (POOLED_MODEL, protection.SUMMARY)
 # The card that the Hub writes into a new repository: settings, and for a Space one line of advice.
 BLANK_CARD = re.compile(r"(---\n(?:(?!---).*\n)*---)?\s*(Check out the configuration reference at \S+)?\s*")
+
+
+def _same(addition: CommitOperationAdd, file: RepoFile) -> bool:
+    if addition.upload_info.size != file.size:
+        return False
+    if file.lfs:
+        return addition.upload_info.sha256.hex() == file.lfs.sha256
+    with addition.as_file() as content:
+        return git_hash(content.read(), "sha256" if len(file.blob_id) == 64 else "sha1") == file.blob_id
+
+
+@dataclass(frozen=True)
+class Changes:
+    additions: list[CommitOperationAdd]  # the files that the repository lacks, or holds with other content
+    replaced: list[str]
+    stale: list[str]
+
+    @classmethod
+    def of(cls, files: Iterable[CommitOperationAdd], there: Mapping[str, RepoFile], repo_type: str) -> "Changes":
+        """Files are compared by content: the shards of any two datasets can have the same names."""
+        ours = {file.path_in_repo: file for file in files}
+        changed = [name for name, file in ours.items() if name not in there or not _same(file, there[name])]
+        stale = [n for n in there if n not in ours and any(fnmatchcase(n, own) for own in MIXES_IN[repo_type])]
+        return cls([ours[name] for name in changed], [name for name in changed if name in there], stale)
+
+    def commits(self) -> list[list[CommitOperation]]:
+        """One where the files are few enough. Otherwise the old ones go first, so that old and new never mix."""
+        operations: list[CommitOperation] = [*self.additions, *map(CommitOperationDelete, self.stale)]
+        phases = [operations]
+        if len(operations) > MAX_COMMIT_FILES:
+            old = sorted([*self.replaced, *self.stale], key=lambda name: name not in HEADS)
+            new = sorted(self.additions, key=lambda file: file.path_in_repo in HEADS)
+            phases = [[*map(CommitOperationDelete, old)], [*new]]
+        return [part[at : at + MAX_COMMIT_FILES] for part in phases for at in range(0, len(part), MAX_COMMIT_FILES)]
 
 
 def push_folder(
     folder: Path,
     repo_id: str,
+    *,
     public: bool = False,
+    keep: Sequence[str] = (),
     allow_adapted: bool = False,
+    allow_plain: bool = False,
     overwrite: bool = False,
     token: str | None = None,
 ) -> str:
-    upload, api = check_folder(folder, allow_adapted), HfApi(token=token)
+    upload, api = check_folder(folder, allow_adapted, keep), HfApi(token=token)
+    require_allowed_plain(upload.plain, allow_plain)
     kind = upload.repo_type
     repo_id = open_repository(repo_id, kind, public, token, overwrite=True)  # contents are compared below
     head = ask(repo_id, lambda: api.repo_info(repo_id, repo_type=kind)).sha
@@ -53,7 +113,8 @@ def push_folder(
             f"The {len(lost)} replaced file(s) remain in the history of {repo_id}, where anyone who can read the "
             "repository can download them. To be rid of them, delete the repository and push again."
         )
-    warn(upload.caveat)
+    (say if upload.caveat in GUARANTEES else warn)(upload.caveat)
+    say(f"Next: {NEXT[upload.layout.name].format(repo_id)}")
     return url
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -16,7 +16,7 @@ from transformers import (
     ViTImageProcessorPil,
 )
 
-from ppml_hf.public.encrypted.descriptor import COLUMN, Descriptor
+from ppml_hf.public.encrypted.descriptor import COLUMN, OWN_ENTRIES, TRAINED, Descriptor
 from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.models.class_matching import places_among
 from ppml_hf.public.models.classifier import BATCH, WINDOW_ENTRY, PictureClassifier
@@ -28,7 +28,6 @@ from ppml_hf.public.pictures.pixels import Pixels
 from ppml_hf.public.storage.locations import STOCK_MODEL
 
 Model: TypeAlias = str | Path | PreTrainedModel  # a folder, a Hub id, or a model that carries its processor
-TRAINED = "ppml_trained"  # an entry of a model's config
 SCALING = ("do_rescale", "rescale_factor", "do_normalize", "image_mean", "image_std")
 
 
@@ -128,9 +127,9 @@ class Vit:
         return hasattr(self.model.config, TRAINED) or (self.descriptor is not None and not self.adapted)
 
     def mark_trained(self) -> None:
-        """Its weights now depend on the pictures with no ε, so a sealed or summarized start loses its record."""
+        """Its weights now depend on the pictures with no ε, so a pooled starting model loses its record."""
         config = self.model.config
-        for entry in [name for name in vars(config) if name.startswith(f"{COLUMN}_") and name != WINDOW_ENTRY]:
+        for entry in [name for name in vars(config) if name.startswith(f"{COLUMN}_") and name not in OWN_ENTRIES]:
             delattr(config, entry)
         setattr(config, TRAINED, {"version": 1})
 
@@ -151,7 +150,7 @@ class Vit:
             )
         self.resize(geometry.image_size)
         self.processor.do_resize = False
-        setattr(self.model.config, COLUMN, {**descriptor.to_dict(), "adapted": adapted})
+        setattr(self.model.config, COLUMN, {**replace(descriptor, kept=()).to_dict(), "adapted": adapted})
         vars(self.model.config).pop(WINDOW_ENTRY, None)  # the descriptor holds it now
 
     def resize(self, size: int) -> None:
