@@ -1,17 +1,25 @@
-"""DICOM files, shown as a viewer would show them. Only pixels come out, so no tag can reach an output."""
+"""DICOM files: their pixels as a viewer shows them (PS3.3, C.7.6.3 and C.11), and the tags that describe them."""
 
+import warnings
+from collections.abc import Iterable
+from functools import cache, lru_cache
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ppml_hf.public.errors import BadPictureError
-from ppml_hf.public.pictures import limits
-from ppml_hf.public.pictures.files import is_out_of_memory
-from ppml_hf.public.pictures.notices import notice
-from ppml_hf.public.pictures.window import AUTO, FAINT_IN_A_WINDOW, check_contrast, scaled, to_levels
+from ppml_hf.public.errors import BadPictureError, PpmlError, argument
+from ppml_hf.public.pictures.files import check_size, extra, frame_index, is_out_of_memory
+from ppml_hf.public.pictures.rendering import AUTO, FIRST_EDITION, Rendering
+from ppml_hf.public.pictures.window import FAINT_IN_A_WINDOW, check_contrast, given_range, own_range, scaled
 
 HEAD_BYTES = 132
+HOUNSFIELD = (-1000.0, 1000.0)  # from air to dense bone
+COLOURS = ("Red", "Green", "Blue")
+# pydicom would try GDCM first, which ends the process on some damaged files. So it gets only what no other reads.
+DECODERS = ("pydicom", "pyjpegls", "pillow", "pylibjpeg", "gdcm")
+Values = NDArray[np.float64]
 
 
 def is_dicom(head: bytes) -> bool:
@@ -19,66 +27,221 @@ def is_dicom(head: bytes) -> bool:
     return head[128:132] == b"DICM" or (head[:2] in (b"\x02\x00", b"\x08\x00") and head[3:4] == b"\x00")
 
 
-def dicom_levels(file: IO[bytes], window: str | None, name: str) -> NDArray[np.uint8]:
-    """8-bit grey or RGB. A `window` is in rescaled units, such as Hounsfield's, and replaces the file's own."""
-    with limits.extra("dicom", name, "a DICOM file"):
+def _pydicom(name: str) -> Any:
+    with extra("dicom", name, "a DICOM file"):
         import pydicom
-        from pydicom import pixels
+    return pydicom
 
-    scan = pydicom.dcmread(file, force=True)
-    if "Rows" not in scan:
+
+def keyword_of(name: str) -> str | None:
+    """The DICOM keyword that a name spells, such as PatientID for `patient id`. Only asked once a file is DICOM."""
+    return _keywords().get("".join(filter(str.isalnum, name)).casefold())
+
+
+@cache
+def _keywords() -> dict[str, str]:
+    return {keyword.casefold(): keyword for keyword in _pydicom("A picture").datadict.keyword_dict if keyword}
+
+
+def header(file: IO[bytes], names: Iterable[str], name: str) -> tuple[int, dict[str, str | None]]:
+    """The number of frames, which is 0 for a report or an index, and the text of each tag that `names` spell."""
+    pydicom = _pydicom(name)
+    wanted = list(filter(None, map(keyword_of, names)))
+    needed = [*wanted, "SOPClassUID", "Rows", "NumberOfFrames"]
+    with warnings.catch_warnings(action="ignore"):  # which quote the values that break the standard, names included
+        scan = pydicom.dcmread(file, force=True, stop_before_pixels=True, specific_tags=needed)
+        kind = scan.get("SOPClassUID") or scan.file_meta.get("MediaStorageSOPClassUID")
+        if "Rows" not in scan and kind and "Image" not in kind.name:
+            return 0, {}
+        tags = {keyword: scan.get(keyword) for keyword in wanted}
+        texts = {keyword: None if value is None else str(value).strip() or None for keyword, value in tags.items()}
+        return _frames(scan, name), texts
+
+
+def read(file: IO[bytes], name: str, stack: Path | None = None) -> Any:
+    """`stack` is the file's path if it has several frames. It is then parsed once for all of them."""
+    pydicom = _pydicom(name)
+    return _read_stack(stack, stack.stat().st_ctime_ns) if stack else pydicom.dcmread(file, force=True)
+
+
+@lru_cache(maxsize=1)
+def _read_stack(path: Path, changed: int) -> Any:
+    return _pydicom(path.name).dcmread(path, force=True)
+
+
+def levels(scan: Any, frame: int | None, rendering: Rendering, name: str) -> NDArray[np.uint8]:
+    """One frame in 8-bit grey or RGB. A window is in rescaled units, such as Hounsfield's."""
+    if "Rows" not in scan or not any(f"{kind}PixelData" in scan for kind in ("", "Float", "DoubleFloat")):
         raise BadPictureError(f"{name} holds no picture: it is a DICOM report or index, or is cut short.")
-    limits.check_frames(int(scan.get("NumberOfFrames") or 1), name)
-    limits.check_size(scan.Columns, scan.Rows, name)
-    syntax = scan.file_meta.setdefault("TransferSyntaxUID", pydicom.uid.ImplicitVRLittleEndian).value
-    try:
-        stored = scan.pixel_array
-    except RuntimeError as error:  # no decoder for its compression, or none that succeeded
-        if is_out_of_memory(error):
-            raise MemoryError from None
+    if str(scan.get("BurnedInAnnotation")).strip().upper() == "YES" and rendering.mask is None:
         raise BadPictureError(
-            f"{name} is compressed as {syntax.name}, and no installed decoder reads it. "
-            "Try `pip install python-gdcm`, or for 12-bit JPEG `pip install pylibjpeg pylibjpeg-libjpeg`."
+            f"{name} says that text is burned into its pixels, and such text often names the patient. Black it out "
+            f"with a mask, such as {argument('mask', 'top:12')}, or pass {argument('mask', 'none')} if it names nobody."
+        )
+    index = frame_index(frame, _frames(scan, name), name)
+    check_size(scan.Columns, scan.Rows, name)
+    stored, look = _stored(scan, index, name), scan.PhotometricInterpretation
+    if look == "PALETTE COLOR":
+        return _palette(scan, stored)
+    if stored.ndim == 2:
+        return _grey(scan, index, stored, rendering, name)
+    if look not in ("RGB", "YBR_FULL", "YBR_FULL_422", "YBR_ICT", "YBR_RCT"):
+        raise BadPictureError(f"{name} holds its colours as {look}, which is not read. Export it as RGB.")
+    return scaled(stored, (0, 2**scan.BitsStored - 1))
+
+
+def _number(tags: Any, keyword: str, name: str) -> float | None:
+    """A tag's first value. None where it is absent or empty."""
+    try:
+        value = tags.get(keyword)
+        first = value if value is None or isinstance(value, str | int | float) else next(iter(value), None)
+        return None if first in (None, "") else float(first)
+    except ValueError:
+        raise BadPictureError(f"{name} is damaged: its DICOM tag {keyword} is not a number. Export it again.") from None
+
+
+def _frames(scan: Any, name: str) -> int:
+    return max(1, int(_number(scan, "NumberOfFrames", name) or 1))
+
+
+def _stored(scan: Any, index: int, name: str) -> NDArray[Any]:
+    from pydicom import pixels, uid
+
+    syntax = scan.file_meta.setdefault("TransferSyntaxUID", uid.ImplicitVRLittleEndian).value
+    try:
+        decoder = pixels.get_decoder(syntax)
+    except NotImplementedError:
+        raise BadPictureError(
+            f"{name} is stored as {syntax.name}, which is not read. Export it uncompressed."
         ) from None
-    if scan.get("BurnedInAnnotation") == "YES":
-        notice(name, "has text burned into its pixels", "Such text often names the patient, and is not removed.")
-    if scan.PhotometricInterpretation == "PALETTE COLOR":
-        colours = pixels.apply_color_lut(stored, scan)[..., :3]
-        return scaled(colours, (0, np.iinfo(colours.dtype).max))
-    if scan.SamplesPerPixel > 1:
-        return scaled(stored, (0, 2**scan.BitsStored - 1))
+    if not decoder.is_available:
+        raise PpmlError(f"{name} is compressed as {syntax.name}. For its decoder: pip install 'ppml-hf[dicom]'.")
+    plugins = [plugin for plugin in DECODERS if plugin in decoder.available_plugins]
+    for plugin in (plugins[:-1] if plugins[1:] and plugins[-1] == "gdcm" else plugins) or [""]:
+        try:
+            return decoder.as_array(scan, index=index, decoding_plugin=plugin)[0]
+        except RuntimeError as error:
+            if is_out_of_memory(error):
+                raise MemoryError from None
+    if syntax == uid.JPEGExtended12Bit and scan.BitsStored > 8:
+        raise BadPictureError(
+            f"{name} is a 12-bit lossy JPEG. Export it uncompressed, or install the decoder that reads it, which is "
+            "under the GPL: pip install pylibjpeg-libjpeg."
+        )
+    raise BadPictureError(f"{name} is damaged: its pixels, compressed as {syntax.name}, cannot be decoded.")
 
-    values = pixels.apply_modality_lut(stored, _group(scan, "PixelValueTransformationSequence")).astype(np.float64)
-    if isinstance(padding := scan.get("PixelPaddingValue"), int):  # outside the field of view, and no measurement
-        values[stored == padding] = np.nan
-    eight_bits = stored.dtype == np.uint8
-    if window and not eight_bits:
-        levels = to_levels(values, window, name)
-    elif (shown := _own_window(values, _group(scan, "FrameVOILUTSequence"))) is not None:
-        levels = shown
-        check_contrast(values, levels, FAINT_IN_A_WINDOW, name)
+
+def _entries(scan: Any, descriptor: Any, data: Any) -> NDArray[np.uint16]:
+    """A lookup table (C.11.1.1). Entries of 8 bits lie one or two to a word."""
+    count = descriptor[0] & 0xFFFF or 2**16
+    if isinstance(data, bytes):
+        order = "<" if scan.file_meta.TransferSyntaxUID.is_little_endian else ">"
+        data = np.frombuffer(data[: len(data) // 2 * 2], f"{order}u2")
+    words = np.ravel(data).astype("<u2")
+    return (words.view(np.uint8).astype(np.uint16) if len(words) == (count + 1) // 2 else words)[:count]
+
+
+def _white(entries: NDArray[np.uint16], bits: int) -> int:
+    """By a table's declared depth, unless its entries pass that or stay below a sixteenth of it."""
+    used = int(entries.max()).bit_length()
+    return 2 ** (bits if bits - 4 < used <= bits else max(used, 8)) - 1
+
+
+def _looked_up(values: NDArray[Any], entries: NDArray[Any], descriptor: Any, signed: bool) -> NDArray[Any]:
+    """The first mapped value is signed if the table's input can be negative, however it was written."""
+    first = descriptor[1] - 2**16 * (signed and descriptor[1] >= 2**15)
+    return entries.take(np.nan_to_num(values).astype(np.int64) - first, axis=0, mode="clip")
+
+
+def _palette(scan: Any, stored: NDArray[Any]) -> NDArray[np.uint8]:
+    descriptor = scan.RedPaletteColorLookupTableDescriptor
+    if "RedPaletteColorLookupTableData" not in scan:  # in segments (C.7.9.2)
+        from pydicom.pixels import apply_color_lut
+
+        return scaled(apply_color_lut(stored, scan)[..., :3], (0, 2 ** descriptor[2] - 1))
+    tables = [scan[f"{colour}PaletteColorLookupTableData"].value for colour in COLOURS]
+    entries = np.stack([_entries(scan, descriptor, table) for table in tables], axis=-1)
+    colours = scaled(entries, (0, _white(entries, descriptor[2])))
+    return _looked_up(stored, colours, descriptor, stored.dtype.kind == "i")
+
+
+def _grey(scan: Any, index: int, stored: NDArray[Any], rendering: Rendering, name: str) -> NDArray[np.uint8]:
+    """Stored values → modality transform (C.11.1) → window or VOI table (C.11.2) → polarity (C.11.6)."""
+    first_edition, eight_bits = rendering.edition == FIRST_EDITION, stored.dtype == np.uint8
+    transform = _group(scan, index, "PixelValueTransformationSequence")
+    values = _rescaled(scan, transform, stored, name)
+    if (padding := _padding(scan, stored, first_edition)) is not None:
+        values[padding] = np.nan
+    if not eight_bits and (ends := given_range(rendering, values)):
+        shown = scaled(values, ends)
+        if rendering.window != AUTO:
+            check_contrast(values, shown, FAINT_IN_A_WINDOW, rendering, name)
+    elif not (eight_bits or rendering.window or first_edition) and _in_hounsfield_units(scan, transform):
+        shown = scaled(values, HOUNSFIELD)  # a header's window is one technician's choice, and differs between sites
+    elif (own := _own_window(scan, _group(scan, index, "FrameVOILUTSequence"), values, name)) is not None:
+        shown = own
     else:
-        levels = scaled(stored, (0, 2**scan.BitsStored - 1)) if eight_bits else to_levels(values, AUTO, name)
-    return 255 - levels if scan.PhotometricInterpretation == "MONOCHROME1" else levels
+        spanned = _rescaled(scan, transform, np.arange(2**scan.BitsStored), name) if eight_bits else values
+        shown = scaled(values, own_range(spanned))
+    shape = None if first_edition else scan.get("PresentationLUTShape")
+    if shape == "INVERSE" or (not shape and scan.PhotometricInterpretation == "MONOCHROME1"):
+        shown = 255 - shown
+    if padding is not None and not first_edition:
+        shown[padding] = 0
+    return shown
 
 
-def _group(scan: Any, keyword: str) -> Any:
-    """Enhanced files keep in a functional group what others keep at the top."""
-    groups = [*scan.get("PerFrameFunctionalGroupsSequence", ()), *scan.get("SharedFunctionalGroupsSequence", ())]
-    return next((item for group in groups for item in group.get(keyword, ())), scan)
+def _group(scan: Any, index: int, keyword: str) -> Any:
+    """Enhanced files keep in a functional group, the frame's or a shared one, what others keep at the top."""
+    own = scan.get("PerFrameFunctionalGroupsSequence") or ()
+    groups = [*([own[index]] if index < len(own) else []), *(scan.get("SharedFunctionalGroupsSequence") or ())]
+    return next((item for group in groups for item in group.get(keyword) or ()), scan)
 
 
-def _own_window(values: NDArray[np.float64], tags: Any) -> NDArray[np.uint8] | None:
-    """The file's first lookup table or window, by DICOM PS3.3, C.11.2. None where it has neither."""
-    from pydicom.pixels import apply_voi
+def _in_hounsfield_units(scan: Any, transform: Any) -> bool:
+    is_ct = scan.get("Modality") == "CT" or transform.get("RescaleType") == "HU"
+    return is_ct and "LOCALIZER" not in (scan.get("ImageType") or ())
 
-    if tables := tags.get("VOILUTSequence"):
-        _, first, bits = tables[0].LUTDescriptor
-        return scaled(apply_voi(np.nan_to_num(values, nan=first).astype(np.int64), tags), (0, 2**bits - 1))
-    centre, width = (float(np.ravel(tags.get(keyword) or 0)[0]) for keyword in ("WindowCenter", "WindowWidth"))
-    if width <= 0:
+
+def _table(tags: Any, keyword: str) -> Any:
+    return next((table for table in tags.get(keyword) or () if table.get("LUTData") is not None), None)
+
+
+def _rescaled(scan: Any, tags: Any, stored: NDArray[Any], name: str) -> Values:
+    # In angiography and fluoroscopy the table undoes a logarithm for measurements, and is not for display.
+    if (table := _table(tags, "ModalityLUTSequence")) is not None and scan.get("Modality") not in ("XA", "RF"):
+        entries = _entries(scan, table.LUTDescriptor, table.LUTData).astype(np.float64)
+        return _looked_up(stored, entries, table.LUTDescriptor, stored.dtype.kind == "i")
+    values = np.multiply(stored, _number(tags, "RescaleSlope", name) or 1, dtype=np.float64)
+    values += _number(tags, "RescaleIntercept", name) or 0
+    return values
+
+
+def _padding(scan: Any, stored: NDArray[Any], first_edition: bool) -> NDArray[np.bool_] | None:
+    """Where there is no measurement (C.7.5.1.1.2): one stored value, or a range of them."""
+    kind = {"float32": "Float", "float64": "DoubleFloat"}.get(stored.dtype.name, "")
+    value, limit = (scan.get(f"{kind}PixelPadding{part}") for part in ("Value", "RangeLimit"))
+    if not isinstance(value, int | float):
+        return None
+    ends = np.array([value, limit if isinstance(limit, int | float) and not first_edition else value])
+    if stored.dtype.itemsize == 2:  # −2000 is often written unsigned, as 63536
+        ends = ends.astype(stored.dtype)
+    return (stored >= ends.min()) & (stored <= ends.max())
+
+
+def _own_window(scan: Any, tags: Any, values: Values, name: str) -> NDArray[np.uint8] | None:
+    """By the file's first VOI table or window. None where it has neither."""
+    if (table := _table(tags, "VOILUTSequence")) is not None:
+        entries = _entries(scan, table.LUTDescriptor, table.LUTData)
+        signed = scan.get("PixelRepresentation") == 1 or (_number(scan, "RescaleIntercept", name) or 0) < 0
+        greys = scaled(entries, (0, _white(entries, table.LUTDescriptor[2])))
+        return _looked_up(values, greys, table.LUTDescriptor, signed and "ModalityLUTSequence" not in scan)
+    centre, width = _number(tags, "WindowCenter", name), _number(tags, "WindowWidth", name)
+    if centre is None or width is None or not width > 0:
         return None
     function = tags.get("VOILUTFunction")
-    if function == "SIGMOID":
+    if function == "SIGMOID":  # 1 / (1 + exp(−4(x − c)/w)) = (1 + tanh(2(x − c)/w)) / 2
         return scaled(np.tanh(2 * (values - centre) / width), (-1, 1))
-    return scaled(values, (centre - width / 2, centre + width / 2 - (function != "LINEAR_EXACT")))
+    if function == "LINEAR_EXACT" or width <= 1:
+        return scaled(values, (centre - width / 2, centre + width / 2))
+    return scaled(values, (centre - width / 2, centre + width / 2 - 1))

@@ -1,4 +1,4 @@
-"""Where a picture's bytes lie, what it is called in a message, and how a decoder's failure reads."""
+"""Where a picture's bytes lie, what it is called in a message, its limits, and how a decoder's failure reads."""
 
 import errno
 import io
@@ -13,14 +13,14 @@ from urllib.parse import quote_from_bytes, unquote_to_bytes
 import numpy as np
 from PIL import Image
 
-from ppml_hf.public.errors import BadPictureError, PpmlError, first_line
-from ppml_hf.public.pictures import limits
+from ppml_hf.public.errors import BadPictureError, PpmlError, argument, first_line
 
 # A PIL picture, an array, a file, its bytes, or the {"bytes", "path"} cell of an undecoded `datasets.Image` column.
 Picture = Image.Image | np.ndarray | Path | bytes | dict[str, Any] | None
 
 # Pillow knows more, but hands some (EPS) to outside programs.
 FORMATS = ("BMP", "PNG", "JPEG", "WEBP", "TIFF", "GIF", "AVIF", "JPEG2000", "PPM")
+MAX_PIXELS, MAX_FRAMES = 170_000_000, 50_000
 _QUOTED = "file://"
 
 
@@ -29,18 +29,35 @@ def readable(path: str | Path) -> str:
     return os.fsencode(path).decode(errors="backslashreplace")
 
 
-def path_as_cell(path: Path) -> str:
-    """Arrow holds only UTF-8, so any other name goes in as a URL."""
-    return str(path) if readable(path) == str(path) else _QUOTED + quote_from_bytes(os.fsencode(path))
+def path_as_cell(path: Path, frame: int | None = None) -> str:
+    """Arrow holds only UTF-8, so any other name goes in as a URL. So does one frame of a file, counted from 1."""
+    if frame is None and readable(path) == str(path):
+        return str(path)
+    return _QUOTED + quote_from_bytes(os.fsencode(path)) + (f"#{frame}" if frame else "")
 
 
 def _path_of_cell(text: str) -> str:
-    return os.fsdecode(unquote_to_bytes(text.removeprefix(_QUOTED))) if text.startswith(_QUOTED) else text
+    quoted = text.startswith(_QUOTED)
+    return os.fsdecode(unquote_to_bytes(text.removeprefix(_QUOTED).partition("#")[0])) if quoted else text
+
+
+def path_of(picture: Picture) -> Path | None:
+    """The file on this machine that holds the picture, if one does."""
+    if isinstance(picture, dict) and picture.get("bytes") is None and picture.get("path"):
+        path = _path_of_cell(picture["path"])
+        return None if "://" in path else Path(path)
+    return picture if isinstance(picture, Path) else None
+
+
+def frame_of(picture: Picture) -> int | None:
+    text = (picture.get("path") or "") if isinstance(picture, dict) else ""
+    number = text.partition("#")[2] if text.startswith(_QUOTED) else ""
+    return int(number) if number.isdecimal() else None
 
 
 def name_of(picture: Picture, otherwise: str = "The picture") -> str:
     if isinstance(picture, dict) and picture.get("path"):
-        return readable(_path_of_cell(picture["path"]))
+        return readable(_path_of_cell(picture["path"])) + (f"#{frame}" if (frame := frame_of(picture)) else "")
     return readable(picture) if isinstance(picture, Path) else otherwise
 
 
@@ -62,6 +79,38 @@ def open_file(picture: Picture) -> IO[bytes]:
     return picture.open("rb")
 
 
+def too_large(name: str) -> BadPictureError:
+    return BadPictureError(f"{name} has more than the limit of {MAX_PIXELS:,} pixels. Scale it down.")
+
+
+def check_size(width: int, height: int, name: str) -> None:
+    if width * height > MAX_PIXELS:
+        raise too_large(name)
+
+
+def frame_index(frame: int | None, count: int, name: str) -> int:
+    """The frame's place from 0. A file of several frames is no picture until one is chosen."""
+    if count > MAX_FRAMES:
+        raise BadPictureError(f"{name} has more than the limit of {MAX_FRAMES:,} frames.")
+    if frame is None and count > 1:
+        raise BadPictureError(
+            f"{name} holds {count:,} pages or frames, and one picture is expected here. "
+            f"Read it as part of a folder or dataset, with {argument('frames', 'all')}."
+        )
+    return (frame or 1) - 1
+
+
+@contextmanager
+def extra(called: str, name: str, kind: str) -> Iterator[None]:
+    """Around the import of a decoder that is installed only on request. The picture may be sound, so is not skipped."""
+    try:
+        yield
+    except ImportError:
+        raise PpmlError(
+            f"{name} is {kind}, which needs the `{called}` extra: pip install 'ppml-hf[{called}]'."
+        ) from None
+
+
 def is_out_of_memory(error: Exception) -> bool:
     """Pillow's decoders and libheif report it in words."""
     text = str(error).casefold()
@@ -80,7 +129,7 @@ def naming_failures(name: str) -> Iterator[None]:
     except PpmlError:
         raise
     except Image.DecompressionBombError:
-        raise limits.too_large(name) from None
+        raise too_large(name) from None
     except Image.UnidentifiedImageError:
         raise BadPictureError(f"{name} is corrupt, or is none of {', '.join(FORMATS)}, HEIC, DICOM.") from None
     except Exception as error:  # decoders raise nearly anything on damaged data
@@ -101,5 +150,5 @@ def opened(picture: Picture, name: str) -> Iterator[Image.Image]:
             return
         with open_file(picture) as file:
             image = Image.open(file, formats=FORMATS)
-            limits.check_size(*image.size, name)
+            check_size(*image.size, name)
             yield image

@@ -13,7 +13,7 @@ from ppml_hf.public.encrypted.descriptor import COLUMN, Descriptor
 from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.pictures.decoding import is_for_pillow, plain_image
 from ppml_hf.public.pictures.files import Picture, name_of, naming_failures, opened
-from ppml_hf.public.pictures.window import WindowLike
+from ppml_hf.public.pictures.rendering import DEFAULT, Rendering
 
 Pixels = NDArray[np.uint8]
 
@@ -25,15 +25,19 @@ class Encoding(StrEnum):
     PNG = "png"
 
 
-def resized_image(picture: Picture, size: int, name: str = "The picture", window: WindowLike = None) -> Image.Image:
+def resized_image(
+    picture: Picture, size: int, name: str = "The picture", rendering: Rendering = DEFAULT
+) -> Image.Image:
     """The upright RGB picture, resized as ViT's own processor does it."""
-    image = plain_image(picture, name, window)
+    image = plain_image(picture, name, rendering)
     with naming_failures(name_of(picture, name)):
         return image.resize((size, size), Image.Resampling.BILINEAR)
 
 
-def plain_pixels(picture: Picture, size: int, name: str = "The picture", window: WindowLike = None) -> Pixels:
-    return np.asarray(resized_image(picture, size, name, window))
+def plain_pixels(
+    picture: Picture, size: int, name: str = "The picture", rendering: Rendering = DEFAULT, window: Any = None
+) -> Pixels:
+    return np.asarray(resized_image(picture, size, name, window or rendering))
 
 
 def encrypted_pixels(picture: Picture, size: int, name: str = "The picture") -> Pixels:
