@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,7 +18,8 @@ Group = TypeVar("Group", bound=Hashable)
 Ranking = list[dict[str, Any]]  # {"label", "score"}, best first, as the `pipeline` of transformers answers
 
 LAYOUT = Layout(
-    "a file of predictions", mark=says(rb'\A(\xef\xbb\xbf)?row,([^\r\n]*,)?prediction(,"?probability_|\r?$)')
+    "a file of predictions",
+    mark=says(rb'\A(\xef\xbb\xbf)?row,([^\r\n]*,)?(prediction(,"?probability_|\r?$)|survival,risk\r?$)'),
 )
 FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
 NUMBER = re.compile(r"[+-]?[0-9]+([.,][0-9]+)?")
@@ -48,12 +49,12 @@ def rankings(scores: NDArray[np.floating], classes: Sequence[str], top: int) -> 
 
 
 def check_predictions_file(
-    out: Path, overwrite: bool = False, inputs: Iterable[Any] = (), kept: Iterable[str] = ()
+    out: Path, overwrite: bool = False, inputs: Iterable[Any] = (), kept: Iterable[str] = (), own: Collection[str] = ()
 ) -> None:
     """Call this before long work, or before ε is spent on the answers."""
     if out.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet", ".json"):
         raise PpmlError(f"Predictions are written as CSV, so {out} would not open. Choose a name that ends in .csv.")
-    if taken := [name for name in kept if name == "prediction" or name.startswith("probability_")]:
+    if taken := [name for name in kept if name in ("prediction", *own) or name.startswith("probability_")]:
         raise PpmlError(f"The predictions use the column name {listing(taken)} themselves. Rename yours to keep it.")
     check_free(out, LAYOUT, overwrite, inputs)
 
@@ -67,15 +68,24 @@ def write_predictions(
     overwrite: bool = False,
     inputs: Iterable[Any] = (),
 ) -> None:
-    """A line for each answer: `row` (from 1), the `kept` columns, `prediction`, and `probability_<class>` for each."""
-    check_predictions_file(out, overwrite, inputs := list(inputs), kept)
-    columns: dict[str, Iterable[Any]] = {"prediction": answers}
-    if probabilities is not None:
-        for name, chances in zip(classes, np.asarray(probabilities).reshape(-1, len(classes)).T, strict=True):
-            columns[f"probability_{name}"] = ("" if np.isnan(chance) else f"{chance:.6g}" for chance in chances)
-    columns = {"row": range(1, len(answers) + 1), **kept, **columns}
+    chances = [] if probabilities is None else np.asarray(probabilities).reshape(-1, len(classes)).T
+    columns = {f"probability_{name}": own for name, own in zip(classes, chances, strict=False)}
+    write_answers(out, kept, {"prediction": answers, **columns}, overwrite, inputs)
+
+
+def write_answers(
+    out: Path,
+    kept: Mapping[str, Sequence[Any]],
+    answers: Mapping[str, Any],
+    overwrite: bool = False,
+    inputs: Iterable[Any] = (),
+) -> None:
+    """A line for each answer: `row` (from 1), the `kept` columns, and those of `answers`. NaN is an empty cell."""
+    check_predictions_file(out, overwrite, inputs := list(inputs), kept, answers)
+    texts = {name: list(map(_rounded, cells)) for name, cells in answers.items()}
+    columns = {"row": range(1, len(next(iter(texts.values()))) + 1), **kept, **texts}
     # Without a byte-order mark, Excel reads any letter beyond ASCII in the machine's own code page.
-    in_ascii = all(str(cell).isascii() for cells in (columns, answers, *kept.values()) for cell in cells)
+    in_ascii = all(str(cell).isascii() for cells in (columns, *columns.values()) for cell in cells)
     with (
         staged(out, LAYOUT, overwrite, inputs) as path,
         path.open("w", encoding="ascii" if in_ascii else "utf-8-sig", errors="backslashreplace", newline="") as file,
@@ -83,6 +93,10 @@ def write_predictions(
         writer = csv.writer(file)
         writer.writerow(map(_inert, columns))
         writer.writerows(map(_inert, line) for line in zip(*columns.values(), strict=True))
+
+
+def _rounded(cell: Any) -> Any:
+    return cell if not isinstance(cell, float | np.floating) else "" if np.isnan(cell) else f"{cell:.6g}"
 
 
 def _inert(cell: Any) -> str:

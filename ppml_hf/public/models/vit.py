@@ -109,6 +109,10 @@ class Vit:
         return self.classifier.classes
 
     @property
+    def multi_label(self) -> bool:
+        return self.classifier.multi_label
+
+    @property
     def descriptor(self) -> Descriptor | None:
         record = getattr(self.model.config, COLUMN, None)
         return None if record is None else Descriptor.from_dict(record)
