@@ -24,11 +24,13 @@ from numpy.typing import NDArray
 
 from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.privacy import checked_epsilon
+from ppml_hf.public.records import Integers
+from ppml_hf.public.studies.messages import MAX_WORDS
 
-Integers = NDArray[np.int64]
 DEFAULT_DELTA, MIN_DELTA, MAX_DELTA = 1e-6, 1e-30, 1e-2
 LEAST_RHO, MOST_RHO = 1e-20, 400.0  # OpenDP's conversion overflows not far above; an ε past 500 buys nothing more
 SLACK = 1e-9  # of each share goes unspent, so that shares that sum to 1 as floats fit the budget exactly
+LEAST_SHARE_SCALE = 3.0  # of a site's share of the noise: the term τ is then below 10⁻³⁴
 _FEATURES = threading.RLock()
 
 
@@ -107,8 +109,9 @@ class Gaussian(ABC):
         if totals.dtype.kind != "i":
             raise TypeError("Totals are signed whole numbers: rounding them here could pass the sensitivity.")
         scale = self.scale(sensitivity, share)
-        drawn = self._drawn + Fraction(self._cost(float(sensitivity), scale))
-        if drawn > Fraction(self.rho):
+        cost = Fraction(self._cost(float(sensitivity), scale))
+        drawn = self._drawn + cost
+        if drawn > Fraction(self.rho) or cost > self.rho * share * (1 - SLACK / 2):
             raise RuntimeError(f"A share of {share:g} would overspend the budget, of which {self.left:g} is left.")
         self._drawn = drawn
         return self._noised(totals.astype(np.int64).ravel(), scale).reshape(totals.shape)
@@ -118,7 +121,7 @@ class Gaussian(ABC):
         return (epsilon_of(float(self._drawn), self.delta), self.delta) if self._drawn else (0.0, 0.0)
 
     @abstractmethod
-    def _cost(self, sensitivity: float, scale: float) -> float: ...
+    def _cost(self, sensitivity: float, scale: float) -> float | Fraction: ...
 
     @abstractmethod
     def _noised(self, totals: Integers, scale: float) -> Integers: ...
@@ -133,6 +136,36 @@ class ExactGaussian(Gaussian):
 
     def _noised(self, totals: Integers, scale: float) -> Integers:
         return np.array(_measurement(scale)(totals), np.int64)
+
+
+@final
+class SharedGaussian(Gaussian):
+    """One site's share of a study's noise. It protects only a total that is masked, and summed with all the others.
+
+    Each of n sites adds a discrete Gaussian of scale s = σ/√h, where h = n − colluders. The sum of the h honest shares
+    is no discrete Gaussian, but on d ≤ MAX_WORDS values it is ρ-zCDP (Kairouz, Liu and Steinke, 2021, Proposition 14):
+
+        ρ = Δ²/2hs² + τd,   τ = 10 Σ_{k=1}^{h−1} exp(−2π²s²k/(k + 1))
+
+    `scale` is the deviation of the sum of all n shares.
+    """
+
+    def __init__(self, epsilon: float, delta: float, sites: int, colluders: int) -> None:
+        super().__init__(epsilon, delta)
+        self._sites, self._honest = sites, sites - colluders
+
+    def scale(self, sensitivity: float, share: float) -> float:
+        own = max(super().scale(sensitivity, share) / math.sqrt(self._honest), LEAST_SHARE_SCALE)
+        return own * math.sqrt(self._sites)
+
+    def _cost(self, sensitivity: float, scale: float) -> Fraction:
+        own = scale / math.sqrt(self._sites)
+        tau = 10 * sum(math.exp(-2 * (math.pi * own) ** 2 * k / (k + 1)) for k in range(1, self._honest))
+        return Fraction(_measurement(own).map(sensitivity)) / self._honest + Fraction(tau * MAX_WORDS)
+
+    def _noised(self, totals: Integers, scale: float) -> Integers:
+        """Added here, modulo 2⁶⁴ as the masks are. OpenDP would saturate, which a sum of shares must not."""
+        return totals + np.array(_measurement(scale / math.sqrt(self._sites))(np.zeros_like(totals)), np.int64)
 
 
 @final

@@ -1,6 +1,6 @@
 """What a mode's planner returns to a study."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,3 +11,6 @@ class Fitted:
     model: Any
     write: Callable[[Path], None]  # the model and its card, into a folder that does not exist yet
     scorer: Any = None  # plain data, from which a site works out the model's scores for its held-out people
+    scale: Any = None  # the validation's `Scale` of those scores
+    people: float = 0.0  # how many trained the model, by the noisy totals
+    sections: Sequence[Any] = ()  # for the report

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +12,7 @@ from msgspec import Meta
 
 from ppml_hf.public.errors import PpmlError, first_line, listing
 from ppml_hf.public.privacy import checked_epsilon, epsilon_in_words
-from ppml_hf.public.records import Record, encoded, plain
+from ppml_hf.public.records import Record, encoded
 from ppml_hf.public.storage.locations import STOCK_MODEL
 from ppml_hf.public.storage.yaml_text import read_yaml
 from ppml_hf.public.studies.signing import public_key
@@ -23,13 +22,11 @@ if TYPE_CHECKING:
     from ppml_hf.public.models.backbone import Backbone
 
 MAX_SITES = 1000
-NAME = re.compile(r"[^\W_][\w.-]{0,63}(?<!\.)")  # safe as a file's name, everywhere
 
 
 class TableTerms(Record, frozen=True, omit_defaults=True):
     schema: str  # a path
     model: Literal["regression", "histograms"] | None = None  # by default, whichever will predict better
-    terms: tuple[str, ...] = ()  # a regression's interactions and curved effects
 
 
 class PictureTerms(Record, frozen=True, omit_defaults=True):
@@ -39,6 +36,7 @@ class PictureTerms(Record, frozen=True, omit_defaults=True):
     features: str | None = None  # by default, chosen from noisy totals
     findings: bool = False  # a picture may have several of the classes
     window: str | None = None
+    mask: str | None = None
 
 
 class Study(Record, frozen=True, kw_only=True, dict=True):
@@ -56,8 +54,10 @@ class Study(Record, frozen=True, kw_only=True, dict=True):
 
     def __post_init__(self) -> None:
         checked_epsilon(self.epsilon, "`epsilon`")
-        if odd := [repr(name) for name in (self.name, *self.sites) if not NAME.fullmatch(name)]:
-            raise PpmlError(f"A name has up to 64 letters, digits, dots and dashes, unlike {listing(odd)}")
+        if odd := [
+            repr(name) for name in (self.name, *self.sites) if not 0 < len(name) <= 64 or not name.isprintable()
+        ]:
+            raise PpmlError(f"A name is one line of up to 64 characters, unlike {listing(odd)}")
         keys = {public_key(key, site).public_bytes_raw() for site, key in self.sites.items()}
         if min(len(keys), len({name.casefold() for name in self.sites})) < len(self.sites):
             raise PpmlError("Each site needs a name and a key of its own")
@@ -92,6 +92,10 @@ class Study(Record, frozen=True, kw_only=True, dict=True):
         return read
 
     @property
+    def data(self) -> str:
+        return "tables" if self.table else "pictures"
+
+    @property
     def names(self) -> list[str]:
         return sorted(self.sites)
 
@@ -108,29 +112,34 @@ class Study(Record, frozen=True, kw_only=True, dict=True):
         return Backbone.load(self.pictures.backbone, self.pictures.revision)
 
     @cached_property
-    def digest(self) -> str:
-        """Of every field, with the schema and the backbone in place of where they lie."""
-        fields = plain(self)
+    def terms(self) -> dict[str, Any]:
+        """Every field, with the schema and the backbone in place of where they lie."""
+        fields = msgspec.json.decode(encoded(self))
         if self.table:
-            fields["table"]["schema"] = self.schema.to_yaml()
+            schema = self.schema.to_dict()
+            fields["table"]["schema"] = schema | {"columns": list(schema["columns"].items())}  # their order counts
         else:
             fields["pictures"] |= {"backbone": self.backbone.id.digest, "revision": None}
-        return hashlib.sha256(encoded(fields)).hexdigest()
+        return msgspec.json.decode(encoded(fields))
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(encoded(self.terms)).hexdigest()
 
     def record(self) -> dict[str, Any]:
         """What a model says of the study that made it."""
         terms = {name: getattr(self, name) for name in ("epsilon", "delta", "colluders", "holdout")}
         return {"name": self.name, "digest": self.digest, "sites": self.names, **terms}
 
-    def guarantee(self, unit: str = "person") -> list[str]:
-        """In plain sentences, for a card and for a site's operator."""
-        count = len(self.sites)
-        allies = {0: "alone", 1: "together with any 1 colluding site"}.get(
-            self.colluders, f"together with any {self.colluders} colluding sites"
-        )
+    def guarantee(self, unit: str | None = None) -> list[str]:
+        """In plain sentences. Only a site knows its `unit`, so a card gives none."""
+        count, record = len(self.sites), "row" if self.table else "picture"
+        allies = f" together with any {self.colluders} colluding site{'s' * (self.colluders > 1)}"
         return [
             f"The study {self.name} has {count} site{'s' * (count > 1)}: {listing(self.names, MAX_SITES)}.",
-            f"Each {unit} has differential privacy at ε = {self.epsilon:g} and δ = {self.delta:g}, against the "
-            f"provider {allies}." + " Someone who is at two sites counts twice." * (count > 1),
-            *epsilon_in_words(self.epsilon, unit, self.delta),
+            f"Each {unit or 'person'} has differential privacy at ε = {self.epsilon:g} and δ = {self.delta:g}, against "
+            f"the provider{allies if self.colluders else ', as long as no site colludes with it' * (count > 1)}."
+            + " Someone who is at two sites counts twice." * (count > 1)
+            + f" At a site that does not name its people, each {record} counts as a person." * (unit is None),
+            *epsilon_in_words(self.epsilon, unit or "person", self.delta),
         ]
