@@ -5,7 +5,7 @@ from typing import Any
 
 from ppml_hf.owner.encrypted.key import Key
 from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.models import evaluation
+from ppml_hf.public.models import scored
 from ppml_hf.public.models.evaluation import Evaluation
 from ppml_hf.public.storage.layouts import MODEL_CONFIG
 from ppml_hf.public.storage.locations import local_folder
@@ -52,7 +52,7 @@ def evaluate(
     """
     inputs = [path for path in (model, data, key, options.get("renaming")) if isinstance(path, str | Path)]
     if out is not None:
-        check_free(Path(out), evaluation.LAYOUT, overwrite, inputs)
+        check_free(Path(out), scored.LAYOUT, overwrite, inputs)
     given = {name: value for name, value in {"key": key, **options}.items() if value is not None}
     takes = "tables" if _is_table_model(model, revision, token) else "pictures"
     if foreign := [argument(name) for name in given if name not in OPTIONS[takes]]:

@@ -1,5 +1,6 @@
 import csv
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,8 +8,10 @@ import pytest
 from sklearn import metrics
 
 from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.models import scores
 from ppml_hf.public.models.evaluation import Evaluation
 from ppml_hf.public.models.predictions import write_predictions
+from tests.support.outcomes import people
 
 
 def test_the_report_agrees_with_scikit_learn_and_names_stay_text():
@@ -45,3 +48,58 @@ def test_a_spreadsheet_runs_no_cell_of_the_predictions():
     assert header == ["row", "'=id", "prediction", "probability_+x", "probability_-1"]
     assert [line[1] for line in lines] == ["'=1+1", "' @SUM(A1)", "-2.5", "", "Müller,\n007"]
     assert lines[0] == ["1", "'=1+1", "'+x", "0.5", "0.5"] and lines[1][2] == "-1"
+
+
+def test_the_scores_of_probabilities_agree_with_the_references():
+    import statsmodels.api as sm
+
+    own = people("two", 500)
+    truth, chances = own.labels, own.probabilities[:, 1]
+    logits = np.log(chances / (1 - chances))
+    false, true, _ = metrics.roc_curve(truth, chances)
+    expected = {
+        "brier": metrics.brier_score_loss(truth, chances),
+        "calibration_slope": sm.Logit(truth, sm.add_constant(logits)).fit(disp=0).params[1],
+        "calibration_intercept": sm.Logit(truth, np.ones(500), offset=logits).fit(disp=0).params[0],
+        "sensitivity_at_specificity": true[false <= 0.1].max(),
+    }
+    assert {name: own.scores[name] for name in expected} == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_concordance_is_the_share_of_comparable_pairs_with_ties_and_weights():
+    generator = np.random.default_rng(0)
+    times, risks, weights = generator.integers(1, 9, (3, 80)).astype(float)
+    events = generator.random(80) < 0.6
+    pairs = events[:, None] & ((times[:, None] < times) | ((times[:, None] == times) & ~events))
+    pairs = pairs * np.outer(weights, weights)
+    expected = (pairs * (np.sign(risks[:, None] - risks) + 1) / 2).sum() / pairs.sum()
+    assert scores.concordance(times, events, risks, weights) == pytest.approx(expected)
+
+
+def test_a_right_survival_model_is_calibrated_although_people_are_lost():
+    found = people("survival", 20_000).scores
+    assert (found["calibration_slope"], found["calibration_intercept"]) == pytest.approx((1, 0), abs=0.06)
+
+
+def test_copies_of_a_persons_example_do_not_narrow_the_interval():
+    own = people("two", 100)
+    copies = Evaluation.of(
+        own.classes, *(part.repeat(9, 0) for part in (own.labels, own.probabilities, own.predictions))
+    )
+    named = replace(copies, people=np.arange(100).repeat(9))
+    once, by_person, by_row = (np.ptp(each.intervals["auc"]) for each in (own, named, copies))
+    assert by_person == pytest.approx(once, rel=0.2) and by_row < once / 2
+
+
+def test_five_patients_who_were_all_found_do_not_prove_a_sensitivity_of_100():
+    own = Evaluation.of(["No", "Yes"], [0] * 50 + [1] * 5, [[0.9, 0.1]] * 50 + [[0.1, 0.9]] * 5)
+    assert own.intervals["sensitivity"][0] < 0.6 and own.intervals["auc"][0] < 0.9
+
+
+@pytest.mark.parametrize("kind", ["findings", "number", "survival"])
+def test_each_kind_of_outcome_has_a_report(kind):
+    own = people(kind, 100)
+    own.save("out")
+    report = json.loads(Path("out/report.json").read_text())
+    low, high = report["intervals"][own.HEADLINE]
+    assert low < report[own.HEADLINE] < high and "data:image/png" in Path("out/report.html").read_text()

@@ -1,31 +1,47 @@
-"""How well a model did on labelled data, of tables or of pictures."""
+"""How well a model did on labelled data, for each kind of outcome: a class, findings, a number, or time to an event."""
 
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.models.scores import area_under_curve, classification_scores, percent
-from ppml_hf.public.reporting import say, show_table
-from ppml_hf.public.storage.layouts import Layout
-from ppml_hf.public.storage.marks import says
-from ppml_hf.public.storage.outputs import staged
+from ppml_hf.public.models import scores
+from ppml_hf.public.models.scored import Curves, Interval, Scored, defined, written_interval
+from ppml_hf.public.models.scores import Ranked, Truth, defined_mean, mean, percent
+from ppml_hf.public.records import Floats, Integers
+from ppml_hf.public.reports import COLOURS, Section
 
-LAYOUT = Layout(
-    "an evaluation report", ("report.html", "report.json"), mark=says('"kind": "evaluation"', "report.json")
-)
 FEW = 20  # examples of a class, below which its recall is little more than a hint
+MOST_IN_CONFUSION = 30
+
+
+def _curves(names: Sequence[str], ranked: Sequence[Ranked], weights: Floats) -> list[Curves]:
+    """Of the commonest that occur, as many as there are colours."""
+    common = sorted(zip(names, ranked, strict=True), key=lambda pair: -pair[1].truth.sum())
+    drawn = [(name, own) for name, own in common if 0 < weights @ own.truth < weights.sum()][: len(COLOURS)]
+    return [Curves(name, *(line.tolist() for line in (*own.groups(weights), *own.roc(weights)))) for name, own in drawn]
+
+
+def _means(ranked: Sequence[Ranked], specificity: float, weights: Floats) -> dict[str, float]:
+    """The scores of the chances of one thing, or their means over several."""
+    found = {
+        "auc": defined_mean([own.auc(weights) for own in ranked]),
+        "sensitivity_at_specificity": defined_mean([own.sensitivity_at(specificity, weights) for own in ranked]),
+        "brier": defined_mean([own.brier(weights) for own in ranked]),
+    }
+    return found | (ranked[0].calibration(weights) if len(ranked) == 1 else {})
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Evaluation:
-    """A model's scores on labelled data, as `evaluate` returns them. Each score lies between 0 and 1.
+class Evaluation(Scored):
+    """A model's scores on labelled data, as `evaluate` returns them.
+
+    For several findings, a number or survival, `evaluate` returns a sibling with the same `scores`, `intervals`, `show`
+    and `save`.
 
     Args:
         classes: The names of the classes.
@@ -43,18 +59,12 @@ class Evaluation:
     """
 
     classes: tuple[str, ...]
-    labels: NDArray[np.int64]
-    probabilities: NDArray[np.float64]
-    predictions: NDArray[np.int64]
+    labels: Integers
+    probabilities: Floats
+    predictions: Integers
     positive: int | None = None
-    notes: tuple[str, ...] = ()
 
-    def __post_init__(self) -> None:
-        count, numbers = len(self.labels), np.concatenate([self.labels, self.predictions])
-        if not count or self.probabilities.shape != (count, len(self.classes)) or len(self.predictions) != count:
-            raise PpmlError("An evaluation needs labelled examples, each with one probability for every class.")
-        if numbers.min() < 0 or numbers.max() >= len(self.classes) or not np.isfinite(self.probabilities).all():
-            raise PpmlError("Each label must be the number of a class, and each probability a finite number.")
+    HEADLINE = "balanced_accuracy"
 
     @classmethod
     def of(
@@ -65,12 +75,20 @@ class Evaluation:
         predictions: ArrayLike | None = None,
         positive: int | None = None,
         notes: Iterable[str] = (),
+        people: Integers | None = None,
     ) -> "Evaluation":
-        """From lists or arrays. Without `predictions`, the likeliest class counts as the prediction."""
-        chances = np.asarray(probabilities, np.float64)
-        answers = np.asarray(chances.argmax(-1) if predictions is None and chances.size else predictions)
-        names, true = tuple(map(str, classes)), np.asarray(labels, np.int64)
-        return cls(names, true, chances, answers.astype(np.int64) if chances.size else true, positive, tuple(notes))
+        """From lists or arrays. Without `predictions`, the likeliest class counts. `people` numbers each person."""
+        names, true, chances = tuple(map(str, classes)), np.asarray(labels, np.int64), np.asarray(probabilities, float)
+        if not len(true) or chances.shape != (len(true), len(names)):
+            raise PpmlError("An evaluation needs labelled examples, each with one probability for every class.")
+        answers = np.asarray(chances.argmax(1) if predictions is None else predictions, np.int64)
+        known = np.isin([true, answers], range(len(names))).all() if true.shape == answers.shape else False
+        if not known or not np.isfinite(chances).all():
+            raise PpmlError("Each label must be the number of a class, and each probability a finite number.")
+        return cls(names, true, chances, answers, positive, notes=tuple(notes), people=people)
+
+    def __len__(self) -> int:
+        return len(self.labels)
 
     @property
     def detected(self) -> int | None:
@@ -78,14 +96,51 @@ class Evaluation:
         return None if len(self.classes) != 2 else 1 if self.positive is None else self.positive
 
     @cached_property
-    def scores(self) -> dict[str, Any]:
-        """Accuracy, balanced accuracy, precision, recall, F1 and AUC; for two classes, sensitivity and specificity."""
-        scores = classification_scores(self.labels, self.predictions, len(self.classes), self.positive)
-        recalls = scores.pop("recall_per_class")
-        scores["auc"] = area_under_curve(self.labels, self.probabilities)
+    def _ranked(self) -> dict[str, Ranked]:
+        places = np.unique(self.labels) if self.detected is None else [self.detected]
+        return {self.classes[place]: Ranked(self.labels == place, self.probabilities[:, place]) for place in places}
+
+    def scores_under(self, weights: Floats) -> dict[str, float]:
+        found, recalls = scores.classification_scores(
+            self.labels, self.predictions, len(self.classes), weights, self.positive
+        )
+        found |= _means(list(self._ranked.values()), self.specificity, weights)
+        found["calibration_error"] = scores.calibration_error(self.probabilities, self.labels, weights)
         if self.detected is not None:
-            scores |= {"sensitivity": recalls[self.detected], "specificity": recalls[1 - self.detected]}
-        return scores
+            found |= {"sensitivity": recalls[self.detected], "specificity": recalls[1 - self.detected]}
+        return found
+
+    @cached_property
+    def intervals(self) -> dict[str, Interval]:
+        """Each score's 95% interval, by a bootstrap over people."""
+        # A bootstrap knows no error that it has not seen, so a few people who were all right would prove 100%.
+        found, recalls = dict(super().intervals), [own for own in self._recall_intervals if own]
+        bounds = {"accuracy": self._wilson(self.labels >= 0), "balanced_accuracy": tuple(np.mean(recalls, 0))}
+        if self.detected is not None:
+            own = self._recall_intervals
+            bounds |= {"sensitivity": own[self.detected], "specificity": own[1 - self.detected]}
+        fewest = min(len(set(self.person_numbers[self.labels == place])) for place in np.unique(self.labels))
+        for name in (
+            "accuracy",
+            "balanced_accuracy",
+            "sensitivity",
+            "specificity",
+            "auc",
+            "sensitivity_at_specificity",
+        ):
+            low, high = found.get(name, (None, None))
+            if low is not None and high is not None and high - low < 1e-9:
+                found[name] = bounds.get(name) or scores.wilson(low, fewest)
+        return found
+
+    def _wilson(self, among: Truth) -> tuple[float, float] | None:
+        """Of the share of right answers, with each person counted once."""
+        right, people = (self.labels == self.predictions)[among], np.unique(self.person_numbers[among])
+        return scores.wilson(right.mean(), len(people)) if len(people) else None
+
+    @cached_property
+    def _recall_intervals(self) -> list[tuple[float, float] | None]:
+        return [self._wilson(self.labels == place) for place in range(len(self.classes))]
 
     @property
     def accuracy(self) -> float:
@@ -112,20 +167,17 @@ class Evaluation:
     def per_class(self) -> dict[str, dict[str, Any]]:
         """Each class's `count`, `precision` and `recall`. A share of no examples is None."""
         confusion = np.array(self.confusion)
-        hits, counts, answers = (part.tolist() for part in (confusion.diagonal(), confusion.sum(1), confusion.sum(0)))
+        counts = confusion.sum(1)
+        precisions, recalls = (scores.ratio(confusion.diagonal(), whole) for whole in (confusion.sum(0), counts))
         return {
-            name: {
-                "count": count,
-                "precision": hit / given if given else None,
-                "recall": hit / count if count else None,
-            }
-            for name, hit, count, given in zip(self.classes, hits, counts, answers, strict=True)
+            name: {"count": int(count), "precision": defined(precision), "recall": defined(recall)}
+            for name, count, precision, recall in zip(self.classes, counts, precisions, recalls, strict=True)
         }
 
     @property
     def remarks(self) -> list[str]:
         """The notes, and what limits these scores."""
-        remarks = list(self.notes)
+        remarks = super().remarks
         if self.detected is not None:
             found, other = self.classes[self.detected], self.classes[1 - self.detected]
             remarks.append(f"Sensitivity is the recall of {found!r}, and specificity the recall of {other!r}.")
@@ -136,42 +188,125 @@ class Evaluation:
             )
         return remarks
 
-    def to_dict(self) -> dict[str, Any]:
-        """What report.json holds."""
-        head = {"version": 1, "kind": "evaluation", "count": len(self.labels)}
-        positive = self.detected if self.positive is None else self.positive
-        rest = {"confusion": self.confusion, "classes": self.per_class, "notes": self.remarks}
-        return head | self.scores | {"positive": None if positive is None else self.classes[positive]} | rest
+    def curves(self) -> list[Curves]:
+        return _curves(list(self._ranked), list(self._ranked.values()), np.ones(len(self)))
 
-    def show(self) -> None:
-        """Report the scores through the logger `ppml_hf`."""
-        show_table(list(self.scores), [[percent(score) for score in self.scores.values()]])
-        lines = [
-            (name, c["count"], percent(c["precision"]), percent(c["recall"])) for name, c in self.per_class.items()
+    def details(self) -> tuple[dict[str, Any], list[Section]]:
+        rows = [
+            (
+                name,
+                own["count"],
+                percent(own["precision"]),
+                percent(own["recall"]),
+                written_interval("recall", ends) if ends else "",
+            )
+            for (name, own), ends in zip(self.per_class.items(), self._recall_intervals, strict=True)
         ]
-        show_table(["class", "count", "precision", "recall"], lines)
-        for remark in self.remarks:
-            say(remark)
+        text = "Precision is the share of the answers for a class that were right. Recall is the share that was found."
+        sections = [Section("Each class", [text], ("class", "count", "precision", "recall", "95% interval"), rows)]
+        if len(self.classes) <= MOST_IN_CONFUSION:
+            counts = [(name, *own) for name, own in zip(self.classes, self.confusion, strict=True)]
+            sections.append(Section("Confusion matrix", (), ("true class ↓, predicted →", *self.classes), counts))
+        positive = self.detected if self.positive is None else self.positive
+        named = {"positive": None if positive is None else self.classes[positive]}
+        return named | {"confusion": self.confusion, "classes": self.per_class}, sections
 
-    def write(self, folder: Path) -> None:
-        """Write both reports into a folder that does not exist yet, such as the one that `staged` yields."""
-        from ppml_hf.public.models.evaluation_page import page
 
-        folder.mkdir()
-        (folder / "report.html").write_text(page(self), encoding="utf-8")
-        (folder / "report.json").write_text(json.dumps(self.to_dict(), indent=2, ensure_ascii=False), encoding="utf-8")
+@dataclass(frozen=True, eq=False, repr=False)
+class FindingsEvaluation(Scored):
+    """An example has any number of findings. `auc` is their mean, and `auc_<finding>` each one's."""
 
-    def save(self, out: str | Path, overwrite: bool = False, inputs: Sequence[Any] = ()) -> None:
-        """Write report.html and report.json into a folder.
+    findings: tuple[str, ...]
+    truth: Integers  # examples by findings, 0 or 1
+    probabilities: Floats
 
-        Args:
-            out: The folder. It appears whole or not at all.
-            overwrite: Whether to replace an earlier evaluation that lies there.
-            inputs: Paths that must not be replaced, such as the data that was scored.
-        """
-        with staged(Path(out), LAYOUT, overwrite, inputs) as folder:
-            self.write(folder)
+    HEADLINE = "auc"
 
-    def __repr__(self) -> str:
-        scores = ", ".join(f"{name}={percent(self.scores[name])}" for name in ("accuracy", "balanced_accuracy", "auc"))
-        return f"Evaluation(count={len(self.labels)}, {scores})"
+    def __len__(self) -> int:
+        return len(self.truth)
+
+    @cached_property
+    def _ranked(self) -> list[Ranked]:
+        return [Ranked(*own) for own in zip(self.truth.T, self.probabilities.T, strict=True)]
+
+    def scores_under(self, weights: Floats) -> dict[str, float]:
+        gaps = [scores.expected_gap(own.chances, own.truth, weights) for own in self._ranked]
+        each = {f"auc_{name}": own.auc(weights) for name, own in zip(self.findings, self._ranked, strict=True)}
+        return _means(self._ranked, self.specificity, weights) | {"calibration_error": defined_mean(gaps)} | each
+
+    def curves(self) -> list[Curves]:
+        return _curves(self.findings, self._ranked, np.ones(len(self)))
+
+    def details(self) -> tuple[dict[str, Any], list[Section]]:
+        found = {
+            name: {
+                "count": int(own.truth.sum()),
+                "auc": self.scores[f"auc_{name}"],
+                "sensitivity_at_specificity": defined(own.sensitivity_at(self.specificity, np.ones(len(self)))),
+            }
+            for name, own in zip(self.findings, self._ranked, strict=True)
+        }
+        rows = [
+            (name, own["count"], self.in_words(f"auc_{name}"), percent(own["sensitivity_at_specificity"]))
+            for name, own in found.items()
+        ]
+        header = "finding", "count", "AUC (95% interval)", "sensitivity at specificity"
+        return {"findings": found}, [Section("Each finding", (), header, rows)]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NumberEvaluation(Scored):
+    truth: Floats
+    predicted: Floats
+
+    HEADLINE = "mean_absolute_error"
+
+    def __len__(self) -> int:
+        return len(self.truth)
+
+    def scores_under(self, weights: Floats) -> dict[str, float]:
+        errors, apart = self.truth - self.predicted, self.truth - mean(self.truth, weights)
+        return {
+            "mean_absolute_error": mean(np.abs(errors), weights),
+            "root_mean_squared_error": mean(errors**2, weights) ** 0.5,
+            "r_squared": 1 - float(scores.ratio(weights @ errors**2, weights @ apart**2)),
+            "calibration_slope": scores.slope(self.predicted, self.truth, weights),
+            "calibration_intercept": mean(errors, weights),
+        }
+
+    def curves(self) -> list[Curves]:
+        given, seen = scores.calibration_groups(self.predicted, self.truth, np.ones(len(self)))
+        return [Curves("", given.tolist(), seen.tolist())]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SurvivalEvaluation(Scored):
+    """Follow-up ends at the horizon. All but the concordance score the risk of an event by then."""
+
+    times: Floats
+    events: Truth
+    risks: Floats  # 1 − S(horizon)
+    horizon: float
+
+    HEADLINE = "concordance"
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    @cached_property
+    def _ranked(self) -> Ranked:
+        return Ranked(self.events & (self.times <= self.horizon), self.risks)
+
+    def known(self, weights: Floats) -> Floats:
+        return scores.censoring_weights(self.times, self._ranked.truth, self.horizon, weights)
+
+    def scores_under(self, weights: Floats) -> dict[str, float]:
+        ranking = scores.concordance(np.minimum(self.times, self.horizon), self._ranked.truth, self.risks, weights)
+        return {"concordance": ranking} | _means([self._ranked], self.specificity, self.known(weights))
+
+    @property
+    def remarks(self) -> list[str]:
+        return [*super().remarks, f"All scores but the concordance are of an event by the time {self.horizon:g}."]
+
+    def curves(self) -> list[Curves]:
+        return _curves([""], [self._ranked], self.known(np.ones(len(self))))

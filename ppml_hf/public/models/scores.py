@@ -1,44 +1,201 @@
-"""Classification scores, each from 0 to 1."""
+"""Scores as functions of weighted examples. A score that the examples leave undefined is NaN.
 
+Weights serve twice: a bootstrap redraws them, and a study's noisy histogram is a few examples with a count each. Noise
+can make such a count negative. Sums and products of counts stay unbiased then, so only the results are clamped.
+"""
+
+import uuid
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
+from scipy.special import expit, logit
+
+from ppml_hf.public.records import Floats, Integers
+
+Truth = NDArray[np.bool_]
+CALIBRATION_BINS = 10
+SURE = 1e-6  # probabilities are kept this far from 0 and 1, where their logits are infinite
+
+
+def ratio(part: Any, whole: Any) -> Any:
+    with np.errstate(all="ignore"):
+        return np.where(whole > 0, np.divide(part, whole), np.nan)
+
+
+def mean(values: ArrayLike, weights: Floats) -> float:
+    return float(ratio(weights @ np.asarray(values, float), weights.sum()))
+
+
+def defined_mean(values: ArrayLike) -> float:
+    """Over the classes or findings that have the score."""
+    defined = ~np.isnan(values)
+    return float(ratio(np.asarray(values)[defined].sum(), defined.sum()))
 
 
 def classification_scores(
-    references: ArrayLike, predictions: ArrayLike, classes: int, positive: int | None = None
-) -> dict[str, Any]:
-    """Precision, recall and F1 are those of the `positive` class, or else means over the classes that occur."""
-    precision, recall, f1, support = precision_recall_fscore_support(
-        references, predictions, labels=range(classes), average=None, zero_division=0
+    labels: Integers, predictions: Integers, classes: int, weights: Floats, positive: int | None = None
+) -> tuple[dict[str, float], Floats]:
+    """The scores, and each class's recall. Precision, recall and F1 are the `positive` class's, or else means."""
+    right = labels == predictions
+    hits, true, given = (
+        np.bincount(own, weights * part, classes) for own, part in ((labels, right), (labels, 1), (predictions, 1))
     )
-    counted = support > 0 if positive is None else [positive]
-    return {
-        "accuracy": float(np.mean(np.asarray(references) == np.asarray(predictions))),
-        "balanced_accuracy": float(recall[support > 0].mean()),
-        "precision": float(precision[counted].mean()),
-        "recall": float(recall[counted].mean()),
-        "f1": float(f1[counted].mean()),
-        "recall_per_class": [float(value) if count else None for value, count in zip(recall, support, strict=True)],
-    }
+    recalls, counted = ratio(hits, true), true > 0 if positive is None else [positive]
+    shares = {"precision": ratio(hits, given), "recall": recalls, "f1": ratio(2 * hits, true + given)}
+    means = {name: defined_mean(np.nan_to_num(own)[counted]) for name, own in shares.items()}
+    return {"accuracy": mean(right, weights), "balanced_accuracy": defined_mean(recalls), **means}, recalls
 
 
-def area_under_curve(references: NDArray[np.int64], probabilities: NDArray[np.float64]) -> float | None:
-    """The mean area under the ROC curve of each class that occurs, against the rest. None where only one occurs."""
-    present = np.unique(references)
-    if len(present) < 2:
-        return None
-    return float(np.mean([roc_auc_score(references == number, probabilities[:, number]) for number in present]))
+def named_scores(references: Any, predictions: Any, classes: list[str]) -> dict[str, float]:
+    """Through an `evaluate` metric, with `recall_<name>` for each class that occurs.
+
+    The metric is local, because `evaluate.load` would download and run a script.
+    """
+    import datasets
+    import evaluate
+
+    class Classification(evaluate.Metric):
+        def _info(self) -> evaluate.MetricInfo:
+            features = datasets.Features(dict.fromkeys(("predictions", "references"), datasets.Value("int64")))
+            return evaluate.MetricInfo(description="Classification scores", citation="", features=features)
+
+        def _compute(self, predictions: Any, references: Any) -> dict[str, float]:
+            labels = np.array(references)
+            scores, recalls = classification_scores(labels, np.array(predictions), len(classes), np.ones(len(labels)))
+            return scores | {f"recall_{classes[place]}": float(recalls[place]) for place in np.unique(labels)}
+
+    metric = Classification(keep_in_memory=True, experiment_id=uuid.uuid4().hex)
+    return metric.compute(predictions=predictions, references=references)
 
 
-def share_interval(hits: int, count: int) -> tuple[float, float]:
+class Ranked:
+    """Examples in the order of their predicted chance of one thing, sorted once for any number of weightings."""
+
+    def __init__(self, truth: ArrayLike, chances: Floats) -> None:
+        self.truth, self.chances = np.asarray(truth, bool), chances
+        levels, ranks = np.unique(-chances, return_inverse=True)
+        self._cells, self._levels = 2 * ranks + self.truth, len(levels)
+
+    def roc(self, weights: Floats) -> tuple[Floats, Floats]:
+        """The false and the true positive rate at each threshold, from the highest down."""
+        counts = np.bincount(self._cells, weights, 2 * self._levels).reshape(-1, 2)
+        false, true = ratio(np.vstack([[0, 0], counts.cumsum(0)]), counts.sum(0)).T
+        return false, true
+
+    def auc(self, weights: Floats) -> float:
+        false, true = self.roc(weights)
+        return float(np.clip(np.diff(false) @ (true[1:] + true[:-1]) / 2, 0, 1)) if self._levels else np.nan
+
+    def sensitivity_at(self, specificity: float, weights: Floats) -> float:
+        """At the lowest threshold that keeps this specificity."""
+        false, true = self.roc(weights)
+        return np.nan if np.isnan(false[0]) else float(true[false <= 1 - specificity + 1e-12].max())
+
+    def brier(self, weights: Floats) -> float:
+        return float(np.clip(mean((self.truth - self.chances) ** 2, weights), 0, 1))
+
+    def calibration(self, weights: Floats) -> dict[str, float]:
+        """The slope b of logit P(y) = a + b·logit(p), and the intercept a with b held at 1 (Van Calster, 2016)."""
+        logits = logit(self.chances.clip(SURE, 1 - SURE))
+        ones = np.ones((len(logits), 1))
+        return {
+            "calibration_slope": 1 + _logistic(np.c_[ones, logits], logits, self.truth, weights)[1],
+            "calibration_intercept": _logistic(ones, logits, self.truth, weights)[0],
+        }
+
+    def groups(self, weights: Floats) -> tuple[Floats, Floats]:
+        return calibration_groups(self.chances, self.truth, weights)
+
+
+def _logistic(terms: Floats, offsets: Floats, truth: Truth, weights: Floats) -> list[float]:
+    """A logistic regression by Newton's steps of limited length. NaN where it has no maximum."""
+    fit = np.zeros(terms.shape[1])
+    for _ in range(30):
+        chances = expit(offsets + terms @ fit)
+        curvature = terms.T @ (terms * (np.abs(weights) * chances * (1 - chances))[:, None])
+        if not np.linalg.cond(curvature) < 1e10:
+            break
+        step = np.linalg.solve(curvature, terms.T @ (weights * (truth - chances)))
+        fit += step / max(1, np.sqrt(step @ curvature @ step / np.trace(curvature[:1, :1])))
+        if np.abs(step).max() < 1e-4:
+            return fit.tolist()
+    return [np.nan] * len(fit)
+
+
+def calibration_groups(predicted: Floats, observed: ArrayLike, weights: Floats) -> tuple[Floats, Floats]:
+    """The mean prediction and outcome in up to ten groups of equal size, from the lowest predictions up."""
+    shares = np.linspace(0, 1, np.clip(len(predicted) // 20, 2, CALIBRATION_BINS) + 1)[1:-1]
+    groups = np.unique(np.searchsorted(np.quantile(predicted, shares), predicted), return_inverse=True)[1]
+    given, seen = (
+        ratio(np.bincount(groups, weights * own), np.bincount(groups, weights))
+        for own in (predicted, np.asarray(observed))
+    )
+    return given, seen
+
+
+def calibration_error(probabilities: Floats, labels: Integers, weights: Floats | None = None) -> float:
+    """The expected calibration error, of the likeliest class's probability against how often that class is right."""
+    return expected_gap(probabilities.max(1), probabilities.argmax(1) == labels, weights)
+
+
+def expected_gap(chances: Floats, truth: ArrayLike, weights: Floats | None = None) -> float:
+    """Σ over ten bins of equal width of |observed − predicted|, as a share of all examples."""
+    weights = np.ones(len(chances)) if weights is None else weights
+    bins = np.minimum(chances * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
+    return float(ratio(np.abs(np.bincount(bins, weights * (truth - chances))).sum(), weights.sum()))
+
+
+def auc(truth: ArrayLike, chances: Floats) -> float:
+    return Ranked(truth, chances).auc(np.ones(len(chances)))
+
+
+def slope(predicted: Floats, observed: Floats, weights: Floats) -> float:
+    """Of the least-squares line of the outcomes on the predictions."""
+    apart = predicted - mean(predicted, weights)
+    return float(ratio(weights @ (apart * observed), weights @ apart**2)) if len(set(predicted[:999])) > 1 else np.nan
+
+
+def concordance(times: Floats, events: Truth, risks: Floats, weights: Floats) -> float:
+    """Harrell's C: of the pairs in which one had the event while the other went on, the share ranked rightly."""
+    # Each event is compared with all that follow it in this order, less the events of the same time.
+    order = np.lexsort((risks, ~events, times))
+    times, events, weights = times[order], events[order], weights[order]
+    ranks = np.unique(risks, return_inverse=True)[1][order]
+    runs = np.cumsum((np.diff(times, prepend=-np.inf) != 0) | ~events)
+
+    def later(groups: Integers, values: Floats) -> Floats:
+        """For each example, the sum of the values that follow it in its group."""
+        inner = np.argsort(groups, kind="stable")
+        sums, found = values[inner].cumsum(), np.empty(len(values))
+        found[inner] = sums[np.searchsorted(groups[inner], groups[inner], "right") - 1] - sums
+        return found
+
+    # A lower rank differs first in a bit that it lacks, so the bits count all lower risks in O(n log² n).
+    ahead = (later(ranks, weights) - later(runs * len(ranks) + ranks, weights)) / 2
+    for bit in range(int(ranks.max(initial=0)).bit_length()):
+        has = ranks >> bit & 1
+        ahead += has * later(ranks >> bit + 1, weights * (1 - has))
+    pairs = later(0 * ranks, weights) - later(runs, weights)
+    return float(np.clip(ratio((weights * events) @ ahead, (weights * events) @ pairs), 0, 1))
+
+
+def censoring_weights(times: Floats, events: Truth, horizon: float, weights: Floats) -> Floats:
+    """Those not lost before the horizon weigh 1 / P(followed so long), by Kaplan–Meier (Graf and others, 1999)."""
+    lost = ~events & (times < horizon)
+    ranks = np.unique(np.minimum(times, horizon), return_inverse=True)[1]
+    leaving, losses = np.bincount(ranks, weights), np.bincount(ranks, weights * lost)
+    at_risk = weights.sum() - leaving.cumsum() + losses  # an event comes before a loss of the same time
+    followed = np.r_[1, np.cumprod(1 - np.nan_to_num(ratio(losses, at_risk)).clip(-0.5, 0.95))]
+    return weights * ~lost / followed[ranks]
+
+
+def wilson(share: float, count: int) -> tuple[float, float]:
     """Wilson's 95% interval, which stays honest for a class of five patients."""
     z = 1.96
-    centre, half = hits + z**2 / 2, z * np.sqrt(hits * (count - hits) / count + z**2 / 4)
+    centre, half = count * share + z**2 / 2, z * np.sqrt(count * share * (1 - share) + z**2 / 4)
     return max(0.0, (centre - half) / (count + z**2)), min(1.0, (centre + half) / (count + z**2))
 
 
 def percent(score: float | None) -> str:
-    return "n/a" if score is None else f"{score:.1%}"
+    return "n/a" if score is None or np.isnan(score) else f"{score:.1%}"
