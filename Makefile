@@ -1,10 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 NEWEST_PYTHON ?= python3.13
 NEWEST := .venv/newest
 
-.PHONY: install demo demo-clinics space bench reference lint test test-newest
+.PHONY: install demo demo-clinics space bench reference lint quick test test-newest
 
 install: $(READY)
 
@@ -37,8 +38,11 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
+quick: $(READY)
+	$(PYTEST) -m "not slow and not network"
+
 test: lint
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(PYTEST)
 
 # A newer Python resolves a newer scikit-learn. Stored table models must answer alike under it, and need no torch.
 test-newest:

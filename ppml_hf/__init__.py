@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Each name is loaded on first use, so that importing the package costs nothing. Type checkers read the imports below.
 _HOMES = {
@@ -15,7 +15,6 @@ _HOMES = {
     "TableModel": "public.table_models.model",
     "summarize_pictures": "owner.picture_summaries.summarizing",
     "forecast_pictures": "owner.pictures.dry_run",
-    "seal_dataset": "owner.sealed.sealing",
     "Key": "owner.encrypted.key",
     "Encrypt": "owner.encrypted.transforms",
     "Decrypt": "owner.encrypted.transforms",
@@ -55,7 +54,6 @@ if TYPE_CHECKING:
     from ppml_hf.owner.picture_summaries.summarizing import summarize_pictures as summarize_pictures
     from ppml_hf.owner.pictures.dry_run import forecast_pictures as forecast_pictures
     from ppml_hf.owner.saving import save_release as save_release
-    from ppml_hf.owner.sealed.sealing import seal_dataset as seal_dataset
     from ppml_hf.owner.table_summaries.summarizing import summarize_table as summarize_table
     from ppml_hf.owner.tables.plan import plan_table as plan_table
     from ppml_hf.provider.encrypted.fine_tuning import fine_tune as fine_tune

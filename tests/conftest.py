@@ -34,6 +34,18 @@ settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)  # before -m picks by the marks
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"world", "clinics"} & set(item.fixturenames):  # each trains a model first
+            item.add_marker(pytest.mark.slow)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not importlib.import_module("torch").cuda.is_available():
+        pytest.skip("needs a CUDA GPU")
+
+
 @dataclass
 class Outcome:
     status: int

@@ -1,9 +1,10 @@
 """The `ppml-hf` program."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option, Typer
+from typer.core import TyperGroup
 
 from ppml_hf.cli import (
     audit,
@@ -14,24 +15,42 @@ from ppml_hf.cli import (
     picture_models,
     pooling,
     push,
-    sealed,
     serving,
+    summarize,
     tables,
 )
 from ppml_hf.cli.program import flags, program
 from ppml_hf.cli.startup import keep_freed_memory
 from ppml_hf.public import protection
 
+# The help lists the commands in this order, by who runs them.
+PANELS = {
+    "Together: one model from many hospitals": ("study",),
+    "An owner of data: release": ("table", "summarize", "audit", "push", "ledger"),
+    "An owner of data: encrypted pictures": ("keygen", "encrypt", "decrypt", "adapt"),
+    "An owner of data: use a model at home": ("predict", "evaluate"),
+    "The provider": ("pool", "serve", "assemble-space"),
+    "Try it": ("demo", "demo-clinics"),
+}
+
+
+class _ByRole(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        panels = {name: panel for panel, names in PANELS.items() for name in names if name in self.commands}
+        for name, panel in panels.items():
+            self.commands[name].rich_help_panel = panel  # type: ignore[attr-defined]
+        return list(panels | self.commands)
+
+
 app = Typer(
+    cls=_ByRole,
     help="Train and query Hugging Face models at a provider you do not trust with your data.",
-    epilog="\n\n".join(
-        (protection.SUMMARY, f"Noised rows: {protection.TABLES}", protection.SEALED, protection.PICTURES)
-    ),
+    epilog="Each command's --help says what it protects. New here? Run `ppml-hf demo-clinics`.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,  # they would print local variables, a key among them
 )
-for commands in (encrypted, sealed, pooling, picture_models, evaluate, audit, push, ledger, serving):
+for commands in (encrypted, summarize, pooling, picture_models, evaluate, audit, push, ledger, serving):
     app.add_typer(commands.app)
 app.add_typer(tables.app, name="table")
 

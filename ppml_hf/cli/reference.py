@@ -9,7 +9,6 @@ from typer.main import get_command
 
 from ppml_hf.cli.app import app
 from ppml_hf.cli.train_ppmd import train_ppmd
-from ppml_hf.cli.train_sealed import train_sealed
 from ppml_hf.provider.encrypted.settings import DEFAULTS, RunArguments
 from ppml_hf.public.storage import cards
 
@@ -34,9 +33,10 @@ and the exhibits. It takes the flags of `train_vit.py`, and goes on where it sto
 
 
 def _sections(name: str, command: Any) -> Iterator[str]:
-    for word, inner in getattr(command, "commands", {}).items():
-        yield from _sections(f"{name} {word}", inner)
-    if not hasattr(command, "commands"):
+    if hasattr(command, "commands"):
+        for word in command.list_commands(None):
+            yield from _sections(f"{name} {word}", command.commands[word])
+    else:
         arguments = [param.metavar for param in command.params if param.param_type_name == "argument"]
         yield f"## {' '.join([name, *arguments])}\n\n{command.help}"
         if rows := [_row(param) for param in command.params]:
@@ -51,10 +51,9 @@ def _row(param: Any) -> tuple[str, str, str]:
 
 def reference() -> str:
     sections = [HEAD, *_sections("ppml-hf", get_command(app))]
-    for recipe in (train_ppmd, train_sealed):
-        script = Typer(add_completion=False)
-        script.command()(recipe)
-        sections += _sections(f"python recipes/{recipe.__name__}.py", get_command(script))
+    script = Typer(add_completion=False)
+    script.command()(train_ppmd)
+    sections += _sections("python recipes/train_ppmd.py", get_command(script))
     own = [(f"`--{field.name}`", field.metadata["help"], field.default or "") for field in fields(RunArguments)]
     changed = ", ".join(f"`{name}: {value}`" for name, value in DEFAULTS.items())
     sections += [TRAIN_VIT, cards.table(["", "meaning", "default"], own), f"Its other defaults: {changed}.", TABLE1]

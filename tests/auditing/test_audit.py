@@ -10,8 +10,7 @@ from ppml_hf.auditing import encrypted as audit
 from ppml_hf.auditing.attacks.ciphertext import guess_from_ciphertext
 from ppml_hf.auditing.attacks.guess import Guess
 from ppml_hf.auditing.attacks.known_pair import guess_from_pair
-from ppml_hf.auditing.recognition import agreement
-from ppml_hf.auditing.similarity import ssim, upright
+from ppml_hf.auditing.recognition import agreement, ssim, upright
 from ppml_hf.owner.encrypted.cipher import encrypt_pixels
 from ppml_hf.public.encrypted.descriptor import Geometry
 from tests.support.samples import SCHEMA, class_folders, photos, python

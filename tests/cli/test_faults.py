@@ -17,7 +17,7 @@ from ppml_hf.owner.ledger import Ledger
 from tests.conftest import run_main
 from tests.support.samples import SCHEMA, all_bytes, class_folders
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*fork")]
 COMMANDS = [
     "app keygen out",
     "app encrypt {world}/plain out --key {world}/owner.key",
@@ -26,9 +26,8 @@ COMMANDS = [
     "app adapt {world}/tiny out --key {world}/owner.key",
     "app table plan {clinics}/clinic0.csv out --label ill",
     "app table sanitize {clinics}/clinic0.csv out --schema {clinics}/schema.yaml --epsilon 1",
-    "app seal {world}/plain out --epsilon 1 --model {world}/tiny",
     "app table summarize {clinics}/clinic0.csv out --schema {bounded} --epsilon 1",
-    "app summarize {world}/plain out --epsilon 1 --model {world}/tiny",
+    "app summarize {world}/plain out --epsilon 1 --model {world}/tiny --classes flower,temple",
     "app table predict {clinics}/clinic0.csv --model {clinics}/model --out out.csv",
     "app predict {world}/plain/test --model {world}/model --key {world}/owner.key --out out.csv",
     "app evaluate {clinics}/model {clinics}/clinic1.csv --out out",
@@ -36,25 +35,15 @@ COMMANDS = [
     "app audit {clinics}/release0 --out out --plain {clinics}/clinic0.csv",
     "app assemble-space out --model {world}/model",
     "train_ppmd {clinics}/release0 --output_dir out",
-    "train_sealed {sealed} --output_dir out",
     "train_vit --dataset {world}/encrypted --model_name_or_path {world}/tiny --output_dir out --num_train_epochs 2",
 ]
 
 
-@pytest.fixture(scope="module")
-def sealed(world, tmp_path_factory):
-    root = tmp_path_factory.mktemp("sealed")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PPML_HF_HOME", str(root))
-        assert not run_main("app", "seal", world / "plain", root / "release", "--epsilon", 4, "--model", world / "tiny")
-    return root / "release"
-
-
 @pytest.fixture(params=COMMANDS, ids=lambda line: " ".join(line.split()[:3]))
-def command(request, world, clinics, sealed):
-    bounded = sealed.with_name("bounded.yaml")
+def command(request, world, clinics, tmp_path_factory):
+    bounded = tmp_path_factory.mktemp("schema") / "bounded.yaml"
     bounded.write_text(SCHEMA.replace("type: real", "type: real, bounds: [0, 10]"))
-    return request.param.format(world=world, clinics=clinics, sealed=sealed, bounded=bounded).split()
+    return request.param.format(world=world, clinics=clinics, bounded=bounded).split()
 
 
 def output_of(command):

@@ -29,7 +29,6 @@ def test_an_unknown_kind_is_refused_by_name_everywhere(run, hub, sample):
         "audit odd --out report",
         "pool odd --out model",
         "train_ppmd odd",
-        "train_sealed odd --output_dir model",
     ):
         run(*line.split(), fails="unknown kind 'hologram'")
     with pytest.raises(PpmlError, match="hologram"):
@@ -43,7 +42,6 @@ def test_pool_trains_on_each_kind_and_refuses_a_mix(run):
     run("pool", "sealed", "--out", "pictures")
     assert Path("tables/metrics.json").exists() and Path("pictures/model.safetensors").exists()
     run("pool", "release", "sealed", "--out", "both", fails="each kind by itself")
-    run("train_ppmd", "sealed", fails="not of tables")
 
 
 def test_releases_pool_without_touching_the_disk(clinics):
