@@ -12,18 +12,21 @@ ADAPTED = (
 )
 PLAIN = "These pictures are PLAIN. Nothing protects them from whoever runs the training or holds the dataset."
 TABLES = (
-    "The sensitive cells of each person (of each row, where no person column is named) are protected by ε-local "
-    "differential privacy. The clear columns and the label are published as they are, and whatever these imply "
-    "about the sensitive cells is not protected."
+    "Each person's sensitive cells are protected by ε-local differential privacy. The clear columns and the label are "
+    "published as they are, and whatever these imply about the sensitive cells is not protected."
 )
-SEALED = (
+SEALED = (  # of releases that version 0.2 and earlier made
     "Each sealed picture is protected by ε-local differential privacy. Its label, and so the number of pictures in "
     "each class, is not. Unless a column names the people, ε is per picture, and adds up where one person appears in "
     "several."
 )
-SUMMARY = (
-    "A summary holds only noisy totals. Each person is protected as a whole, by (ε, δ)-differential privacy: their "
-    "values, their label, and whether they took part. Unless a column names the people, that holds for each row or "
-    "picture alone. What is true of the group is not hidden, as that is what a model learns. The schema, the class "
-    "names and the backbone count as public."
+_WHOLE = (
+    "Each person is protected as a whole, by (ε, δ)-differential privacy: their values, their label, and whether they "
+    "took part. Where the data does not say whose each record is, that holds for each record alone. What is true of "
+    "the group is not hidden, as that is what a model learns."
+)
+SUMMARY = f"A summary holds only noisy totals. {_WHOLE}"
+STUDY = (
+    "In a study each site masks its totals and adds a share of the noise, so the provider sees only their noisy sum. "
+    f"{_WHOLE} This holds against the provider together with as many sites as the study names as colluders."
 )

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from msgspec import Meta, Struct
+from msgspec import Meta
 from scipy.special import expit, logit
 
 from ppml_hf.public.models import scores
@@ -133,23 +133,23 @@ class Validation(Record, frozen=True):
             found.append(Section("Each finding", (), ("finding", "AUC", "95% interval"), rows))
         return found + curves_section(self.curves)
 
-    def write(self, folder: Path) -> None:
+    def to_json(self) -> str:
+        """What validation.json holds."""
         record = plain(self)
-        text = json.dumps({"version": 1, **record.pop("scores"), **record}, indent=2, ensure_ascii=False)
-        (folder / VALIDATION).write_text(text, encoding="utf-8")
+        return json.dumps({"version": 1, **record.pop("scores"), **record}, indent=2, ensure_ascii=False)
 
-
-class _Version(Struct):
-    version: Literal[1]
+    @staticmethod
+    def from_json(text: bytes, name: object = VALIDATION) -> "Validation":
+        record = checked(text, dict[str, Any], name)
+        checked(record.pop("version", None), Literal[1], name, "Restore it, or upgrade ppml-hf.")  # type: ignore[arg-type]
+        rest = {key: record.pop(key, None) for key in ("people", "curves")}
+        return checked({"scores": record, **rest}, Validation, name)
 
 
 def read_validation(folder: Path) -> Validation | None:
     """None for a model that has none."""
-    if not (file := folder / VALIDATION).is_file():
-        return None
-    checked(record := checked(file.read_bytes(), dict[str, Any], file), _Version, file)
-    rest = {name: record.pop(name, None) for name in ("version", "people", "curves")}
-    return checked({"scores": record, "people": rest["people"], "curves": rest["curves"]}, Validation, file)
+    file = folder / VALIDATION
+    return Validation.from_json(file.read_bytes(), file) if file.is_file() else None
 
 
 def plan_validation(fit: object, scale: Scale, people: float, noise: float) -> Planner[Validation]:

@@ -71,14 +71,14 @@ def test_one_person_moves_the_answer_by_at_most_its_sensitivity(kind, rows):
 @pytest.mark.parametrize("kind", SCALES)
 def test_nobody_held_out_gives_a_file_that_claims_nothing(kind):
     found = validated(kind, people(kind, 0), 1)
-    found.write(Path())
+    Path("validation.json").write_text(found.to_json())
     assert read_validation(Path()) == found and "NaN" not in Path("validation.json").read_text()
     assert all(own.low is None or own.high - own.low > 0.5 for own in found.scores.values())
 
 
 def test_the_file_has_the_scores_at_its_top_and_the_page_keeps_names_as_text():
     found = validated("findings", people("findings", 2000), 4)
-    found.write(Path())
+    Path("validation.json").write_text(found.to_json())
     assert json.loads(Path("validation.json").read_text())["auc"].keys() == {"estimate", "low", "high"}
     text = page("study", found.sentence(), found.sections())
     assert "&lt;mass&gt;" in text and "<mass>" not in text and "data:image/png" in text

@@ -79,7 +79,7 @@ AUDIT_REPORT = Layout(
 SPACE = Layout(
     "an assembled Space",
     ("app.py", "requirements.txt", CARD),
-    ("ppml_hf/**/*", "model/*", "table_model/*"),
+    ("ppml_hf/**/*", "model/*", "table_model/**/*"),
     mark=says(r'\A"""The ppml-hf app\.', "app.py"),
 )
 DEMO_PICTURES = Layout("the demo's pictures", ("train/*/*.png", "test/*/*.png"))
