@@ -2,12 +2,13 @@
 
 from datetime import date
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ppml_hf import PpmlError, Schema, sanitize_dataset
+from ppml_hf import PpmlError, Schema
 from ppml_hf.public.tables.rows import sent_rows, typed_rows
 from ppml_hf.public.tables.source import open_table
 
@@ -37,8 +38,6 @@ def test_a_date_becomes_its_year_an_age_or_a_count_of_days(born, seen, spelling)
 @pytest.mark.parametrize(
     ("cells", "entry"),
     [
-        (["01.02.2026", "13.02.2026"], {}),
-        (["2/1/2026", "2/13/2026"], {}),
         (["01/02/2026"], {"order": "dmy"}),
         (["02/01/26"], {"order": "mdy", "first_year": 1930}),
         (["1. Februar 2026"], {}),
@@ -47,7 +46,7 @@ def test_a_date_becomes_its_year_an_age_or_a_count_of_days(born, seen, spelling)
         (["1 февраля 2026 г."], {}),
     ],
 )
-def test_day_and_month_follow_the_column_or_the_schema(cells, entry):
+def test_day_and_month_follow_the_cell_or_the_schema(cells, entry):
     assert read(cells, type="date", since="2026-01-01", **{"as": "days"}, **entry)[0] == 31
 
 
@@ -55,7 +54,7 @@ def test_day_and_month_follow_the_column_or_the_schema(cells, entry):
     ("cells", "entry", "cause"),
     [
         (["01/02/2026", "03/04/2026"], {}, "Day and month are ambiguous"),
-        (["13/02/2026", "02/13/2026"], {}, "has no date"),
+        (["01/02/2026", "13/02/2026"], {}, "Day and month are ambiguous"),
         (["02/13/2026"], {"order": "dmy"}, "Row 1 .* order dmy"),
         (["2026-02-28", "2026-02-30"], {}, "Row 2"),
         (["46112"], {}, "has no date"),
@@ -82,7 +81,7 @@ def places(cells, values):
 
 
 def test_codes_keep_their_zeros_and_words_may_be_joined_in_any_way():
-    assert places(["250.1", "250.10", "250.0", "250"], ["250.1", "250.10", "250"]) == [0, 1, -1, 2]
+    assert places(["250.1", "250.10", "250.0", "250"], ["250.1", "250.10", "250"]) == [0, 1, 2, 2]
     assert places(["02141", "2141", "12.0", "1.0"], ["02141", "12", "1"]) == [0, -1, 1, 2]
     assert places(["Heart disease", "HEART-DISEASE", "A-", "A"], ["heart_disease", "A", "A-"]) == [0, 0, 2, 1]
     assert places(["a b", "a_b"], ["a_b", "a b"]) == [1, 0]  # version 1 could list both
@@ -98,5 +97,5 @@ def test_a_cell_that_a_query_withholds_is_not_taken_for_a_missing_one():
 def test_a_missing_category_can_be_a_value_of_its_own():
     table = pd.DataFrame({"x": ["abnormal"] * 47 + [None] * 140 + ["normal"] * 100 + ["Hollis"], "y": 0})
     own = schema(role="sensitive", type="category", values=["normal", "abnormal", "(missing)", "(other)"])
-    counts = sanitize_dataset(table, own, 1e8).to_pandas().x.value_counts().to_dict()
-    assert counts == {"abnormal": 47, "(missing)": 140, "normal": 100, "(other)": 1}
+    codes = typed_rows(open_table(table), own).codes(own.columns[0])
+    assert np.bincount(codes).tolist() == [100, 47, 140, 1]

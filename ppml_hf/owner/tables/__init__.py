@@ -1,1 +1,1 @@
-"""Drafting a schema from an owner's table."""
+"""An owner's table: drafting its schema, and reading its rows for a release."""

@@ -15,9 +15,10 @@ from ppml_hf.owner.tables.profile import Profile, Profiler
 from ppml_hf.owner.tables.roles import Wishes, judge_role
 from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.noised_rows.anonymity import exposure
+from ppml_hf.public.people import person_ids
 from ppml_hf.public.reporting import say, show_table, warn
 from ppml_hf.public.tables import values
-from ppml_hf.public.tables.rows import person_names, typed_rows
+from ppml_hf.public.tables.rows import typed_rows
 from ppml_hf.public.tables.schema import Column, K, Schema
 from ppml_hf.public.tables.source import Cells, Renaming, open_table
 
@@ -107,7 +108,7 @@ def suggest(cells: Cells, wishes: Wishes) -> Plan:
             person, why = found.column.name, found.reason
     people = np.arange(cells.table.num_rows)
     if person:
-        roles[person], people = ("person", why), values.distinct(person_names(cells.table[person]))[1]
+        roles[person], people = ("person", why), values.distinct(person_ids(cells.table[person]))[1]
     label = judge_label(columns.pop(wishes.label), people, k)
 
     profiler = Profiler(people, k, cells.name, wishes.date_order)

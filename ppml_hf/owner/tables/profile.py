@@ -38,7 +38,7 @@ class Profiler:
         if column.kind != "number":
             return self.category(column)
         if column.bad.any():
-            raise values.not_a_number(column.name, column.bad, self.source)
+            raise values.not_a_number(column.name, column.text, column.bad, self.source)
         if not len(column.finite) or abs(column.finite).max() > MAX_BOUND / 10:
             return self.category(column)
         if column.whole and column.count == 2 and np.ptp(column.finite) == 1:

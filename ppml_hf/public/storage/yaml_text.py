@@ -1,13 +1,16 @@
 """YAML that people write, read as text throughout: to YAML itself, `No` is false and `010` is 8."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import msgspec
 import yaml
 
-from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.errors import PpmlError, first_line, listing
 
 MAX_BYTES = 5_000_000
+Kind = TypeVar("Kind", bound=msgspec.Struct)
 
 
 class _Loader(yaml.BaseLoader):
@@ -28,3 +31,22 @@ def read_yaml(path: Path) -> Any:
         raise PpmlError(f"{path} is not valid YAML: {error.problem}, at line {line}.") from None
     except (yaml.YAMLError, RecursionError):
         raise PpmlError(f"{path} is not valid YAML in UTF-8.") from None
+
+
+def entries(record: object, kind: type[Kind], what: str) -> Kind:
+    """A mapping that someone wrote, in YAML or in Python, as a `kind`. An error calls it `what`."""
+
+    def text(value: object) -> object:
+        return value if value is None or isinstance(value, Mapping | list | tuple | set) else str(value).strip()
+
+    if isinstance(record, Mapping):
+        record = {
+            str(name): list(map(text, own)) if isinstance(own, list | tuple) else text(own)
+            for name, own in record.items()
+        }
+    try:
+        return msgspec.convert(record, kind, strict=False)
+    except msgspec.ValidationError as error:
+        cause = first_line(error).replace("Object contains unknown field", "It has the unknown entry")
+        known = listing(kind.__struct_encode_fields__, 20)
+        raise PpmlError(f"{what} is not understood. {cause.replace('$.', '')}. Its entries are: {known}.") from None

@@ -1,6 +1,5 @@
 """A column of dates as a whole number: a year, an age or a count of days. No date itself ever leaves."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
@@ -10,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ppml_hf.public.errors import PpmlError, listing
-from ppml_hf.public.tables import entries, values
+from ppml_hf.public.errors import PpmlError, argument, listing
+from ppml_hf.public.tables import values
 from ppml_hf.public.tables.date_spellings import ORDERS, TIME, has_short_year, read_day
 
 Days = NDArray[np.datetime64]
@@ -61,16 +60,6 @@ class DateRule:
         own = (self.unit, self.since, self.until, self.order, self.first_year)
         return {name: value for name, value in zip(ENTRIES, own, strict=True) if value}
 
-    @classmethod
-    def from_dict(cls, entry: Mapping[str, Any]) -> "DateRule":
-        given = {name: entry[name] for name in ENTRIES if name in entry}
-        own = {
-            n: str(value) if isinstance(value, date) else entries.text(value, f"`{n}`") for n, value in given.items()
-        }
-        first_year = entries.whole(own["first_year"], "`first_year`") if "first_year" in own else None
-        order = own.get("order", "").lower() or None
-        return cls(own.get("as", "year").lower(), own.get("since"), own.get("until"), order, first_year)
-
     def numbers(self, own: Days, other: Days | None) -> NDArray[np.float64]:
         """NaN where either date is missing. `other` holds the days of `other_column`."""
         if self.unit == "year":
@@ -102,23 +91,26 @@ def fitting_orders(texts: list[str | None]) -> list[str]:
 
 
 def read_days(cells: Any, rule: DateRule, name: str, source: str, first_row: int = 1) -> Days:
+    """Without `order`, a cell is read only where it leaves no doubt on its own."""
     texts, places = spelled_days(cells)
-    orders = [rule.order] if rule.order else fitting_orders(texts)
-    days = [read_day(text, orders[0], rule.first_year or 1950) if text else None for text in texts]
-    if (bad := np.array([bool(text) and not day for text, day in zip(texts, days, strict=True)])[places]).any():
+    orders, first_year = [rule.order] if rule.order else ORDERS, rule.first_year or 1950
+    readings = [{read_day(text, order, first_year) for order in orders} - {None} if text else {None} for text in texts]
+    counts = np.array(list(map(len, readings)))[places]
+    if (bad := counts == 0).any():
         raise PpmlError(
             f"Row {bad.argmax() + first_row} of {source} has no date in {name!r} ({bad.sum():,} such rows)"
             f"{f', read in the order {rule.order}' if rule.order else ''}. Mend the cells, or check `order:` in the "
             "schema. Dates such as 2026-03-31, 31.03.2026, 3/31/2026 and 31 Mar 2026 are understood."
         )
-    if len(orders) > 1:
+    if (counts > 1).any():
         raise PpmlError(
-            f"Day and month are ambiguous in {name!r} of {source}: 01/02/2026 may be in January or February. Write "
-            "the dates as 2026-02-01, or give the column `order: dmy` or `order: mdy` in the schema."
+            f"Day and month are ambiguous in {name!r} of {source}: 01/02/2026 may be in January or February. Give "
+            f"the column `order: dmy` or `order: mdy` in the schema, or pass {argument('date_order')}."
         )
     if rule.first_year is None and any(text and has_short_year(text) for text in texts):
         raise PpmlError(
             f"{name!r} of {source} has years of two digits, whose century is ambiguous. Write all four, or give the "
             "column the earliest year that they can mean in the schema, such as `first_year: 1930`."
         )
+    days = [next(iter(own), None) for own in readings]
     return pa.array(days, pa.date32()).to_numpy(zero_copy_only=False)[places]

@@ -1,6 +1,8 @@
 """Cells as the types that a schema gives them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ppml_hf.public.errors import PpmlError, argument, listing
+from ppml_hf.public.people import person_ids
 from ppml_hf.public.storage.column_names import find_column
 from ppml_hf.public.tables import values
 from ppml_hf.public.tables.dates import DateRule, read_days
@@ -16,21 +19,32 @@ from ppml_hf.public.tables.schema import MAX_BOUND, Column, Schema
 from ppml_hf.public.tables.source import Cells
 from ppml_hf.public.tables.values import MISSING_VALUE, OTHER_VALUE
 
+Text = dict[str, Any]  # columns of cells, under the schema's names
+
 
 @dataclass(frozen=True)
 class Rows:
-    """The released columns, numbers as float64 and categories as text, and each row's class number."""
+    """The released columns, numbers as float64 and categories as text, and each row's outcome."""
 
     features: pa.Table
-    labels: NDArray[np.int64] | None
+    labels: NDArray[np.int64] | None  # class numbers
     people: pa.Array | None = None  # each row's person as text, where the schema has that role. It never leaves
+    measured: NDArray[np.float64] | None = None  # an outcome that is a number, or the time to an event
 
     def __len__(self) -> int:
         return self.features.num_rows
 
     def take(self, places: NDArray[Any]) -> "Rows":
-        labels = None if self.labels is None else self.labels[places]
-        return Rows(self.features.take(places), labels, None if self.people is None else self.people.take(places))
+        others: Any = (None if own is None else own.take(places) for own in (self.labels, self.people, self.measured))
+        return Rows(self.features.take(places), *others)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Rows"]) -> "Rows":
+        def whole(name: str, join: Any) -> Any:
+            return None if getattr(parts[0], name) is None else join([getattr(part, name) for part in parts])
+
+        others = whole("labels", np.concatenate), whole("people", pa.concat_arrays), whole("measured", np.concatenate)
+        return cls(whole("features", pa.concat_tables), *others)
 
     def numbers(self, name: str) -> NDArray[np.float64]:
         return self.features[name].to_numpy()
@@ -48,9 +62,10 @@ class Rows:
 
 def own_columns(names: list[str], schema: Schema, labelled: bool, source: str) -> dict[str, str]:
     """What the table calls each column that the schema needs."""
-    others = (column.date.other_column for column in schema.released if column.date)
-    wanted = [*(c.name for c in schema.released), *others, schema.person, schema.label if labelled else None]
-    exact, present = {schema.label, *(column.name for column in schema.columns)}, set(names)
+    columns = _columns_read(schema, labelled)
+    others = (column.date.other_column for column in columns if column.date)
+    wanted = [*(c.name for c in columns), *others, schema.person, schema.label if labelled else None]
+    exact, present = {*schema.outcome.columns, *(column.name for column in schema.columns)}, set(names)
     spare = [name for name in names if name not in exact]
     found = {name: name if name in present else find_column(name, spare) for name in wanted if name}
     if missing := [name for name, own in found.items() if own is None]:
@@ -59,6 +74,17 @@ def own_columns(names: list[str], schema: Schema, labelled: bool, source: str) -
             f"{source} has no column {listing(missing)}. Rename its own with {argument('renaming')}, or add it.{person}"
         )
     return {name: own for name, own in found.items() if own}
+
+
+def _columns_read(schema: Schema, labelled: bool) -> list[Column]:
+    """The released columns, then the outcome's number or time. A dropped column of that name says how to read it."""
+    if not labelled or not (measure := schema.outcome.measure):
+        return schema.released
+    own = next((column for column in schema.columns if column.name == measure.name), measure)
+    return [
+        *schema.released,
+        replace(measure, date=own.date, decimal=own.decimal, missing=own.missing or measure.missing),
+    ]
 
 
 def typed_rows(
@@ -72,74 +98,156 @@ def typed_rows(
     """A whole table, or one batch of it. Columns are text, a dictionary of text, or numbers.
 
     `skip_unlabelled` leaves out rows with no label or no person. `coded` keeps categories as dictionaries, which is
-    quicker where only `Rows.codes` is wanted.
+    quicker where only `Rows.codes` is wanted. Under `combine`, labelled rows become one for each person, and
+    unlabelled ones each get their person's combined cells, so that answers line up with the table.
     """
-    first_row = cells.rows_before + 1
+    cells.renaming.require_known(schema, cells.table.column_names, cells.name)
     found = own_columns(cells.table.column_names, schema, labelled, cells.name)
-    text = {name: cells.table[own] for name, own in found.items()}
-    features = _numbers(text, schema, cells, first_row)
-    for column in schema.released:
+    text, columns = {name: cells.table[own] for name, own in found.items()}, _columns_read(schema, labelled)
+    read = _numbers(text, [c for c in columns if c.type != "category" and not c.date], cells)
+    for column in columns:
         if column.date:
-            features[column.name] = _dates(text, column, schema, cells.name, first_row)
+            read[column.name] = _dates(text, column, schema, cells)
         elif column.type == "category":
-            features[column.name] = _categories(text[column.name], column, coded)
-    labels = _labels(text[schema.label], schema, cells.name, first_row) if labelled else None
-    people = person_names(text[schema.person]) if schema.person else None
-    rows = Rows(pa.table({column.name: features[column.name] for column in schema.released}), labels, people)
-    lacking = {} if labels is None else {f"label in {schema.label!r}": labels < 0}
+            read[column.name] = _categories(text[column.name], column, coded and not schema.combine)
+    labels = schema.outcome.read_labels(text[schema.label], cells.name, cells.rows_before + 1) if labelled else None
+    people = person_ids(text[schema.person], cells.reading.get("near_ids")) if schema.person else None
+    measured = read[columns[-1].name].to_numpy(zero_copy_only=False) if labelled and schema.outcome.measure else None
+    rows = Rows(pa.table({column.name: read[column.name] for column in schema.released}), labels, people, measured)
+    if measured is not None and schema.outcome.type == "survival" and (bad := measured < 0).any():
+        raise PpmlError(
+            f"Row {bad.argmax() + cells.rows_before + 1} of {cells.name} has a negative time in {columns[-1].name!r}. "
+            "Mend the cell, or name its code under `missing` in the schema's `outcome`."
+        )
     if people is not None:
-        lacking[f"person in {schema.person!r}"] = people.is_null().to_numpy(zero_copy_only=False)
-    for what, bad in lacking.items():
-        if bad.any():
-            if skip_unlabelled:
-                return rows.take(np.flatnonzero(~np.any(list(lacking.values()), axis=0)))
-            remedy = f", or leave them out with {argument('skip_unlabelled', True)}" if labelled else ""
-            raise PpmlError(
-                f"Row {bad.argmax() + first_row} of {cells.name} has no {what} ({bad.sum():,} such rows). "
-                f"Fill them in{remedy}."
-            )
-    return rows
+        nobody = people.is_null().to_numpy(zero_copy_only=False)
+        rows = _without(rows, nobody, f"person in {schema.person!r}", cells, skip_unlabelled)
+    if schema.combine and (labelled or schema.person):
+        rows = _combined(rows, schema)
+    if rows.labels is None:
+        return rows
+    if (unlabelled := (rows.labels < 0) | (rows.measured is not None and np.isnan(rows.measured))).any():
+        _require_no_column_lost(rows, unlabelled, schema, cells)
+    what = f"label in {' or '.join(map(repr, schema.outcome.columns))}"
+    if schema.combine and unlabelled.any() and not skip_unlabelled:
+        raise PpmlError(
+            f"{unlabelled.sum():,} people of {cells.name} have no {what} on any row. "
+            f"Fill it in, or leave them out with {argument('skip_unlabelled', True)}."
+        )
+    return _without(rows, unlabelled, what, cells, skip_unlabelled)
+
+
+def _without(rows: Rows, bad: NDArray[np.bool_], what: str, cells: Cells, skip: bool) -> Rows:
+    if bad.any() and not skip:
+        remedy = "" if rows.labels is None else f", or leave them out with {argument('skip_unlabelled', True)}"
+        raise PpmlError(
+            f"Row {bad.argmax() + cells.rows_before + 1} of {cells.name} has no {what} ({bad.sum():,} such rows). "
+            f"Fill them in{remedy}."
+        )
+    return rows.take(np.flatnonzero(~bad)) if bad.any() else rows
+
+
+def is_filled(cells: Any) -> NDArray[np.bool_]:
+    """Of a column of `Rows.features`."""
+    filled = cells.is_valid() if pa.types.is_floating(cells.type) else pc.not_equal(cells, MISSING_VALUE)
+    return filled.fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def lies_apart(filled: NDArray[np.bool_], unlabelled: NDArray[np.bool_]) -> bool:
+    """Whether a column is filled in on the rows that have no label, and hardly on those that have one."""
+    apart = filled[unlabelled]
+    return bool(apart.sum() >= 5 and (~unlabelled).sum() >= 5 and filled[~unlabelled].mean() < apart.mean() / 5)
+
+
+def _require_no_column_lost(rows: Rows, unlabelled: NDArray[np.bool_], schema: Schema, cells: Cells) -> None:
+    columns = (column.name for column in schema.released if not schema.combine and not cells.takes_as_is(column.name))
+    if lost := [name for name in columns if lies_apart(is_filled(rows.features[name]), unlabelled)]:
+        raise PpmlError(
+            f"{cells.name} has {listing(lost)} on other rows than the label, as REDCap's exports do, so leaving out "
+            "the rows with no label would lose those values. Say in the schema how a person's rows combine: give "
+            "their id the role `person`, and add `combine: last` (or first, mean, min or max)."
+        )
+
+
+def _combined(rows: Rows, schema: Schema) -> Rows:
+    """Of each person's filled cells, the first, last, mean, least or greatest. A category's order is its list's."""
+    if rows.people is None:
+        raise PpmlError(f"`combine` needs a column in the role `person`. Add it, or name it with {argument('person')}.")
+    people, plain = rows.person_numbers(), "first" if schema.combine == "first" else "last"
+    count = people.max(initial=-1) + 1
+
+    def chosen(filled: NDArray[np.bool_], how: str | None, keys: NDArray[Any] | None = None) -> NDArray[np.int64]:
+        """Each person's row, which is an empty one only where all are."""
+        ranks = keys if keys is not None and how in ("min", "max") else np.arange(len(people))
+        order = np.lexsort((ranks if how in ("first", "min") else -ranks, ~filled, people))
+        return order[np.searchsorted(people[order], np.arange(count))]
+
+    features = {}
+    for column in schema.released:
+        cells, listed = rows.features[column.name], column.type == "category"
+        how, filled = column.combine or (plain if listed else schema.combine), is_filled(cells)
+        keys = rows.codes(column) if listed else rows.numbers(column.name)
+        if how == "mean":
+            with np.errstate(invalid="ignore"):
+                means = np.bincount(people[filled], keys[filled], count) / np.bincount(people, filled, count)
+            features[column.name] = pa.array(means.round() if column.type == "integer" else means, from_pandas=True)
+        else:
+            features[column.name] = cells.take(chosen(filled, how, keys))
+    if rows.labels is None:
+        return Rows(pa.table(features).take(people), None, rows.people)
+    labels = rows.labels[places := chosen(rows.labels >= 0, plain)]
+    measured = None if rows.measured is None else rows.measured[chosen(~np.isnan(rows.measured), plain)]
+    return Rows(pa.table(features), labels, rows.people.take(places), measured)
 
 
 def sent_rows(cells: Cells, schema: Schema) -> Rows:
     """Rows that an owner has noised already: their dates are numbers, and a withheld cell stays null."""
-    columns = tuple(replace(column, date=None) for column in schema.released)
-    rows = typed_rows(cells, replace(schema, columns=columns), labelled=False)
+    columns = tuple(replace(c, date=None, missing=(), decimal=".", combine=None) for c in schema.released)
+    rows = typed_rows(cells, replace(schema, columns=columns, combine=None), labelled=False)
     own = own_columns(cells.table.column_names, schema.exchanged(), False, cells.name)
     kept = {name: pc.if_else(cells.table[own[name]].is_null(), None, rows.features[name]) for name in own}
     return Rows(pa.table(kept), None)
 
 
-def person_names(cells: Any) -> pa.Array:
-    """One text for each person. Spellings that differ in case, spacing, leading zeros or a final .0 count as one."""
-    texts, places = values.distinct(cells)
-    names = pc.utf8_lower(pc.utf8_normalize(texts, "NFKC"))
-    names = pc.if_else(pc.is_in(names, pa.array(values.MISSING)), None, names)
-    return pc.utf8_ltrim(pc.replace_substring_regex(names, r"\s+|\.0$", ""), "0").take(places)
+def _numbers(text: Text, columns: list[Column], cells: Cells) -> dict[str, pa.Array]:
+    """1.234 is a fraction, unless the table gives cause for doubt. Then it is refused, and never read otherwise."""
+
+    @cache
+    def has_commas() -> bool:
+        return any(values.shows_decimal(text[column.name], ",") for column in columns)
+
+    read = {}
+    for column in columns:
+        own, mark = text[column.name], column.decimal or cells.reading.get("decimal")
+        numbers, bad = values.numbers(own, mark)
+        if not mark and (column.type == "integer" or has_commas()) and (unsure := values.doubtful(own, ".")).any():
+            bad = bad | (unsure & (values.shows_decimal(own, ",") or not values.shows_decimal(own, ".")))
+        if column.missing:
+            codes = values.numbers(pa.array(column.missing))[0]
+            coded = np.isin(numbers, codes) | (bad.any() and bad & (values.codes(own, column.missing) >= 0))
+            numbers, bad = np.where(coded, np.nan, numbers), bad & ~coded
+        if bad.any():
+            raise values.not_a_number(column.name, own, bad, cells.name, cells.rows_before + 1)
+        read[column.name] = pa.array(cells.renaming.converted(column.name, numbers), from_pandas=True)
+    return read
 
 
-def _numbers(text: dict[str, Any], schema: Schema, cells: Cells, first_row: int) -> dict[str, pa.Array]:
-    names = [column.name for column in schema.released if column.type != "category" and not column.date]
-    written = [name for name in names if pa.types.is_string(text[name].type) or pa.types.is_dictionary(text[name].type)]
-    read = {name: values.plain_numbers(text[name]) for name in names}
-    mark = cells.decimal or values.decimal_mark(values.distinct(text[n])[0] for n in written if read[n] is None)
-    for name in written:
-        if read[name] is None or mark == ",":
-            read[name], bad = values.numbers(text[name], mark, grouped=cells.decimal is not None)
-            if bad.any():
-                raise values.not_a_number(name, bad, cells.name, first_row)
-    return {name: pa.array(numbers, from_pandas=True) for name, numbers in read.items()}
-
-
-def _dates(text: dict[str, Any], column: Column, schema: Schema, source: str, first_row: int) -> pa.Array:
+def _dates(text: Text, column: Column, schema: Schema, cells: Cells) -> pa.Array:
     assert column.date
-    rule, other = column.date, None
-    if name := rule.other_column:
-        own = next((c.date for c in schema.columns if c.name == name and c.date), DateRule())
-        reading = replace(own, order=own.order or rule.order, first_year=own.first_year or rule.first_year)
-        other = read_days(text[name], reading, name, source, first_row)
-    days = read_days(text[column.name], rule, column.name, source, first_row)
-    return pa.array(rule.numbers(days, other), from_pandas=True)
+    rule = column.date
+
+    def days(name: str) -> NDArray[np.datetime64]:
+        own = column if name == column.name else next((c for c in schema.columns if c.name == name), column)
+        stated = own.date or rule
+        order = cells.reading.get("date_order") or stated.order or rule.order
+        written = (
+            pc.if_else(values.codes(text[name], own.missing) >= 0, None, text[name]) if own.missing else text[name]
+        )
+        reading = DateRule(order=order, first_year=stated.first_year or rule.first_year)
+        return read_days(written, reading, name, cells.name, cells.rows_before + 1)
+
+    other = days(rule.other_column) if rule.other_column else None
+    return pa.array(rule.numbers(days(column.name), other), from_pandas=True)
 
 
 def require_whole(rows: Rows, schema: Schema, source: str) -> None:
@@ -155,31 +263,13 @@ def require_whole(rows: Rows, schema: Schema, source: str) -> None:
 
 def _categories(cells: Any, column: Column, coded: bool) -> pa.Array:
     """In the schema's spelling. A declared value wins over a word for missing, as NA may be North America."""
-    place = values.matcher(column.values)
+    place, code = values.matcher(column.values), values.matcher(column.missing)
 
     def spelled(cell: str | None) -> str | None:
-        if place(cell) < 0 and values.is_missing(cell):
+        if place(cell) < 0 and (values.is_missing(cell) or code(cell) >= 0):
             cell = MISSING_VALUE if place(MISSING_VALUE) >= 0 else None
         return column.values[place(cell)] if place(cell) >= 0 else cell
 
     texts, places = values.distinct(cells)
     named = pa.array(list(map(spelled, texts.to_pylist())), pa.string())
     return pc.dictionary_encode(named).take(places) if coded else named.take(places)
-
-
-def _labels(cells: Any, schema: Schema, source: str, first_row: int) -> NDArray[np.int64]:
-    """-1 where the label is missing."""
-    place, unknown = values.matcher(schema.classes), -2
-    unlisted = place(OTHER_VALUE) if place(OTHER_VALUE) >= 0 else unknown
-
-    def number(cell: str | None) -> int:
-        return unlisted if place(cell) < 0 and not values.is_missing(cell) else place(cell)
-
-    labels = values.per_value(cells, number, pa.int64()).to_numpy()
-    if (bad := labels == unknown).any():
-        raise PpmlError(
-            f"Row {bad.argmax() + first_row} of {source} has a label that is not among the schema's classes "
-            f"({listing(schema.classes)}); {bad.sum():,} such rows. "
-            f"Translate the labels with {argument('renaming')}, or mend the rows."
-        )
-    return labels

@@ -1,146 +1,200 @@
-"""An owner's table with its reading options, and the renaming of its columns and values."""
+"""An owner's table as columns of text, from a file, a DataFrame or a dataset."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from ppml_hf.public.errors import PpmlError, argument
+from ppml_hf.public.errors import PpmlError, argument, listing
+from ppml_hf.public.people import NearIds
 from ppml_hf.public.storage.column_names import find_column
-from ppml_hf.public.storage.yaml_text import read_yaml
-from ppml_hf.public.tables.reading import as_text, read_batches, read_cells, with_rows
+from ppml_hf.public.tables import statistics_files, values
+from ppml_hf.public.tables.date_spellings import ORDERS
+from ppml_hf.public.tables.reading import UNNAMED, as_text, read_batches, require_names, with_rows
+from ppml_hf.public.tables.renaming import ColumnMap, Renaming
 from ppml_hf.public.tables.schema import Schema
-from ppml_hf.public.tables.values import matcher, per_value, spelling
+
+__all__ = ["Cells", "Reading", "Renaming", "open_table", "table_batches"]
 
 ROWS_AT_ONCE = 20_000
+TOTALS = (
+    r"(?i)^((grand|sub) ?)?(totals?|totale?|totaal|sum|summe|gesamt|insgesamt|mean|average|median|mittelwert|moyenne"
+    r"|promedio|razem|итого|всего|合计|合計):?$"
+)
+
+
+class Reading(TypedDict, total=False):
+    """How to read a table. `plan_table` explains each option."""
+
+    renaming: Renaming
+    encoding: str | None
+    header: bool | None
+    header_rows: int | None
+    sheet: str | int | None
+    decimal: str | None
+    date_order: str | None
+    near_ids: NearIds
+    as_is: Sequence[str] | None
 
 
 @dataclass(frozen=True)
 class Cells:
-    """Columns of text, and how to name them in a message."""
+    """Columns of text, how to name them in a message, and the options that reading them goes on with."""
 
     table: pa.Table
     name: str
-    decimal: str | None = None  # the decimal mark, where the user has named it
+    reading: Reading = field(default_factory=lambda: Reading())
+    renaming: ColumnMap = field(default_factory=ColumnMap)
     rows_before: int = 0  # where these rows are one batch of a longer table
+    repeating_index: str | None = None  # the column that a DataFrame's index became, if it repeats
 
-    def __post_init__(self) -> None:
-        if self.decimal not in (None, ".", ","):
-            raise PpmlError(f"{argument('decimal')} is a point or a comma.")
-
-
-Renaming = Mapping[str, Any] | str | Path | None  # a map, or its YAML file
+    def takes_as_is(self, column: str) -> bool:
+        named = self.reading.get("as_is") or ()
+        return find_column(column, [named] if isinstance(named, str) else named) is not None
 
 
 def open_table(
-    source: Any,
-    encoding: str | None = None,
-    header: bool | None = None,
-    decimal: str | None = None,
-    renaming: Renaming = None,
-    schema: Schema | None = None,
-    keep_empty: bool = False,
+    source: Any, *old: Any, schema: Schema | None = None, keep_empty: bool = False, **reading: Unpack[Reading]
 ) -> Cells:
-    """A file, a DataFrame, or one split of a dataset. `schema` settles what a ClassLabel's numbers stand for.
+    """A file, a DataFrame, or one split of a dataset. `schema` settles whether labelled codes count by their labels.
 
     `keep_empty` keeps a file's rows of empty cells, so that answers line up with its rows.
     """
-    if isinstance(source, Cells):
-        return source
-    renaming = _map_of(renaming)
-    if isinstance(source, str | Path):
-        table = read_cells(Path(source), encoding, header, keep_empty)
-    else:
-        table = pa.concat_tables(_in_memory(source, schema), promote_options="default")
-    return Cells(renamed(table, renaming), _name_of(source), decimal)
+    given = dict(zip(("encoding", "header", "decimal", "renaming", "schema"), old, strict=False))
+    schema = given.pop("schema", schema)
+    reading |= given
+    first, *others = table_batches(source, schema=schema, keep_empty=keep_empty, **reading)
+    table = pa.concat_tables([cells.table for cells in (first, *others)], promote_options="default")
+    unnamed = (table.schema.metadata or {}).get(UNNAMED, b"").decode().split()
+    empty = [name for name in unnamed if name in table.column_names and table[name].null_count == table.num_rows]
+    return replace(first, table=table.drop_columns(empty).replace_schema_metadata())
 
 
 def table_batches(
-    source: Any,
-    encoding: str | None = None,
-    header: bool | None = None,
-    decimal: str | None = None,
-    renaming: Renaming = None,
-    schema: Schema | None = None,
-    keep_empty: bool = False,
+    source: Any, *, schema: Schema | None = None, keep_empty: bool = False, **reading: Unpack[Reading]
 ) -> Iterator[Cells]:
     """The rows of `open_table` in one pass, a few megabytes at a time."""
+    _require_options(reading)
     if isinstance(source, Cells):
-        yield source
+        given: Any = {name: value for name, value in reading.items() if value is not None}
+        yield replace(source, reading=source.reading | given)
         return
-    renaming, before, is_file = _map_of(renaming), 0, isinstance(source, str | Path)
-    for table in read_batches(Path(source), encoding, header, keep_empty) if is_file else _in_memory(source, schema):
-        yield Cells(renamed(table, renaming), _name_of(source), decimal, before)
+    renaming, index = ColumnMap.of(reading.get("renaming")), None
+    name = str(source) if isinstance(source, str | Path) else "The table"
+    if isinstance(source, str | Path) and statistics_files.is_one(Path(source)):
+        table, labels = statistics_files.read_rows(Path(source), reading.get("encoding"))
+        tables = iter([_with_labels(as_text(table), labels, schema, renaming)])
+    elif isinstance(source, str | Path):
+        layout = reading.get("encoding"), reading.get("header"), reading.get("header_rows"), reading.get("sheet")
+        tables = read_batches(Path(source), *layout, keep_empty)
+    elif hasattr(source, "iloc") and hasattr(source, "columns"):
+        frame, index = _with_index(source)
+        tables = _frame_batches(frame)
+    elif hasattr(source, "with_format") and not isinstance(source, dict):
+        named = {name: getattr(feature, "names", None) for name, feature in (source.features or {}).items()}
+        labels = {n: {"-1": ""} | {str(i): text for i, text in enumerate(own)} for n, own in named.items() if own}
+        batches = source.with_format("arrow").iter(batch_size=ROWS_AT_ONCE)
+        tables = (_with_labels(as_text(batch), labels, schema, renaming) for batch in batches)
+    else:
+        raise PpmlError('A table is a path, a DataFrame, or one split of a dataset, such as dataset["train"].')
+    before = 0
+    for table in with_rows(tables, name):
+        table = renaming.applied(table).replace_schema_metadata(table.schema.metadata)
+        table = _without_totals(table, schema, keep_empty) if isinstance(source, str | Path) else table
+        yield Cells(table, name, reading, renaming, before, index)
         before += table.num_rows
 
 
-def _map_of(renaming: Renaming) -> Any:
-    return read_yaml(Path(renaming)) if isinstance(renaming, str | Path) else renaming or {}
+def _require_options(reading: Reading) -> None:
+    if unknown := reading.keys() - Reading.__annotations__.keys():
+        raise TypeError(
+            f"Unexpected argument {listing(unknown)}. A table takes {listing(Reading.__annotations__, 20)}."
+        )
+    for name, choices in {"decimal": (".", ","), "date_order": ORDERS, "header_rows": (1, 2)}.items():
+        if reading.get(name) not in (None, *choices):
+            raise PpmlError(f"{argument(name)} is {' or '.join(map(repr, choices))}.")
 
 
-def _name_of(source: Any) -> str:
-    return str(source) if isinstance(source, str | Path) else "The table"
+def _with_index(frame: Any) -> tuple[Any, str | None]:
+    """An index that says more than the rows' order becomes a column, as it may name the person."""
+    index, repeating = frame.index, None
+    if frame.columns.nlevels > 1:
+        frame = frame.set_axis([" ".join(filter(None, map(str, name))) for name in frame.columns], axis=1)
+    for level, title in enumerate(index.names):
+        own, name = index.get_level_values(level), str(title or ("index" if index.nlevels == 1 else f"level_{level}"))
+        if name not in frame.columns and (title or own.dtype.kind != "i" or not own.is_unique):
+            frame = frame.assign(**{name: own})
+        repeating = repeating or (None if index.is_unique else name)
+    return frame, repeating
 
 
-def _in_memory(dataset: Any, schema: Schema | None) -> Iterator[pa.Table]:
-    import pandas as pd
+def _frame_batches(frame: Any) -> Iterator[pa.Table]:
+    require_names(names := [str(name).strip() for name in frame.columns], "The table")
 
-    if isinstance(dataset, pd.DataFrame):
-        parts = (dataset.iloc[start : start + ROWS_AT_ONCE] for start in range(0, len(dataset), ROWS_AT_ONCE))
-        tables = (pa.Table.from_pandas(p.rename(columns=str).astype("string"), preserve_index=False) for p in parts)
-    elif isinstance(dataset, dict) or not hasattr(dataset, "with_format"):
-        raise PpmlError('A table is a path, a DataFrame, or one split of a dataset, such as dataset["train"].')
-    else:
-        batches = dataset.with_format("arrow").iter(batch_size=ROWS_AT_ONCE)
-        tables = (_with_class_names(batch, dataset.features or {}, schema) for batch in batches)
-    return with_rows(map(as_text, tables), _name_of(dataset))
+    def text(series: Any) -> pa.Array:
+        series = series.astype(object) if series.dtype.name == "category" else series
+        typed = series.dtype.kind in "iufM" or series.dtype.name.startswith("str")
+        return values.as_text(pa.array(series, from_pandas=True) if typed else series.tolist())
+
+    for start in range(0, len(frame), ROWS_AT_ONCE):
+        yield pa.table([text(series) for _, series in frame.iloc[start : start + ROWS_AT_ONCE].items()], names)
 
 
-def _with_class_names(table: pa.Table, features: Mapping[str, Any], schema: Schema | None) -> pa.Table:
-    """A ClassLabel counts by its names, unless the schema lists its numbers."""
-    listed = (
-        {schema.label: schema.classes} | {column.name: column.values for column in schema.columns} if schema else {}
+def _listed(schema: Schema | None) -> dict[str, tuple[str, ...] | None]:
+    """The values of each category that the schema reads, and None for its other columns."""
+    if schema is None:
+        return {}
+    read = {c.name: c.values if c.type == "category" else None for c in schema.columns if c.role != "drop"}
+    return read | dict.fromkeys(schema.outcome.columns) | {schema.label: schema.classes or None}
+
+
+def _with_labels(
+    table: pa.Table, labels: Mapping[str, Mapping[str, str]], schema: Schema | None, renaming: ColumnMap
+) -> pa.Table:
+    """Codes count by their labels, unless the schema has the column as a number, or lists the codes.
+
+    With no schema to ask, a column of which only some values have labels is a measurement.
+    """
+    listed = _listed(schema)
+    for name in labels.keys() & set(table.column_names):
+        own, shared = labels[name], renaming.columns.get(find_column(name, renaming.columns) or "", name)
+        if (known := find_column(shared, listed)) is None:
+            by_label = schema is None and {*pc.unique(table[name]).to_pylist()} <= {None, *own}
+        else:
+            declared = tuple(renaming.values.get(shared) or listed[known] or ())
+            found = (sum(values.matcher(declared)(text) >= 0 for text in texts) for texts in (own.values(), own))
+            by_label = listed[known] is not None and next(found) >= next(found)
+        blanks = {code: label for code, label in own.items() if by_label or not label}
+        text = values.per_value(table[name], lambda code, own=blanks: own.get(code, code) or None, pa.string())  # type: ignore[misc]
+        table = table.set_column(table.column_names.index(name), name, text)
+    return table
+
+
+def _without_totals(table: pa.Table, schema: Schema | None, keep_empty: bool) -> pa.Table:
+    """A row that begins with a word like Total and goes on in numbers is no patient, unless the schema reads it as one.
+
+    With no schema to ask, it also has to be among the last rows, and no other row may begin so.
+    """
+    first, listed = table.column(0), _listed(schema)
+    marked = pc.match_substring_regex(first.filter(lettered := pc.greater(first, "A").fill_null(False)), TOTALS)
+    places = np.flatnonzero(lettered.to_numpy())[marked.to_numpy()]
+    if not len(places):
+        return table
+    rows = table.take(places)
+    totals = ~np.any(
+        [values.numbers(pc.utf8_rtrim(own, " %"), ".")[1] for own in rows.columns[1:]] or [places < 0], axis=0
     )
-    for name, feature in features.items():
-        names, declared = getattr(feature, "names", None), set(map(spelling, listed.get(name, ())))
-        if names and (declared & set(map(spelling, names)) or not all(map(str.isdecimal, declared or "-"))):
-            numbers = table[name].to_numpy()
-            text = pa.array(names).take(pa.array(numbers, pa.int64(), mask=~(numbers >= 0)))
-            table = table.set_column(table.column_names.index(name), name, text)
-    return table
-
-
-def _is_texts(entries: Any) -> bool:
-    return isinstance(entries, Mapping) and all(isinstance(value, str | int | float) for value in entries.values())
-
-
-def renamed(table: pa.Table, renaming: Any) -> pa.Table:
-    """Apply `{columns: {mine: shared}, values: {column: {mine: shared}}}`. One map may serve several files."""
-    known = isinstance(renaming, Mapping) and renaming.keys() <= {"columns", "values"}
-    columns, values = (renaming.get(part) or {} for part in ("columns", "values")) if known else (None, None)
-    if not _is_texts(columns) or not isinstance(values, Mapping) or not all(map(_is_texts, values.values())):
-        raise PpmlError('A map looks like:\n  columns: {Alter: age}\n  values:\n    target: {">50K.": ">50K"}')
-    assert columns is not None
-    own = table.column_names
-    changes = {find_column(str(old), own): str(new) for old, new in columns.items()}
-    names = [changes.get(name, name) for name in own]
-    if len(set(names)) != len(names):
-        raise PpmlError("The map gives two columns the same name.")
-    table = table.rename_columns(names)
-    for column, pairs in values.items():
-        name = find_column(str(column), names) or changes.get(find_column(str(column), own) or "")
-        if name is not None:
-            table = table.set_column(names.index(name), name, _translated(table[name], pairs))
-    return table
-
-
-def _translated(cells: Any, pairs: Mapping[Any, Any]) -> pa.Array:
-    place, shared = matcher(tuple(map(str, pairs))), list(map(str, pairs.values()))
-    blank = next((str(new) for old, new in pairs.items() if not str(old).strip()), None)
-
-    def translated(text: str | None) -> str | None:
-        return (blank if text is None else text if place(text) < 0 else shared[place(text)]) or None
-
-    return per_value(cells, translated, pa.string())
+    if schema is None:
+        totals &= places.min() >= table.num_rows - 5
+    elif known := find_column(table.column_names[0], listed):
+        totals &= values.codes(rows.column(0), listed[known] or ()) < 0
+    elif schema.classes and (label := find_column(schema.label, table.column_names)):
+        totals &= values.codes(rows[label], schema.classes) < 0
+    dropped = np.isin(np.arange(table.num_rows), places[totals])
+    if keep_empty:
+        return table.take(pa.array(np.arange(table.num_rows), mask=dropped))
+    return table.filter(~dropped)

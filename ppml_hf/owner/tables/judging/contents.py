@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
@@ -140,15 +140,6 @@ class Contents:
         return vocabulary.mentions(self.name, "age")
 
 
-def read_contents(cells: Cells, names: list[str]) -> dict[str, Contents]:
-    """Lists such as 1,2 in a column of notes do not make the table one of decimal commas."""
-    numeric = (text for name in names if _mostly_digits(text := cells.table[name]))
-    mark = cells.decimal or values.decimal_mark(numeric)
-    grouped = cells.decimal is not None
-    return {
-        name: Contents(name, cells.table[name], *values.numbers(cells.table[name], mark, grouped)) for name in names
-    }
-
-
-def _mostly_digits(text: pa.ChunkedArray) -> bool:
-    return (pc.mean(pc.match_substring_regex(text.drop_null()[:SAMPLE], r"^[^\pL]+$")).as_py() or 0) > 0.5
+def read_contents(cells: Cells, names: Iterable[str]) -> dict[str, Contents]:
+    mark = cells.reading.get("decimal")
+    return {name: Contents(name, cells.table[name], *values.numbers(cells.table[name], mark)) for name in names}

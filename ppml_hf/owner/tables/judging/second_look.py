@@ -1,16 +1,20 @@
 """Judging a table against a schema that exists already, which may have been written for other rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ppml_hf.owner.tables.judging.contents import Contents, Integers, read_contents
-from ppml_hf.owner.tables.judging.identifiers import suspicion
+from ppml_hf.owner.tables.judging.identifiers import FEW, suspicion
 from ppml_hf.owner.tables.judging.persons import MOST_COLUMNS, find_person
-from ppml_hf.public.errors import argument, listing
+from ppml_hf.owner.tables.judging.vocabulary import names_the_person, names_the_record
+from ppml_hf.public.errors import PpmlError, argument, listing
+from ppml_hf.public.people import person_ids
+from ppml_hf.public.storage.column_names import find_column
 from ppml_hf.public.tables import values
-from ppml_hf.public.tables.rows import Rows, person_names
+from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Schema
 from ppml_hf.public.tables.source import Cells
 
@@ -33,14 +37,56 @@ class Repeats:
 
 def unmarked_person(cells: Cells, schema: Schema) -> Repeats | None:
     """Where the schema names no person, although people seem to have several rows."""
-    if schema.person:
+    taken = {*schema.outcome.columns, *(column.name for column in schema.sensitive)}
+    names = cells.table.column_names
+    among = [name for name in names if names_the_person(name) or not find_column(name, taken)][:MOST_COLUMNS]
+    if schema.person or not among:
         return None
-    names = cells.table.column_names[:MOST_COLUMNS]
-    columns = read_contents(Cells(cells.table.slice(0, MOST_ROWS), cells.name, cells.decimal), names)
-    if not (found := find_person(columns, [name for name in names if name != schema.label], schema.k)):
+    columns = read_contents(replace(cells, table=cells.table.slice(0, MOST_ROWS)), {*names[:MOST_COLUMNS], *among})
+    if not (found := find_person({name: columns[name] for name in names if name in columns}, among, schema.k)):
         return None
-    texts, people = values.distinct(person_names(cells.table[found.column.name]))
+    texts, people = values.distinct(person_ids(cells.table[found.column.name]))
     return Repeats(found.column.name, people, int(np.bincount(people, minlength=len(texts))[:-1].max()))
+
+
+class Attendance:
+    """Whether people have several rows although ε would be per row, judged batch by batch."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._schema, self._source = schema, ""
+        self._ids: dict[str, list[pa.Array]] = {}  # of the columns that are headed like a person's id
+
+    def add(self, cells: Cells) -> None:
+        schema = self._schema
+        if not self._source:
+            self._source = cells.name
+            if cells.repeating_index and not schema.person:
+                remedy = " If it only numbers the rows, call `reset_index(drop=True)`."
+                raise _repeating(cells.repeating_index, "The index of the table", remedy)
+            if found := unmarked_person(cells, schema):
+                raise _repeating(found.column, f"{found.column!r} of {cells.name}")
+            read = [*schema.outcome.columns, *(column.name for column in schema.columns if column.role != "drop")]
+            spare = (name for name in cells.table.column_names if not find_column(name, read))
+            self._ids = {name: [] for name in spare if names_the_person(name) or names_the_record(name)}
+        for name, ids in self._ids.items():
+            ids += [person_ids(cells.table[name]).drop_null()] if name in cells.table.column_names else []
+
+    def require_no_repeats(self, people: list[pa.Array], rows: int) -> None:
+        """`people` are the ids of the schema's person. Where none repeats, it may be a visit's number."""
+        if not self._ids or self._schema.combine or (people and len(pc.unique(pa.chunked_array(people))) < rows):
+            return
+        for name, parts in self._ids.items():
+            ids = pa.chunked_array(parts)
+            if FEW < len(pc.unique(ids)) < len(ids) * (0.9 if people else 1):
+                raise _repeating(name, f"{name!r} of {self._source}")
+
+
+def _repeating(column: str, what: str, remedy: str = "") -> PpmlError:
+    return PpmlError(
+        f"{what} seems to say whose row it is, and some people have several rows. Pass "
+        f"{argument('person', column)}, so that ε covers each person as a whole.{remedy} "
+        f"With {argument('per_row', True)} instead, a person with five rows gets five times the ε."
+    )
 
 
 def _contents(name: str, cells: pa.Array | pa.ChunkedArray) -> Contents:

@@ -52,3 +52,8 @@ def names_the_person(header: str) -> bool:
     title = "".join(word for word in words(header) if word not in ("de", "del", "do", "du", "of", "s"))
     shapes = f"({number})?({person}|{own})({own})?({number})*", f"({short})(id|no|nr|num|number)"
     return any(re.fullmatch(shape, title) for shape in shapes)
+
+
+def names_the_record(header: str) -> bool:
+    """A bare id, or REDCap's record_id. Either stands for the person wherever it repeats."""
+    return bool(re.fullmatch("(record|study|case|unique|pseudo)?id|pseudonym", "".join(words(header))))

@@ -1,0 +1,160 @@
+"""What a model predicts: classes, a number, or the time to an event."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ppml_hf.public.errors import PpmlError, argument, listing
+from ppml_hf.public.records import Floats, Integers, Record
+from ppml_hf.public.storage.yaml_text import entries
+from ppml_hf.public.tables import values
+from ppml_hf.public.tables.column import MAX_BOUND, Column, list_problem, read_bounds, typed_number, typed_values
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """The label's columns, how they are read, and what is predicted and scored. A schema fills in its own label."""
+
+    type: ClassVar[str]
+    metrics: ClassVar[tuple[str, ...]]
+    label: str = ""
+    classes: tuple[str, ...] = ()
+    positive: str | None = None
+
+    def problem(self) -> str | None:
+        if problem := list_problem(self.classes) or (len(self.classes) < 2 and "needs two entries or more"):
+            return f"`classes` {problem}"
+        return None if self.positive in (None, *self.classes) else "`positive` must be one of `classes`"
+
+    @property
+    def measure(self) -> Column | None:
+        """The column that is read into `Rows.measured`."""
+        return None
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([self.label, *([self.measure.name] if self.measure else [])]))
+
+    @property
+    def predictions(self) -> tuple[str, ...]:
+        return "prediction", *(f"probability_{name}" for name in self.classes)
+
+    @property
+    def typed_classes(self) -> list[Any]:
+        return typed_values(self.classes)
+
+    @property
+    def positive_number(self) -> int | None:
+        return None if self.positive is None else self.classes.index(self.positive)
+
+    def read_labels(self, cells: Any, source: str, first_row: int) -> Integers:
+        """Each cell's class number, or -1 where it is missing."""
+        place, unknown = values.matcher(self.classes), -2
+        unlisted = place(values.OTHER_VALUE) if place(values.OTHER_VALUE) >= 0 else unknown
+
+        def number(cell: str | None) -> int:
+            return unlisted if place(cell) < 0 and not values.is_missing(cell) else place(cell)
+
+        labels = values.per_value(cells, number, pa.int64()).to_numpy()
+        if (bad := labels == unknown).any():
+            raise PpmlError(
+                f"Row {bad.argmax() + first_row} of {source} has a label that is not among the schema's classes "
+                f"({listing(self.classes)}); {bad.sum():,} such rows. "
+                f"Translate the labels with {argument('renaming')}, or mend the rows."
+            )
+        return labels
+
+    def to_dict(self) -> dict[str, Any]:
+        """Its entries in a schema's file."""
+        classes, positive = self.typed_classes, self.positive_number
+        return {"label": self.label, "classes": classes} | ({} if positive is None else {"positive": classes[positive]})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Classes(Outcome):
+    type = "classes"
+    metrics = ("balanced_accuracy", "auc", "brier", "calibration_slope", "calibration_intercept")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Number(Outcome):
+    """All rows are of class 0, so totals by class need no case of their own."""
+
+    type = "number"
+    metrics = ("rmse", "mae", "r2", "calibration_slope", "calibration_intercept")
+    bounds: tuple[float, float]
+    missing: tuple[str, ...] = ()
+
+    def problem(self) -> str | None:
+        return "An outcome that is a number has no `classes` or `positive`" if self.classes or self.positive else None
+
+    @property
+    def measure(self) -> Column:
+        return Column(self.label, "sensitive", "real", self.bounds, missing=self.missing)
+
+    def read_labels(self, cells: Any, source: str, first_row: int) -> Integers:
+        return np.zeros(len(cells), np.int64)
+
+    def clipped(self, measured: Floats) -> Floats:
+        return measured.clip(*self.bounds)
+
+    def to_dict(self) -> dict[str, Any]:
+        own = {"type": self.type, "bounds": list(map(typed_number, self.bounds))}
+        return {"label": self.label, "outcome": own | ({"missing": typed_values(self.missing)} if self.missing else {})}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Survival(Outcome):
+    """The class `positive` is the event, and any other is censoring. `time` and `horizon` are in one unit."""
+
+    type = "survival"
+    metrics = ("concordance",)
+    time: str
+    horizon: float
+    missing: tuple[str, ...] = ()
+
+    def problem(self) -> str | None:
+        if self.positive is None or self.time in ("", self.label) or not 0 < self.horizon <= MAX_BOUND:
+            return "Survival needs `positive` for the event, a column of its own as `time`, and a `horizon` above 0"
+        return super().problem()
+
+    @property
+    def measure(self) -> Column:
+        return Column(self.time, "clear", "real", missing=self.missing)
+
+    @property
+    def predictions(self) -> tuple[str, ...]:
+        return ("survival",)
+
+    def censored(self, labels: Integers, measured: Floats) -> tuple[Floats, NDArray[np.bool_]]:
+        """Each row's time, and whether its event was seen, where follow-up ends at the horizon."""
+        return measured.clip(0, self.horizon), (labels == self.positive_number) & (measured <= self.horizon)
+
+    def to_dict(self) -> dict[str, Any]:
+        own = {"type": self.type, "time": self.time, "horizon": typed_number(self.horizon)}
+        return super().to_dict() | {"outcome": own | ({"missing": typed_values(self.missing)} if self.missing else {})}
+
+
+class OutcomeEntry(Record, frozen=True):
+    type: Literal["classes", "number", "survival"]
+    bounds: tuple[str, str] | None = None
+    time: str | None = None
+    horizon: float | None = None
+    missing: tuple[str, ...] = ()
+
+
+def read_outcome(record: Any) -> Outcome:
+    """The entry `outcome` of a schema."""
+    match entries(record, OutcomeEntry, "`outcome`"):
+        case OutcomeEntry("classes", None, None, None, ()):
+            return Classes()
+        case OutcomeEntry("number", written, None, None, missing) if bounds := read_bounds(written):
+            return Number(bounds=bounds, missing=missing)
+        case OutcomeEntry("survival", None, str(time), float(horizon), missing):
+            return Survival(time=time, horizon=horizon, missing=missing)
+    raise PpmlError(
+        "`outcome` is like {type: number, bounds: [0, 120]} or {type: survival, time: days, horizon: 3650}."
+    )
