@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppml_hf.owner.answering import Site
+from ppml_hf.owner.validation import ValidationSite
 
 HeldOut = Callable[[Iterable[object]], NDArray[np.bool_]]
 
@@ -25,7 +26,7 @@ class Seat:
 @dataclass(frozen=True)
 class Cohort:
     training: Site
-    held_out: Site | None  # answers the last round alone
+    held_out: ValidationSite | None  # answers the last round alone
     fingerprint: str  # of all that was read. It stays at the site
     unit: str  # what ε protects as a whole
     covered: tuple[str, ...]  # the columns, for the ledger

@@ -116,6 +116,10 @@ def _steps(member: Member, mailbox: Mailbox, accept_outlier: bool) -> Steps[Stud
                 break
             mailbox.post(mailbox.name(round, site), answer)
             sizes.append(len(answer))
+        if member.own_score:  # after the answer has left, so that nothing about it can hold the answer back
+            say("The model's exact score on your own held-out people, which stays here:", headline=True)
+            member.own_score.show()
+            member.own_score = None
         last = len(sizes) - 1
         yield mailbox.status(last, (name for name in study.names if mailbox.name(last, name) not in mailbox.sizes))
 

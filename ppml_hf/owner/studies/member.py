@@ -20,6 +20,7 @@ from ppml_hf.owner.studies.cohort import Cohort
 from ppml_hf.owner.studies.masking import exchange_key, masked, pair_secrets
 from ppml_hf.owner.studies.state import START_AGAIN, Journal, Turn
 from ppml_hf.public.errors import PpmlError, argument
+from ppml_hf.public.models.scored import Scored
 from ppml_hf.public.records import checked
 from ppml_hf.public.rounds import Check, Question
 from ppml_hf.public.studies import messages
@@ -47,6 +48,7 @@ class Member:
         self.study, self.site, self.journal = study, site, journal
         self._key, self._spending, self._read = key, spending, read
         self._rho, self._public = rho_of(study.epsilon, study.delta), exchange_key(journal.state.secret)
+        self.own_score: Scored | None = None  # of the held-out people, once they have answered
 
     @cached_property
     def cohort(self) -> Cohort:
@@ -124,6 +126,7 @@ class Member:
         values, secrets = np.concatenate([np.zeros(0, np.int64), *noisy]), pair_secrets(self.journal.state.secret, keys)
         words = masked(values, self.study.names.index(self.site), secrets, asked, parts)
         self.journal.take_up(round, turn, messages.sealed(Reply(asked, self.site, parts), self._key, words), **fixed)
+        self.own_score = self.cohort.held_out.own if asking.held_out and self.cohort.held_out else None
 
     def _roster(self, hellos: Sequence[bytes]) -> tuple[bytes, ...]:
         """Every site's fresh key, signed for this site's own copy of the study, by the key which that copy lists."""

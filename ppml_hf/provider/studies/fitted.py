@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ppml_hf.public.reports import Section
+from ppml_hf.public.validation import Scale
+
 
 @dataclass(frozen=True)
 class Fitted:
     model: Any
     write: Callable[[Path], None]  # the model and its card, into a folder that does not exist yet
     scorer: Any = None  # plain data, from which a site works out the model's scores for its held-out people
-    scale: Any = None  # the validation's `Scale` of those scores
+    scale: Scale | None = None  # of those scores
     people: float = 0.0  # how many trained the model, by the noisy totals
-    sections: Sequence[Any] = ()  # for the report
+    sections: Sequence[Section] = ()  # for the report

@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Meta
 
 from ppml_hf.public.errors import PpmlError, first_line, listing
+from ppml_hf.public.pictures.options import PictureReading
 from ppml_hf.public.privacy import checked_epsilon, epsilon_in_words
 from ppml_hf.public.records import Record, encoded
 from ppml_hf.public.storage.locations import STOCK_MODEL
@@ -30,13 +31,21 @@ class TableTerms(Record, frozen=True, omit_defaults=True):
 
 
 class PictureTerms(Record, frozen=True, omit_defaults=True):
-    classes: Annotated[tuple[str, ...], Meta(min_length=1)]
+    classes: tuple[str, ...]
     backbone: str = STOCK_MODEL
     revision: str | None = None
     features: str | None = None  # by default, chosen from noisy totals
     findings: bool = False  # a picture may have several of the classes
-    window: str | None = None
-    mask: str | None = None
+    window: str | tuple[float, float] | None = None
+    mask: str | tuple[str | float | tuple[float, ...], ...] | None = None
+
+    def __post_init__(self) -> None:
+        PictureReading(**self.reading)
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The options of `PictureReading` that all sites share."""
+        return {"classes": self.classes, "multi_label": self.findings, "window": self.window, "mask": self.mask}
 
 
 class Study(Record, frozen=True, kw_only=True, dict=True):
@@ -54,9 +63,7 @@ class Study(Record, frozen=True, kw_only=True, dict=True):
 
     def __post_init__(self) -> None:
         checked_epsilon(self.epsilon, "`epsilon`")
-        if odd := [
-            repr(name) for name in (self.name, *self.sites) if not 0 < len(name) <= 64 or not name.isprintable()
-        ]:
+        if odd := [repr(own) for own in (self.name, *self.sites) if not (0 < len(own) <= 64 and own.isprintable())]:
             raise PpmlError(f"A name is one line of up to 64 characters, unlike {listing(odd)}")
         keys = {public_key(key, site).public_bytes_raw() for site, key in self.sites.items()}
         if min(len(keys), len({name.casefold() for name in self.sites})) < len(self.sites):
@@ -119,7 +126,10 @@ class Study(Record, frozen=True, kw_only=True, dict=True):
             schema = self.schema.to_dict()
             fields["table"]["schema"] = schema | {"columns": list(schema["columns"].items())}  # their order counts
         else:
-            fields["pictures"] |= {"backbone": self.backbone.id.digest, "revision": None}
+            assert self.pictures
+            rendering = PictureReading(**self.pictures.reading).rendering.stored
+            agreed = {name: fields["pictures"].get(name) for name in ("classes", "features", "findings")}
+            fields["pictures"] = agreed | {"backbone": self.backbone.id.digest, "rendering": rendering}
         return msgspec.json.decode(encoded(fields))
 
     @cached_property

@@ -1,0 +1,11 @@
+import pytest
+
+from ppml_hf.owner.studies import joining
+from tests.studies.toy import Consortium, open_cohort
+
+
+@pytest.fixture
+def consortium(tmp_path, monkeypatch):
+    """Makes a study of the toy mechanism."""
+    monkeypatch.setattr(joining, "open_cohort", open_cohort)
+    return lambda *arguments, **fields: Consortium(tmp_path, *arguments, **fields)
