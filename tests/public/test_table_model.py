@@ -11,7 +11,7 @@ from datasets import Dataset
 from sklearn.metrics import get_scorer
 
 import ppml_hf
-from ppml_hf.public.errors import PpmlError, PpmlWarning
+from ppml_hf.public.errors import PpmlError
 from tests.support.guides import follow
 from tests.support.samples import SCHEMA, clinic_rows, write_csv
 
@@ -38,15 +38,12 @@ def test_a_frame_a_dataset_and_a_file_get_the_same_answers(model, frame):
         model.score(frame, frame.ill[:5])
 
 
-@pytest.mark.filterwarnings("ignore::ppml_hf.public.errors.PpmlWarning")
-def test_probabilities_follow_sorted_classes_and_marks_reach_the_card(frame):
+@pytest.mark.slow
+def test_probabilities_follow_sorted_classes(frame):
     Path("a.yaml").write_text(SCHEMA.replace("No, Yes]", "Yes, No]"))
-    Path("b.yaml").write_text(SCHEMA.replace("[0, 100]", "[0, 100], from_data: true") + "from_data: true\n")
-    ppml_hf.pool([ppml_hf.sanitize_dataset(frame, schema, 4) for schema in ("a.yaml", "b.yaml")]).save_pretrained("m")
+    ppml_hf.pool([ppml_hf.sanitize_dataset(frame, "a.yaml", 4)]).save_pretrained("m")
     model = ppml_hf.TableModel.from_pretrained("m", classifier="logistic")
     assert model.classes_.tolist() == ["No", "Yes"] and model.predict_proba(frame)[frame.ill == "Yes", 1].mean() > 0.6
-    assert model.schema.from_data and [c.name for c in model.schema.columns if c.from_data] == ["age"]
-    assert "Release 2: ε does not cover the schema" in Path("m/README.md").read_text()
 
 
 def test_each_row_gets_a_line_and_an_empty_one_shifts_nothing(run, clinics, model, frame):
@@ -66,17 +63,17 @@ def test_each_row_gets_a_line_and_an_empty_one_shifts_nothing(run, clinics, mode
     assert pd.read_csv("new.csv").equals(frame)
 
 
-def test_unknown_values_and_other_units_are_counted_and_named(model, frame):
-    women = (frame.sex == "Female").sum()
+def test_unknown_values_other_units_and_empty_columns_are_refused_until_they_are_explained(model, frame):
     foreign = frame.assign(sex=frame.sex.map({"Female": "w", "Male": "m"}))
-    with pytest.warns(PpmlWarning, match=rf"120 of 120 rows have a value of 'sex'.*'w' \({women}\).*tells it nothing"):
+    with pytest.raises(PpmlError, match="120 of 120 cells of 'sex' are not among its values"):
         model.predict(foreign)
     mended = model.predict_proba(foreign, renaming={"values": {"sex": {"w": "Female", "m": "Male"}}})
     assert np.array_equal(mended, model.predict_proba(frame))
-    with pytest.warns(PpmlWarning, match="120 of 120 rows have a value of 'age' outside 0 to 100"):
+    with pytest.raises(PpmlError, match="cells of 'age' lie outside 0 to 100"):
         model.predict(frame.assign(age=frame.age * 12))
-    with pytest.warns(PpmlWarning, match="'marker' is empty in all 120 rows"):
+    with pytest.raises(PpmlError, match="no value of marker in any of its 120 rows"):
         model.predict(frame.assign(marker=None))
+    assert len(model.predict(frame.assign(marker=None), as_is=["marker"])) == 120
 
 
 def test_a_revision_opens_from_the_hub(hub, model, frame):

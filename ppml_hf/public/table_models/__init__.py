@@ -1,1 +1,1 @@
-"""Trained table classifiers: how they answer, and how they are stored."""
+"""Trained table models: how they answer, and how they are stored."""

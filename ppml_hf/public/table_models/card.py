@@ -2,60 +2,124 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from ppml_hf.public import protection
+from ppml_hf.public.models.scores import percent
 from ppml_hf.public.storage import cards
-from ppml_hf.public.table_models import comparison
-from ppml_hf.public.table_models.folder import CHART, Contents
+from ppml_hf.public.table_models.classifier import BASELINES
+from ppml_hf.public.table_models.folder import CHART, EFFECTS, Contents
 
 PUBLISHABLE = (
-    "This model was trained on summaries alone, and holds no one's row. It may be published, and run at home on plain "
-    "rows as often as you like, with no query to a provider and no further ε."
+    "This model was trained on noisy totals alone, and holds no one's row. It may be published, and run at home on "
+    "plain rows as often as you like, with no query to a provider and no further ε."
 )
 EMBEDS_ROWS = (
     "The knn and svm classifiers embed released rows, clear columns and labels included, and the forests' leaves can "
     "give rows away too. Share this model only with those who may see the releases."
 )
 PLAIN = "The training rows were PLAIN: no column was sensitive."
-UNSCORED = (
-    "The model has not been scored on real rows. Scores on its synthetic rows would only show how well it learned the "
-    "summaries, so none are given. Score it at home with `ppml-hf evaluate`."
-)
+UNSCORED = "The model has not been scored on real rows. Score it at home with `ppml-hf evaluate`."
+TITLES = {"logistic": "Logistic", "linear": "Linear", "proportional_hazards": "Proportional-hazards"}
+CLEAR_GAIN = 0.01
 
 
 def protection_lines(model: Contents) -> list[str]:
-    if model.origin.trained_on == "summaries":
-        return [PUBLISHABLE, protection.SUMMARY]
-    return [protection.TABLES if model.schema.sensitive else PLAIN, EMBEDS_ROWS]
+    if model.origin.trained_on == "rows":
+        return [protection.TABLES if model.schema.sensitive else PLAIN, EMBEDS_ROWS]
+    return [PUBLISHABLE, protection.STUDY if model.origin.trained_on == "study" else protection.SUMMARY]
 
 
 def write_card(model: Contents, folder: Path) -> None:
     """With its chart, where there are scores."""
-    origin, schema = model.origin, model.schema
+    origin, schema, kind = model.origin, model.schema, model.schema.outcome.type
     owners = [[cards.text(cell) for cell in line] for line in origin.owners]
-    shares = [(cards.text(name), f"{share:.1%}") for name, share in zip(schema.classes, model.prevalence, strict=True)]
-    results = [UNSCORED if origin.trained_on == "summaries" else "The model has not been scored."]
-    if origin.metrics:
-        comparison.draw(model, folder / CHART)
-        scores = cards.table(*comparison.score_table(model))
-        results = [f"On {cards.text(origin.scored_on)}:", scores, comparison.verdict(model), f"![Comparison]({CHART})"]
+    several = len(model.classifiers) > 1
+    title = f"{TITLES[model.equation.family]} regression" if model.equation else "Classifier" + "s" * several
+    task = "tabular-classification" if kind == "classes" else "tabular-regression"
+    call = {"classes": "predict_proba", "number": "predict", "survival": "predict_survival"}[kind]
+    shares = [
+        (cards.text(name), f"{own:.1%}") for name, own in zip(schema.outcome.classes, model.prevalence, strict=True)
+    ]
+    sites = model.equation.sites if model.equation else {}
     cards.write_card(
         folder,
-        {"library_name": "ppml-hf", "pipeline_tag": "tabular-classification", "tags": ["ppml-hf", "safetensors"]},
-        f"# Classifiers of {cards.text(schema.label)}",
-        f"Several classifiers, trained on these releases. `{model.best}` answers by default.",
-        cards.table(owners[0], owners[1:]) if owners else "",
+        {"library_name": "ppml-hf", "pipeline_tag": task, "tags": ["ppml-hf", *["safetensors"] * several]},
+        f"# {title} of {cards.text(schema.label)}",
+        f"Of its classifiers, `{model.best}` answers by default." * several,
+        *(["It was trained on these releases:", cards.table(owners[0], owners[1:])] if owners else []),
         "## What is and is not protected",
+        *map(cards.text, origin.guarantee),
         *protection_lines(model),
         *map(cards.text, origin.caveats),
         "## Results",
-        *results,
+        *_results(model, folder),
+        f"`{EFFECTS}` has each term's effect with its interval. `report.html` shows them beside a Table 1."
+        * (isinstance(model.files, dict) and EFFECTS in model.files),
         *map(cards.text, origin.notes),
         "## Use",
         f"```sh\nppml-hf table predict rows.csv --model {cards.THIS_REPO} --out predictions.csv\n"
         f"ppml-hf evaluate {cards.THIS_REPO} labelled.csv --out scores\n```",
         f'```python\nfrom ppml_hf import TableModel\n\nmodel = TableModel.from_pretrained("{cards.THIS_REPO}")\n'
-        'model.predict_proba("rows.csv")\n```',
+        f'model.{call}("rows.csv")\n```',
         f"The rows need these columns: {', '.join(cards.text(column.name) for column in schema.released)}.",
-        "The probabilities assume that each class is as common as it was among the owners:",
-        cards.table(["class", "share"], shares),
+        "A site of the study gets its own intercept with `--site NAME`, or `site=`." * (len(sites) > 1),
+        "The probabilities assume that each class is as common as it was among the owners:" * (kind == "classes"),
+        cards.table(["class", "share"], shares) * (kind == "classes"),
     )
+
+
+def _results(model: Contents, folder: Path) -> list[str]:
+    if validation := model.validation:
+        return [cards.text(validation.sentence())]
+    if not model.origin.metrics:
+        return [UNSCORED]
+    _draw(model, folder / CHART)
+    scores = cards.table(*score_table(model))
+    return [f"On {cards.text(model.origin.scored_on)}:", scores, verdict(model), f"![Comparison]({CHART})"]
+
+
+def _title(model: Contents, name: str) -> str:
+    return name + (" (baseline)" if name in BASELINES else " (default)" if name == model.best else "")
+
+
+def score_table(model: Contents) -> tuple[list[str], list[list[str]]]:
+    metrics = model.origin.metrics
+    scores = list(next(iter(metrics.values())))
+    lines = [[_title(model, name), *(percent(own.get(score)) for score in scores)] for name, own in metrics.items()]
+    return ["classifier", *scores], lines
+
+
+def verdict(model: Contents) -> str:
+    """Whether the noised columns were worth releasing."""
+    balanced = {name: own.get("balanced_accuracy") or 0 for name, own in model.origin.metrics.items()}
+    if model.origin.trained_on != "rows" or not model.schema.sensitive or {model.best, "clear_only"} - balanced.keys():
+        return ""
+    gain = balanced[model.best] - balanced["clear_only"]
+    baseline = "drops the sensitive columns" if model.schema.clear else "has no clear column, and so only guesses"
+    figure = f"Against clear_only, which {baseline}, {model.best} scores {100 * gain:+.1f} points of balanced accuracy."
+    if gain >= CLEAR_GAIN:
+        return figure
+    worse = ", and clear_only did better" if gain < 0 and model.schema.clear else ""
+    return (
+        f"{figure} At this noise the sensitive columns add nothing on these rows{worse}. Owners who hold many rows "
+        "get far more for the same ε from `ppml-hf table summarize`."
+    )
+
+
+def _draw(model: Contents, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    metrics = model.origin.metrics
+    figure = Figure(figsize=(8, 5.2), layout="constrained")
+    axes, places = figure.subplots(), np.arange(len(metrics))
+    for shift, score in ((-0.28, "balanced_accuracy"), (0, "auc"), (0.28, "accuracy")):
+        scores = [own.get(score) for own in metrics.values()]
+        bars = axes.barh(places + shift, [value or 0 for value in scores], 0.28, label=score)
+        axes.bar_label(bars, list(map(percent, scores)), padding=3, fontsize=7)
+    axes.set_yticks(places, [_title(model, name) for name in metrics])
+    axes.set_title(f"On {model.origin.scored_on}", parse_math=False)
+    axes.set_xlim(0, 1.08)
+    axes.invert_yaxis()
+    figure.legend(loc="outside lower center", ncols=3)
+    figure.savefig(path, dpi=110)

@@ -2,41 +2,77 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field, fields, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import safetensors.numpy
+from msgspec import Meta
 
 from ppml_hf.public.errors import PpmlError, first_line, listing
 from ppml_hf.public.noised_rows.bayes import DebiasedBayes
-from ppml_hf.public.storage.layouts import CARD, Layout
+from ppml_hf.public.records import Record, checked, plain
+from ppml_hf.public.regression.equation import Equation
+from ppml_hf.public.storage.layouts import CARD, STUDY_FILES, VALIDATION, Layout
 from ppml_hf.public.storage.locations import opening, read_json
 from ppml_hf.public.table_models import version1
 from ppml_hf.public.table_models.classifier import BASELINES, BAYES, NAMES, Calibration, Classifier, FeatureScorer
 from ppml_hf.public.table_models.features import Features
-from ppml_hf.public.table_models.origin import Origin
 from ppml_hf.public.table_models.predictors import KINDS, Constant, Floats
 from ppml_hf.public.table_summaries.bayes import SummaryBayes
 from ppml_hf.public.tables.schema import Column, Schema
+from ppml_hf.public.validation import Validation
 
-VERSION = 2
+VERSION = 3
 RECORD, METRICS, CHART = "table_model.json", "metrics.json", "comparison.png"
-SYNTHETIC = Layout("synthetic rows", (), (f"synthetic/{CARD}", "synthetic/data/*.parquet"))
+EFFECTS, EFFECTS_CSV, TABLE_1, SURVIVAL = "effects.json", "effects.csv", "table1.csv", "kaplan_meier.csv"
+REGRESSION = "regression"  # its name where a classifier's is asked for
+CARRIED = Layout(
+    "the files beside a table model",
+    (),
+    (f"synthetic/{CARD}", "synthetic/data/*.parquet", *STUDY_FILES, EFFECTS, EFFECTS_CSV, TABLE_1, SURVIVAL),
+)
 FILES = [f"{name}.{suffix}" for suffix in ("safetensors", "skops") for name in NAMES if name != BAYES]
 LAYOUT = Layout(
     "a table model",
     (RECORD, METRICS, CARD),
-    (*FILES, CHART, *SYNTHETIC.optional),
+    (*FILES, CHART, *CARRIED.optional),
     mark=lambda folder: (folder / RECORD).is_file(),
 )
+Word = Annotated[str, Meta(pattern=r"^\w+\Z")]  # a card shows it as it is
 FROM_VERSION_1 = (
     "Version 1 of ppml-hf trained this model. Only its debiased_bayes weighs the classes equally, so the others can "
     "miss a rare class, and none has calibrated probabilities. Pool the releases again to get both."
 )
 UNMARKED = "Version 1 did not record whether the schema was taken from private rows. The releases' cards say so."
+
+
+@dataclass(frozen=True)
+class Lineage:
+    """What a model learned from, and how it scored. All text is plain: the card escapes it."""
+
+    trained_on: Literal["rows", "summaries", "study"] = "rows"
+    training_rows: int = 0
+    owners: Sequence[Sequence[str]] = field(default_factory=list)  # a header, then a line for each release
+    caveats: Sequence[str] = field(default_factory=list)  # what the releases' ε does not cover
+    notes: Sequence[str] = field(default_factory=list)  # on the training
+    scored_on: str = ""
+    metrics: Mapping[Word, Mapping[Word, float | None]] = field(default_factory=dict)  # empty where nothing was scored
+    study: dict[str, Any] | None = None  # its name, sites, ε, δ and colluders
+    guarantee: Sequence[str] = field(default_factory=list)  # the same in sentences
+
+
+class ClassifierEntry(Record, frozen=True, omit_defaults=True):
+    """A Bayes classifier has its `parameters` here. Any other has a file, and reads `columns`."""
+
+    kind: str
+    weighted: bool
+    calibration: Calibration | None
+    columns: list[str] | None = None
+    sha256: str | None = None
+    parameters: Any = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,29 +83,42 @@ class Contents:
     classifiers: Mapping[str, Classifier]
     best: str  # the classifier that answers by default
     prevalence: Floats  # each class's share of the training rows
-    origin: Origin = field(default_factory=Origin)
-    attach: Callable[[Path], None] | None = None  # writes the synthetic rows into the model's folder
+    origin: Lineage = field(default_factory=Lineage)
+    files: Mapping[str, bytes] = field(default_factory=dict)  # those of CARRIED, by their paths in the folder
+    equation: Equation | None = None  # a regression, which stands in place of the classifiers
+
+    @property
+    def validation(self) -> Validation | None:
+        """A study's scores on its held-out people."""
+        return (
+            Validation.from_json(self.files[VALIDATION])
+            if isinstance(self.files, dict) and VALIDATION in self.files
+            else None
+        )
 
 
 def write_contents(model: Contents, folder: Path) -> None:
     entries = {}
     for name, classifier in model.classifiers.items():
-        scorer, calibration = classifier.scorer, classifier.calibration
-        entry: dict[str, Any] = {"weighted": classifier.weighted, "calibration": calibration and asdict(calibration)}
+        scorer, shared = classifier.scorer, (classifier.weighted, classifier.calibration)
         if isinstance(scorer, FeatureScorer):
             (folder / f"{name}.safetensors").write_bytes(content := _packed(scorer))
             kind = next(kind for kind, maker in KINDS.items() if isinstance(scorer.predictor, maker))
             columns = [column.name for column in scorer.features.columns]
-            entries[name] = entry | {"kind": kind, "columns": columns, "sha256": hashlib.sha256(content).hexdigest()}
+            entries[name] = ClassifierEntry(kind, *shared, columns, hashlib.sha256(content).hexdigest())
         else:
             kind = "summary_bayes" if isinstance(scorer, SummaryBayes) else "noise_aware_bayes"
-            entries[name] = entry | {"kind": kind, "parameters": scorer.to_dict()}
-    head = {"version": VERSION, "schema": model.schema.to_dict(), "best": model.best, **model.origin.to_dict()}
-    record = head | {"prevalence": model.prevalence.tolist(), "classifiers": entries}
-    (folder / RECORD).write_text(json.dumps(record, ensure_ascii=False), encoding="utf-8")
+            entries[name] = ClassifierEntry(kind, *shared, parameters=scorer.to_dict())
+    lineage = {name: value for name, value in vars(model.origin).items() if name != "metrics"}
+    record = {"version": VERSION, "schema": model.schema.to_dict(), "best": model.best, **lineage}
+    record |= {"prevalence": model.prevalence, "classifiers": entries, REGRESSION: model.equation}
+    (folder / RECORD).write_text(json.dumps(plain(record), ensure_ascii=False), encoding="utf-8")
     (folder / METRICS).write_text(json.dumps(model.origin.metrics, indent=2), encoding="utf-8")
-    if model.attach:
-        model.attach(folder)
+    if callable(model.files):
+        return model.files(folder)
+    for name, content in (model.files or {}).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
 
 
 def _packed(scorer: FeatureScorer) -> bytes:
@@ -84,41 +133,38 @@ def read_contents(folder: Path, source: str | Path, only: str | None, everything
     if not (folder / RECORD).is_file():
         raise PpmlError(f"{source} holds no {RECORD}. Pass a model that `pool` trained on tables.")
     record = read_json(folder / RECORD)
-    if record.get("version") not in (1, VERSION):
+    if record.get("version") not in range(1, VERSION + 1):
         raise PpmlError(f"{source} is damaged, or of a format after version {VERSION}. Restore it, or upgrade ppml-hf.")
     with opening(folder):
         schema, best, old = Schema.from_dict(record["schema"]), str(record["best"]), record["version"] == 1
-        origin = Origin.from_dict(record, read_json(folder / METRICS) if (folder / METRICS).is_file() else {})
+        metrics = read_json(folder / METRICS) if (folder / METRICS).is_file() else {}
+        origin = checked(record | {"metrics": metrics}, Lineage, source)
+        equation = checked(record.get(REGRESSION), Equation | None, source)  # type: ignore[arg-type]
         held = [name for name in NAMES if (name != "logistic" if old else name in record["classifiers"])]
         for name in (best, only or best):
-            check_name(name, held)
+            check_name(name, [REGRESSION] if equation else held)
         read = _classifier_of_version_1 if old else _classifier
-        wanted = held if everything else [only or best]
+        wanted = [] if equation else held if everything else [only or best]
         classifiers = {name: _whole(read, folder, name, record, schema) for name in wanted}
         if old:
             prevalence = _prevalence_of_version_1(folder, record, schema)
             origin = replace(origin, caveats=[UNMARKED], notes=[FROM_VERSION_1])
         else:
             prevalence = np.array(record["prevalence"], float)
-        if prevalence.shape != (len(schema.classes),) or not (prevalence.min() >= 0 and 0.99 < prevalence.sum() < 1.01):
+        classes = len(schema.outcome.classes)
+        if prevalence.shape != (classes,) or (
+            classes and not (prevalence.min() >= 0 and abs(prevalence.sum() - 1) < 0.01)
+        ):
             raise ValueError("its classes' shares do not fit its schema")
-    synthetic = {name: (folder / name).read_bytes() for name in SYNTHETIC.files(folder)} if everything else {}
-    return Contents(schema, classifiers, best, prevalence, origin, _Files(synthetic) if synthetic else None)
+        if not (equation.fits(schema) if equation else schema.outcome.type == "classes"):
+            raise ValueError("its model does not fit its schema")
+    files = {name: (folder / name).read_bytes() for name in CARRIED.files(folder)} if everything else {}
+    return Contents(schema, classifiers, best, prevalence, origin, files, equation)
 
 
 def check_name(name: str, held: list[str]) -> None:
     if name not in held:
         raise PpmlError(f"This model has no classifier {name!r}. Choose from {listing(held, len(held))}.")
-
-
-@dataclass(frozen=True)
-class _Files:
-    contents: dict[str, bytes]
-
-    def __call__(self, folder: Path) -> None:
-        for name, content in self.contents.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(content)
 
 
 def _whole(read: Callable[..., Classifier], folder: Path, name: str, record: Any, schema: Schema) -> Classifier:
@@ -132,31 +178,31 @@ def _whole(read: Callable[..., Classifier], folder: Path, name: str, record: Any
 
 
 def _classifier(folder: Path, name: str, record: Any, schema: Schema) -> Classifier:
-    entry = record["classifiers"][name]
-    own = entry["calibration"]
-    calibration = own and Calibration(float(own["scale"]), tuple(map(float, own["bias"])))
-    if calibration and (len(calibration.bias) != len(schema.classes) or not np.isfinite(calibration.bias).all()):
+    entry, classes = checked(record["classifiers"][name], ClassifierEntry, "its entry"), len(schema.outcome.classes)
+    calibration = entry.calibration
+    if calibration and (len(calibration.bias) != classes or not np.isfinite(calibration.bias).all()):
         raise ValueError("its calibration does not fit its schema")
-    if bayes := {"summary_bayes": SummaryBayes, "noise_aware_bayes": DebiasedBayes}.get(entry["kind"]):
-        return Classifier(bayes.from_dict(entry["parameters"], schema), bool(entry["weighted"]), calibration)  # type: ignore[attr-defined]
+    if bayes := {"summary_bayes": SummaryBayes, "noise_aware_bayes": DebiasedBayes}.get(entry.kind):
+        return Classifier(bayes.from_dict(entry.parameters, schema), entry.weighted, calibration)  # type: ignore[attr-defined]
     content = (folder / f"{name}.safetensors").read_bytes()
-    if hashlib.sha256(content).hexdigest() != entry["sha256"]:
+    if hashlib.sha256(content).hexdigest() != entry.sha256:
         raise ValueError(f"{name}.safetensors is not the file that {RECORD} describes")
-    arrays, maker = safetensors.numpy.load(content), KINDS[entry["kind"]]
+    arrays, maker = safetensors.numpy.load(content), KINDS[entry.kind]
     by_name = {column.name: column for column in schema.released}
     lookups = {key.removeprefix("lookup."): table for key, table in arrays.items() if key.startswith("lookup.")}
-    columns = [by_name[column] for column in entry["columns"]]
+    columns = [by_name[column] for column in entry.columns or ()]
     features = Features(columns, lookups, arrays["feature_means"], arrays["feature_deviations"])
     predictor = maker(*(arrays[part.name] for part in fields(maker)))
-    scorer = FeatureScorer(features, predictor, arrays["seen"], len(schema.classes))
-    return Classifier(scorer, bool(entry["weighted"]), calibration)
+    return Classifier(FeatureScorer(features, predictor, arrays["seen"], classes), entry.weighted, calibration)
 
 
 def _classifier_of_version_1(folder: Path, name: str, record: Any, schema: Schema) -> Classifier:
     if name == BAYES:
         return Classifier(DebiasedBayes.from_dict(record["bayes"], schema))
     columns: list[Column] = schema.clear if name in BASELINES else schema.released
-    return Classifier(version1.read_pipeline(folder / f"{name}.skops", columns, len(schema.classes)), weighted=False)
+    return Classifier(
+        version1.read_pipeline(folder / f"{name}.skops", columns, len(schema.outcome.classes)), weighted=False
+    )
 
 
 def _prevalence_of_version_1(folder: Path, record: Any, schema: Schema) -> Floats:
@@ -164,4 +210,4 @@ def _prevalence_of_version_1(folder: Path, record: Any, schema: Schema) -> Float
     scorer = _whole(_classifier_of_version_1, folder, "majority", record, schema).scorer
     if not isinstance(scorer, FeatureScorer) or not isinstance(scorer.predictor, Constant):
         raise ValueError("its majority baseline is not one")
-    return np.bincount(scorer.seen, scorer.predictor.shares, len(schema.classes)).astype(float)
+    return np.bincount(scorer.seen, scorer.predictor.shares, len(schema.outcome.classes)).astype(float)

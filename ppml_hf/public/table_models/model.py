@@ -1,4 +1,4 @@
-"""A trained table model, which is asked as a scikit-learn classifier is."""
+"""A trained table model, which is asked as a scikit-learn estimator is."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -8,23 +8,29 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
-from ppml_hf.public.errors import PpmlError, listing
+from ppml_hf.public.errors import PpmlError, argument
+from ppml_hf.public.models.evaluation import Evaluation, NumberEvaluation, SurvivalEvaluation
+from ppml_hf.public.models.scored import Scored
 from ppml_hf.public.noised_rows.release import OwnerRows
+from ppml_hf.public.regression.equation import event_class
 from ppml_hf.public.storage.locations import local_folder
 from ppml_hf.public.storage.outputs import staged
+from ppml_hf.public.table_models.card import protection_lines, write_card
 from ppml_hf.public.table_models.classifier import NAMES
 from ppml_hf.public.table_models.folder import (
     FROM_VERSION_1,
     LAYOUT,
     RECORD,
+    REGRESSION,
     Contents,
     check_name,
     read_contents,
     write_contents,
 )
 from ppml_hf.public.table_models.predictors import Floats, Integers
-from ppml_hf.public.table_models.questions import open_questions, question_rows, says_nothing
-from ppml_hf.public.tables import values
+from ppml_hf.public.table_models.reading import open_questions, question_rows, says_nothing
+from ppml_hf.public.tables.outcomes import Number, Survival
+from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.source import Cells, open_table
 
 if TYPE_CHECKING:
@@ -36,7 +42,7 @@ Table: TypeAlias = "DataFrame | Dataset | str | Path | Cells"
 
 
 class TableModel(Contents):
-    """The classifiers that `pool` trains on table releases or summaries. One of them, `best`, answers by default.
+    """A model of a table, from a study or from `pool`: a regression, or classifiers of which `best` answers by default.
 
     It runs on this machine, so asking it sends nothing and spends no ε. Loading one runs no code from its files.
 
@@ -45,6 +51,7 @@ class TableModel(Contents):
         classifiers: Each classifier by name, such as `logistic` or `random_forest`.
         best: The name of the default classifier.
         prevalence: Each class's share among the owners, in the order of `schema.classes`.
+        equation: A regression's terms and coefficients. Such a model has no classifiers.
 
     Example:
         >>> model = ppml_hf.pool([ppml_hf.sanitize_dataset(frame, schema, epsilon=8)])
@@ -86,7 +93,7 @@ class TableModel(Contents):
         return cls(**vars(read_contents(folder, source, only, everything)))
 
     def save_pretrained(self, out: str | Path, overwrite: bool = False) -> None:
-        """Write the classifiers, the card and the scores into a folder that `from_pretrained` and `push` take.
+        """Write the model, its card and the scores into a folder that `from_pretrained` and `push` take.
 
         Args:
             out: The folder. It appears whole or not at all.
@@ -97,8 +104,6 @@ class TableModel(Contents):
 
     def write(self, folder: Path) -> None:
         """Into a folder that does not exist yet, such as the one that `staged` yields."""
-        from ppml_hf.public.table_models.card import write_card
-
         folder.mkdir()
         write_contents(self, folder)
         write_card(self, folder)
@@ -106,66 +111,142 @@ class TableModel(Contents):
     @property
     def classes_(self) -> NDArray[Any]:
         """The labels, sorted as in scikit-learn. The columns of `predict_proba` follow this order."""
-        return np.sort(self.schema.typed_classes)
+        return np.sort(self.schema.outcome.typed_classes)
 
     @property
     def feature_names_in_(self) -> NDArray[Any]:
         """The columns that the model reads. Others are ignored, and their order does not matter."""
         return np.array([column.name for column in self.schema.released], object)
 
-    def predict(self, table: Table, classifier: str | None = None, **reading: Any) -> NDArray[Any]:
-        """Classify each row. Classes are weighted, so a rare one is the answer well before its probability is 50%.
+    @property
+    def sites(self) -> tuple[str, ...]:
+        """The sites that have an intercept of their own, as those of a regression do."""
+        return tuple(self.equation.sites) if self.equation else ()
+
+    def predict(
+        self, table: Table, classifier: str | None = None, *, site: str | None = None, **reading: Any
+    ) -> NDArray[Any]:
+        """Predict each row. Classes are weighted, so a rare one is the answer well before its probability is 50%.
 
         Args:
-            table: A DataFrame, a Dataset, or the path of a CSV, xlsx or Parquet file.
+            table: A DataFrame, a Dataset, or the path of a file.
             classifier: A classifier other than the default.
-            reading: For a file, `encoding`, `header` and `decimal`. `renaming` translates columns and values.
+            site: One of `sites`, whose own intercept then counts. By default, the rows are of a new site.
+            reading: How to read the table, as for `plan_table`.
 
         Returns:
-            For each row, the label whose probability is highest in proportion to its share among the owners.
+            For each row, the label whose probability is highest in proportion to its share among the owners. For a
+            number it is the number, and for survival the risk of the event by the horizon.
         """
-        return np.array(self.schema.typed_classes)[self.classify(self._read(table, reading), classifier)]
+        answers = self.answers(self._read(table, reading), classifier, site)
+        return answers["risk" if self.schema.outcome.type == "survival" else "prediction"]
 
-    def predict_proba(self, table: Table, classifier: str | None = None, **reading: Any) -> Floats:
+    def predict_proba(
+        self, table: Table, classifier: str | None = None, *, site: str | None = None, **reading: Any
+    ) -> Floats:
         """Each class's probability, for people among whom the classes are as common as among the owners.
 
         Args:
-            table: A DataFrame, a Dataset, or the path of a CSV, xlsx or Parquet file.
+            table: A DataFrame, a Dataset, or the path of a file.
             classifier: A classifier other than the default.
+            site: As for `predict`.
             reading: As for `predict`.
 
         Returns:
-            An array of rows by `classes_`, in which each row sums to 1.
+            An array of rows by `classes_`, in which each row sums to 1. For survival, it holds at the horizon.
         """
-        return self.probabilities(self._read(table, reading), classifier)[:, np.argsort(self.schema.typed_classes)]
+        probabilities = self.judge(OwnerRows(self._read(table, reading)), classifier, site)[1]
+        return probabilities[:, np.argsort(self.schema.outcome.typed_classes)]
 
-    def score(self, table: Table, y: ArrayLike | None = None, classifier: str | None = None, **reading: Any) -> float:
-        """The accuracy, as in scikit-learn. Where a class is rare, `evaluate` gives scores that say more.
+    def predict_survival(
+        self, table: Table, time: float | None = None, *, site: str | None = None, **reading: Any
+    ) -> Floats:
+        """The probability of being free of the event at a time, where the model is one of survival.
 
         Args:
-            table: A DataFrame, a Dataset, or the path of a CSV, xlsx or Parquet file.
-            y: The true labels. By default, the table's own label column.
+            table: A DataFrame, a Dataset, or the path of a file.
+            time: In the unit of the schema's time column, and up to its horizon, which is the default.
+            site: As for `predict`.
+            reading: As for `predict`.
+
+        Returns:
+            One probability for each row.
+        """
+        if self.schema.outcome.type != "survival":
+            raise PpmlError(f"This model of {self.schema.label!r} is not one of survival. Call `predict`.")
+        return self.answers(self._read(table, reading), None, site, time)["survival"]
+
+    def score(self, table: Table, y: ArrayLike | None = None, classifier: str | None = None, **reading: Any) -> float:
+        """The accuracy, or R² for a number, as in scikit-learn. For survival, the concordance. `evaluate` says more.
+
+        Args:
+            table: A DataFrame, a Dataset, or the path of a file.
+            y: The true labels or numbers. By default, and for survival, the table's own outcome.
             classifier: A classifier other than the default.
             reading: As for `predict`.
 
         Returns:
-            The share of rows that were classified correctly.
+            The score, which is 1 at best.
         """
-        if y is None:
-            part = OwnerRows(question_rows(open_table(table, schema=self.schema, **reading), self.schema, True))
-            return float(np.mean(self.classify(part, classifier) == part.rows.labels))
-        part, texts = self._read(table, reading), pa.array(np.asarray(y).ravel().astype(str))
-        labels = values.codes(texts, self.schema.classes)
-        if len(labels) != len(part.rows) or (labels < 0).any():
-            raise PpmlError(f"y needs one of {listing(self.schema.classes)} for each of the {len(part.rows):,} rows.")
-        return float(np.mean(self.classify(part, classifier) == labels))
+        outcome = self.schema.outcome
+        if y is None or outcome.type == "survival":
+            rows = question_rows(open_table(table, schema=self.schema, **reading), self.schema, True)
+        else:
+            rows, given = self._read(table, reading), np.asarray(y).ravel()
+            labels = outcome.read_labels(pa.array(given.astype(str)), "y", 1)
+            if len(labels) != len(rows) or (labels < 0).any():
+                raise PpmlError(f"y needs a label for each of the {len(rows):,} rows.")
+            rows = replace(rows, labels=labels, measured=given.astype(float) if outcome.type == "number" else None)
+        scored = self.scored(rows, classifier)
+        if isinstance(scored, Evaluation):
+            return float(np.mean(scored.predictions == scored.labels))
+        if isinstance(scored, NumberEvaluation):
+            return float(1 - np.mean((scored.truth - scored.predicted) ** 2) / scored.truth.var())
+        return float(scored.scores["concordance"] or np.nan)
 
-    def _read(self, table: Table, reading: dict[str, Any]) -> OwnerRows:
-        return OwnerRows(question_rows(open_questions(table, self.schema, **reading), self.schema))
+    def _read(self, table: Table, reading: dict[str, Any]) -> Rows:
+        return question_rows(open_questions(table, self.schema, **reading), self.schema)
 
-    def judge(self, part: OwnerRows, name: str | None = None) -> tuple[Integers, Floats]:
+    def answers(
+        self, rows: Rows, name: str | None = None, site: str | None = None, time: float | None = None
+    ) -> dict[str, NDArray[Any]]:
+        """For rows that are typed already: the columns of `table predict`, by their names."""
+        outcome = self.schema.outcome
+        if time is not None and outcome.type != "survival":
+            raise PpmlError(f"{argument('time')} is for a model of survival, which this is not. Leave it out.")
+        if self.equation and outcome.type != "classes":
+            check_name(name or REGRESSION, [REGRESSION])
+            found = self.equation.predict(rows, self.schema, site, time)
+            return {"prediction": found} if outcome.type == "number" else {"survival": 1 - found, "risk": found}
+        numbers, probabilities = self.judge(OwnerRows(rows), name, site)
+        return dict(zip(outcome.predictions, [np.array(outcome.typed_classes)[numbers], *probabilities.T], strict=True))
+
+    def scored(self, rows: Rows, name: str | None = None, site: str | None = None) -> Scored:
+        """The answers for labelled rows, beside the truth."""
+        outcome, labels, people = self.schema.outcome, np.asarray(rows.labels), rows.person_numbers()
+        if isinstance(outcome, Number):
+            return NumberEvaluation(
+                np.asarray(rows.measured), self.answers(rows, name, site)["prediction"], people=people
+            )
+        if isinstance(outcome, Survival):
+            times, events = outcome.censored(labels, np.asarray(rows.measured))
+            return SurvivalEvaluation(
+                times, events, self.answers(rows, name, site)["risk"], outcome.horizon, people=people
+            )
+        numbers, probabilities = self.judge(OwnerRows(rows), name, site)
+        return Evaluation(outcome.classes, labels, probabilities, numbers, outcome.positive_number, people=people)
+
+    def judge(self, part: OwnerRows, name: str | None = None, site: str | None = None) -> tuple[Integers, Floats]:
         """For rows that are typed already: class numbers, and probabilities in the order of `schema.classes`."""
-        check_name(name := name or self.best, list(self.classifiers))
+        check_name(name := name or self.best, list(self.classifiers) or [REGRESSION])
+        if len(self.prevalence) != 2 and self.equation:
+            raise PpmlError(f"This model of {self.schema.label!r} has no two classes to weigh. Call `predict`.")
+        if self.equation:
+            risks = self.equation.predict(part.rows, self.schema, site)
+            probabilities = np.c_[1 - risks, risks] if event_class(self.schema) else np.c_[risks, 1 - risks]
+            return (probabilities / self.prevalence).argmax(1), probabilities
+        if site is not None:
+            raise PpmlError(f"This model answers alike at every site. Leave {argument('site')} out.")
         answers, probabilities = self.classifiers[name].judge(part, self.prevalence)
         empty = says_nothing(part.rows)
         answers[empty], probabilities[empty] = self.prevalence.argmax(), self.prevalence
@@ -179,7 +260,7 @@ class TableModel(Contents):
 
     @property
     def holds_rows(self) -> bool:
-        """Whether released rows can be read out of its files. A model of summaries holds none."""
+        """Whether released rows can be read out of its files. A model of noisy totals holds none."""
         return self.origin.trained_on == "rows"
 
     @property
@@ -190,15 +271,15 @@ class TableModel(Contents):
     @property
     def protection(self) -> str:
         """What someone who gets this model learns of the owners' people."""
-        from ppml_hf.public.table_models.card import protection_lines
-
         return " ".join([*protection_lines(self), *self.origin.caveats])
 
     def __sklearn_tags__(self) -> Any:
         """Lets scikit-learn's scorers and curve displays take the model."""
-        from sklearn.utils import ClassifierTags, Tags, TargetTags
+        from sklearn.utils import ClassifierTags, RegressorTags, Tags, TargetTags
 
-        return Tags("classifier", TargetTags(required=True), classifier_tags=ClassifierTags(), requires_fit=False)
+        if self.schema.outcome.type == "classes":
+            return Tags("classifier", TargetTags(required=True), classifier_tags=ClassifierTags(), requires_fit=False)
+        return Tags("regressor", TargetTags(required=True), regressor_tags=RegressorTags(), requires_fit=False)
 
     def __repr__(self) -> str:
         return f"TableModel(label={self.schema.label!r}, classes={self.classes_.tolist()}, best={self.best!r})"

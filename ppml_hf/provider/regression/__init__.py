@@ -1,0 +1,1 @@
+"""The provider's half of a study of tables."""

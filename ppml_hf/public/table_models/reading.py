@@ -1,0 +1,63 @@
+"""Reading the rows that a model is asked about. A table that means something else by its cells is refused."""
+
+from dataclasses import replace
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from ppml_hf.public.errors import PpmlError, argument, listing
+from ppml_hf.public.reporting import say, warn
+from ppml_hf.public.tables import values
+from ppml_hf.public.tables.fit import FEW, fits, require_fits
+from ppml_hf.public.tables.rows import Rows, typed_rows
+from ppml_hf.public.tables.schema import Schema
+from ppml_hf.public.tables.source import Cells, open_table
+
+FEWEST_ROWS = 4 * FEW  # in fewer, an empty column may be only a few missing cells
+
+
+def open_questions(table: Any, schema: Schema | None, **reading: Any) -> Cells:
+    """Empty rows stay, so that answers line up with the table. Those that spreadsheets leave at a file's end go."""
+    cells = open_table(table, schema=schema, keep_empty=True, **reading)
+    if not isinstance(table, str | Path):
+        return cells
+    filled = np.flatnonzero(reduce(pc.or_, map(pc.is_valid, cells.table.columns)).to_numpy())
+    return replace(cells, table=cells.table.slice(0, filled[-1] + 1)) if len(filled) else cells
+
+
+def question_rows(cells: Cells, schema: Schema, labelled: bool = False, skip_unlabelled: bool = False) -> Rows:
+    rows = typed_rows(cells, schema, labelled, skip_unlabelled=skip_unlabelled)
+    found = fits(rows, schema, cells)
+    require_fits(found, cells)
+    lost = [column.name for column, own in found.items() if own.rows >= FEWEST_ROWS and not own.filled]
+    if lost := [name for name in lost if not cells.takes_as_is(name)]:
+        raise PpmlError(
+            f"{cells.name} has no value of {listing(lost)} in any of its {len(rows):,} rows. Check the export, or name "
+            f"the column with {argument('as_is')} to have the model answer without it."
+        )
+    if len(rows) < cells.table.num_rows and not schema.combine:
+        say(f"Left out {cells.table.num_rows - len(rows):,} row(s) of {cells.name} that have no label.")
+    unlisted = [f"{c.name} {own.strays:,}" for c, own in found.items() if own.strays and c.values]
+    if unlisted:
+        say(f"Cells with a value that the model does not list, which count as other or missing: {listing(unlisted)}.")
+    if len(empty := np.flatnonzero(says_nothing(rows))):
+        warn(
+            f"{len(empty):,} row(s) of {cells.name} have no value in any of the model's columns (row "
+            f"{listing(empty + 1)}). Each keeps its line, with the answer for someone of whom nothing is known."
+        )
+    return rows
+
+
+def says_nothing(rows: Rows) -> NDArray[np.bool_]:
+    """The rows in which every cell is missing."""
+    empty = np.ones(len(rows), bool)
+    for cells in rows.features.columns:
+        missing = cells.is_null() if pa.types.is_floating(cells.type) else pc.equal(cells, values.MISSING_VALUE)
+        if not (empty := empty & missing.fill_null(True).to_numpy()).any():
+            break
+    return empty
