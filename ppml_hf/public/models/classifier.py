@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from PIL.Image import Image
 from transformers import CONFIG_MAPPING, MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING, AutoImageProcessor
 from transformers.models.auto.image_processing_auto import IMAGE_PROCESSOR_MAPPING_NAMES
 from transformers.utils.logging import get_logger
@@ -20,7 +21,7 @@ from ppml_hf.public.errors import PpmlError, listing
 from ppml_hf.public.models.hardware import best_attention, best_device, best_dtype
 from ppml_hf.public.models.saving import without_bars
 from ppml_hf.public.pictures.pixels import Picture, plain_image
-from ppml_hf.public.pictures.window import as_window, window_for
+from ppml_hf.public.pictures.rendering import DEFAULT, Rendering
 from ppml_hf.public.storage.locations import STOCK_MODEL, local_folder, opening, read_json
 from ppml_hf.public.storage.weights import check_weights
 
@@ -28,8 +29,8 @@ from ppml_hf.public.storage.weights import check_weights
 REDIRECTS = ("auto_map", "transformers_weights", "attn_implementation", "experts_implementation", "custom_pipelines")
 NORMS = (torch.nn.LayerNorm, torch.nn.BatchNorm1d)
 FILES = ["config.json", "preprocessor_config.json", "processor_config.json", "model*.safetensors*"]
-WINDOW_ENTRY = "ppml_window"
-PREVALENCE_ENTRY = "ppml_prevalence"
+# Entries of a model's config. Version 0.2 recorded the window alone.
+RENDERING_ENTRY, WINDOW_ENTRY, PREVALENCE_ENTRY = "ppml_rendering", "ppml_window", "ppml_prevalence"
 BATCH = 8  # on a CPU, larger batches fall out of the cache
 
 
@@ -117,25 +118,40 @@ class PictureClassifier:
         return [self.model.config.id2label[number] for number in range(self.model.config.num_labels)]
 
     @property
-    def window(self) -> str | None:
-        """The range of values by which deep pictures became 8-bit ones when the model was trained."""
-        return as_window(getattr(self.model.config, WINDOW_ENTRY, None))
+    def rendering(self) -> Rendering:
+        """How pictures were read when ppml-hf trained the model."""
+        entries = {name: value for name, value in vars(self.model.config).items() if name.startswith("ppml_")}
+        return Rendering.read(entries.get(RENDERING_ENTRY, entries.get(WINDOW_ENTRY))) if entries else DEFAULT
 
-    def set_head(self, classes: list[str], weights: NDArray[np.floating], biases: NDArray[np.floating]) -> None:
+    @property
+    def window(self) -> str | None:
+        return self.rendering.window
+
+    def record(self, rendering: Rendering) -> None:
+        vars(self.model.config).pop(WINDOW_ENTRY, None)
+        setattr(self.model.config, RENDERING_ENTRY, rendering.stored)
+
+    def set_head(
+        self, classes: list[str], weights: NDArray[np.floating], biases: NDArray[np.floating], findings: bool = False
+    ) -> None:
         head, config = torch.nn.Linear(weights.shape[1], len(classes)), self.model.config
         head.load_state_dict({"weight": torch.tensor(weights), "bias": torch.tensor(biases)})
         self.model.set_submodule(_head_name(self.model), head)
+        vars(config).pop(PREVALENCE_ENTRY, None)
         config.id2label, config.label2id = dict(enumerate(classes)), {name: i for i, name in enumerate(classes)}
-        self.model.num_labels, config.problem_type = len(classes), "single_label_classification"
+        config.problem_type = f"{'multi' if findings else 'single'}_label_classification"
+        self.model.num_labels = len(classes)
 
     def for_inference(self) -> "PictureClassifier":
         """Move to the best device and precision."""
         self.model.to(best_device(), best_dtype())
         return self
 
-    def prepare(self, picture: Picture, name: str = "The picture", window: str | None = None) -> torch.Tensor:
-        """One picture as the model takes it, under the recorded window if none is given. Threads may share this."""
-        image = plain_image(picture, name, window_for(window, self.window))
+    def prepare(self, picture: Picture, name: str = "The picture", rendering: Rendering | None = None) -> torch.Tensor:
+        """One picture as the model takes it, read as in training unless told otherwise. Threads may share this."""
+        return self.inputs(plain_image(picture, name, rendering or self.rendering))
+
+    def inputs(self, image: Image) -> torch.Tensor:
         # Told nothing, a processor takes a picture of one or three rows for one with its channels first.
         inputs = self.processor(np.asarray(image), input_data_format="channels_last", return_tensors="pt")
         return inputs["pixel_values"][0]
