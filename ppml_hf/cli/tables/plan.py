@@ -1,12 +1,14 @@
-"""The command that suggests a schema."""
+"""The command that drafts a schema."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option, Typer
 
 from ppml_hf.cli import options
-from ppml_hf.public import protection
+from ppml_hf.cli.groups import with_flags
+from ppml_hf.cli.table_options import table_reading
+from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.reporting import say
 from ppml_hf.public.storage import layouts
 from ppml_hf.public.storage.outputs import check_free, staged
@@ -14,10 +16,14 @@ from ppml_hf.public.storage.outputs import check_free, staged
 app = Typer()
 
 
-@app.command(epilog=protection.TABLES)
+@app.command()
+@with_flags(reading=table_reading, without=["as_is"])
 def plan(
-    table: options.Table,
+    table: Annotated[
+        Path, Argument(metavar="TABLE", help="CSV, xlsx, Parquet, SPSS, Stata or SAS, or a REDCap data dictionary.")
+    ],
     out: Annotated[Path, Argument(metavar="SCHEMA", help="The YAML file to write.")],
+    *,
     label: Annotated[str, Option(metavar="COL", help="The column to predict.")],
     person: options.Person = None,
     per_row: Annotated[bool, Option("--per-row", help="Look for no person column: no one has two rows.")] = False,
@@ -26,33 +32,48 @@ def plan(
     clear: Annotated[list[str] | None, Option(metavar="COL", help="Publish this column as is. Repeatable.")] = None,
     drop: Annotated[list[str] | None, Option(metavar="COL", help="Never release this column. Repeatable.")] = None,
     only_named: Annotated[
-        bool, Option("--only-named", help="Noise only age, sex, dates and --sensitive. Identifiers are still dropped.")
+        bool, Option("--only-named", help="Noise only age, sex, dates and --sensitive. The rest may single people out.")
     ] = False,
     all_sensitive: Annotated[bool, Option("--all-sensitive", help="Noise every column but --clear.")] = False,
-    positive: Annotated[str | None, Option(metavar="CLASS", help="The class that counts as a finding.")] = None,
-    date_order: Annotated[
-        Literal["dmy", "mdy", "ymd"] | None, Option(help="The order of day, month and year, where there is a doubt.")
+    positive: Annotated[str | None, Option(metavar="CLASS", help="The class that is a finding or the event.")] = None,
+    outcome: Annotated[
+        Literal["classes", "number", "survival"] | None, Option(help="What the label is.", show_default="proposed")
     ] = None,
-    map_file: options.MapFile = None,
-    encoding: options.TextEncoding = None,
-    header: options.Header = None,
-    decimal: options.DecimalMark = None,
+    time: Annotated[str | None, Option(metavar="COL", help="For survival: the time of follow-up.")] = None,
+    horizon: Annotated[float | None, Option(metavar="T", help="For survival: when follow-up ends.")] = None,
+    combine: Annotated[
+        Literal["first", "last", "mean", "min", "max"] | None, Option(help="Make one row of each person's rows.")
+    ] = None,
+    bounds: Annotated[
+        list[str] | None, Option(metavar="COL=LOW:HIGH", help="A public range, such as crp=0:500. Repeatable.")
+    ] = None,
+    metadata_only: Annotated[
+        bool, Option("--metadata-only", help="Read no row of an SPSS, Stata or SAS file, so that the draft is public.")
+    ] = False,
+    reading: dict[str, Any],
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Suggest a schema: which column is the person, which are dropped, and which get noise."""
-    inputs = [path for path in (table, map_file) if path]
+    """Draft a schema: the outcome, the person, and each column's role and range."""
+    inputs = [path for path in (table, reading["renaming"]) if path]
     check_free(out, layouts.SCHEMA, overwrite, inputs)
-    from ppml_hf.owner.tables.plan import Wishes, suggest
-    from ppml_hf.public.tables.source import open_table
+    from ppml_hf.owner.tables.plan import Wishes, make_plan
 
-    named = sensitive or (), clear or (), drop or ()
-    wishes = Wishes(label, k, person, per_row, *named, only_named, all_sensitive, positive, date_order)
-    found = suggest(open_table(table, encoding, header, decimal, map_file), wishes)
+    roles = person, per_row, sensitive or (), clear or (), drop or (), only_named, all_sensitive
+    wishes = Wishes(label, k, *roles, positive, outcome, time, horizon, combine, dict(map(_bounds, bounds or ())))
+    found = make_plan(table, wishes, metadata_only, **reading)
     with staged(out, layouts.SCHEMA, overwrite, inputs) as file:
         file.write_text(found.schema.to_yaml(), encoding="utf-8")
     found.show()
-    say(
-        f"Wrote {out}. Read it before you use it: `plan` can miss an identifier. Its bounds and values come from your "
-        "rows, so replace them with public ones if you can.",
-        headline=True,
+    use = (
+        "`ppml-hf table summarize --dry-run`" if found.schema.outcome.type == "classes" else "`ppml-hf study simulate`"
     )
+    say(f"Wrote {out}. Check each line, as `plan` can miss an identifier. Next: try it with {use}.", headline=True)
+
+
+def _bounds(given: str) -> tuple[str, tuple[float, float]]:
+    name, _, ends = given.rpartition("=")
+    try:
+        low, high = map(float, ends.split(":"))
+    except ValueError:
+        raise PpmlError("--bounds takes a column and its range, such as crp=0:500.") from None
+    return name, (low, high)

@@ -1,46 +1,86 @@
 """Suggesting a schema: whose rows these are, what stays at home, and which columns are sensitive."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
-from ppml_hf.owner.noised_rows.exposure import cautions
-from ppml_hf.owner.tables.judging.contents import Integers, read_contents
-from ppml_hf.owner.tables.judging.label import judge_label
+from ppml_hf.owner.noised_rows.exposure import cautions, giveaways
+from ppml_hf.owner.tables import dictionaries
+from ppml_hf.owner.tables.judging.contents import Contents, Integers, read_contents
+from ppml_hf.owner.tables.judging.identifiers import FEW
+from ppml_hf.owner.tables.judging.label import follow_up_times, is_measured, judge_label, later_columns
 from ppml_hf.owner.tables.judging.persons import find_person
-from ppml_hf.owner.tables.partition import partition
 from ppml_hf.owner.tables.profile import Profile, Profiler
-from ppml_hf.owner.tables.roles import Wishes, judge_role
+from ppml_hf.owner.tables.roles import Wishes, judge_role, partition
 from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.noised_rows.anonymity import exposure
-from ppml_hf.public.people import person_ids
-from ppml_hf.public.reporting import say, show_table, warn
-from ppml_hf.public.tables import values
-from ppml_hf.public.tables.rows import typed_rows
+from ppml_hf.public.people import person_numbers
+from ppml_hf.public.reporting import say, show_table
+from ppml_hf.public.tables import values, vocabulary
+from ppml_hf.public.tables.outcomes import Classes, Number, Outcome, Survival
+from ppml_hf.public.tables.rows import Rows, lies_apart, typed_rows
 from ppml_hf.public.tables.schema import Column, K, Schema
-from ppml_hf.public.tables.source import Cells, Renaming, open_table
+from ppml_hf.public.tables.source import Cells, Reading, open_table
 
-__all__ = ["Plan", "Wishes", "plan_table", "suggest"]
+__all__ = ["Plan", "Wishes", "make_plan", "plan_table", "suggest"]
+HEADER = ("column", "role", "type", "range", "reason")
+Roles = dict[str, tuple[str, str]]  # each column's role, and the reason
 
 
 @dataclass(frozen=True)
 class Plan:
+    """A schema with what its owner should read. The reasons tell of private rows, so they are never saved."""
+
     schema: Schema
     reasons: dict[str, str]
     notes: list[str]
-    warnings: list[str]
 
     def show(self) -> None:
-        lines = [
-            (c.name, c.role, "date" if c.date else c.type or "", self.reasons[c.name]) for c in self.schema.columns
-        ]
-        show_table(["column", "role", "type", "reason"], lines)
-        for note in self.notes:
+        show_table(HEADER, self._lines())
+        for note in self._remarks():
             say(note)
-        for warning in self.warnings:
-            warn(warning)
+
+    def __str__(self) -> str:
+        lines = [HEADER, *self._lines()]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        table = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+        return "\n".join([*table, "", *self._remarks()])
+
+    def _lines(self) -> list[tuple[str, ...]]:
+        def shown(column: Column) -> str:
+            return (
+                "{:g} to {:g}".format(*column.bounds) if column.bounds else listing(column.values, 3) * column.released
+            )
+
+        columns = self.schema.columns
+        return [(c.name, c.role, "date" if c.date else c.type or "", shown(c), self.reasons[c.name]) for c in columns]
+
+    def _remarks(self) -> list[str]:
+        schema, outcome = self.schema, self.schema.outcome
+        if isinstance(outcome, Number):
+            what = "a number from {:g} to {:g}".format(*outcome.bounds)
+        elif isinstance(outcome, Survival):
+            what = f"the event {schema.positive} after the time in {outcome.time}, followed up to {outcome.horizon:g}"
+        else:
+            what = f"one of {listing(schema.classes)}" + (
+                f", and {schema.positive} is a finding" if schema.positive else ""
+            )
+        flags = listing(argument(name) for name in ("outcome", *(["positive"] * (len(schema.classes) == 2))))
+        remarks = [f"The outcome {schema.label} is {what}. To change that: {flags}.", *self.notes]
+        if coded := [f"{c.name} ({listing(c.missing)})" for c in schema.released if c.missing]:
+            remarks.append(f"These numbers seem to be codes, and are listed as `missing`: {listing(coded, 40)}.")
+        left = ["the roles, types and outcome, under the mark at the top"] * schema.from_data
+        for what in ("bounds", "values"):
+            if marked := [c.name for c in schema.released if c.from_data and getattr(c, what)]:
+                left.append(f"the {what} of {listing(marked, 40)}")
+        if left:
+            remarks.append(
+                "Left to fill in before a release, from a textbook or the protocol. Confirm or replace each, and "
+                "remove its `from_data` mark (in Python, with `schema.as_public`):"
+            )
+        return remarks + [f"  - {item}" for item in left]
 
 
 def plan_table(
@@ -56,16 +96,18 @@ def plan_table(
     only_named: bool = False,
     all_sensitive: bool = False,
     positive: str | None = None,
-    date_order: str | None = None,
-    renaming: Renaming = None,
-    encoding: str | None = None,
-    header: bool | None = None,
-    decimal: str | None = None,
+    outcome: str | None = None,
+    time: str | None = None,
+    horizon: float | None = None,
+    combine: str | None = None,
+    bounds: Mapping[str, tuple[float, float]] | None = None,
+    metadata_only: bool = False,
+    **reading: Unpack[Reading],
 ) -> Schema:
-    """Suggest a schema from a private table, and log the reason for each column's role. Read it before you use it.
+    """Draft a schema from a table or its data dictionary. Print it, or show it in a notebook, to see the reasons.
 
     Args:
-        table: A DataFrame, a `Dataset`, or the path of a CSV, xlsx or Parquet file.
+        table: A DataFrame, a `Dataset`, or a file: CSV, xlsx, Parquet, SPSS, Stata, SAS, or a REDCap data dictionary.
         label: The column to predict.
         person: The column that says whose row it is. By default it is looked for.
         per_row: Look for no such column, because no one has two rows.
@@ -73,97 +115,192 @@ def plan_table(
         sensitive: Columns to noise.
         clear: Columns to publish as they are, even if they look like identifiers.
         drop: Columns that never leave.
-        only_named: Noise only age, sex, dates and `sensitive`. Identifiers are still dropped.
+        only_named: Noise only age, sex, dates and `sensitive`, and let the rest single people out.
         all_sensitive: Noise every column that is not dropped or named in `clear`.
         positive: The class that counts as a finding. By default it is proposed, where there are two.
-        date_order: "dmy", "mdy" or "ymd", for dates whose cells leave a doubt.
-        renaming: A map of your columns and values to shared ones, or its YAML file.
-        encoding: A CSV file's encoding, if it is not UTF-8.
-        header: Whether a file's first row holds the names of its columns.
-        decimal: The decimal mark, "." or ",", where there is a doubt.
+        outcome: "classes", "number" or "survival". By default it is proposed.
+        time: The column with the time of follow-up, for survival.
+        horizon: When follow-up ends, in the unit of `time`.
+        combine: How a person's rows become one: "first", "last", "mean", "min" or "max".
+        bounds: Public ranges by column, such as `{"crp": (0, 500)}`.
+        metadata_only: Read no row of an SPSS, Stata or SAS file, and draft from its labels alone.
+        **reading: How to read the table, here and in every function that takes one. `renaming` is a map of your
+            names, values and units to shared ones, or its YAML file. `encoding` is that of the text. `header` says
+            whether there is one, `header_rows` how many rows it takes, and `sheet` picks a workbook's sheet.
+            `decimal` ("." or ",") and `date_order` ("dmy", "mdy" or "ymd") settle cells that read two ways.
+            `near_ids` says whether ids that nearly match are the "same" person or "different" people. `as_is` lists
+            columns to take although they do not fit the schema.
 
     Returns:
-        The schema, in which all that was read off the rows is marked `from_data`.
+        The schema. What was read off the rows is marked `from_data`, and a release refuses it until `as_public`.
 
     Example:
-        >>> planned = ppml_hf.plan_table(frame, "ill", person="patient_id", all_sensitive=True)
-        >>> planned.person, [column.name for column in planned.sensitive]
+        >>> draft = ppml_hf.plan_table(frame, "ill", person="patient_id", all_sensitive=True)
+        >>> draft.person, [column.name for column in draft.sensitive]
         ('patient_id', ['age', 'sex', 'marker', 'ward'])
     """
-    wishes = Wishes(label, k, person, per_row, sensitive, clear, drop, only_named, all_sensitive, positive, date_order)
-    plan = suggest(open_table(table, encoding, header, decimal, renaming), wishes)
+    roles = person, per_row, sensitive, clear, drop, only_named, all_sensitive
+    wishes = Wishes(label, k, *roles, positive, outcome, time, horizon, combine, bounds or {})
+    plan = make_plan(table, wishes, metadata_only, **reading)
     plan.show()
-    return plan.schema
+    return replace(plan.schema, notes=str(plan))
+
+
+def make_plan(table: Any, wishes: Wishes, metadata_only: bool = False, **reading: Unpack[Reading]) -> Plan:
+    """From a description of the columns where `table` is one, and else from its rows."""
+    if metadata_only:
+        return Plan(*dictionaries.drafted(dictionaries.statistics_fields(table, reading.get("encoding")), wishes))
+    cells = open_table(table, **reading)
+    if fields := dictionaries.redcap_fields(cells):
+        return Plan(*dictionaries.drafted(fields, wishes))
+    return suggest(cells, wishes)
 
 
 def suggest(cells: Cells, wishes: Wishes) -> Plan:
-    """Shows nothing, and writes nothing."""
-    wishes = wishes.resolved(cells.table.column_names)
-    columns, k = read_contents(cells, cells.table.column_names), wishes.k
-    roles = {name: ("drop", f"named with {argument('drop')}") for name in wishes.drop}
-    person, why = wishes.person, f"named with {argument('person')}"
-    if not person and not wishes.per_row:
-        free = [name for name in columns if name not in (wishes.label, *wishes.sensitive, *wishes.clear)]
-        if found := find_person(columns, free, k):
-            person, why = found.column.name, found.reason
-    people = np.arange(cells.table.num_rows)
-    if person:
-        roles[person], people = ("person", why), values.distinct(person_ids(cells.table[person]))[1]
-    label = judge_label(columns.pop(wishes.label), people, k)
+    """From private rows. It shows nothing, and writes nothing."""
+    names = cells.table.column_names
+    cells.renaming.require_known(None, names, cells.name)
+    wishes = wishes.resolved(names)
+    columns, k = read_contents(cells, names), wishes.k
+    roles = {name: ("drop", "it is REDCap's bookkeeping") for name in names if name.startswith("redcap_")}
+    roles = {name: own for name, own in roles.items() if name not in (*wishes.sensitive, *wishes.clear)}
+    roles |= {name: ("drop", f"named with {argument('drop')}") for name in wishes.drop}
+    people, combine = np.arange(cells.table.num_rows), wishes.combine
+    if found := _person(cells, columns, wishes):
+        roles[found[0]] = "person", found[1]
+        people = person_numbers(cells.table[found[0]], f"{found[0]!r} of {cells.name}", cells.reading.get("near_ids"))
+        people = np.where(people < 0, people.max() + 1, people)
+        unlabelled = ~columns[wishes.label].present
+        apart = (lies_apart(own.present, unlabelled) for name, own in columns.items() if name not in roles)
+        combine = combine or ("last" if any(apart) else None)
 
-    profiler = Profiler(people, k, cells.name, wishes.date_order)
+    profiler = Profiler(people, k, cells.name, cells.reading.get("date_order"), cells.renaming)
+    outcome, labels, later, notes = _outcome(columns, wishes, profiler)
+    del columns[wishes.label]
+    roles = {name: ("drop", why) for name, why in later.items()} | roles
     profiles: dict[str, Profile] = {}
     for name in [name for name in columns if name not in roles]:
         role, why, profile = judge_role(columns[name], wishes, profiler)
-        roles |= {name: (role, why)} if role else {}
+        roles |= {name: (role, why)} if role else {name: ("sensitive", "a person's rows combine")} if combine else {}
         profiles |= {name: profile} if profile else {}
     if not profiles:
         reasons = listing(f"{name} ({why})" for name, (_, why) in roles.items())
         raise PpmlError(f"No column is left to release: {reasons}. Name a measurement with {argument('sensitive')}.")
-    shown = [label.numbers, *(profiles[name].codes for name in profiles if roles.get(name, ("",))[0] == "clear")]
+    shown = [labels, *(profiles[name].codes for name in profiles if roles.get(name, ("",))[0] == "clear")]
     roles |= partition(shown, {name: own.codes for name, own in profiles.items() if name not in roles}, people, k)
 
-    entries = tuple(
-        replace(profiles[name].column, role=roles[name][0]) if name in profiles else Column(name, roles[name][0])
-        for name in columns
+    def drafted() -> Schema:
+        own = (
+            replace(profiles[n].column, role=roles[n][0]) if n in profiles else Column(n, roles[n][0]) for n in columns
+        )
+        entries = tuple(wishes.bounded(column) for column in own)
+        least = 1 if wishes.only_named else k
+        return Schema(wishes.label, outcome.classes, entries, outcome.positive, least, True, outcome, combine=combine)
+
+    schema = drafted()
+    lenient = replace(cells, reading=cells.reading | {"as_is": names, "date_order": None})
+    rows = typed_rows(lenient, schema, skip_unlabelled=True)
+    while not wishes.only_named and (telling := _telling(rows, schema, wishes)):
+        roles |= telling
+        schema = drafted()
+    notes += _notes(cells, schema, rows, people, [columns[name] for name in profiles], k)
+    return Plan(schema, {name: why for name, (_, why) in roles.items()}, notes)
+
+
+def _person(cells: Cells, columns: dict[str, Contents], wishes: Wishes) -> tuple[str, str] | None:
+    """The column, and the reason."""
+    if wishes.person or wishes.per_row:
+        return (wishes.person, f"named with {argument('person')}") if wishes.person else None
+    if cells.repeating_index in columns and cells.repeating_index != "index":
+        return cells.repeating_index, "it is the table's index, and repeats"
+    free = [name for name in columns if name not in (wishes.label, wishes.time, *wishes.sensitive, *wishes.clear)]
+    if found := find_person(columns, free, wishes.k):
+        return found.column.name, found.reason
+    headed = (name for name in free if vocabulary.names_the_person(name) or vocabulary.names_the_record(name))
+    repeating = (name for name in headed if FEW < columns[name].count < columns[name].present.sum())
+    whole = (
+        name for name in repeating if not (columns[name].finite % 1).any() and not (columns[name].finite < 0).any()
     )
-    positive = label.positive if wishes.positive is None else _named_class(wishes.positive, label.classes)
-    schema = Schema(wishes.label, label.classes, entries, positive, k, from_data=True)
-    notes, warnings = _remarks(cells, schema, people)
-    if label.merged:
-        warnings.append(f"{label.merged} class(es) of fewer than {k} people are listed only as {values.OTHER_VALUE}.")
-    return Plan(schema, {name: why for name, (_, why) in roles.items()}, notes, warnings)
+    return next(((name, "it is headed like a person's id, and repeats") for name in whole), None)
 
 
-def _named_class(name: object, classes: tuple[str, ...]) -> str:
-    if (place := values.matcher(classes)(str(name))) < 0:
-        raise PpmlError(f"{argument('positive')} must be one of the classes: {listing(classes)}.")
-    return classes[place]
+def _outcome(
+    columns: dict[str, Contents], wishes: Wishes, profiler: Profiler
+) -> tuple[Outcome, Integers, dict[str, str], list[str]]:
+    """The outcome, each row's class, the columns that must not predict it with their reasons, and notes."""
+    column, k = columns[wishes.label], wishes.k
+    free = [name for name in columns if name not in (wishes.label, wishes.person, *wishes.sensitive, *wishes.clear)]
+    numbers = (name for name in free if columns[name].kind == "number" and columns[name].count > 2)
+    times = [wishes.time] * bool(wishes.time) + follow_up_times(wishes.label, numbers)
+    later = later_columns(free, [*filter(None, times)], [name for name in free if columns[name].kind == "date"])
+
+    def measured(name: str, margin: float) -> tuple[tuple[float, float], tuple[str, ...]]:
+        if columns[name].kind != "number":
+            raise PpmlError(f"{name!r} holds no numbers, so it cannot be a time or an outcome that is a number.")
+        missing = profiler.profile(columns[name]).column.missing
+        own = columns[name].without(np.isin(columns[name].numbers, list(map(float, missing))))
+        return profiler.bounds(profiler.renaming.converted(name, own.numbers), own.whole, margin), missing
+
+    if wishes.outcome == "number" or (not wishes.outcome and is_measured(column, profiler.people, k)):
+        bounds, missing = measured(wishes.label, 0.5)
+        number = Number(bounds=wishes.bounds.get(wishes.label, bounds), missing=missing)
+        return number, np.zeros(len(profiler.people), np.int64), later, []
+    label = judge_label(column, profiler.people, k)
+    positive = wishes.finding(label.classes) or label.positive
+    notes = [f"{label.merged} class(es) of fewer than {k} people are listed only as {values.OTHER_VALUE}."]
+    outcome: Outcome = Classes(classes=label.classes, positive=positive)
+    time = next((name for name in times if name and name not in wishes.drop), None)
+    if wishes.outcome == "survival" or (not wishes.outcome and time and len(label.classes) == 2):
+        time, positive = wishes.survival(time, positive)
+        bounds, missing = measured(time, 0)
+        horizon = bounds[1] if wishes.horizon is None else wishes.horizon
+        outcome = Survival(classes=label.classes, positive=positive, time=time, horizon=horizon, missing=missing)
+    return outcome, label.numbers, later, notes * bool(label.merged)
 
 
-def _remarks(cells: Cells, schema: Schema, people: Integers) -> tuple[list[str], list[str]]:
-    rows, total = typed_rows(cells, schema, skip_unlabelled=True), cells.table.num_rows
+def _telling(rows: Rows, schema: Schema, wishes: Wishes) -> Roles:
+    """The clear columns that would undo the noise on a sensitive one."""
+    found = giveaways(rows, schema) if schema.clear else {}
+    pairs = (
+        (clear, name) for name, own in found.items() for clear in own if clear not in (schema.label, *wishes.clear)
+    )
+    return {clear: ("sensitive", f"it would give {name} away") for clear, name in pairs}
+
+
+def _notes(cells: Cells, schema: Schema, rows: Rows, people: Integers, released: list[Contents], k: int) -> list[str]:
+    total, count = cells.table.num_rows, len(np.unique(people))
     if schema.person:
         notes = [
-            f"{schema.person} is the person: {total:,} rows belong to {len(np.unique(people)):,} people, and ε will "
-            f"cover all of a person's rows together. If that is wrong, pass {argument('person')} or "
-            f"{argument('per_row', True)}."
+            f"{schema.person} is the person: {total:,} rows belong to {count:,} people, and ε will cover all of a "
+            f"person's rows together. If that is wrong, pass {argument('person')} or {argument('per_row', True)}."
         ]
     else:
-        notes = [
-            "No column is marked as the person, so ε will be per row, and a person with five rows gets five times that "
-            f"ε. If a column says whose row it is, name it with {argument('person')}."
-        ]
-    if dropped := [column.name for column in schema.columns if column.role == "drop"]:
-        notes.append(f"Dropped: {listing(dropped, 40)}. To keep one that identifies no one: {argument('sensitive')}.")
-    if schema.positive is not None:
-        notes.append(f"The class {schema.positive} counts as a finding. {argument('positive')} names the other one.")
-    notes.append(
-        f"The clear columns and the label still single out {exposure(rows, schema).rows:,} of {len(rows):,} rows, "
-        f"which are in groups of fewer than {schema.k} people."
-    )
-    warnings = cautions(rows, schema)
-    if lacking := total - len(rows):
-        what = "no label" + (" or no person" if schema.person else "")
-        warnings.append(f"{lacking:,} rows have {what}. Leave them out with {argument('skip_unlabelled', True)}.")
-    return notes, warnings
+        notes = [f"ε will be per row. If a column says whose row it is, name it with {argument('person')}."]
+    if schema.combine:
+        notes.append(
+            f"Each person's rows become one, by `combine: {schema.combine}`. {argument('combine')} changes that."
+        )
+    if lacking := (count if schema.combine else total) - len(rows):
+        what = f"{'people' if schema.combine else 'rows'} have no label{' or no person' * bool(schema.person)}"
+        notes.append(f"{lacking:,} {what}. Leave them out with {argument('skip_unlabelled', True)}.")
+    if any(column.role == "drop" for column in schema.columns):
+        notes.append(f"To keep a dropped column, name it with {argument('sensitive')}.")
+    if zeros := [own.name for own in released if _has_stray_zeros(own)]:
+        notes.append(
+            f"0 lies far from the other numbers of {listing(zeros, 40)}. If it means missing, add `missing: [0]`."
+        )
+    if schema.clear and isinstance(schema.outcome, Classes):
+        notes += cautions(rows, schema)
+        notes.append(
+            f"The clear columns and the label single out {exposure(rows, replace(schema, k=k)).rows:,} of "
+            f"{len(rows):,} rows, which are in groups of fewer than {k} people."
+        )
+    return notes
+
+
+def _has_stray_zeros(column: Contents) -> bool:
+    """A blood pressure of 0, where the others begin at 40."""
+    if column.kind != "number" or column.count <= FEW or column.finite.min() != 0 or np.sum(column.finite == 0) < 3:
+        return False
+    steps = np.diff(np.unique(column.finite)[:11])
+    return bool(steps[0] > 3 * steps[1:].mean())

@@ -1,7 +1,7 @@
 """One column's entry in a suggested schema. It lists nothing that belongs to fewer than k people."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 
 import numpy as np
@@ -13,8 +13,12 @@ from ppml_hf.owner.tables.judging.label import in_order
 from ppml_hf.public.errors import PpmlError, argument
 from ppml_hf.public.tables import dates, values
 from ppml_hf.public.tables.date_spellings import has_short_year, read_day
+from ppml_hf.public.tables.fit import Extremes
+from ppml_hf.public.tables.renaming import ColumnMap
 from ppml_hf.public.tables.schema import MAX_BOUND, MAX_VALUES, Column
 from ppml_hf.public.tables.values import MISSING_VALUE, OTHER_VALUE
+
+AGES = (0.0, 120.0)
 
 
 @dataclass(frozen=True)
@@ -30,9 +34,25 @@ class Profiler:
     people: Integers
     k: int
     source: str
-    date_order: str | None = None
+    date_order: str | None
+    renaming: ColumnMap
 
     def profile(self, column: Contents) -> Profile:
+        """Numbers such as 999 that stand apart from the others are listed as missing."""
+        codes: list[float] = []
+        if column.kind == "number" and len(column.finite):
+            extremes = Extremes.of(column.numbers)
+            if extremes.codes and extremes.low < extremes.high:
+                others = column.without(np.isin(column.numbers, list(extremes.codes)))
+                bounds = self.bounds(others.numbers, others.whole)
+                codes = sorted({*extremes.likely_codes(), *extremes.likely_codes(bounds)})
+        column = column.without(np.isin(column.numbers, codes)) if codes else column
+        if (numbers := self.renaming.converted(column.name, column.numbers)) is not column.numbers:
+            column = replace(column, numbers=numbers)
+        profile = self._profile(column)
+        return replace(profile, column=replace(profile.column, missing=tuple(f"{code:g}" for code in codes)))
+
+    def _profile(self, column: Contents) -> Profile:
         if column.kind == "date":
             return self._year(column)
         if column.kind != "number":
@@ -45,7 +65,9 @@ class Profiler:
             binary = self.category(column)
             if not binary.rare:
                 return binary
-        bounds = self._bounds(column.numbers, column.whole)
+        bounds = self.bounds(column.numbers, column.whole)
+        if column.is_age and bounds[0] >= 0 and 50 < bounds[1] <= 200:
+            bounds = AGES
         own = Column(column.name, "clear", "integer" if column.whole else "real", bounds, from_data=True)
         return Profile(own, column.codes, bool(column.people_per_value(self.people).min() < self.k))
 
@@ -75,11 +97,11 @@ class Profiler:
         plain = all(read_day(text, "", 1950) for text in texts)
         rule = dates.DateRule(order=None if plain else order, first_year=first_year)
         years = rule.numbers(dates.read_days(column.text, rule, column.name, self.source), None)
-        own = Column(column.name, "clear", "integer", self._bounds(years, True), from_data=True, date=rule)
+        own = Column(column.name, "clear", "integer", self.bounds(years, True), from_data=True, date=rule)
         return Profile(own, np.nan_to_num(years, nan=-1).astype(np.int64), True)
 
-    def _bounds(self, numbers: NDArray[np.float64], whole: bool) -> tuple[float, float]:
-        """The 1st and 99th percentiles, or further in until k people lie beyond each, and then rounded outward."""
+    def bounds(self, numbers: NDArray[np.float64], whole: bool, margin: float = 0.5) -> tuple[float, float]:
+        """From the 1st to the 99th percentile, or further in until k people lie beyond each, widened and rounded."""
         people, numbers = self.people[np.isfinite(numbers)], numbers[np.isfinite(numbers)]
         order = np.argsort(numbers)
         lowest, highest = (np.sort(np.unique(people[own], return_index=True)[1]) for own in (order, order[::-1]))
@@ -89,6 +111,12 @@ class Profiler:
         low, high = np.percentile(numbers, [1, 99])
         inner = numbers[order[lowest[self.k - 1]]], numbers[order[::-1][highest[self.k - 1]]]
         low, high = sorted((max(low, inner[0]), min(high, inner[1])))
-        unit = 10.0 ** math.floor(math.log10(max((high - low) / 2 or abs(high) / 2 or 1, 1 if whole else 1e-12)))
-        low, high = math.floor(low / unit) * unit, math.ceil(high / unit) * unit
-        return float(f"{low:.15g}"), float(f"{max(high, low + unit):.15g}")
+        if whole and high - low <= 10:  # a grade or a count
+            low = 0 if 0 < low <= 2 else math.floor(low)
+            return float(low), float(max(math.ceil(high), low + 1) + (high - low > 5))
+        span = high - low or abs(high) or 1
+        power = 10.0 ** math.floor(math.log10(span / 2))
+        step = max(factor * power for factor in (1, 2, 5) if factor * power <= span / 1.99)
+        wide = math.floor((low - margin * span) / step) * step, math.ceil((high + margin * span) / step) * step
+        start = 0 if 0 <= low < span else wide[0]
+        return float(f"{start:.12g}"), float(f"{max(wide[1], start + step):.12g}")

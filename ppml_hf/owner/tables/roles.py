@@ -1,18 +1,23 @@
-"""A column's role, by the owner's wishes and by what it holds."""
+"""A column's role, by the owner's wishes, by what it holds, and by k-anonymity."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from ppml_hf.owner.tables.judging.contents import Contents
+from ppml_hf.owner.tables.judging.contents import Contents, Integers
 from ppml_hf.owner.tables.judging.identifiers import suspicion
-from ppml_hf.owner.tables.judging.vocabulary import mentions
 from ppml_hf.owner.tables.profile import Profile, Profiler
 from ppml_hf.public.errors import PpmlError, argument, listing
+from ppml_hf.public.noised_rows.anonymity import Hashes, column_hashes
 from ppml_hf.public.storage.column_names import named_column
-from ppml_hf.public.tables.date_spellings import ORDERS
-from ppml_hf.public.tables.schema import K
+from ppml_hf.public.tables.schema import Column, K
+from ppml_hf.public.tables.values import matcher
+from ppml_hf.public.tables.vocabulary import mentions
+
+CANDIDATES = 32  # columns weighed at each step, which keeps a wide table quick
 
 
 @dataclass(frozen=True)
@@ -29,27 +34,56 @@ class Wishes:
     only_named: bool = False
     all_sensitive: bool = False
     positive: str | None = None
-    date_order: str | None = None
+    outcome: str | None = None
+    time: str | None = None
+    horizon: float | None = None
+    combine: str | None = None
+    bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
 
     def resolved(self, names: list[str]) -> "Wishes":
         """With each column under the table's own name for it."""
         for first, second in (("only_named", "all_sensitive"), ("per_row", "person")):
             if getattr(self, first) and getattr(self, second):
                 raise PpmlError(f"Pass {argument(first, True)} or {argument(second)}, not both.")
-        if self.date_order not in (None, *ORDERS) or self.k < 1:
-            raise PpmlError(f"{argument('date_order')} is one of {listing(ORDERS)}, and {argument('k')} is 1 or more.")
+        if self.outcome not in (None, "classes", "number", "survival") or self.k < 1:
+            raise PpmlError(f"{argument('outcome')} is classes, number or survival, and {argument('k')} is 1 or more.")
+        if self.horizon is not None and self.outcome in ("classes", "number"):
+            raise PpmlError(f"{argument('horizon')} belongs to {argument('outcome', 'survival')}.")
         found: dict[str, list[str]] = {}
-        for role in ("label", "person", "sensitive", "clear", "drop"):
-            given = [own] if isinstance(own := getattr(self, role), str) else own or ()
+        for role in ("label", "person", "time", "sensitive", "clear", "drop"):
+            own = getattr(self, role)
+            given = [own] if isinstance(own, str | int) else own or ()
             found[role] = [named_column(str(name), names, argument(role)) for name in given]
             for other, taken in found.items():
                 both = [name for name in found[role] if name in taken]
                 if both and other != role and (other, role) != ("label", "clear"):
                     raise PpmlError(f"{listing(both)} cannot be {argument(role)} and also {argument(other)}.")
-        label, person = found["label"][0], next(iter(found["person"]), None)
-        return replace(
-            self, label=label, person=person, sensitive=found["sensitive"], clear=found["clear"], drop=found["drop"]
-        )
+        single: dict[str, Any] = {role: next(iter(found.pop(role)), None) for role in ("label", "person", "time")}
+        bounds = {named_column(name, names, argument("bounds")): own for name, own in self.bounds.items()}
+        outcome = self.outcome or ("survival" if self.time or self.horizon is not None else None)
+        return replace(self, **single, **found, bounds=bounds, outcome=outcome)  # type: ignore[arg-type]
+
+    def finding(self, classes: tuple[str, ...]) -> str | None:
+        """The class that `positive` names."""
+        if self.positive is not None and (place := matcher(classes)(str(self.positive))) < 0:
+            raise PpmlError(f"{argument('positive')} must be one of the classes: {listing(classes)}.")
+        return None if self.positive is None else classes[place]
+
+    def survival(self, time: str | None, positive: str | None) -> tuple[str, str]:
+        if time is None or positive is None:
+            raise PpmlError(
+                f"Survival needs the time of follow-up and the event's class. Name them with {argument('time')} and "
+                f"{argument('positive')}."
+            )
+        return time, positive
+
+    def bounded(self, column: Column) -> Column:
+        """With the public range that the owner has given, if any."""
+        if column.name not in self.bounds or not column.type:
+            return column
+        low, high = map(float, self.bounds[column.name])
+        kind = "real" if column.type == "real" or low % 1 or high % 1 else "integer"
+        return replace(column, type=kind, bounds=(low, high), values=(), from_data=False)
 
 
 def judge_role(column: Contents, wishes: Wishes, profiler: Profiler) -> tuple[str | None, str, Profile | None]:
@@ -90,3 +124,36 @@ def judge_role(column: Contents, wishes: Wishes, profiler: Profiler) -> tuple[st
     if profile.rare:
         return "sensitive", f"some of its values belong to fewer than {k} people", profile
     return None, "", profile
+
+
+def partition(
+    shown: list[Integers], open_: dict[str, Integers], people: Integers, k: int
+) -> dict[str, tuple[str, str]]:
+    """Each open column's role and reason. Columns are marked until the rest expose no more rows than `shown` do."""
+    every = column_hashes(map(pa.array, [*shown, *open_.values()]))
+    base, hashes = np.sum(every[: len(shown)], axis=0), dict(zip(open_, every[len(shown) :], strict=True))
+
+    def exposed(groups: Hashes) -> int:
+        return _rows_at_risk(groups, people, k)
+
+    left = sorted(hashes, key=lambda name: (-exposed(base + hashes[name]), -len(np.unique(hashes[name])), name))
+    total, floor, roles = sum(hashes.values(), base), exposed(base), {}
+    while left and (before := exposed(total)) > floor:
+        after = {name: exposed(total - hashes[name]) for name in left[:CANDIDATES]}
+        worst = min(after, key=after.__getitem__)
+        why = f"with it clear, {before:,} rows risk a group of fewer than {k} people; without, {after[worst]:,}"
+        roles[worst], total = ("sensitive", why), total - hashes[worst]
+        left.remove(worst)
+    return roles | dict.fromkeys(left, ("clear", f"it leaves no further row in a group of fewer than {k} people"))
+
+
+def _rows_at_risk(groups: Hashes, people: Integers, k: int) -> int:
+    """A release draws one row of each person, so a group is safe if k is three deviations below its mean size."""
+    _, places, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    visits = np.bincount(people)
+    if visits.max() == 1:
+        return int(sizes[sizes < k].sum())
+    pairs, counts = np.unique(places * len(visits) + people, return_counts=True)
+    group, chance = pairs // len(visits), counts / visits[pairs % len(visits)]
+    least = np.bincount(group, chance) - 3 * np.sqrt(np.bincount(group, chance * (1 - chance)))
+    return int(sizes[np.maximum(least, np.bincount(group, chance == 1)) < k].sum())

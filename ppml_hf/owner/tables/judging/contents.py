@@ -11,8 +11,7 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ppml_hf.owner.tables.judging import vocabulary
-from ppml_hf.public.tables import values
+from ppml_hf.public.tables import values, vocabulary
 from ppml_hf.public.tables.date_spellings import ORDERS, TIME, read_day
 from ppml_hf.public.tables.source import Cells
 
@@ -30,6 +29,10 @@ class Contents:
     text: Any
     numbers: NDArray[np.float64]  # NaN where a cell is missing or no number
     bad: NDArray[np.bool_]  # cells that are no number
+
+    def without(self, cells: NDArray[np.bool_]) -> "Contents":
+        """With these cells missing."""
+        return Contents(self.name, pc.if_else(cells, None, self.text), np.where(cells, np.nan, self.numbers), self.bad)
 
     @cached_property
     def present(self) -> NDArray[np.bool_]:

@@ -1,15 +1,15 @@
-"""The classes of a label, and the one that counts as a finding."""
+"""What a label is: classes, a number or an event, and which other columns give it away."""
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ppml_hf.owner.tables.judging import vocabulary
 from ppml_hf.owner.tables.judging.contents import Contents, Integers
 from ppml_hf.public.errors import PpmlError, argument
+from ppml_hf.public.tables import vocabulary
 from ppml_hf.public.tables.schema import MAX_VALUES
 from ppml_hf.public.tables.values import OTHER_VALUE
 
@@ -29,7 +29,7 @@ def in_order(names: Iterable[str]) -> tuple[str, ...]:
 def judge_label(column: Contents, people: Integers, k: int) -> Label:
     names, codes = column.categories
     holders = np.bincount(codes[codes >= 0][np.unique((people * len(names) + codes)[codes >= 0], True)[1]])
-    _require_classes(column, names, holders, k)
+    _require_classes(column, names)
     hidden = {name for name, count in zip(names, holders, strict=True) if count < k and not _says_nothing(name)}
     if len(hidden) == len(names):
         if len(names) > 2:
@@ -41,7 +41,7 @@ def judge_label(column: Contents, people: Integers, k: int) -> Label:
     shown = [OTHER_VALUE if name in hidden else name for name in names]
     classes = in_order(set(shown))
     numbers = np.array([*map(classes.index, shown), -1])[codes]
-    return Label(classes, _positive(classes, numbers) if len(classes) == 2 else None, numbers, len(hidden))
+    return Label(classes, proposed_positive(classes, numbers) if len(classes) == 2 else None, numbers, len(hidden))
 
 
 def _says_nothing(name: str) -> bool:
@@ -50,22 +50,55 @@ def _says_nothing(name: str) -> bool:
     return plain or bool(re.fullmatch(r"-?\d{1,2}|\w", name))
 
 
-def _require_classes(column: Contents, names: list[str], holders: Integers, k: int) -> None:
-    if column.kind == "number" and len(names) > (20 if column.whole else 10):
-        numbered = column.whole and column.finite.min() in (0, 1) and np.ptp(column.finite) < len(names)
-        if not numbered or np.median(holders) < k:
-            raise PpmlError(
-                f"{column.name!r} is a measurement with {len(names):,} different values, but a label needs classes. "
-                "Add a column that says which side of a threshold it is on, such as high or normal, and use that."
-            )
+def is_measured(column: Contents, people: Integers, k: int) -> bool:
+    """Many numbers are a measurement, unless they count classes up from 0 or 1 that each have their people."""
+    if column.kind != "number":
+        return False
+    if column.count > 5 and vocabulary.mentions(column.name, "quantity"):
+        return True
+    numbered = column.whole and column.finite.min() in (0, 1) and np.ptp(column.finite) < column.count
+    many = column.count > (20 if column.whole else 10)
+    return bool(many and not (numbered and np.median(column.people_per_value(people)) >= k))
+
+
+def follow_up_times(label: str, numbers: Iterable[str]) -> list[str]:
+    """Of the columns of numbers, those headed like a time of follow-up. The label's own comes first: death's dtime."""
+    own, event = "".join(vocabulary.words(label)), vocabulary.mentions(label, "event")
+
+    def distance(name: str) -> tuple[bool, ...]:
+        title = vocabulary.words(name)
+        shared = any(word in own for word in title if len(word) > 1)
+        return not shared, title[0][:1] != own[:1], not vocabulary.names_a_follow_up(name, False)
+
+    return sorted(
+        (name for name in numbers if name != label and vocabulary.names_a_follow_up(name, event)), key=distance
+    )
+
+
+def later_columns(names: Iterable[str], times: Sequence[str], dated: Sequence[str]) -> dict[str, str]:
+    """The columns that are known only once the outcome is, each with its reason. They must not predict it."""
+
+    def is_outcome(name: str) -> bool:
+        return all(vocabulary.mentions(word, "event") for word in vocabulary.words(name) or ["?"])
+
+    later = {name: "it seems to be another outcome" for name in names if times and is_outcome(name)}
+    later |= {name: "it seems to date the end of follow-up" for name in dated if vocabulary.mentions(name, "follow-up")}
+    return later | dict.fromkeys(times, "a time of follow-up would give the outcome away")
+
+
+def _require_classes(column: Contents, names: list[str]) -> None:
     if column.kind == "date":
         raise PpmlError(f"{column.name!r} holds dates, but a label needs classes. Choose another column.")
     if not 2 <= len(names) <= MAX_VALUES:
         raise PpmlError(f"A label needs from 2 to {MAX_VALUES:,} classes, but {column.name!r} has {len(names):,}.")
 
 
-def _positive(classes: tuple[str, ...], numbers: Integers) -> str:
+def proposed_positive(classes: tuple[str, ...], numbers: Integers) -> str:
     """By its wording, or else the rarer one."""
+    plain = ["".join(vocabulary.words(name)) for name in classes]
+    for own, other in ((0, 1), (1, 0)):
+        if plain[own] and re.fullmatch(f"(not?|non|kein){re.escape(plain[own])}", plain[other]):
+            return classes[own]
     for topic, places in (("finding", (0, 1)), ("no finding", (1, 0))):
         worded = [not name.startswith("-") and vocabulary.all_among([name], topic) for name in classes]
         if sum(worded) == 1:

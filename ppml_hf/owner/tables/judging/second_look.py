@@ -9,7 +9,6 @@ import pyarrow.compute as pc
 from ppml_hf.owner.tables.judging.contents import Contents, Integers, read_contents
 from ppml_hf.owner.tables.judging.identifiers import FEW, suspicion
 from ppml_hf.owner.tables.judging.persons import MOST_COLUMNS, find_person
-from ppml_hf.owner.tables.judging.vocabulary import names_the_person, names_the_record
 from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.people import person_ids
 from ppml_hf.public.storage.column_names import find_column
@@ -17,6 +16,7 @@ from ppml_hf.public.tables import values
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Schema
 from ppml_hf.public.tables.source import Cells
+from ppml_hf.public.tables.vocabulary import names_the_person, names_the_record
 
 MOST_ROWS = 20_000
 

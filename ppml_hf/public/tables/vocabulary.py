@@ -54,6 +54,18 @@ def names_the_person(header: str) -> bool:
     return any(re.fullmatch(shape, title) for shape in shapes)
 
 
+def names_a_follow_up(header: str, of_an_event: bool) -> bool:
+    """Such as dtime, os_months or days_to_death. A bare `days` is one only where the label is headed like an event."""
+    unit, follow = (f"({_pattern(topic).pattern})" for topic in ("duration", "follow-up"))
+    shapes = [
+        r"\w?time|followup|lenfol|tte",
+        f"(overall|total)?{follow}+(in)?{unit}+",
+        f"{unit}+(to|until|of|in)?(last)?{follow}+",
+    ]
+    shapes += [rf"\w?{unit}+|(overall)?survival|t|s?los|lengthofstay"] if of_an_event else []
+    return any(re.fullmatch(shape, "".join(words(header))) for shape in shapes)
+
+
 def names_the_record(header: str) -> bool:
     """A bare id, or REDCap's record_id. Either stands for the person wherever it repeats."""
     return bool(re.fullmatch("(record|study|case|unique|pseudo)?id|pseudonym", "".join(words(header))))

@@ -46,6 +46,15 @@ delicate: >
   hiv vih aids sida hcv hbv hbsag std sti syphilis pregnan* schwanger* abortion psych* mental depress* suicid* schizo*
   alcohol* alkohol* abuse addict* substance opioid* genetic* brca race ethnic* religio* sexual* disabilit* вич
 code: icd* dx diag* cie cim cid opcs ops cpt drg atc snomed loinc code codigo codice kod код
+event: >
+  death* dead died deceased *mortality hospdead event* status fustat censor* cens recur* relapse* progression survived
+  os pfs dfs rfs efs tod verstorben ereignis deces fallecido obito
+duration: >
+  time days weeks months mo years yrs duration zeit tage monate jahre jours mois dias meses
+follow-up: >
+  followup follow fu fup surv survival os pfs dfs rfs efs event death censor* obs observation relapse recurrence
+  progression lastcontact nachbeobachtungs uberlebens todes sterbe suivi survie seguimiento
+quantity: los slos stay length days hours duration score cost* charges count weight age
 
 # In cells
 sexes: >
