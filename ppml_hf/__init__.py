@@ -9,12 +9,18 @@ __version__ = "0.3.0"
 _HOMES = {
     "plan_table": "owner.tables.plan",
     "Schema": "public.tables.schema",
+    "study_keygen": "public.studies.signing",
+    "join_study": "owner.studies.joining",
+    "run_study": "provider.studies.running",
+    "study_status": "public.studies.mailbox",
+    "StudyStatus": "public.studies.mailbox",
     "summarize_table": "owner.table_summaries.summarizing",
     "forecast_table": "workflows.forecast.forecasting",
     "sanitize_dataset": "owner.noised_rows.releasing",
     "TableModel": "public.table_models.model",
     "summarize_pictures": "owner.picture_summaries.summarizing",
     "forecast_pictures": "owner.pictures.dry_run",
+    "PictureReading": "public.pictures.options",
     "Key": "owner.encrypted.key",
     "Encrypt": "owner.encrypted.transforms",
     "Decrypt": "owner.encrypted.transforms",
@@ -54,16 +60,22 @@ if TYPE_CHECKING:
     from ppml_hf.owner.picture_summaries.summarizing import summarize_pictures as summarize_pictures
     from ppml_hf.owner.pictures.dry_run import forecast_pictures as forecast_pictures
     from ppml_hf.owner.saving import save_release as save_release
+    from ppml_hf.owner.studies.joining import join_study as join_study
     from ppml_hf.owner.table_summaries.summarizing import summarize_table as summarize_table
     from ppml_hf.owner.tables.plan import plan_table as plan_table
     from ppml_hf.provider.encrypted.fine_tuning import fine_tune as fine_tune
     from ppml_hf.provider.encrypted.parts import trainer_parts as trainer_parts
     from ppml_hf.provider.pooling import pool as pool
+    from ppml_hf.provider.studies.running import run_study as run_study
     from ppml_hf.public.errors import PpmlError as PpmlError
     from ppml_hf.public.errors import PpmlWarning as PpmlWarning
     from ppml_hf.public.hub.pushing import push as push
     from ppml_hf.public.models.evaluation import Evaluation as Evaluation
+    from ppml_hf.public.pictures.options import PictureReading as PictureReading
     from ppml_hf.public.reporting import set_progress_hook as set_progress_hook
+    from ppml_hf.public.studies.mailbox import StudyStatus as StudyStatus
+    from ppml_hf.public.studies.mailbox import study_status as study_status
+    from ppml_hf.public.studies.signing import study_keygen as study_keygen
     from ppml_hf.public.table_models.evaluating import evaluate_table as evaluate_table
     from ppml_hf.public.table_models.model import TableModel as TableModel
     from ppml_hf.public.tables.schema import Schema as Schema

@@ -16,6 +16,7 @@ from ppml_hf.cli import (
     pooling,
     push,
     serving,
+    study,
     summarize,
     tables,
 )
@@ -53,6 +54,7 @@ app = Typer(
 for commands in (encrypted, summarize, pooling, picture_models, evaluate, audit, push, ledger, serving):
     app.add_typer(commands.app)
 app.add_typer(tables.app, name="table")
+app.add_typer(study.app, name="study")
 
 
 @app.command(epilog=protection.PICTURES)

@@ -72,7 +72,7 @@ Budget = Annotated[
 DryRun = Annotated[bool, Option("--dry-run", help="Show what would happen. Spend and write nothing.")]
 Server = Annotated[str | None, Option(metavar="URL", help="The address of a provider's server to ask.")]
 
-Table = Annotated[Path, Argument(metavar="CSV", help="A CSV, xlsx or Parquet table.")]
+Table = Annotated[Path, Argument(metavar="TABLE", help="A table: CSV, xlsx, Parquet, SPSS, Stata or SAS.")]
 Spend = Annotated[
     Literal["split", "one"],
     Option(help="split divides ε among the sensitive columns; one gives all of it to one random column of each row."),
