@@ -47,11 +47,15 @@ def _overview(own: OwnerSummary, totals: int) -> Overview:
     leaves = [
         f"{totals:,} totals, each with random noise: how many in each class of {schema.label} fall in each range of "
         f"{listing((column.name for column in schema.released), 40)}.",
-        f"The number of {'people' if own.unit == 'person' else 'rows'}, with noise: {own.people}.",
+        f"The number of {'people' if own.unit == 'person' else 'rows'}, with noise: {own.summary.census.in_words()}.",
         "The names of these columns and of the classes, and each column's bounds or list of values, as they are.",
     ]
     if products := own.summary.products:
         leaves.insert(1, f"Some of the totals tell how {len(products.scores)} of these columns vary together.")
+    if own.summary.census.repeats:
+        leaves.insert(1, "Some of the totals tell how many people have few rows, and how many have many.")
+    if bulks := own.summary.bulks:
+        leaves.insert(1, f"The range in which noisy counts found most values of {listing(bulks, 40)}.")
     stays = ["Every row, every label and every exact count.", "All other columns, and their names."]
     changes = [*epsilon_caveats(own.epsilon), *(f"{caveat} {REPLACE}" for caveat in schema.caveats())]
     changes += listed_identifiers(schema)
@@ -72,14 +76,14 @@ def _totals(release: Release, own: OwnerSummary) -> Table:
     def shown(row: dict[str, Any]) -> list[str]:
         return [f"{total:,.0f}" for total in row["totals"][:SHOWN_CLASSES]]
 
-    counted = [row for row in release.table.to_pylist() if row["statistic"] in ("size", "bin")]
+    counted = [row for row in release.table.to_pylist() if row["statistic"] in ("size", "repeats", "bin")]
     rows = [
-        (row["column"] or "class size", row["values"] or "", f"{row['noise']:.3g}", *shown(row))
+        (row["column"] or "people", row["values"] or "", f"{row['noise']:.3g}", *shown(row))
         for row in counted[:SHOWN_TOTALS]
     ]
     note = (
         f"The first {len(rows):,} of {len(counted):,} lines. A bin's total is its count less the mean count of the "
         "column's bins, plus noise of the standard deviation shown."
     )
-    header = ["column", "values", "noise", *own.summary.schema.classes[:SHOWN_CLASSES]]
+    header = ["column", "values", "noise", *own.summary.schema.outcome.classes[:SHOWN_CLASSES]]
     return Table("The totals that leave", header, rows, note)

@@ -1,13 +1,14 @@
 """The command that releases noisy totals."""
 
 from pathlib import Path
+from shlex import quote
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option, Typer
 
 from ppml_hf.cli import options
 from ppml_hf.cli.groups import with_flags
-from ppml_hf.cli.table_options import table_reading
+from ppml_hf.cli.table_options import PerRow, SkipUnlabelled, table_reading
 from ppml_hf.public import protection
 
 if TYPE_CHECKING:
@@ -27,22 +28,23 @@ def summarize(
     reading: dict[str, Any],
     delta: options.Delta = 1e-6,
     person: options.Person = None,
-    skip_unlabelled: Annotated[
-        bool, Option("--skip-unlabelled", help="Leave out rows with no label or no person, instead of stopping.")
-    ] = False,
+    per_row: PerRow = False,
+    skip_unlabelled: SkipUnlabelled = False,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Write noisy totals of a table, and no row. The first choice for an owner of many people's rows."""
+    """Write noisy totals of a table, and no row. Owners who can agree on a study get more from one."""
     from ppml_hf.owner.table_summaries import summarizing
     from ppml_hf.public.reporting import say
     from ppml_hf.public.tables.schema import Schema
 
-    own = Schema.load(schema).with_person(person)
+    own, reading = Schema.load(schema).with_person(person), reading | {"per_row": per_row}
+    reading["skip_unlabelled"] = skip_unlabelled
     if spending.dry_run:
-        from ppml_hf.workflows.forecast import forecast_table
+        from ppml_hf.workflows.forecast.tables import forecast_table
 
-        charge = summarizing.prepare(table, own, epsilon, delta, spending, reading, out, overwrite, [schema])
-        forecast_table(table, own, epsilon, delta=delta, skip_unlabelled=skip_unlabelled, **reading).show()
+        charge = summarizing.prepare(own, epsilon, delta, spending, out, overwrite, [table, schema])
+        forecast_table(table, own, epsilon, delta=delta, **reading).show()
         say(spending.preview(charge), headline=True)
     else:
-        summarizing.summarize(table, own, epsilon, delta, spending, skip_unlabelled, reading, out, overwrite, [schema])
+        summarizing.summarize(table, own, epsilon, delta, spending, reading, out, overwrite, [schema])
+        say(f"Next: see what leaves with `ppml-hf audit {quote(str(out))}`, and send it to the provider to `pool`.")

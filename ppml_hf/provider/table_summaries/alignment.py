@@ -1,94 +1,220 @@
 """Bringing owners' summaries onto one schema. Their bounds, lists of values and sets of columns may differ."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from itertools import compress
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate, compress, permutations
 
 import numpy as np
 import pyarrow as pa
+from scipy.special import logsumexp
 
+from ppml_hf.provider.table_summaries.population import weighed_sizes
 from ppml_hf.public.errors import PpmlError, argument, listing
+from ppml_hf.public.records import Floats
 from ppml_hf.public.storage.column_names import find_column
-from ppml_hf.public.table_summaries.levels import Levels, cells_of, level_count, levels_of, named_levels
+from ppml_hf.public.table_summaries.levels import Levels, cells_of, level_count, level_numbers, levels_of, named_levels
+from ppml_hf.public.table_summaries.ranges import Bounds, narrowed
 from ppml_hf.public.table_summaries.release import OwnerSummary
-from ppml_hf.public.table_summaries.totals import Histogram, Products, Summary
+from ppml_hf.public.table_summaries.shapes import Evidence, log_joint
+from ppml_hf.public.table_summaries.totals import UNCOUNTED, Histogram, Products, TableSummary
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Column, Schema
 from ppml_hf.public.tables.values import matcher, spelling
 
+HARMLESS = 8  # levels that span this many times an owner's range still tell its values apart
+OTHER_UNITS = 2.5  # the least ratio between two owners' bounds, and between their medians, that is taken for one
+SURE = 4  # deviations of the noise
+
+
+@dataclass(frozen=True)
+class _Held:
+    """A column as one owner has it."""
+
+    owner: str
+    declared: Column
+    summary: TableSummary
+
+    @cached_property
+    def laid(self) -> Column:
+        return narrowed(self.declared, self.summary.bulks.get(self.declared.name))
+
+    def levels(self, joint: Column) -> Levels:
+        """The owner's level for each joint one."""
+        every = np.arange(level_count(joint))
+        if (self.laid.type, self.laid.bounds, self.laid.values) == (joint.type, joint.bounds, joint.values):
+            return every
+        return levels_of(self.laid, Rows(pa.table({self.laid.name: cells_of(joint, every)}), None))
+
+    def histograms(self, joint: Column) -> list[Histogram]:
+        levels = self.levels(joint)
+        return [replace(own, bins=own.bins[levels]) for own in self.summary.histograms[self.declared.name]]
+
+    @cached_property
+    def median(self) -> Bounds:
+        """Where it surely lies: within the bulk, and beyond each cut that has clearly more people on one side."""
+        low, high = self.summary.bulks.get(self.declared.name) or _bounds(self.declared)
+        people = self.summary.census.weights(self.summary.cap)
+        for own in self.summary.histograms[self.declared.name]:
+            count, bins = own.totals.shape[1], own.bins[:-1]
+            if own.bins[-1] == UNCOUNTED and count > 2:
+                continue
+            for cut in range(1, bins.max() + 1):
+                sides = np.where(np.arange(count) < cut, -1, np.arange(count) <= bins.max())
+                excess = own.totals.sum(0) @ sides + people.values.sum() * sides.mean()
+                noise = math.hypot(own.noise * math.sqrt(count), people.noise * sides.mean())
+                if abs(excess) > SURE * noise * math.sqrt(len(own.totals)) + abs(people.values.sum()) / 5:
+                    at = float(level_numbers(self.laid, 0)[np.argmax(bins >= cut)])
+                    low, high = (max(low, at), high) if excess > 0 else (low, min(high, at))
+        return low, high
+
+
+def _bounds(column: Column) -> Bounds:
+    assert column.bounds
+    return column.bounds
+
+
+def _by_column(summaries: Sequence[TableSummary], owners: Sequence[str]) -> dict[str, list[_Held]]:
+    """By each column's joint name: its own, or an earlier owner's that differs only in case or spacing."""
+    held = defaultdict[str, list[_Held]](list)
+    for summary, owner in zip(summaries, owners, strict=True):
+        names = [column.name for column in summary.schema.released]
+        spare = [name for name in held if name not in names]
+        found = [name if name in held else find_column(name, spare) or name for name in names]
+        for name, column in zip(
+            found if len(set(found)) == len(found) else names, summary.schema.released, strict=True
+        ):
+            held[name].append(_Held(owner, column, summary))
+    return held
+
 
 def joint_schema(owners: Sequence[OwnerSummary]) -> Schema:
-    """Every column that any owner has, over the union of their ranges."""
-    first, columns = owners[0].summary.schema, dict[str, Column]()
-    positive = None
+    """Every column that any owner has, over the union of their ranges. Columns that mean other things are refused."""
+    first, positive = owners[0].summary.schema, None
+    classes = first.outcome.classes
     for owner in owners:
-        schema = owner.summary.schema
-        if spelling(schema.label) != spelling(first.label):
-            raise _misfit(owner, f"its label is {schema.label!r}, not {first.label!r}")
-        if set(map(spelling, schema.classes)) != set(map(spelling, first.classes)):
-            raise _misfit(owner, f"its classes are {listing(schema.classes)}, not {listing(first.classes)}")
-        if schema.positive is not None:
-            own = first.classes[list(map(spelling, first.classes)).index(spelling(schema.positive))]
+        outcome = owner.summary.schema.outcome
+        if spelling(outcome.label) != spelling(first.label):
+            raise _misfit(owner.name, f"its label is {outcome.label!r}, not {first.label!r}")
+        if set(map(spelling, outcome.classes)) != set(map(spelling, classes)):
+            raise _misfit(owner.name, f"its classes are {listing(outcome.classes)}, not {listing(classes)}")
+        if outcome.positive is not None:
+            own = classes[list(map(spelling, classes)).index(spelling(outcome.positive))]
             if positive not in (None, own):
-                raise _misfit(owner, f"its `positive` class is {own!r}, not {positive!r}")
+                raise _misfit(owner.name, f"its `positive` class is {own!r}, not {positive!r}")
             positive = own
-        for column, name in zip(schema.released, _names(schema, list(columns)), strict=True):
-            columns[name] = _widened(columns[name], column, owner) if name in columns else column
+    held = _by_column([owner.summary for owner in owners], [owner.name for owner in owners])
     marked = any(owner.summary.schema.from_data for owner in owners)
-    return replace(first, columns=tuple(columns.values()), positive=positive, from_data=marked)
+    return replace(first, columns=tuple(map(_joint_column, held.values())), positive=positive, from_data=marked)
 
 
-def _names(schema: Schema, known: list[str]) -> list[str]:
-    """The joint name of each column: its own, or a known one that differs only in case or spacing."""
-    names = [column.name for column in schema.released]
-    spare = [name for name in known if name not in names]
-    found = [name if name in known else find_column(name, spare) or name for name in names]
-    return found if len(set(found)) == len(found) else names
+def _joint_column(held: Sequence[_Held]) -> Column:
+    for later, earlier in ((later, earlier) for place, later in enumerate(held) for earlier in held[:place]):
+        if reason := later.declared != earlier.declared and next(_differences(later, earlier), None):
+            raise _misfit(later.owner, f"its {later.declared.name!r} {reason}")
+    joint = held[0].declared
+    for column in (own.declared for own in held[1:]):
+        if joint.date and joint.date != column.date:  # owners write their dates differently, so no order is presumed
+            joint = replace(joint, date=replace(joint.date, order=None, first_year=None))
+        joint = replace(joint, from_data=joint.from_data or column.from_data)
+        if column.bounds:
+            kind = joint.type if joint.type == column.type else "real"
+            joint = replace(joint, type=kind, bounds=_union(_bounds(joint), column.bounds))
+        else:
+            place = matcher(joint.values)
+            joint = replace(joint, values=joint.values + tuple(value for value in column.values if place(value) < 0))
+    return joint
 
 
-def _widened(joint: Column, column: Column, owner: OwnerSummary) -> Column:
-    if joint.date and column.date and joint.date.unit != column.date.unit:
-        raise _misfit(owner, f"its {column.name!r} is a date as {column.date.unit}, not as {joint.date.unit}")
-    if joint.date and joint.date != column.date:  # owners write their dates differently, so no order is presumed
-        joint = replace(joint, date=replace(joint.date, order=None, first_year=None))
-    marked = joint.from_data or column.from_data
-    if joint.bounds and column.bounds:
-        bounds = min(joint.bounds[0], column.bounds[0]), max(joint.bounds[1], column.bounds[1])
-        return replace(joint, type=joint.type if joint.type == column.type else "real", bounds=bounds, from_data=marked)
-    if joint.type != column.type:
-        raise _misfit(owner, f"its column {column.name!r} has the type {column.type}, not {joint.type}")
-    place = matcher(joint.values)
-    new = tuple(value for value in column.values if place(value) < 0)
-    named = set(compress(column.values, named_levels(column)))
-    if named <= set(new) and len(named) == named_levels(joint).sum() == 2:  # No/Yes against 0/1
-        raise _misfit(owner, f"its {column.name!r} has the values {listing(new)}, not {listing(joint.values)}")
-    return replace(joint, values=joint.values + new, from_data=marked)
+def _union(first: Bounds, second: Bounds) -> Bounds:
+    return min(first[0], second[0]), max(first[1], second[1])
 
 
-def _misfit(owner: OwnerSummary, reason: str) -> PpmlError:
+def _differences(later: _Held, earlier: _Held) -> Iterator[str]:
+    """Signs that two owners mean other things by a column."""
+    own, other = later.declared, earlier.declared
+    if bool(own.bounds) != bool(other.bounds):
+        yield f"has the type {own.type}, not {other.type}"
+    if own.date and other.date and spelling(str(own.date)) != spelling(str(other.date)):
+        yield f"is a date as {own.date}, not as {other.date}"
+    if own.unit and other.unit and spelling(own.unit) != spelling(other.unit):
+        yield f"is in {own.unit}, not in {other.unit}"
+    if own.bounds and other.bounds:
+        if any(_in_smaller_units(*pair) for pair in permutations((later, earlier))):
+            ranges = "{:g} to {:g} against {:g} to {:g}".format(*own.bounds, *other.bounds)
+            yield f"seems to be in other units than that of {earlier.owner}, with bounds of {ranges}"
+    elif own.values and other.values:
+        named, place = list(compress(own.values, named_levels(own))), matcher(other.values)
+        if len(named) == named_levels(other).sum() == 2 and all(place(value) < 0 for value in named):
+            yield f"has the values {listing(named)}, not {listing(other.values)}"  # No/Yes against 0/1
+
+
+def _in_smaller_units(first: _Held, second: _Held) -> bool:
+    """Its bounds lie above the other's; or they reach much higher, and so do its values."""
+    (low, high), other_high = _bounds(first.declared), _bounds(second.declared)[1]
+    higher = high > OTHER_UNITS * other_high > 0
+    return low >= other_high or (higher and first.median[0] > OTHER_UNITS * second.median[1] > 0)
+
+
+def _misfit(owner: str, reason: str) -> PpmlError:
     return PpmlError(
-        f"{owner.name} does not pool with the summaries before it: {reason}. Owners share one schema, and can "
-        f"translate their own names into it with {argument('renaming')} when they summarize."
+        f"{owner} does not pool with the summaries before it: {reason}. Owners share one schema, and translate their "
+        f"own names and units into it with {argument('renaming')} when they summarize."
     )
 
 
-def aligned(summary: Summary, schema: Schema) -> Summary:
-    """The same totals, with the classes in the order of `schema`, and the bins and scores given for its levels."""
-    own_classes = list(map(spelling, summary.schema.classes))
-    order = [own_classes.index(spelling(name)) for name in schema.classes]
-    joint = {column.name: column for column in schema.released}
-    names: dict[str, str] = {}
-    levels: dict[str, Levels] = {}  # the owner's level for each joint one
-    for column, name in zip(summary.schema.released, _names(summary.schema, list(joint)), strict=True):
-        names[column.name], every = name, np.arange(level_count(joint[name]))
-        same = (column.type, column.bounds, column.values) == (joint[name].type, joint[name].bounds, joint[name].values)
-        examples = Rows(pa.table({column.name: cells_of(joint[name], every)}), None)
-        levels[column.name] = every if same else levels_of(column, examples)
-    histograms = {
-        names[name]: [Histogram(own.bins[levels[name]], own.totals[order], own.noise) for own in rounds]
-        for name, rounds in summary.histograms.items()
-    }
-    if products := summary.products:
-        scores = {names[name]: own[levels[name]] for name, own in products.scores.items()}
-        products = Products(scores, products.totals[order], products.noise)
-    return Summary(schema, summary.sizes[order], summary.size_noise, histograms, products)
+def aligned(summaries: Sequence[TableSummary], schema: Schema) -> list[TableSummary]:
+    """The same totals on one set of levels, with the classes in the order of their joint `schema`."""
+    summaries = [_in_order(own, schema.outcome.classes) for own in summaries]
+    held = _by_column(summaries, [""] * len(summaries))
+    sizes = {id(own): size for own, size in zip(summaries, weighed_sizes(summaries), strict=True)}
+    laid = [_laid(c, held[c.name], [sizes[id(own.summary)] for own in held[c.name]]) for c in schema.released]
+    schema = replace(schema, columns=tuple(laid))
+
+    def on_joint_levels(summary: TableSummary) -> TableSummary:
+        own = {h.declared.name: (c, h) for c in laid for h in held[c.name] if h.summary is summary}
+        histograms = {column.name: source.histograms(column) for column, source in own.values()}
+        if products := summary.products:
+            scored = ((*own[name], scores) for name, scores in products.scores.items())
+            products = replace(products, scores={c.name: scores[source.levels(c)] for c, source, scores in scored})
+        return TableSummary(schema, summary.census, histograms, products, summary.cap)
+
+    return list(map(on_joint_levels, summaries))
+
+
+def _in_order(summary: TableSummary, classes: Sequence[str]) -> TableSummary:
+    own = {spelling(name): place for place, name in enumerate(summary.schema.outcome.classes)}
+    order, census, products = [own[spelling(name)] for name in classes], summary.census, summary.products
+    repeats = census.repeats and replace(census.repeats, values=census.repeats.values[order])
+    return replace(
+        summary,
+        census=replace(census, people=census.people[order], repeats=repeats),
+        histograms={
+            n: [replace(h, totals=h.totals[order]) for h in rounds] for n, rounds in summary.histograms.items()
+        },
+        products=products and Products(products.scores, products.totals[order], products.noise),
+    )
+
+
+def _laid(joint: Column, held: Sequence[_Held], sizes: Sequence[Floats]) -> Column:
+    """A number on the range that best explains all owners' histograms, so that one owner's wide bounds blur nothing.
+
+    The candidates are each owner's range and the unions of the narrowest ones. The prior is highest at HARMLESS times
+    the narrowest, and falls with the square of the ratio to that.
+    """
+    if not joint.bounds:
+        return joint
+    ranges = sorted({_bounds(own.laid) for own in held}, key=lambda bounds: (bounds[1] - bounds[0], bounds))
+    unions = list(accumulate(ranges, _union))
+    harmless = HARMLESS * (ranges[0][1] - ranges[0][0])
+    if (widest := replace(joint, bounds=unions[-1])).span <= harmless:
+        return widest
+
+    def log_posterior(column: Column) -> float:
+        counted = [(h, size) for own, size in zip(held, sizes, strict=True) for h in own.histograms(column)]
+        evidence = Evidence.of(column, len(sizes[0]), counted)
+        return float(logsumexp(log_joint(column, evidence))) - 2 * abs(math.log(column.span / harmless))
+
+    return max((replace(joint, bounds=bounds) for bounds in dict.fromkeys([*unions, *ranges])), key=log_posterior)

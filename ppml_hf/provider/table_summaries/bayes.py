@@ -2,29 +2,41 @@
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.special import expit
 
 from ppml_hf.provider.table_summaries.marginals import trend
 from ppml_hf.provider.table_summaries.population import Population
+from ppml_hf.public.records import Floats
 from ppml_hf.public.table_summaries.bayes import Interaction, SummaryBayes
-from ppml_hf.public.table_summaries.levels import Floats, Levels
+from ppml_hf.public.table_summaries.levels import Levels
 from ppml_hf.public.table_summaries.shapes import softmax
 
 USUAL_OVERLAP = 0.12  # the correlation that is assumed between columns' evidence, where none was measured
 DRAWN, MOST_CELLS = 20_000, 10_000_000  # invented people on which the corrections are fitted
 MOST_INTERACTIONS, LEAST_INTERACTION = 30, 0.15  # the second is a deviation of the classes' correlations
 GAIN_RIDGE, SLOPE_RIDGE = 0.001, 0.03
+DOUBT = 10  # the prior odds that the noise has hidden every difference between the classes
 
 
 def fit_bayes(population: Population, generator: np.random.Generator) -> SummaryBayes:
     tables = [np.log(shares.T + 1e-300) for shares in population.shares]
     tables = [table - table.mean(1, keepdims=True) for table in tables]
-    weight = _usual_weight(population, tables)
+    weight = _usual_weight(population, tables) * belief(population)
     plain = SummaryBayes(population.schema, [weight * table for table in tables], {}, [])
     return _corrected(plain, population, generator) if population.paired else plain
 
 
+def belief(population: Population) -> float:
+    """The posterior chance that the summaries show a difference between the classes.
+
+    It scales the logits, so the probabilities of a swamped model fall back to the prevalence. Products are measured
+    only far above the noise, and can show a difference that no column shows alone.
+    """
+    return 1.0 if population.paired else max(float(expit(population.log_bayes_factor - np.log(DOUBT))), 1e-3)
+
+
 def _usual_weight(population: Population, tables: list[Floats]) -> float:
-    """Columns repeat each other's evidence. Counting it in full would give the same answers, but too surely."""
+    """1 / (1 + r(k − 1)), for k telling columns whose evidence has the correlation r. In full it would be too sure."""
     strengths = np.array([shares.mean(0) @ t.var(1) for shares, t in zip(population.shares, tables, strict=True)])
     telling = np.sqrt(strengths).sum() ** 2 / max(strengths.sum(), 1e-300)
     return 1 / (1 + USUAL_OVERLAP * max(telling - 1, 0))
@@ -32,7 +44,7 @@ def _usual_weight(population: Population, tables: list[Floats]) -> float:
 
 def _corrected(plain: SummaryBayes, population: Population, generator: np.random.Generator) -> SummaryBayes:
     """A logistic regression on invented people reweighs the paired columns, and adds products of their trends."""
-    paired, classes = population.paired, len(population.sizes)
+    paired, classes = population.paired, len(population.prevalence)
     labels = np.arange(max(min(DRAWN, MOST_CELLS // (classes * len(paired))), 10 * classes)) % classes
     levels = population.levels(labels, generator)
     pairs = _differing_pairs(population)

@@ -8,9 +8,9 @@ from all columns together. So weak columns are shrunk to nothing while strong on
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import log_ndtr, ndtri
+from scipy.special import log_ndtr, logsumexp, ndtri
 
-from ppml_hf.public.table_summaries.levels import Floats
+from ppml_hf.public.records import Floats
 from ppml_hf.public.table_summaries.shapes import Evidence, ranks, shape, softmax
 from ppml_hf.public.tables.schema import Column
 
@@ -23,10 +23,16 @@ STEPS, LONGEST_STEP = 8, 2.0  # of Gauss-Newton, in logits
 MIX_SPREADS, MIX_CHANCES = np.array([[0.05, 0.3, 1.5], [0.6, 0.3, 0.1]])
 
 
+def reliability(sizes: Floats, noise: Floats) -> Floats:
+    """Each owner's weight in the pooled mix of classes: 1, unless its noise would drown the others' sizes."""
+    sure = (sizes.sum(1) - 3 * noise * np.sqrt(sizes.shape[1])).clip(0).sum()
+    return np.minimum(max(2 * noise.min(), sure / 20) / noise, 1) ** 2
+
+
 def class_sizes(sizes: Floats, noise: Floats) -> Floats:
     """Owners by classes: positive, and drawn toward the pooled mix as far as the owners seem alike."""
-    variance = noise[:, None] ** 2
-    mix = _positive(sizes.sum(0), np.sqrt(variance.sum()))
+    variance, weights = noise[:, None] ** 2, reliability(sizes, noise)
+    mix = _positive(weights @ sizes, np.sqrt(weights**2 @ variance))
     expected = np.maximum(sizes.sum(1), noise)[:, None] * mix / mix.sum()
     spread = expected + (MIX_SPREADS[:, None, None] * expected) ** 2
     misfit = ((sizes - expected) ** 2 / (spread + variance) + np.log(spread + variance)).sum((1, 2)) / 2
@@ -41,8 +47,8 @@ def _positive(mean: Floats, deviation: Floats) -> Floats:
     return deviation * (score + np.exp(-(score**2) / 2 - log_ndtr(score)) / np.sqrt(2 * np.pi))
 
 
-def class_shares(columns: Sequence[Column], evidence: Sequence[Evidence]) -> list[Floats]:
-    """For each column, classes by levels."""
+def class_shares(columns: Sequence[Column], evidence: Sequence[Evidence]) -> tuple[list[Floats], float]:
+    """For each column, classes by levels; and the log Bayes factor for the classes differing at all."""
     fits = [_Fit(column, own) for column, own in zip(columns, evidence, strict=True)]
     chances = TILT_CHANCES
     for step in range(STEPS):
@@ -52,7 +58,14 @@ def class_shares(columns: Sequence[Column], evidence: Sequence[Evidence]) -> lis
             chances = posterior.sum(0) + PRIOR_COLUMNS * TILT_CHANCES
         for fit, own, weights in zip(fits, proposals, posterior, strict=True):
             fit.move(np.tensordot(weights, own, 1), 1 if step < STEPS / 2 else 0.6)
-    return [fit.shares for fit in fits]
+    return [fit.shares for fit in fits], _log_bayes_factor(np.array(likelihoods))
+
+
+def _log_bayes_factor(likelihoods: Floats) -> float:
+    """From columns by TILTS. It is the mean, over the share π of columns that tell, of Π (1 − π + π·BF of a column)."""
+    own = logsumexp(likelihoods - likelihoods[:, :1], 1, TILT_CHANCES)
+    telling = np.geomspace(0.9 / len(own), 0.9, 4)[:, None]
+    return float(logsumexp(np.logaddexp(np.log1p(-telling), np.log(telling) + own).sum(1), b=1 / len(telling)))
 
 
 class _Fit:

@@ -1,18 +1,22 @@
 """The people whom the summaries describe: for each class, a distribution in each column, tied by a Gaussian copula."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 from scipy.special import ndtr, ndtri
 
-from ppml_hf.provider.table_summaries.marginals import class_shares, class_sizes
-from ppml_hf.public.table_summaries.levels import Floats, Levels, cells_of
+from ppml_hf.provider.table_summaries.marginals import class_shares, class_sizes, reliability
+from ppml_hf.public.records import Floats
+from ppml_hf.public.rounds import Total
+from ppml_hf.public.table_summaries.levels import Levels, cells_of
 from ppml_hf.public.table_summaries.shapes import Evidence, class_order, softmax
-from ppml_hf.public.table_summaries.totals import TOP_SCORE, Products, Summary
+from ppml_hf.public.table_summaries.sizes import CAPS, Census
+from ppml_hf.public.table_summaries.totals import TOP_SCORE, Products, TableSummary
 from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import Column, Schema
+from ppml_hf.public.tables.schema import Schema
 
 CORRELATIONS = np.array([0.01, 0.05, 0.15, 0.3, 0.6])  # the sizes that the prior mixes
 LEAST_VARIANCE = 0.1  # in any direction of the copula: noise must not make a column a function of the others
@@ -20,33 +24,32 @@ LEAST_VARIANCE = 0.1  # in any direction of the copula: noise must not make a co
 
 @dataclass(frozen=True)
 class Population:
-    schema: Schema
-    sizes: Floats  # people in each class, as estimated
+    schema: Schema  # with the bounds on which the levels are laid
+    census: Census  # of all owners together
     shares: list[Floats]  # for each column, classes by levels
+    log_bayes_factor: float  # for the classes differing in any column
     orders: list[Levels]  # for each column, the levels that the copula runs through
     paired: list[int]  # the columns that the copula ties. The others are independent within a class
     correlations: Floats  # classes by paired by paired
-
-    @property
-    def prevalence(self) -> Floats:
-        return self.sizes / self.sizes.sum()
+    prevalence: Floats  # each class's share of the rows
 
     @classmethod
-    def of(cls, schema: Schema, summaries: Sequence[Summary]) -> "Population":
-        """The summaries are on the classes and levels of `schema`. Each total counts by its own size and noise."""
-        columns, classes = schema.released, len(schema.classes)
-        sizes = class_sizes(np.array([s.sizes for s in summaries]), np.array([s.size_noise for s in summaries]))
-        owners = list(zip(summaries, sizes, strict=True))
+    def of(cls, summaries: Sequence[TableSummary]) -> "Population":
+        """The summaries share their classes and levels. Each total counts by its own size and noise."""
+        schema = replace(summaries[0].schema, columns=tuple(summaries[0].columns))
+        columns, classes = schema.released, len(schema.outcome.classes)
+        owners = list(zip(summaries, weighed_sizes(summaries), strict=True))
         counted = ([(h, own) for s, own in owners for h in s.histograms.get(c.name, ())] for c in columns)
-        shares = class_shares(columns, [Evidence.of(c, classes, own) for c, own in zip(columns, counted, strict=True)])
+        evidence = [Evidence.of(column, classes, own) for column, own in zip(columns, counted, strict=True)]
+        (shares, factor), (census, prevalence) = class_shares(columns, evidence), _pooled_census(summaries)
         orders = [
-            class_order(own, sizes.sum(0) / sizes.sum()) if column.type == "category" else np.arange(own.shape[1] - 1)
+            class_order(own, prevalence) if column.type == "category" else np.arange(own.shape[1] - 1)
             for column, own in zip(columns, shares, strict=True)
         ]
         products = [(s.products, own) for s, own in owners if s.products]
         paired = [j for j, column in enumerate(columns) if any(column.name in p.scores for p, _ in products)]
-        margins = {columns[j].name: (shares[j], orders[j]) for j in paired}
-        return cls(schema, sizes.sum(0), shares, orders, paired, _correlations(margins, products, classes))
+        correlations = _correlations({columns[j].name: (shares[j], orders[j]) for j in paired}, products, classes)
+        return cls(schema, census, shares, factor, orders, paired, correlations, prevalence)
 
     def levels(self, labels: Levels, generator: np.random.Generator) -> Levels:
         """Columns by rows: a new, invented person for each label."""
@@ -63,12 +66,28 @@ class Population:
 
     def rows(self, labels: Levels, generator: np.random.Generator) -> Rows:
         drawn = zip(self.schema.released, self.levels(labels, generator), strict=True)
-        features = {column.name: _cells(column, levels, generator) for column, levels in drawn}
+        features = {column.name: cells_of(column, own, generator.random(len(own))) for column, own in drawn}
         return Rows(pa.table(features), labels.astype(np.int64))
 
 
-def _cells(column: Column, levels: Levels, generator: np.random.Generator) -> pa.Array:
-    return cells_of(column, levels, generator.random(len(levels)))
+def weighed_sizes(summaries: Sequence[TableSummary]) -> Floats:
+    """Owners by classes: what each class weighs in the owner's histograms."""
+    weights = [own.census.weights(own.cap) for own in summaries]
+    return class_sizes(np.array([own.values for own in weights]), np.array([own.noise for own in weights]))
+
+
+def _pooled_census(summaries: Sequence[TableSummary]) -> tuple[Census, Floats]:
+    """With the classes' shares of the rows. Repeat visits that each owner's noise hides can show in the sum."""
+    censuses = [own.census for own in summaries]
+    people, noise = np.array([own.people for own in censuses]), np.array([own.people_noise for own in censuses])
+    weights = reliability(people, noise)
+    repeats = None
+    if counted := [(weight, own.repeats) for weight, own in zip(weights, censuses, strict=True) if own.repeats]:
+        total = np.sum([weight * own.values for weight, own in counted], 0)
+        repeats = Total(total, math.hypot(*(weight * own.noise for weight, own in counted)))
+    census = Census(weights @ people, math.hypot(*weights * noise), repeats)
+    rows = weights @ class_sizes(people, noise) + census.by_rows() @ (CAPS[1:] - 1)
+    return census, rows / rows.sum()
 
 
 def _correlations(

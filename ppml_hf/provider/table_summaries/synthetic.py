@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyarrow as pa
@@ -20,31 +21,34 @@ STORED = {"integer": pa.int64(), "real": pa.float64(), "category": pa.string()}
 
 def synthetic_rows(population: Population, generator: np.random.Generator) -> Rows:
     """The classes have their estimated shares, and at least ten rows each."""
-    wanted = max(population.sizes.sum(), RAREST_CLASS / population.prevalence.min())
+    wanted = max(population.census.people.sum(), RAREST_CLASS / population.prevalence.min())
     count = max(FEWEST_ROWS, min(wanted, MOST_ROWS, MOST_CELLS / len(population.shares)))
     sizes = np.rint(count * population.prevalence).astype(int).clip(10)
     return population.rows(generator.permutation(np.repeat(np.arange(len(sizes)), sizes)), generator)
 
 
-def write_synthetic(rows: Rows, schema: Schema, folder: Path, notes: Sequence[str]) -> None:
+def synthetic_files(rows: Rows, schema: Schema, notes: Sequence[str]) -> dict[str, bytes]:
+    """The dataset and its card, by their paths in a model's folder."""
     columns = {c.name: rows.features[c.name].cast(STORED[str(c.type)]) for c in schema.released}
-    table = pa.table(columns | {schema.label: pa.array(schema.typed_classes).take(rows.labels)})
+    table = pa.table(columns | {schema.label: pa.array(schema.outcome.typed_classes).take(rows.labels)})
     table = table.replace_schema_metadata({"ppml-synthetic": "Invented rows. None is a person."})
-    writer = ShardWriter(folder, "train", table.schema, "zstd")
-    writer.write(table)
-    writer.finish()
     tags = ["ppml-hf", "synthetic", "differential-privacy"]
-    cards.write_card(
-        folder,
-        {"task_categories": ["tabular-classification"], "tags": tags, **cards.data_files(["train"])},
-        f"# Synthetic rows, by {cards.text(schema.label)}",
-        f"These {len(rows):,} rows are **synthetic: none is a person**. They were drawn at random from a statistical "
-        "model of the owners' noisy summaries, so using or publishing them costs no further ε.",
-        "They are made for training classifiers. Their number says nothing about how many people there are. "
-        "Differences between the classes are shrunk where the noise hid them, and relations between columns are kept "
-        "only where the tables were large enough to measure them. A score or a statistical test on these rows is no "
-        "finding about real people.",
-        *notes,
-        "## Use",
-        cards.loading_lines(),
-    )
+    with TemporaryDirectory() as scratch:
+        writer = ShardWriter(folder := Path(scratch, FOLDER), "train", table.schema, "zstd")
+        writer.write(table)
+        writer.finish()
+        cards.write_card(
+            folder,
+            {"task_categories": ["tabular-classification"], "tags": tags, **cards.data_files(["train"])},
+            f"# Synthetic rows, by {cards.text(schema.label)}",
+            f"These {len(rows):,} rows are **synthetic: none is a person**. They were drawn at random from a "
+            "statistical model of the owners' noisy totals, so using or publishing them costs no further ε.",
+            "They are made for training classifiers. Their number says nothing about how many people there are. "
+            "Differences between the classes are shrunk where the noise hid them, and relations between columns are "
+            "kept only where the tables were large enough to measure them. A score or a statistical test on these "
+            "rows is no finding about real people.",
+            *notes,
+            "## Use",
+            cards.loading_lines(),
+        )
+        return {own.relative_to(scratch).as_posix(): own.read_bytes() for own in folder.rglob("*") if own.is_file()}

@@ -1,48 +1,160 @@
-"""Training every classifier on pooled summaries."""
+"""From noisy totals to a table model: those of several summaries, or of one study."""
 
+import math
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 
 from ppml_hf.provider.pooled import Pooled, PoolOptions
-from ppml_hf.provider.table_models.training import train_on_synthetic
+from ppml_hf.provider.studies.fitted import Fitted
 from ppml_hf.provider.table_summaries.alignment import aligned, joint_schema
-from ppml_hf.provider.table_summaries.bayes import fit_bayes
+from ppml_hf.provider.table_summaries.bayes import belief, fit_bayes
 from ppml_hf.provider.table_summaries.population import Population
-from ppml_hf.provider.table_summaries.synthetic import FOLDER, synthetic_rows, write_synthetic
-from ppml_hf.public.errors import listing
+from ppml_hf.provider.table_summaries.synthetic import synthetic_files, synthetic_rows
+from ppml_hf.public.errors import PpmlError, listing
+from ppml_hf.public.noised_rows.release import OwnerRows
 from ppml_hf.public.privacy import epsilon_caveats
 from ppml_hf.public.releases.release import Release
-from ppml_hf.public.reporting import say, warn
+from ppml_hf.public.reporting import say
+from ppml_hf.public.rounds import OutOfRounds, Planner
 from ppml_hf.public.storage import cards
+from ppml_hf.public.studies.study import Study
+from ppml_hf.public.table_models.classifier import BAYES, NAMES, Classifier
+from ppml_hf.public.table_models.folder import Lineage
+from ppml_hf.public.table_models.model import TableModel
+from ppml_hf.public.table_summaries.bayes import BayesCheck, BayesFit
+from ppml_hf.public.table_summaries.levels import level_numbers
+from ppml_hf.public.table_summaries.planner import plan_summary
 from ppml_hf.public.table_summaries.release import OwnerSummary, from_release
+from ppml_hf.public.table_summaries.sizes import Census, count_people
+from ppml_hf.public.table_summaries.totals import TableSummary
+from ppml_hf.public.tables.schema import Schema
+from ppml_hf.public.validation import Scale
 
 OWNERS = ("summary", "size, with noise", "ε", "δ", "per", "columns")
+FEWEST_DEVIATIONS = 2.5  # by which the number of people must stand out of its noise
+FEWEST_CHECKED, CHECK_SHARES = 3, (0.02, 0.08)  # sites, and the least and most of the budget
+CLEAR_MEDIAN = 10  # people / noise of a histogram, from which a site is compared with its median
+SWAMPED = (
+    "The noise hides how the classes differ, if they do. So the model's probabilities stay near the prevalence, and "
+    "its answers are little better than guesses. More people, fewer columns or a larger ε would help."
+)
+UNCHECKED = "The study ended early, before the sites had compared their data with the pool's."
 
 
 def train_table_summaries(releases: Sequence[Release], options: PoolOptions) -> Pooled:
+    from ppml_hf.provider.table_models.training import CLEAN, clean_rows, report
+
     owners = [from_release(release) for release in releases]
     schema = joint_schema(owners)
-    summaries = [aligned(owner.summary, schema) for owner in owners]
-    for owner, summary in zip(owners, summaries, strict=True):
-        if lacking := [column.name for column in schema.released if column.name not in summary.histograms]:
-            warn(f"{owner.name} has no column {listing(lacking)}. The other summaries stand in for it there.")
-    population, generator = Population.of(schema, summaries), np.random.default_rng(options.seed)
-    shares = (f"{name} {share:.0%}" for name, share in zip(schema.classes, population.prevalence, strict=True))
+    summaries, testing = aligned([owner.summary for owner in owners], schema), clean_rows(schema, options)
+    population = Population.of(summaries)
+    require_people(population.census)
+    shares = (f"{name} {share:.0%}" for name, share in zip(schema.outcome.classes, population.prevalence, strict=True))
     say(f"Pooled {len(owners)} summary(s). The classes' estimated shares are: {listing(shares)}.")
 
-    rows, bayes = synthetic_rows(population, generator), fit_bayes(population, generator)
-    lines = [_line(number, owner) for number, owner in enumerate(owners, 1)]
+    notes = [
+        f"Summary {number} has no column {listing(lacking)}. The others stand in for it there."
+        for number, summary in enumerate(summaries, 1)
+        if (lacking := [column.name for column in schema.released if column.name not in summary.histograms])
+    ]
+    if any(owner.unit == "person" and not owner.summary.census.repeats and not schema.combine for owner in owners):
+        notes.append("Summaries made by ppml-hf 0.2 weigh people, not rows: their risks are those of a typical person.")
+    for note in notes:
+        say(note)
+    notes += ["The scores are exact figures of the test file, which no ε covers."] * bool(testing)
     caveats = [*epsilon_caveats(max(owner.epsilon for owner in owners)), *schema.caveats()]
     if any(owner.unit == "row" for owner in owners):
         caveats.append("Where ε is per row, a person with five rows has five times that ε.")
-
-    def attach(folder: Path) -> None:
-        write_synthetic(rows, schema, folder / FOLDER, [cards.table(OWNERS, lines), *map(cards.text, caveats)])
-
-    return train_on_synthetic(schema, rows, population.prevalence, bayes, (OWNERS, lines), caveats, options, attach)
+    lines = [list(OWNERS), *(_line(number, owner) for number, owner in enumerate(owners, 1))]
+    origin = Lineage("summaries", 0, lines, caveats, notes, f"{len(testing[0].rows):,} {CLEAN}" if testing else "")
+    return report(_model(schema, population, origin, options.seed, options.compare), testing)
 
 
-def _line(number: int, owner: OwnerSummary) -> tuple[object, ...]:
-    return number, owner.people, f"{owner.epsilon:g}", f"{owner.delta:g}", owner.unit, len(owner.summary.histograms)
+def _line(number: int, owner: OwnerSummary) -> list[str]:
+    columns = str(len(owner.summary.histograms))
+    return [str(number), owner.summary.census.in_words(), f"{owner.epsilon:g}", f"{owner.delta:g}", owner.unit, columns]
+
+
+def require_people(census: Census) -> None:
+    """Below this not even the prevalence is known, so there is nothing to fall back to."""
+    if census.people.sum() < FEWEST_DEVIATIONS * census.people_noise * math.sqrt(len(census.people)):
+        raise PpmlError(
+            f"The noise swamps these totals: they count {census.in_words()} people, so no model can be learned from "
+            "them. Add owners or people, or spend a larger ε. A dry run shows what would be enough."
+        )
+
+
+def _model(schema: Schema, population: Population, origin: Lineage, seed: int = 0, compare: bool = False) -> TableModel:
+    generator = np.random.default_rng(seed)
+    classifiers = {BAYES: Classifier(fit_bayes(population, generator))}
+    rows, notes = synthetic_rows(population, generator), [f"{BAYES} answers. It is computed from the noisy totals."]
+    if compare:
+        from ppml_hf.provider.table_models.fitting import Fitter
+        from ppml_hf.provider.table_models.training import fit_all
+
+        fitter = Fitter(schema, [OwnerRows(rows)], population.prevalence, seed)
+        classifiers |= fit_all(fitter, [name for name in NAMES if name not in (BAYES, "clear_only")])
+        notes = [f"{notes[0]} The others learn from {len(rows):,} synthetic rows.", *fitter.sampling_notes()]
+    if belief(population) < 1 / 2:
+        notes[0] = f"{notes[0]} {SWAMPED}"
+    owners = [[cards.text(cell) for cell in line] for line in origin.owners]
+    said = [cards.table(owners[0], owners[1:]) if owners else "", *map(cards.text, origin.caveats)]
+    origin = replace(origin, training_rows=len(rows), notes=[*notes, *origin.notes])
+    return TableModel(schema, classifiers, BAYES, population.prevalence, origin, synthetic_files(rows, schema, said))
+
+
+def plan(study: Study, noise: float, census: Census | None = None, budget: float = 1.0) -> Planner[Fitted]:
+    """A study's model of histograms. Of `budget`, a given `census` has taken its share."""
+    census = census or (yield from count_people(study.schema))
+    require_people(census)
+    summary, population, checked = yield from plan_population(study.schema, len(study.sites), noise, census, budget)
+    caveats, notes = epsilon_caveats(study.epsilon), [] if checked else [UNCHECKED]
+    origin = Lineage("study", caveats=caveats, notes=notes, study=study.record(), guarantee=study.guarantee())
+    model, outcome = _model(summary.schema, population, origin), summary.schema.outcome
+    fit = BayesFit(model.classifiers[BAYES].scorer.parameters(), population.prevalence)  # type: ignore[union-attr]
+    people = float(census.people.sum())
+    most_rows = summary.census.cap(noise / max(study.holdout, 0.1))
+    centres = population.prevalence.tolist()
+    scale = Scale("classes", list(outcome.classes), centres, positive=outcome.positive_number, most_rows=most_rows)
+    return Fitted(model, model.write, fit, scale, people)
+
+
+def plan_population(
+    schema: Schema, sites: int, noise: float, census: Census | None = None, budget: float = 1.0
+) -> Planner[tuple[TableSummary, Population, bool]]:
+    """One summary of all sites, and then their check. The last value says whether that round, if any, was answered."""
+    census = census or (yield from count_people(schema))
+    share = check_share(census, sites, noise)
+    summary = yield from plan_summary(schema, noise, census, budget=budget - share)
+    population = Population.of([summary])
+    if share and all(summary.histograms.values()):
+        fit = BayesFit(fit_bayes(population, np.random.default_rng(0)).parameters(), population.prevalence)
+        try:
+            yield [BayesCheck(share=share, fit=fit, medians=_medians(summary, population))]
+        except OutOfRounds:
+            return summary, population, False
+    return summary, population, True
+
+
+def check_share(census: Census, sites: int, noise: float) -> float:
+    """Enough that the noise is a twentieth of a typical site's people; the least, where the most would find nothing."""
+    if sites < FEWEST_CHECKED:
+        return 0
+    least, most = CHECK_SHARES
+    needed = (20 * noise * sites / census.rows(1).sum()) ** 2
+    return least if needed > 40 * most else min(max(needed, least), most)
+
+
+def _medians(summary: TableSummary, population: Population) -> dict[str, float]:
+    """Of the positive numbers that the noise has left clear, as a change of unit multiplies them."""
+    medians, people = {}, summary.census.rows(summary.cap).sum() / summary.cap
+    for column, shares in zip(summary.columns, population.shares, strict=True):
+        noise = summary.histograms[column.name][-1].noise * math.sqrt(len(shares))
+        if column.bounds and people > CLEAR_MEDIAN * noise and (column.type == "real" or column.span > 10):
+            below = np.cumsum(population.prevalence @ shares[:, :-1])
+            tenth, median = level_numbers(column)[np.searchsorted(below, np.array([0.1, 0.5]) * below[-1])]
+            if tenth > 0 and below[-1] > 1 / 3:
+                medians[column.name] = float(median)
+    return medians

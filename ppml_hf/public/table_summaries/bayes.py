@@ -1,14 +1,48 @@
 """The classifier that is read straight off pooled summaries: a sum of look-ups, and of a few products of look-ups."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ppml_hf.public.table_summaries.levels import Floats, Levels, level_count, levels_of
+from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.records import Floats, Record, checked, plain
+from ppml_hf.public.rounds import Check
+from ppml_hf.public.table_summaries.levels import Levels, level_count, levels_of
+from ppml_hf.public.table_summaries.ranges import Bounds
 from ppml_hf.public.table_summaries.shapes import softmax
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Schema
+
+LARGEST = 1e9
+
+
+class BayesParameters(Record, frozen=True):
+    """A `SummaryBayes` as it is stored and sent, by the names of the columns."""
+
+    tables: dict[str, Floats]
+    trends: dict[str, Floats]
+    interactions: list[tuple[str, str, Floats]]
+    bounds: dict[str, Bounds] = {}  # noqa: RUF012 (msgspec copies it). Where a number is absent, its schema's
+
+
+class BayesFit(Record, frozen=True):
+    """All that a site needs to work out a study's probabilities."""
+
+    parameters: BayesParameters
+    prevalence: Floats
+
+    def bayes(self, schema: Schema) -> "SummaryBayes":
+        if self.prevalence.shape != (len(schema.outcome.classes),) or not np.all(self.prevalence > 0):
+            raise PpmlError("The classifier's prevalence does not fit the schema.")
+        return SummaryBayes.of(self.parameters, schema)
+
+
+class BayesCheck(Check, frozen=True, kw_only=True):
+    """Compares a site's labels with the pooled classifier, and its numbers with the pool's medians."""
+
+    fit: BayesFit
+    medians: dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -22,14 +56,14 @@ class Interaction:
 class SummaryBayes:
     """Its logits weigh all classes equally."""
 
-    schema: Schema
+    schema: Schema  # with the bounds on which the levels are laid
     tables: list[Floats]  # for each column, levels by classes
     trends: dict[int, Floats]  # for each column of an interaction, a score for each level
     interactions: list[Interaction]
 
     def logits(self, levels: Levels) -> Floats:
         """Rows by classes, from columns by rows."""
-        logits = np.zeros((levels.shape[1], len(self.schema.classes)))
+        logits = np.zeros((levels.shape[1], len(self.schema.outcome.classes)))
         for table, own in zip(self.tables, levels, strict=True):
             logits += table[own]
         for pair in self.interactions:
@@ -37,35 +71,41 @@ class SummaryBayes:
             logits += np.outer(first * second, pair.weights)
         return logits
 
-    def probabilities(self, rows: Rows) -> Floats:
+    def probabilities(self, rows: Rows, prevalence: Floats | float = 1.0) -> Floats:
         levels = [levels_of(column, rows) for column in self.schema.released]
-        return softmax(self.logits(np.array(levels)))
+        return softmax(self.logits(np.array(levels)) + np.log(prevalence))
+
+    def parameters(self) -> BayesParameters:
+        names = [column.name for column in self.schema.released]
+        return BayesParameters(
+            dict(zip(names, self.tables, strict=True)),
+            {names[place]: trend for place, trend in self.trends.items()},
+            [(names[pair.first], names[pair.second], pair.weights) for pair in self.interactions],
+            {column.name: column.bounds for column in self.schema.released if column.bounds},
+        )
+
+    @classmethod
+    def of(cls, stored: BayesParameters, schema: Schema) -> "SummaryBayes":
+        """Parameters that pass fail on no row later."""
+        columns = tuple(replace(c, bounds=stored.bounds.get(c.name, c.bounds)) for c in schema.released)
+        places, classes = {column.name: place for place, column in enumerate(columns)}, len(schema.outcome.classes)
+        paired = {name for *names, _ in stored.interactions for name in names}
+        arrays = [(stored.tables.get(column.name), (level_count(column), classes)) for column in columns]
+        arrays += [(stored.trends.get(c.name), (level_count(c),)) for c in columns if c.name in paired]
+        arrays += [(weights, (classes,)) for *_, weights in stored.interactions]
+        fitting = (own is not None and own.shape == shape and np.all(np.abs(own) < LARGEST) for own, shape in arrays)
+        if not (paired <= places.keys() and all(fitting)):
+            raise PpmlError("The classifier does not fit its schema.")
+        return cls(
+            replace(schema, columns=columns),
+            [stored.tables[name] for name in places],
+            {place: stored.trends[name] for name, place in places.items() if name in paired},
+            [Interaction(places[first], places[second], weights) for first, second, weights in stored.interactions],
+        )
 
     def to_dict(self) -> dict[str, Any]:
-        names = [column.name for column in self.schema.released]
-        return {
-            "tables": {name: table.tolist() for name, table in zip(names, self.tables, strict=True)},
-            "trends": {names[place]: trend.tolist() for place, trend in self.trends.items()},
-            "interactions": [[names[p.first], names[p.second], p.weights.tolist()] for p in self.interactions],
-        }
+        return plain(self.parameters())
 
     @classmethod
     def from_dict(cls, record: Any, schema: Schema) -> "SummaryBayes":
-        """Raises ValueError for a record that does not fit the schema."""
-        columns, classes = schema.released, len(schema.classes)
-        places = {column.name: place for place, column in enumerate(columns)}
-        try:
-            tables = [_numbers(record["tables"][c.name], level_count(c), classes) for c in columns]
-            pairs = [Interaction(places[a], places[b], _numbers(own, classes)) for a, b, own in record["interactions"]]
-            used = {place for pair in pairs for place in (pair.first, pair.second)}
-            trends = {j: _numbers(record["trends"][columns[j].name], level_count(columns[j])) for j in sorted(used)}
-        except (KeyError, TypeError) as error:
-            raise ValueError("its classifier does not fit its schema") from error
-        return cls(schema, tables, trends, pairs)
-
-
-def _numbers(stored: Any, *shape: int) -> Floats:
-    numbers = np.array(stored, float)
-    if numbers.shape != shape or not np.all(np.abs(numbers) < 1e9):
-        raise ValueError("its classifier does not fit its schema")
-    return numbers
+        return cls.of(checked(record, BayesParameters, "The classifier"), schema)

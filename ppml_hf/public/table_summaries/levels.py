@@ -9,23 +9,23 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from ppml_hf.public.records import Floats
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Column
 from ppml_hf.public.tables.values import MISSING_VALUE, OTHER_VALUE
 
-Floats = NDArray[np.float64]
 Levels = NDArray[np.integer]
 STEPS = 200
 
 
-def _is_short(column: Column) -> bool:
+def has_exact_levels(column: Column) -> bool:
     return column.type == "integer" and column.span <= STEPS
 
 
 def level_count(column: Column) -> int:
     if column.type == "category":
         return len(column.values) + 1
-    return (int(column.span) if _is_short(column) else STEPS) + 2
+    return (int(column.span) if has_exact_levels(column) else STEPS) + 2
 
 
 def named_levels(column: Column) -> NDArray[np.bool_]:
@@ -35,34 +35,42 @@ def named_levels(column: Column) -> NDArray[np.bool_]:
 
 def levels_of(column: Column, rows: Rows) -> Levels:
     """Whatever a typed cell holds, it gets exactly one level. Infinity is clamped like any other number."""
-    missing = level_count(column) - 1
     if column.type == "category":
         codes = rows.codes(column)
-        return np.where(codes < 0, missing, codes).astype(np.uint16)
-    numbers = rows.numbers(column.name).clip(column.low, column.low + column.span) - column.low
+        return np.where(codes < 0, level_count(column) - 1, codes).astype(np.uint16)
+    return number_levels(column, rows.numbers(column.name))
+
+
+def number_levels(column: Column, numbers: Floats) -> Levels:
+    numbers = numbers.clip(column.low, column.low + column.span) - column.low
     if column.type == "integer":
         np.rint(numbers, out=numbers)
-    if not _is_short(column):
+    if not has_exact_levels(column):
         numbers = np.ceil(STEPS * np.sqrt(numbers / column.span)).clip(0, STEPS)
-    return np.fmin(numbers, missing).astype(np.uint16)  # fmin takes `missing` over NaN
+    return np.fmin(numbers, level_count(column) - 1).astype(np.uint16)  # fmin takes the last level over NaN
 
 
 def edges(column: Column) -> Floats:
     """Where a number's levels meet, as shares of its range."""
-    if _is_short(column):
+    if has_exact_levels(column):
         return (np.arange(column.span) + 0.5) / column.span
     shares = (np.arange(STEPS) / STEPS) ** 2
     return (np.floor(shares * column.span) + 0.5) / column.span if column.type == "integer" else shares
 
 
+def level_numbers(column: Column, within: Floats | float = 0.5, levels: Levels | slice = np.s_[:-1]) -> Floats:
+    """A number `within` each level, from 0 at its lower edge to 1 at its upper one."""
+    ends = np.r_[0, edges(column), 1, 1]
+    numbers = column.low + column.span * (ends[:-1][levels] + within * np.diff(ends)[levels])
+    return np.rint(numbers) if column.type == "integer" else numbers
+
+
 def cells_of(column: Column, levels: Levels, within: Floats | float = 0.5) -> pa.Array:
-    """A typed cell of each level. A number lies `within` its level, from 0 to 1."""
+    """A typed cell of each level."""
     missing = levels == level_count(column) - 1
     if column.type == "category":
         return pa.array(column.values, pa.string()).take(pa.array(levels, mask=missing))
-    ends = np.r_[0, edges(column), 1, 1]
-    numbers = column.low + column.span * (ends[levels] + within * np.diff(ends)[levels])
-    return pa.array(np.rint(numbers) if column.type == "integer" else numbers, mask=missing)
+    return pa.array(level_numbers(column, within, levels), mask=missing)
 
 
 def describe(column: Column, first: int, last: int) -> str:

@@ -1,74 +1,74 @@
 """A table summary as a release: its record, its card, and the checks on one that arrives."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
 
 from ppml_hf.public import protection
 from ppml_hf.public.errors import PpmlError, listing
-from ppml_hf.public.privacy import checked_epsilon, epsilon_in_words
+from ppml_hf.public.privacy import epsilon_in_words
+from ppml_hf.public.records import Record, checked
 from ppml_hf.public.releases.kinds import Kind
 from ppml_hf.public.releases.release import Release
 from ppml_hf.public.storage import cards
+from ppml_hf.public.table_summaries.ranges import Bounds
+from ppml_hf.public.table_summaries.sizes import Cap
 from ppml_hf.public.table_summaries.stored import from_table, to_table
-from ppml_hf.public.table_summaries.totals import Summary
+from ppml_hf.public.table_summaries.totals import TableSummary, summary_schema
 from ppml_hf.public.tables.schema import Schema
 
-FORMAT = 1  # of the levels and the totals
+FORMAT = 2  # of the levels and the totals. The first had no repeats, cap or bulks
+
+
+class SummaryRecord(Record, frozen=True, forbid_unknown_fields=False):
+    """What is read of `release.json`."""
+
+    epsilon: Annotated[float, Meta(gt=0, le=1e300)]
+    delta: Annotated[float, Meta(gt=0, lt=1)]
+    unit: Literal["person", "row"]
+    schema: dict[str, Any]
+    cap: Cap = 1
+    bulks: dict[str, Bounds] = {}  # noqa: RUF012 (msgspec copies it)
 
 
 @dataclass(frozen=True)
 class OwnerSummary:
     """One owner's totals, and the terms on which they left."""
 
-    summary: Summary
+    summary: TableSummary
     epsilon: float
     delta: float
     unit: str
     name: str
 
-    @property
-    def people(self) -> str:
-        """How many there are, as far as the noise lets anyone know."""
-        margin = 2 * self.summary.size_noise * len(self.summary.sizes) ** 0.5
-        return f"{max(self.summary.sizes.sum(), 0):,.0f} ± {max(margin, 1):,.0f}"
-
     def guarantee(self) -> list[str]:
         return epsilon_in_words(self.epsilon, self.unit, self.delta)
 
 
-def summary_schema(schema: Schema) -> Schema:
-    """What a summary says of its columns. ε covers all that are not dropped, so each needs a public range."""
-    if unbounded := [column.name for column in schema.released if not (column.bounds or column.values)]:
-        raise PpmlError(
-            f"A summary counts every column that is not dropped, so the schema needs a range for {listing(unbounded)}: "
-            "`bounds: [low, high]` for a number, or `values: [...]` for a category. Add it, or drop the column."
-        )
-    covered = {column.name for column in schema.released}
-    columns = tuple(replace(c, role="sensitive") if c.name in covered else c for c in schema.columns)
-    return replace(schema, columns=columns).published()
-
-
-def to_release(summary: Summary, terms: dict[str, float], unit: str) -> Release:
-    noises = [own.noise for histograms in summary.histograms.values() for own in histograms]
-    scales = {"size": summary.size_noise, "bin": max(noises), "product": summary.products and summary.products.noise}
-    record = terms | {"unit": unit, "mechanism": "discrete_gaussian", "noise_scale": max(noises), "noise": scales}
-    return Release.new(KIND.name, to_table(summary), record | {"format": FORMAT, "schema": summary.schema.to_dict()})
+def to_release(summary: TableSummary, terms: dict[str, float], unit: str) -> Release:
+    noise = max(own.noise for histograms in summary.histograms.values() for own in histograms)
+    scales = {"size": summary.census.people_noise, "bin": noise, "product": summary.products and summary.products.noise}
+    record = terms | {"unit": unit, "mechanism": "discrete_gaussian", "noise_scale": noise, "noise": scales}
+    layout = {"format": FORMAT, "cap": summary.cap, "bulks": {name: list(own) for name, own in summary.bulks.items()}}
+    return Release.new(KIND.name, to_table(summary), record | layout | {"schema": summary.schema.to_dict()})
 
 
 def from_release(release: Release) -> OwnerSummary:
-    record = release.record
-    if record.get("format") != FORMAT:
+    if release.record.get("format") not in (1, FORMAT):
         raise PpmlError(f"{release.name} is damaged, or a summary of a later format. Upgrade ppml-hf to read it.")
+    record = checked(release.record, SummaryRecord, release.name, "Copy it again.")
     try:
-        epsilon, delta, unit = checked_epsilon(record["epsilon"]), float(record["delta"]), record["unit"]
-        schema = Schema.from_dict(record["schema"])
-        if not 0 < delta < 1 or unit not in ("person", "row") or schema != summary_schema(schema):
+        schema = Schema.from_dict(record.schema)
+        if schema != summary_schema(schema) or schema.outcome.type != "classes":
             raise ValueError
-        return OwnerSummary(from_table(release.table, schema), epsilon, delta, unit, release.name)
+        summary = from_table(release.table, schema, record.cap, record.bulks)
     except (ValueError, TypeError, LookupError):
         raise PpmlError(
             f"{release.name} is damaged: its record and totals are not those of a table summary. Copy it again."
         ) from None
+    return OwnerSummary(summary, record.epsilon, record.delta, record.unit, release.name)
 
 
 def write_release(release: Release, folder: Path) -> None:
@@ -85,11 +85,12 @@ def write_release(release: Release, folder: Path) -> None:
         folder,
         {"task_categories": ["tabular-classification"], "tags": tags, **cards.data_files(["train"])},
         f"# A table summary, by {cards.text(schema.label)}",
-        f"Noisy totals over {own.people} {'people' if own.unit == 'person' else 'rows'}, at ε = {own.epsilon:g} and "
-        f"δ = {own.delta:g} per {own.unit}. Each line of this dataset is a total, and none is a person. `totals` has "
-        f"one number for each class ({cards.text(listing(schema.classes))}), and `noise` is the standard deviation of "
-        "the discrete Gaussian noise on it. A bin's total is its count less the mean count of the column's bins, so it "
-        "can be negative. `release.json` holds the schema.",
+        f"Noisy totals over {own.summary.census.in_words()} {'people' if own.unit == 'person' else 'rows'}, at "
+        f"ε = {own.epsilon:g} and δ = {own.delta:g} per {own.unit}. Each line of this dataset is a total, and none is "
+        f"a person. `totals` has one number for each class ({cards.text(listing(schema.outcome.classes))}), and "
+        "`noise` is the standard deviation of the discrete Gaussian noise on it. A bin's total is its count less the "
+        "mean count of the column's bins, so it can be negative. `release.json` holds the schema.",
+        f"In the bins and products, {cap} rows count as one person." if (cap := own.summary.cap) > 1 else "",
         cards.table(["column", "type", "bins", "noise on a count"], columns),
         "## What is and is not protected",
         protection.SUMMARY,

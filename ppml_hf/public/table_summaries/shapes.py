@@ -1,4 +1,4 @@
-"""A column's distribution over its levels, from noisy histograms. The owner bins by it; the provider refines it."""
+"""A column's distribution over its levels, from noisy histograms. The planner bins by it; the provider refines it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,7 +6,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from ppml_hf.public.table_summaries.levels import Floats, Levels, edges, level_count, named_levels
+from ppml_hf.public.records import Floats
+from ppml_hf.public.table_summaries.levels import Levels, edges, level_count, named_levels
 from ppml_hf.public.table_summaries.totals import Histogram
 from ppml_hf.public.tables.schema import Column
 from ppml_hf.public.tables.values import MISSING_VALUE
@@ -37,24 +38,42 @@ class Evidence:
             np.hstack([[], *(np.full(own.totals.shape[1], own.noise) for own, _ in counted)]),
         )
 
+    def with_counts(self, weights: Floats, counts: Floats, people: Floats, noise: float) -> "Evidence":
+        """With bins that were counted for all classes together. Only `shape` can use the result."""
+        classes, spread = len(people), np.ones((len(people), len(counts)))
+        return Evidence(
+            np.c_[self.weights, weights],
+            np.c_[self.totals, spread * counts / classes],
+            np.c_[self.people, spread * people[:, None]],
+            np.r_[self.noise, np.full(len(counts), noise / classes**0.5)],
+        )
+
 
 def shape(column: Column, evidence: Evidence) -> Floats:
     """The expected share of each level, all classes together."""
-    totals, people = evidence.totals.sum(0), evidence.people.sum(0)
-    variance = len(evidence.totals) * evidence.noise**2 + 1e-3
     if column.type == "category":
-        return _category_shape(column, evidence.weights * people / np.sqrt(variance), totals / np.sqrt(variance))
+        noise = np.sqrt(len(evidence.totals) * evidence.noise**2 + 1e-3)
+        return _category_shape(
+            column, evidence.weights * evidence.people.sum(0) / noise, evidence.totals.sum(0) / noise
+        )
     curves, chances = _curves(column)
-    weights = evidence.weights
-    means = (curves @ weights[:-1])[:, None, None] * (1 - AT_LOW)[:, None, None] + AT_LOW[:, None, None] * weights[0]
-    means = means * (1 - MISSING)[:, None] + MISSING[:, None] * weights[-1]
-    variance = variance + 0.3 * people + (MISFIT * people) ** 2
-    misfit = ((totals - people * means) ** 2 / variance).sum(-1) / 2
-    posterior = softmax(np.log(chances[:, None, None] * AT_LOW_CHANCES[:, None] * MISSING_CHANCES) - misfit, None)
+    posterior = softmax(log_joint(column, evidence), None)
     missing, present = posterior.sum((0, 1)) @ MISSING, posterior @ (1 - MISSING)
     shares = present @ (1 - AT_LOW) @ curves
     shares[0] += present.sum(0) @ AT_LOW
     return np.r_[0.99 * shares + 0.01 * (1 - missing) * (chances @ curves), missing]  # no level is ruled out
+
+
+def log_joint(column: Column, evidence: Evidence) -> Floats:
+    """Of a number: log prior + log likelihood for each curve, share at the low bound, and share that is missing."""
+    (curves, chances), weights, people = _curves(column), evidence.weights, evidence.people.sum(0)
+    means = (curves @ weights[:-1])[:, None, None] * (1 - AT_LOW)[:, None, None] + AT_LOW[:, None, None] * weights[0]
+    means = means * (1 - MISSING)[:, None] + MISSING[:, None] * weights[-1]
+    variance = (
+        len(evidence.totals) * evidence.noise**2 + 0.3 * people + (MISFIT * people) ** 2
+    )  # noise, sampling, misfit
+    misfit = ((evidence.totals.sum(0) - people * means) ** 2 / variance).sum(-1) / 2
+    return np.log(chances[:, None, None] * AT_LOW_CHANCES[:, None] * MISSING_CHANCES) - misfit
 
 
 def _category_shape(column: Column, weights: Floats, totals: Floats) -> Floats:

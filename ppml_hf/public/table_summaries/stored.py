@@ -8,14 +8,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ppml_hf.public.table_summaries.levels import Floats, Levels, describe, level_count
-from ppml_hf.public.table_summaries.totals import TOP_SCORE, UNCOUNTED, Histogram, Products, Summary
+from ppml_hf.public.records import Floats
+from ppml_hf.public.rounds import Total
+from ppml_hf.public.table_summaries.levels import Levels, describe, level_count
+from ppml_hf.public.table_summaries.ranges import Bounds, narrowed
+from ppml_hf.public.table_summaries.sizes import CAPS, Census
+from ppml_hf.public.table_summaries.totals import TOP_SCORE, UNCOUNTED, Histogram, Products, TableSummary
 from ppml_hf.public.tables.schema import Column, Schema
 
 FIELDS = pa.schema(
     {
         "line": pa.int32(),  # so that a shuffled copy still reads
-        "statistic": pa.string(),  # size, bin, score or product
+        "statistic": pa.string(),  # size, repeats, bin, score or product
         "column": pa.string(),
         "values": pa.string(),  # for a reader: the levels in words
         "totals": pa.list_(pa.float64()),  # in the order of the schema's classes
@@ -31,16 +35,19 @@ LARGEST, LEAST_NOISE, MOST_ROUNDS = 1e13, 1e-6, 8
 Row = dict[str, Any]
 
 
-def to_table(summary: Summary) -> pa.Table:
+def to_table(summary: TableSummary) -> pa.Table:
     return pa.Table.from_pylist([{"line": line, **row} for line, row in enumerate(_rows(summary))], FIELDS)
 
 
-def _rows(summary: Summary) -> Iterator[Row]:
+def _rows(summary: TableSummary) -> Iterator[Row]:
     def measured(totals: Floats, noise: float) -> Row:
         return {"totals": totals.tolist(), "noise": noise}
 
-    yield {"statistic": "size", **measured(summary.sizes, summary.size_noise)}
-    columns = {column.name: column for column in summary.schema.released}
+    yield {"statistic": "size", **measured(summary.census.people, summary.census.people_noise)}
+    if repeats := summary.census.repeats:
+        for rows, totals in zip(CAPS[1:], repeats.values.T, strict=True):
+            yield {"statistic": "repeats", "values": f"about {rows} rows", **measured(totals, repeats.noise)}
+    columns = {column.name: column for column in summary.columns}
     for name, histograms in summary.histograms.items():
         for number, own in enumerate(histograms, 1):
             for place, run in _runs(columns[name], own.bins):
@@ -63,11 +70,14 @@ def _runs(column: Column, marks: Levels) -> Iterator[tuple[int, Row]]:
         yield int(marks[first]), {"column": column.name, "values": words, "first_level": first, "last_level": last}
 
 
-def from_table(table: pa.Table, schema: Schema) -> Summary:
+def from_table(table: pa.Table, schema: Schema, cap: int, bulks: dict[str, Bounds]) -> TableSummary:
     """Raises ValueError, TypeError or LookupError for any table that `to_table` cannot have written."""
     _require(table.schema == FIELDS)
     table = table.sort_by("line")
-    columns, classes = {column.name: column for column in schema.released}, len(schema.classes)
+    columns, classes = {column.name: column for column in schema.released}, len(schema.outcome.classes)
+    for name, (low, high) in bulks.items():
+        _require((bounds := columns[name].bounds) and bounds[0] <= low <= high <= bounds[1])
+        columns[name] = narrowed(columns[name], (low, high))
     found: dict[str, list[Row]] = defaultdict(list)
     for row in table.to_pylist():
         found[row["statistic"]].append(row)
@@ -89,7 +99,8 @@ def from_table(table: pa.Table, schema: Schema) -> Summary:
     _require(len(found["product"]) == len(scores) * (len(scores) - 1) // 2)
     products = Products(scores, *_totals(found["product"], classes)) if scores else None
     sizes, noise = _totals(found["size"], classes)
-    summary = Summary(schema, sizes[:, 0], noise, histograms, products)
+    repeats = Total(*_totals(found["repeats"], classes)) if found["repeats"] else None
+    summary = TableSummary(schema, Census(sizes[:, 0], noise, repeats), histograms, products, cap, bulks)
     _require(to_table(summary).drop_columns("values").equals(table.drop_columns("values")))
     return summary
 

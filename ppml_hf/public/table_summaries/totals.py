@@ -1,14 +1,46 @@
-"""What a summary holds. Every total is in people, has a row for each class, and comes with its noise's deviation."""
+"""What a site is asked of its columns, and what a summary keeps of the answers.
 
-from dataclasses import dataclass
+Every total is in people, has a row for each class, and comes with the deviation of its noise.
+"""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
-from ppml_hf.public.table_summaries.levels import Floats, Levels
-from ppml_hf.public.tables.schema import Schema
+from ppml_hf.public.errors import PpmlError, listing
+from ppml_hf.public.records import Floats, Integers, Record
+from ppml_hf.public.rounds import Question
+from ppml_hf.public.table_summaries.levels import Levels
+from ppml_hf.public.table_summaries.ranges import Bounds, narrowed
+from ppml_hf.public.table_summaries.sizes import Cap, Census
+from ppml_hf.public.tables.schema import Column, Schema
 
 UNCOUNTED = -1
 TOP_SCORE = 4
+MOST_PAIRED, MOST_PRODUCTS = 100, 100_000
+
+
+class Coding(Record, frozen=True):
+    """A whole number for each level of a column. A number's levels are laid on `bounds`."""
+
+    column: str
+    bounds: Bounds | None
+    marks: Integers
+
+
+class BinCounts(Question, frozen=True, kw_only=True):
+    """Gives a `Histogram`. The marks are each level's bin, or UNCOUNTED."""
+
+    bins: Coding
+    cap: Cap
+
+
+class ScoreProducts(Question, frozen=True, kw_only=True):
+    """Gives `Products`. The marks are each level's score, from −TOP_SCORE to TOP_SCORE."""
+
+    scores: list[Coding]
+    cap: Cap
 
 
 @dataclass(frozen=True)
@@ -35,7 +67,7 @@ def bin_weights(bins: Levels, count: int) -> Levels:
 
 @dataclass(frozen=True)
 class Products:
-    """How columns vary together: sums of the products of their scores."""
+    """How columns vary together: sums of the products of their scores, each taken from −1 to 1."""
 
     scores: dict[str, Levels]  # by column, each level's score, from −TOP_SCORE to TOP_SCORE
     totals: Floats  # classes by pairs, in the order of `pairs`
@@ -47,9 +79,27 @@ class Products:
 
 
 @dataclass(frozen=True)
-class Summary:
+class TableSummary:
     schema: Schema
-    sizes: Floats
-    size_noise: float
+    census: Census
     histograms: dict[str, list[Histogram]]  # by column
     products: Products | None = None
+    cap: int = 1  # under which the histograms and products weigh a person's rows
+    bulks: dict[str, Bounds] = field(default_factory=dict)  # where most of a number's values were found
+
+    @cached_property
+    def columns(self) -> list[Column]:
+        """With the bounds on which the bins and scores are laid."""
+        return [narrowed(column, self.bulks.get(column.name)) for column in self.schema.released]
+
+
+def summary_schema(schema: Schema) -> Schema:
+    """What a summary says of its columns. ε covers all that are not dropped, so each needs a public range."""
+    if unbounded := [column.name for column in schema.released if not (column.bounds or column.values)]:
+        raise PpmlError(
+            f"A summary counts every column that is not dropped, so the schema needs a range for {listing(unbounded)}: "
+            "`bounds: [low, high]` for a number, or `values: [...]` for a category. Add it, or drop the column."
+        )
+    covered = {column.name for column in schema.released}
+    columns = tuple(replace(c, role="sensitive") if c.name in covered else c for c in schema.columns)
+    return replace(schema, columns=columns).published()

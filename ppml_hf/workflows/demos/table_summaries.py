@@ -48,7 +48,7 @@ def run_clinics_demo(out: Path, overwrite: bool = False) -> None:
                 training[number :: len(CLINICS)],
                 Spending(clinic, ledger=Ledger(Path(scratch, "ledger.json"))),
             )
-            summarize(own, schema, EPSILON, DEFAULT_DELTA, spending, False, {}, out / clinic, overwrite)
+            summarize(own, schema, EPSILON, DEFAULT_DELTA, spending, {}, out / clinic, overwrite)
 
     say("\n2. The provider pools the three summaries, and scores on patients whom no clinic had.", headline=True)
     pool([out / clinic for clinic in CLINICS], out / "model", test=test, overwrite=overwrite)

@@ -1,5 +1,3 @@
-"""The dry run of a table: every way to release it, simulated at home."""
+"""The dry run: each way to release tables or pictures, simulated at home."""
 
-from ppml_hf.workflows.forecast.forecasting import forecast_table
-
-__all__ = ["forecast_table"]
+from ppml_hf.workflows.forecast.tables import forecast_table as forecast_table

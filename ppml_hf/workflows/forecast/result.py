@@ -1,20 +1,24 @@
 """The scores of a dry run, and what they recommend."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
-from ppml_hf.public.errors import listing
+import numpy as np
+
 from ppml_hf.public.privacy import WEAK_EPSILON
-from ppml_hf.public.reporting import say, show_table, warn
+from ppml_hf.public.records import Floats
+from ppml_hf.public.reporting import say, show_table
 
-SUMMARY, CLEAR_ONLY, NO_PRIVACY = "summary", "clear columns alone", "no privacy"
-NOISED_ROWS = {"split": "noised rows, spend split", "one": "noised rows, spend one"}
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+STUDY, SUMMARY, NOISED_ROWS = "study", "summary", "noised rows"
+CLEAR_ONLY, NO_PRIVACY = "clear columns alone", "no privacy"
 CLEAR_LEAD = 0.03  # a smaller difference between two scores is within the simulation's own error
 ENOUGH = 0.75  # of the lead that no privacy has over chance
-PRIVATE = (
-    "This output comes from your plain rows, so it is private: do not pass it on. Choosing ε, the columns or "
-    "the way to release by it is not covered by ε."
-)
+SHOWN_CLASSES = 12
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,14 @@ class Score:
 
     mean: float
     spread: float
+    recalls: tuple[float, ...] = ()  # of each class; NaN for one that was never tested
+
+    @classmethod
+    def of(cls, runs: Sequence[Floats]) -> "Score":
+        """From each run's recalls."""
+        recalls = np.ma.masked_invalid(runs)
+        balanced = recalls.mean(1)
+        return cls(float(balanced.mean()), float(balanced.std()), tuple(recalls.mean(0).filled(np.nan).tolist()))
 
     def __str__(self) -> str:
         return f"{100 * self.mean:.0f} ± {100 * self.spread:.0f}"
@@ -30,58 +42,115 @@ class Score:
 
 @dataclass(frozen=True)
 class Forecast:
-    """What each way to release one table would score. It is private, since it comes from plain rows."""
+    """What each way to release a table or pictures would score. It comes from plain data, so keep it private.
+
+    Args:
+        epsilon: The ε that you have in mind.
+        sizes: The records of each class.
+        sites: Among how many sites the people were dealt out.
+        scores: By way and then by ε, a balanced accuracy with its `mean`, `spread` and each class's `recalls`.
+        baselines: The same for the ways that have no ε, such as "no privacy".
+        exposes: What each way leaves in the clear.
+        repeats: How many releases were simulated for each score.
+        sections: Further tables, each as a title, a header and lines.
+
+    Example:
+        >>> forecast = ppml_hf.forecast_table(frame, schema, epsilon=4, epsilons=[], repeats=2)
+        >>> forecast.to_frame()["method"].tolist()[0], forecast.chance
+        ('summary', 0.5)
+    """
 
     epsilon: float
-    scores: Mapping[str, Mapping[float, Score]]  # by way, and then by ε
-    baselines: Mapping[str, Score]  # the ways that have no ε
-    chance: float
-    clear: tuple[str, ...]  # the columns that a release of rows leaves as they are, besides the label
-    method: str
+    sizes: Mapping[str, int]
+    sites: int = 1
+    scores: Mapping[str, Mapping[float, Score]] = field(default_factory=dict)
+    baselines: Mapping[str, Score] = field(default_factory=dict)
+    exposes: Mapping[str, str] = field(default_factory=dict)
+    repeats: int = 0
+    sections: Sequence[tuple[str, Sequence[str], Sequence[Sequence[Any]]]] = ()
+
+    @property
+    def chance(self) -> float:
+        """The balanced accuracy of a guess."""
+        return 1 / max(sum(map(bool, self.sizes.values())), 2)
 
     @property
     def recommendation(self) -> str:
+        """What to do, in a sentence or two."""
         if not self.scores:
-            return "These rows are too few, or all of one class, to simulate a score. Pool them with other owners'."
-        plain, summary = self.baselines[NO_PRIVACY].mean, self.scores[SUMMARY][self.epsilon].mean
+            return "These people are too few, or all of one class, to simulate a score. Pool them with other owners'."
+        way = STUDY if STUDY in self.scores else SUMMARY
+        means = {epsilon: score.mean for epsilon, score in self.scores[way].items()}
+        plain = self.baselines[NO_PRIVACY].mean
         if plain - self.chance < 2 * CLEAR_LEAD:
-            return "Spend no ε yet. Even without noise, these rows hardly predict the label."
-        enough = [
-            e for e, own in self.scores[SUMMARY].items() if own.mean - self.chance >= ENOUGH * (plain - self.chance)
-        ]
-        least = min((epsilon for epsilon in enough if epsilon < WEAK_EPSILON), default=None)
-        scores = f"about {summary:.0%} at ε = {self.epsilon:g}, against {plain:.0%} with no privacy"
+            return "Spend no ε yet. Even without noise, this data hardly predicts the label."
+        enough = [epsilon for epsilon, own in means.items() if own - self.chance >= ENOUGH * (plain - self.chance)]
+        least = min((epsilon for epsilon in enough if epsilon < WEAK_EPSILON), default=self.epsilon)
+        scores = f"about {means[self.epsilon]:.0%} at ε = {self.epsilon:g}, against {plain:.0%} with no privacy"
         if self.epsilon in enough:
-            less = f" ε = {least:g} would already give most of that." if least and least < self.epsilon else ""
-            return f"Release a summary: {scores}.{less}{self._rival(summary)}"
-        more = f"Consider ε = {least:g}, drop" if least and least > self.epsilon else "Drop"
+            less = f" ε = {least:g} would already give most of that." * (least < self.epsilon)
+            return f"{'Run the study' if way == STUDY else 'Release a summary'}: {scores}.{less}{self._rival(way)}"
+        remedy = "find more sites or people" if way == STUDY else "join other owners in a study"
+        remedy = f"Consider ε = {least:g}, or {remedy}" if least > self.epsilon else remedy.capitalize()
+        what = "The study" if way == STUDY else "A summary of this data alone"
+        return f"{what} loses much: {scores}. {remedy}.{self._rival(way)}"
+
+    def _rival(self, way: str) -> str:
+        others = {name: own.mean for name, own in self._at_epsilon().items() if name != NO_PRIVACY}
+        best = max(others, key=others.__getitem__)
+        if others[best] < others[way] + CLEAR_LEAD or self.exposes[best] == "nothing":
+            return ""
         return (
-            f"A summary of these rows alone loses much: {scores}. {more} the columns that you know to matter least, or "
-            f"pool with more owners.{self._rival(summary)}"
+            f" Releasing {best} scores {others[best]:.0%}, but publishes each row's {self.exposes[best]} unprotected."
         )
 
-    def _rival(self, summary: float) -> str:
-        others = {way: own[self.epsilon] for way, own in self.scores.items() if way != SUMMARY}
-        others |= {way: own for way, own in self.baselines.items() if way != NO_PRIVACY}
-        best = max(others, key=lambda way: others[way].mean, default=None)
-        if best is None or others[best].mean < summary + CLEAR_LEAD:
-            return ""
-        exposed = listing(["label", *self.clear])
-        return f" Releasing {best} scores {others[best].mean:.0%}, but publishes every row's {exposed} unprotected."
+    def _at_epsilon(self) -> dict[str, Score]:
+        return {way: own[self.epsilon] for way, own in self.scores.items()} | dict(self.baselines)
+
+    def to_frame(self) -> "DataFrame":
+        """A row for each `method` and `epsilon`, with `balanced_accuracy`, `spread` and a `recall_<class>` for each."""
+        import pandas as pd
+
+        found = [(way, epsilon, score) for way, own in self.scores.items() for epsilon, score in own.items()]
+        found += [(way, math.inf, score) for way, score in self.baselines.items()]
+        columns = ["method", "epsilon", "balanced_accuracy", "spread", *(f"recall_{name}" for name in self.sizes)]
+        return pd.DataFrame([(way, e, own.mean, own.spread, *own.recalls) for way, e, own in found], columns=columns)
+
+    def _repr_html_(self) -> str:
+        from html import escape
+
+        return (
+            f"{self.to_frame().to_html(index=False, float_format='{:.2f}'.format)}<p>{escape(self.recommendation)}</p>"
+        )
 
     def show(self) -> None:
         """Report the scores and the recommendation through the logger `ppml_hf`."""
         if self.scores:
             self._show_scores()
-        say(f"Recommendation: {self.recommendation}", headline=True)
-        warn(PRIVATE)
+        for title, header, lines in self.sections:
+            say(title)
+            show_table(header, lines)
+        if self.scores or not self.sections:
+            say(f"Recommendation: {self.recommendation}", headline=True)
+        say("These figures come from plain data, so keep them private. ε does not cover a choice made by them.")
 
     def _show_scores(self) -> None:
-        epsilons = list(self.scores[SUMMARY])
-        rows_show = "the label" + f" and {len(self.clear)} column(s)" * bool(self.clear)
-        exposed = {SUMMARY: "nothing", NO_PRIVACY: "everything"}
+        epsilons = list(next(iter(self.scores.values())))
+        titles = {SUMMARY: f"{self.sites} separate summaries", STUDY: f"a study of {self.sites} sites"}
+        titles = titles if self.sites > 1 else {}
         lines = {way: list(own.values()) for way, own in self.scores.items()}
         lines |= {way: [own] * len(epsilons) for way, own in self.baselines.items()}
-        say(f"Balanced accuracy to expect, in %, where chance is {100 * self.chance:.0f}. {self.method}")
+        say(
+            f"Balanced accuracy to expect, in %, where chance is {100 * self.chance:.0f}: the mean ± deviation of "
+            f"{self.repeats} simulated releases, each scored on people whom it left out."
+        )
         header = ["release", *(f"ε = {e:g}" + " (yours)" * (e == self.epsilon) for e in epsilons), "in the clear"]
-        show_table(header, [[way, *own, exposed.get(way, rows_show)] for way, own in lines.items()])
+        show_table(header, [[titles.get(way, way), *own, self.exposes[way]] for way, own in lines.items()])
+        scores, rarest = self._at_epsilon(), sorted(enumerate(self.sizes.items()), key=lambda own: own[1][1])
+        which = "each class" if len(rarest) <= SHOWN_CLASSES else "the rarest classes"
+        say(f"The share of {which} that is recognised at ε = {self.epsilon:g}, in %:")
+        recalls = [
+            [name, f"{size:,}", *(f"{100 * own.recalls[place]:.0f}".replace("nan", "-") for own in scores.values())]
+            for place, (name, size) in sorted(rarest[:SHOWN_CLASSES])
+        ]
+        show_table(["class", "records", *(titles.get(way, way) for way in scores)], recalls)

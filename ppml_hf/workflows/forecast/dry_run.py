@@ -1,0 +1,136 @@
+"""Cross-validation of the ways to release data, with simulated noise. Nothing here is charged or may leave."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Protocol
+
+import numpy as np
+
+from ppml_hf.owner.gaussian import DEFAULT_DELTA, SimulatedGaussian, checked_delta
+from ppml_hf.public.errors import PpmlError, argument
+from ppml_hf.public.models import holdout
+from ppml_hf.public.privacy import checked_epsilon
+from ppml_hf.public.records import Floats, Integers
+from ppml_hf.public.reporting import progress
+from ppml_hf.workflows.forecast.result import STUDY, Forecast, Score
+
+FOLDS, FEWEST_PEOPLE = 5, 10
+MOST_REPEATS, PATIENCE = FOLDS, 20  # the second is in seconds
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One simulated release."""
+
+    sites: list[Integers]  # the places of each site's training records
+    test: Integers
+    epsilon: float
+    delta: float
+    colluders: int
+    generator: np.random.Generator
+    size: float = 1.0  # the real release's people, over those that are simulated
+
+    @property
+    def training(self) -> Integers:
+        return np.concatenate(self.sites)
+
+    def noise(self, shared: bool = True) -> SimulatedGaussian:
+        """A study's, or that of one site's own summary."""
+        sites, colluders = (len(self.sites), self.colluders) if shared else (1, 0)
+        noise = SimulatedGaussian(self.epsilon, self.delta, self.generator, sites, colluders)
+        noise.rho *= self.size**2  # totals grow with the people, and their noise does not
+        return noise
+
+
+@dataclass(frozen=True)
+class Way:
+    answer: Callable[[Trial], Integers]  # the predicted class of each test record
+    exposes: str = "nothing"
+    private: bool = True  # whether it has an ε
+    otherwise: Callable[[Trial], Integers] | None = None  # a second model. The one with the better mean counts
+
+
+class Trials(Protocol):
+    """One owner's records, tables or pictures, and the ways to release them."""
+
+    @property
+    def classes(self) -> Sequence[str]: ...
+
+    @property
+    def labels(self) -> Integers:
+        """−1 for a record that is not used."""
+
+    @property
+    def people(self) -> Integers: ...
+
+    @property
+    def ways(self) -> Mapping[str, Way]: ...
+
+    @property
+    def effort(self) -> float:
+        """About how many seconds one answer takes."""
+
+
+def dry_run(
+    trials: Trials,
+    epsilon: float,
+    epsilons: Sequence[float] = (),
+    *,
+    delta: float = DEFAULT_DELTA,
+    sites: int = 1,
+    colluders: int = 0,
+    share: float = 1.0,
+    repeats: int | None = None,
+    ways: Sequence[str] | None = None,
+    seed: int = 0,
+) -> Forecast:
+    """Score each way on held-out people. The real release has `share` times the people of `trials`, at all `sites`."""
+    epsilon, delta = checked_epsilon(epsilon), checked_delta(delta)
+    if repeats is not None and not (isinstance(repeats, int) and repeats > 0):
+        raise PpmlError(f"{argument('repeats')} is a whole number from 1.")
+    epsilons, used = sorted({epsilon, *map(checked_epsilon, epsilons)}), trials.labels >= 0
+    counts = np.bincount(trials.labels[used], minlength=len(trials.classes))
+    forecast = Forecast(epsilon, dict(zip(trials.classes, counts.tolist(), strict=True)), sites)
+    if np.count_nonzero(counts) < 2 or len(np.unique(trials.people[used])) < FEWEST_PEOPLE:
+        return forecast
+
+    chosen = {name: trials.ways[name] for name in ways or trials.ways if name in trials.ways}
+    chosen = {name: way for name, way in chosen.items() if ways or name != STUDY or sites > 1}
+    runs = [(name, own) for name, way in chosen.items() for own in (epsilons if way.private else [epsilon])]
+    repeats = repeats or min(max(int(PATIENCE / (trials.effort * len(runs))), 2), MOST_REPEATS)
+    generator, size = np.random.default_rng(seed), share * FOLDS / (FOLDS - 1)
+    recalls = defaultdict(lambda: defaultdict(list))  # type: ignore[var-annotated]
+    with progress("Simulating", repeats * len(runs)) as advance:
+        for training, test in islice(_splits(trials, sites, generator), repeats):
+            for name, own in runs:
+                trial = Trial(training, test, own, delta, colluders, generator, size)
+                for answer in filter(None, (chosen[name].answer, chosen[name].otherwise)):
+                    recalls[name, own][answer].append(class_recalls(trials.labels[test], answer(trial), len(counts)))
+                advance(1)
+    best = {run: max(map(Score.of, own.values()), key=lambda score: score.mean) for run, own in recalls.items()}
+    return replace(
+        forecast,
+        scores={name: {own: best[name, own] for own in epsilons} for name, way in chosen.items() if way.private},
+        baselines={name: best[name, epsilon] for name, way in chosen.items() if not way.private},
+        exposes={name: way.exposes for name, way in chosen.items()},
+        repeats=repeats,
+    )
+
+
+def _splits(trials: Trials, sites: int, generator: np.random.Generator) -> Iterator[tuple[list[Integers], Integers]]:
+    """Without end: each fifth of the people is the test in turn, and the others are dealt out to the sites."""
+    places = np.flatnonzero(trials.labels >= 0)
+    people = np.unique(trials.people[places], return_inverse=True)[1]
+    while True:
+        folds = holdout.folds(trials.labels[places], FOLDS, generator, people)
+        homes = (generator.permutation(people.max() + 1) % sites)[people]
+        for fold in range(FOLDS):
+            yield [places[(folds != fold) & (homes == site)] for site in range(sites)], places[folds == fold]
+
+
+def class_recalls(labels: Integers, answers: Integers, classes: int) -> Floats:
+    """NaN for a class that has no record."""
+    sizes = np.bincount(labels, minlength=classes)
+    return np.bincount(labels, answers == labels, classes) / np.where(sizes, sizes, np.nan)

@@ -1,0 +1,209 @@
+"""The dry run of a table."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pandas.util import hash_array
+
+from ppml_hf.owner.answering import answer_at_home
+from ppml_hf.owner.gaussian import DEFAULT_DELTA, Gaussian, SimulatedGaussian
+from ppml_hf.owner.noised_rows.sanitize import sanitize_rows
+from ppml_hf.owner.table_summaries.site import SummarySite
+from ppml_hf.owner.tables.batches import checked_batches
+from ppml_hf.provider.table_models.training import fit_model
+from ppml_hf.provider.table_summaries.alignment import aligned
+from ppml_hf.provider.table_summaries.bayes import fit_bayes
+from ppml_hf.provider.table_summaries.population import Population
+from ppml_hf.provider.table_summaries.training import plan_population
+from ppml_hf.public.errors import listing
+from ppml_hf.public.noised_rows.mechanism import RowNoise
+from ppml_hf.public.noised_rows.release import OwnerRows
+from ppml_hf.public.privacy import MAX_EPSILON
+from ppml_hf.public.records import Integers
+from ppml_hf.public.reporting import say
+from ppml_hf.public.table_summaries.planner import plan_summary
+from ppml_hf.public.table_summaries.totals import TableSummary
+from ppml_hf.public.tables.rows import Rows
+from ppml_hf.public.tables.schema import MAX_BOUND, MAX_VALUES, Column, Schema
+from ppml_hf.public.tables.source import Reading
+from ppml_hf.public.tables.values import spelling
+from ppml_hf.workflows.forecast.dry_run import Trial, Way, dry_run
+from ppml_hf.workflows.forecast.result import CLEAR_ONLY, NO_PRIVACY, NOISED_ROWS, STUDY, SUMMARY, Forecast
+
+if TYPE_CHECKING:
+    from datasets import Dataset, IterableDataset
+    from pandas import DataFrame
+
+OTHER_EPSILONS = (0.5, 1.0, 2.0, 4.0)
+MOST_ROWS, MOST_CELLS = 30_000, 500_000
+
+
+def forecast_table(
+    table: "DataFrame | Dataset | IterableDataset | str | Path",
+    schema: Schema | Mapping[str, Any] | str | Path,
+    epsilon: float,
+    *,
+    delta: float = DEFAULT_DELTA,
+    person: str | None = None,
+    per_row: bool = False,
+    rows_per_person: int = 1,
+    skip_unlabelled: bool = False,
+    epsilons: Sequence[float] = OTHER_EPSILONS,
+    repeats: int | None = None,
+    **reading: Unpack[Reading],
+) -> Forecast:
+    """Simulate each way to release a table, and score its default classifier on held-out people. Nothing is spent.
+
+    The result comes from plain rows, so it is private, and choosing by it is not covered by ε.
+
+    Args:
+        table: A DataFrame, one split of a dataset, or the path of a file.
+        schema: A `Schema`, its dict or its file. A draft will do.
+        epsilon: The ε that you have in mind.
+        delta: The δ of a summary.
+        person: The column that names each row's person, if the schema has none.
+        per_row: Take each row for a person, though people repeat.
+        rows_per_person: For noised rows: how many of each person's would be released.
+        skip_unlabelled: Leave out rows with no label or no person, instead of stopping.
+        epsilons: Other values of ε to compare with.
+        repeats: Simulated releases for each score. By default from 2 to 5, and fewer for a larger table.
+        **reading: How to read the table, as for `plan_table`.
+
+    Returns:
+        A `Forecast`, with `scores[way][epsilon]`, `baselines["no privacy"]`, `recommendation` and `show()`.
+
+    Example:
+        >>> forecast = ppml_hf.forecast_table(frame, schema, epsilon=4, epsilons=[], repeats=2)
+        >>> forecast.scores["summary"][4].mean > forecast.chance
+        True
+    """
+    schema = Schema.of(schema).with_person(person)
+    schema.require_classes("A dry run")
+    rows, share = sampled_rows(table, schema, per_row=per_row, skip_unlabelled=skip_unlabelled, **reading)
+    trials = TableTrials(rows, schema, rows_per_person)
+    return dry_run(trials, epsilon, epsilons, delta=delta, share=share, repeats=repeats)
+
+
+def forecast_rows(rows: Rows, schema: Schema, epsilon: float, epsilons: Sequence[float] = (), **how: Any) -> Forecast:
+    """Of rows that are typed already. `how` holds the options of `dry_run`."""
+    return dry_run(TableTrials(rows, schema), epsilon, epsilons, **how)
+
+
+@dataclass(frozen=True)
+class TableTrials:
+    rows: Rows
+    schema: Schema
+    rows_per_person: int = 1  # of noised rows
+    study: Callable[[Trial], Integers] | None = None  # in place of a study of histograms
+
+    @property
+    def classes(self) -> Sequence[str]:
+        return self.schema.outcome.classes
+
+    @property
+    def labels(self) -> Integers:
+        return np.asarray(self.rows.labels)
+
+    @cached_property
+    def people(self) -> Integers:
+        return self.rows.person_numbers()
+
+    @property
+    def effort(self) -> float:
+        return len(self.schema.released) * (len(self.classes) + len(self.rows) / 2000) / 200
+
+    @cached_property
+    def ways(self) -> dict[str, Way]:
+        clear = listing(["label", *(column.name for column in self.schema.clear)], 4)
+        ways = {STUDY: Way(self.study or self._study), SUMMARY: Way(self._summaries)}
+        if self.schema.sensitive:
+            ways[NOISED_ROWS] = Way(self._noised_rows, clear)
+        if self.schema.clear:
+            ways[CLEAR_ONLY] = Way(lambda trial: self._plain(trial, "clear_only"), clear, private=False)
+        return ways | {NO_PRIVACY: Way(self._plain, "everything", private=False, otherwise=self._without_noise)}
+
+    @cached_property
+    def _ranged(self) -> Schema:
+        return replace(self.schema, columns=tuple(_with_range(column, self.rows) for column in self.schema.columns))
+
+    def _answers(self, population: Population, trial: Trial) -> Integers:
+        return fit_bayes(population, trial.generator).probabilities(self.rows.take(trial.test)).argmax(1)
+
+    def _study(self, trial: Trial) -> Integers:
+        """The sites' totals add up, so one holds them all."""
+        site, noise = SummarySite.of(self._ranged, self.rows.take(trial.training)), trial.noise()
+        planner = plan_population(self._ranged, len(trial.sites), noise.scale(1, 1))
+        return self._answers(answer_at_home(planner, [site], noise)[1], trial)
+
+    def _summaries(self, trial: Trial) -> Integers:
+        summaries = [_summary(self.rows.take(own), self._ranged, trial.noise(shared=False)) for own in trial.sites]
+        return self._answers(Population.of(aligned(summaries, summaries[0].schema)), trial)
+
+    def _without_noise(self, trial: Trial) -> Integers:
+        return self._summaries(replace(trial, sites=[trial.training], epsilon=MAX_EPSILON, size=1))
+
+    def _noised_rows(self, trial: Trial) -> Integers:
+        """By the classifier that `pool` would usually choose. Its own choice needs a slow cross-validation."""
+        noise = RowNoise(self.schema, trial.epsilon, None, self.rows_per_person)
+        released = OwnerRows(sanitize_rows(self.rows.take(trial.training), noise)[0], noise)
+        name = "debiased_bayes" if len(self.schema.sensitive) > len(self.schema.clear) else "logistic"
+        return fit_model([released], [name]).classify(OwnerRows(self.rows.take(trial.test)))
+
+    def _plain(self, trial: Trial, name: str = "logistic") -> Integers:
+        training = OwnerRows(self.rows.take(trial.training), RowNoise(self.schema, MAX_EPSILON, "split"))
+        return fit_model([training], [name]).classify(OwnerRows(self.rows.take(trial.test)), name)
+
+
+def simulated_summary(
+    rows: Rows, schema: Schema, epsilon: float, delta: float = DEFAULT_DELTA, seed: object = None
+) -> TableSummary:
+    return _summary(rows, schema, SimulatedGaussian(epsilon, delta, seed))
+
+
+def _summary(rows: Rows, schema: Schema, noise: Gaussian) -> TableSummary:
+    return answer_at_home(plan_summary(schema, noise.scale(1, 1)), [SummarySite.of(schema, rows)], noise)
+
+
+def _with_range(column: Column, rows: Rows) -> Column:
+    """A clear column may have no range, which a summary needs. The simulation takes one from the rows."""
+    if not column.released or column.bounds or column.values:
+        return column
+    if column.type == "category":
+        seen = {spelling(value): value for value in pc.unique(rows.features[column.name]).drop_null().to_pylist()}
+        return replace(column, values=tuple(seen.values())[:MAX_VALUES] or ("none",))
+    numbers = rows.numbers(column.name)
+    numbers = numbers[np.abs(numbers) < MAX_BOUND / 2]
+    low, high = np.percentile(numbers, [1, 99], method="nearest") if len(numbers) else (0, 1)
+    return replace(column, type="real", bounds=(float(low), float(high if high > low else low + 1)))
+
+
+def sampled_rows(table: Any, schema: Schema, **reading: Any) -> tuple[Rows, float]:
+    """As many rows as a dry run can take, and how many times as many the table has."""
+    batches = checked_batches(table, schema, _decoded, dry_run=True, **reading)
+    rows, total = _sample(batches, min(MOST_ROWS, MOST_CELLS // len(schema.released)))
+    if total > len(rows):
+        say(f"The dry run takes {len(rows):,} of the {total:,} rows, and scales the noise to match.")
+    return rows, total / len(rows)
+
+
+def _decoded(rows: Rows) -> Rows:
+    plain = [pa.field(f.name, pa.string()) if pa.types.is_dictionary(f.type) else f for f in rows.features.schema]
+    return replace(rows, features=rows.features.cast(pa.schema(plain)))
+
+
+def _sample(batches: Iterable[Rows], most: int) -> tuple[Rows, int]:
+    """At most `most` rows, of people who are picked by a hash of their name, and the number of all rows."""
+    kept: list[Rows] = []
+    ranks, total = np.zeros(0, np.uint64), 0
+    for rows in batches:
+        names = total + np.arange(len(rows)) if rows.people is None else rows.people.to_numpy(zero_copy_only=False)
+        ranks, total = np.r_[ranks, hash_array(names)], total + len(rows)
+        lowest = np.sort(np.argpartition(ranks, min(most, len(ranks) - 1))[:most]) if len(ranks) else ranks
+        kept, ranks = [Rows.joined([*kept, rows]).take(lowest)], ranks[lowest]
+    return kept[0], total
