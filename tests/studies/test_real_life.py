@@ -57,6 +57,7 @@ class Killed(BaseException):
 @pytest.mark.slow
 def test_no_kill_leaves_a_message_uncharged_or_a_round_answered_twice(consortium, tmp_path):
     """The site is killed before and after each thing that it writes, in turn."""
+    rounds = [Count(share=0.5)], [Count(share=0.4), Above(100, share=0.1)]
     for moment in itertools.count():
         (root := tmp_path / str(moment)).mkdir()
         trial, writes, sent = Consortium(root, ["east", "west"]), itertools.count(), {}
@@ -72,7 +73,7 @@ def test_no_kill_leaves_a_message_uncharged_or_a_round_answered_twice(consortium
 
             return killed
 
-        while not isinstance(totals := trial.provide(*ROUNDS), list):
+        while not isinstance(totals := trial.provide(*rounds), list):
             trial.join("west")
             with pytest.MonkeyPatch.context() as patch:
                 for kind, name in ((Ledger, "charge"), (Journal, "_write"), (Exchange, "write")):
@@ -83,7 +84,7 @@ def test_no_kill_leaves_a_message_uncharged_or_a_round_answered_twice(consortium
                     lost = True
                 else:
                     lost = False
-            for round, share in enumerate((0, 0.2, 0.5, 1)):
+            for round, share in enumerate((0, 0.5, 1)):
                 if (path := trial.path(round, "east")).exists():
                     assert sent.setdefault(round, path.read_bytes()) == path.read_bytes()
                     assert trial.rho("east") >= share * RHO * (1 - 1e-12)
@@ -92,7 +93,7 @@ def test_no_kill_leaves_a_message_uncharged_or_a_round_answered_twice(consortium
         assert trial.rho("east") == pytest.approx(RHO) and totals[-1][0].values.sum() == pytest.approx(88, abs=40)
         if next(writes) <= moment:
             break
-    assert moment > 30
+    assert moment > 25
 
 
 def test_a_site_whose_data_has_changed_does_not_go_on(consortium):

@@ -85,9 +85,9 @@ class Consortium:
         self.study = Study.of(self.file)
         self.data = {name: list(range(40 + 8 * place)) for place, name in enumerate(self.names)}
 
-    def copy(self, name="other.yaml", **changes):
-        (self.root / name).write_text(yaml.safe_dump(self.fields | changes))
-        return self.root / name
+    def copy(self, file="other.yaml", **changes):
+        (self.root / file).write_text(yaml.safe_dump(self.fields | changes))
+        return self.root / file
 
     def key(self, site):
         return self.home(site).with_suffix(".key")

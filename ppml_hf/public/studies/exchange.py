@@ -6,6 +6,7 @@ import secrets
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
@@ -30,8 +31,9 @@ class Exchange:
 
     def __init__(self, url: str | Path, parties: int, patient: bool) -> None:
         self.name = re.sub(r"(?<=://)[^/]*@", "", str(url))  # without a password
+        self._connect = partial(fsspec.url_to_fs, str(url), skip_instance_cache=True)
         try:
-            self._files, self._root = fsspec.url_to_fs(str(url), skip_instance_cache=True)
+            self._files, self._root = self._connect()
         except Exception as error:  # each file system has its own, and some connect at once
             raise self._refusal(error) from None
         self._local, self._hub = "file" in self._files.protocol, self._files.protocol == "hf"
@@ -57,6 +59,7 @@ class Exchange:
         except (errors.RepositoryNotFoundError, errors.BucketNotFoundError):
             create(place.id, private=True, exist_ok=True, **kind)
             found = look(place.id, **kind)
+            self._files.invalidate_cache()
         if not found.private:
             raise PpmlError(f"{place.id} is public on the Hub. Choose a private or a new one; nothing was sent.")
 
@@ -80,7 +83,7 @@ class Exchange:
 
         def content() -> bytes:
             with suppress(FileNotFoundError):
-                return self._files.cat_file(f"{self._root}/{name}", 0, size)
+                return self._files.cat_file(f"{self._root}/{name}", start=0, end=size)
             return b""
 
         return self._retried(content) if size else b""
@@ -107,6 +110,8 @@ class Exchange:
     def _retried(self, call: Callable[[], Result]) -> Result:
         for attempt in count(1):
             try:
+                if attempt > 1:  # a connection that has dropped, as SFTP's can, stays dead
+                    self._files, _ = self._connect()
                 return call()
             except PpmlError:
                 raise

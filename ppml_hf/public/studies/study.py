@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from ppml_hf.public.models.backbone import Backbone
 
 MAX_SITES = 1000
+_UNSAID = -(2**31)
 
 
 class TableTerms(Record, frozen=True, omit_defaults=True):
@@ -55,7 +56,7 @@ class Study(Record, frozen=True, kw_only=True, dict=True):
     name: str
     epsilon: float
     delta: Annotated[float, Meta(ge=1e-30, le=1e-2)] = 1e-6
-    colluders: int = -1  # by default one, or none of a single site
+    colluders: int = _UNSAID  # one, or none of a single site
     holdout: Annotated[float, Meta(ge=0, le=0.9)] = 0.2
     sites: Annotated[dict[str, str], Meta(min_length=1, max_length=MAX_SITES)]
     table: TableTerms | None = None
@@ -68,7 +69,7 @@ class Study(Record, frozen=True, kw_only=True, dict=True):
         keys = {public_key(key, site).public_bytes_raw() for site, key in self.sites.items()}
         if min(len(keys), len({name.casefold() for name in self.sites})) < len(self.sites):
             raise PpmlError("Each site needs a name and a key of its own")
-        if self.colluders == -1:
+        if self.colluders == _UNSAID:
             msgspec.structs.force_setattr(self, "colluders", min(1, len(self.sites) - 1))
         if not 0 <= self.colluders < len(self.sites):
             raise PpmlError(f"`colluders` is from 0 to {len(self.sites) - 1}, as one site at least must be honest")
