@@ -17,3 +17,20 @@ def write_dicom(path, pixels=CT, look="MONOCHROME2", preamble=None, **tags):
     path.parent.mkdir(parents=True, exist_ok=True)
     scan.save_as(path, enforce_file_format=True)
     return path
+
+
+def pacs_export(root, people=4, slices=2, **tags):
+    """patient/study/series/IM0001, as a PACS writes it. Person i is MRN0000i, and has two series."""
+    for person in range(people):
+        for series in range(2):
+            for number in range(slices):
+                own = {
+                    "PatientID": f"MRN{person:05}",
+                    "PatientName": f"Hollis^{'ABCDEFGHIJKL'[person % 12]}{person}",
+                    "AccessionNumber": f"A{70 + person}",
+                    "SeriesInstanceUID": f"1.2.{person}.{series + 1}",
+                    "InstitutionName": "North" if person else "South",
+                }
+                place = f"DOE_MRN{person:05}/A{70 + person}/SE{series}/IM{number:04}"
+                write_dicom(root / place, CT + 100 * person + number, **(own | tags))
+    return root

@@ -1,17 +1,21 @@
 """Pictures that stay out of a release, so that the owner can score the pooled model on them."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from datasets import ClassLabel, Features, Image
+from datasets import Features, Image, Value
 from numpy.typing import NDArray
 
 from ppml_hf.owner.noised_rows import noise
-from ppml_hf.owner.pictures.labelled import Labelled
+from ppml_hf.owner.pictures.labelled import TrainingPictures
 from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.pictures.files import Picture, name_of, naming_failures, open_file
-from ppml_hf.public.reporting import warn
+from ppml_hf.public.pictures.decoding import head_of, plain_image
+from ppml_hf.public.pictures.dicom import is_dicom
+from ppml_hf.public.pictures.files import Picture, frame_of, name_of, naming_failures, open_file
+from ppml_hf.public.pictures.pixels import Encoding, encode
+from ppml_hf.public.reporting import say
 from ppml_hf.public.storage import cards
 from ppml_hf.public.storage.layouts import CARD, SHARDS, Layout
 from ppml_hf.public.storage.marks import says
@@ -25,34 +29,39 @@ def place_beside(out: Path) -> Path:
     return out.with_name(f"{out.name}-holdout")
 
 
-def draw(pictures: Labelled, share: float) -> NDArray[np.bool_]:
+def draw(pictures: TrainingPictures, share: float) -> NDArray[np.bool_]:
     """A coin for each person. An exact or stratified share would let one person move others across the line."""
     held = (noise.uniform(2**32, int(pictures.people.max()) + 1) < share * 2**32)[pictures.people]
-    labelled = pictures.labels >= 0
+    labelled = pictures.labelled
     if not (held & labelled).any() or held[labelled].all():
         raise PpmlError(f"There are too few people for {argument('holdout', share)}: one side came out empty.")
-    if absent := np.setdiff1d(pictures.labels[labelled], pictures.labels[held]).tolist():
-        warn(f"No held-out picture is of {listing(pictures.classes[number] for number in absent)}.")
+    has = pictures.labels == 1 if pictures.multi_label else pictures.labels[:, None] == np.arange(len(pictures.classes))
+    if absent := np.flatnonzero(has.any(axis=0) & ~has[held].any(axis=0)).tolist():
+        say(f"No held-out picture is of {listing(pictures.classes[number] for number in absent)}.")
     return held & labelled
 
 
-def write(pictures: Labelled, held: NDArray[np.bool_], folder: Path) -> None:
-    """The files as they are, as the test split of a dataset in a folder that only this user can open."""
-    schema = Features(image=Image(), label=ClassLabel(names=pictures.classes)).arrow_schema
+def write(pictures: TrainingPictures, held: NDArray[np.bool_], folder: Path) -> None:
+    """As the test split of a dataset in a folder that only this user can open. People are numbered, and not named."""
+    source = pictures.pictures
+    assert source.classes is not None
+    schema = Features(image=Image(), label=source.classes.feature, person=Value("int64")).arrow_schema
     folder.mkdir(mode=0o700)
     writer = ShardWriter(folder, "test", schema)
 
     def read(cell: Picture, _: object, name: str) -> bytes:
+        image = plain_image(
+            cell, name, source.reading.rendering
+        )  # first, so that an unreadable one is skipped here too
+        if frame_of(cell) or is_dicom(head_of(cell)):  # whose file holds other frames, or names
+            return encode(np.asarray(image), Encoding.PNG)
         with naming_failures(name_of(cell, name)), open_file(cell) as file:
             return file.read()
 
-    for batch in pictures.reader.batches(read, "Holding out"):
-        rows = [
-            {"image": {"bytes": data, "path": None}, "label": int(pictures.labels[row])}
-            for row, data in zip(batch.rows, batch.results, strict=True)
-            if held[row]
-        ]
-        writer.write(pa.Table.from_pylist(rows, schema))
+    for batch in replace(source, skipped=[]).batches(read, "Holding out", columns=[pictures.label], wanted=held):
+        cells = [{"bytes": data, "path": None} for data in batch.results]
+        labels = source.classes.encode(batch.cells[pictures.label])
+        writer.write(pa.table([cells, labels, pictures.people[batch.rows]], schema=schema))
     writer.finish()
     cards.write_card(
         folder,

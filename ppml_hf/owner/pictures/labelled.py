@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -15,14 +15,67 @@ from ppml_hf.owner.pictures.selection import Selection
 from ppml_hf.public.encrypted.descriptor import COLUMN
 from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.pictures import columns
-from ppml_hf.public.pictures.columns import UNLABELLED, Classes, class_key
+from ppml_hf.public.pictures.columns import FILE, TAG
+from ppml_hf.public.pictures.dataset import Pictures, open_pictures
+from ppml_hf.public.pictures.labels import UNLABELLED, Classes, class_key
+from ppml_hf.public.pictures.options import PictureReading
 from ppml_hf.public.pictures.sources import Source, open_splits, source_name
+from ppml_hf.public.pictures.splits import split_called
 from ppml_hf.public.pictures.window import WindowLike
 from ppml_hf.public.reporting import say, warn
 from ppml_hf.public.storage.column_names import named_column
 from ppml_hf.public.storage.locations import STOCK_MODEL
 
 PERSON_LIKE = re.compile(r"patient|person|subject|participant|mrn", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class TrainingPictures:
+    pictures: Pictures  # the training split alone
+    label: str  # the column
+    classes: list[str]  # or findings
+    labels: NDArray[np.int64]  # each row's class, or its 0s and 1s; negative for a row that is left out
+    people: NDArray[np.int64]
+
+    @classmethod
+    def of(cls, source: Source, reading: PictureReading) -> "TrainingPictures":
+        if reading.classes is None:
+            raise PpmlError(
+                f"Name the classes with {argument('classes', 'A,B')}. Names that were read off your pictures could be "
+                "private, and ε would not cover them."
+            )
+        pictures = open_pictures(source, reading)
+        if COLUMN in pictures.features:
+            raise PpmlError(f"{pictures.name} is already encrypted. Pass the plain pictures.")
+        name, splits = pictures.name, pictures.splits
+        if "train" not in splits and (len(splits) > 1 or split_called(*splits) in ("validation", "test")):
+            raise PpmlError(f"{name} has no `train` split, only {listing(splits)}.")
+        if len(splits) > 1:
+            say(f"Only the training split is used. Left out: {listing(split for split in splits if split != 'train')}.")
+        pictures = replace(pictures, splits={"train": splits.get("train", next(iter(splits.values())))})
+        labels = pictures.targets("train")
+        pictures.require_people()
+        found = cls(pictures, pictures.label or "", list(reading.classes), labels, pictures.people("train"))
+        if not found.labelled.any():
+            raise PpmlError(f"No picture of {name} has one of the classes {listing(found.classes)}.")
+        if not found.labelled.all():
+            say(f"{found.labelled.sum():,} of {len(labels):,} pictures have one of these labels, and are used.")
+        if found.unit == "person":
+            people = len(np.unique(found.people[found.labelled]))
+            say(f"ε covers each of the {people:,} people that {str(pictures.person).removeprefix(TAG)} names.")
+        return found
+
+    @property
+    def multi_label(self) -> bool:
+        return self.labels.ndim == 2
+
+    @property
+    def labelled(self) -> NDArray[np.bool_]:
+        return (self.labels[:, 0] if self.multi_label else self.labels) >= 0
+
+    @property
+    def unit(self) -> str:
+        return "picture" if self.pictures.person in (None, FILE) else "person"
 
 
 @dataclass(frozen=True)

@@ -1,23 +1,20 @@
-"""Which column holds the pictures, which the labels, and what the classes are."""
+"""Which column holds the pictures, which their labels, and which their people."""
 
 import re
-import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 from datasets import ClassLabel, Dataset, Features, Image, IterableDataset, Value
 
 from ppml_hf.public.encrypted.descriptor import COLUMN
 from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.pictures import labels
-from ppml_hf.public.reporting import warn
 from ppml_hf.public.storage.column_names import named_column
+from ppml_hf.public.tables import vocabulary
 
-UNLABELLED = -1
 NO_LABEL = "none"  # as the name of the label column: the pictures have none
 LABEL_NAMES = ("label", "labels", "class", "category", "target")
-MAX_CLASSES = 100_000
+TAG = "tag:"  # before a DICOM keyword, in the name of the column that holds it
+FILE = "ppml_file"  # the column that names each frame's file
 
 
 def features_of(split: Any) -> Features:
@@ -50,13 +47,13 @@ def label_column(features: Features, name: str | None = None) -> str | None:
     """Only a ClassLabel or a conventional name is taken unasked: any other column could be a patient's name."""
     if name is not None:
         return None if name == NO_LABEL and name not in features else named_column(name, features, "the labels")
-    typed = [column for column, feature in features.items() if isinstance(feature, ClassLabel)]
+    typed = [
+        column for column, feature in features.items() if isinstance(getattr(feature, "feature", feature), ClassLabel)
+    ]
     usual = [column for column in features if column.casefold() in LABEL_NAMES]
     found = [column for column in typed if column in usual] or typed or usual
     if len(found) > 1:
         raise PpmlError(f"The label could be any of {listing(found)}. Name it with {argument('label_column')}.")
-    if level_column(1) in features and level_column(2) in features and not typed:
-        _point_out_levels(features, bool(found))
     return found[0] if found else None
 
 
@@ -65,18 +62,14 @@ def level_column(depth: int) -> str:
     return f"folder{depth}"
 
 
-def _point_out_levels(features: Features, has_label: bool) -> None:
-    """site/class and class/patient look alike from outside, and a patient's name must never become a class."""
-    levels = [level_column(depth) for depth in range(1, len(features)) if level_column(depth) in features]
-    if set(features) - {"image", "label", *levels}:  # a metadata file describes the pictures
-        return
-    choices = " or ".join(argument("label_column", level) for level in levels[has_label:])
-    if not has_label:
-        raise PpmlError(
-            f"The pictures lie in nested folders, such as site/class or class/site, and any level could be the "
-            f"classes. Pass {choices}; {levels[0]} is the outermost."
-        )
-    warn(f"The outermost folders are taken as the classes. If they are sites or years instead, pass {choices}.")
+def is_level(column: str) -> bool:
+    return re.fullmatch(r"folder\d+", column) is not None
+
+
+def person_columns(columns: Iterable[str]) -> list[str]:
+    """Those whose names say that they identify a person, such as patient_id or MRN. DICOM's tag comes last."""
+    named = [column for column in columns if vocabulary.names_the_person(column.removeprefix(TAG))]
+    return sorted(named, key=lambda column: column.startswith(TAG))
 
 
 def other_columns(features: Features, *known: str | None) -> list[str]:
@@ -93,54 +86,15 @@ def is_integer(feature: Any) -> bool:
     return isinstance(feature, Value) and "int" in feature.dtype
 
 
-def class_key(name: str) -> str:
-    """What two spellings of one class have in common."""
-    return unicodedata.normalize("NFC", name.strip()).casefold()
-
-
-@dataclass(frozen=True)
-class Classes:
-    """Class names, and the number that each value of a label column stands for."""
-
-    names: list[str]
-    numbers: dict[Any, int]
-
-    @classmethod
-    def of(cls, splits: Iterable[Any], column: str) -> "Classes":
-        """Declared classes, or else the column's distinct values, whatever their case and spacing."""
-        splits = list(splits)
-        declared = [features_of(split)[column] for split in splits]
-        if any(isinstance(feature, ClassLabel) for feature in declared):
-            if any(feature != declared[0] for feature in declared):
-                raise PpmlError(f"The splits declare different classes for {column!r}. Give them the same ClassLabel.")
-            return cls(declared[0].names, {number: number for number in range(declared[0].num_classes)})
-        if not isinstance(declared[0], Value):
-            raise PpmlError(
-                f"The column {column!r} does not hold one class per picture, and several labels on one picture are "
-                f"not supported. Pass another {argument('label_column')}."
-            )
-        cells = [column_values(split, column) for split in splits]
-        values = dict.fromkeys(value for split in cells for value in split)
-        texts = {value: unicodedata.normalize("NFC", str(value).strip()) for value in values if value is not None}
-        by_split = [[texts.get(value, "") for value in split] for split in cells]
-        blank = ("",) if labels.minus_one_is_a_class(by_split, column) else ("", str(UNLABELLED))
-        texts = {value: text for value, text in texts.items() if text not in blank}
-        spelling = {class_key(text): text for text in reversed(texts.values())}
-        if len(spelling) > MAX_CLASSES:
-            raise PpmlError(
-                f"{column!r} has more than {MAX_CLASSES:,} classes. Pass another {argument('label_column')}."
-            )
-        labels.refuse_several(spelling.values(), column)
-        labels.point_out_lookalikes(spelling.values())
-        order = sorted(spelling, key=lambda text: (0, int(text), "") if re.fullmatch(r"-?\d+", text) else (1, 0, text))
-        place = {text: number for number, text in enumerate(order)}
-        return cls([spelling[text] for text in order], {value: place[class_key(text)] for value, text in texts.items()})
-
-    def encode(self, values: Iterable[Any]) -> list[int]:
-        return [self.numbers.get(value, UNLABELLED) for value in values]
-
-
 def column_values(split: Any, column: str) -> list[Any]:
     """One column of a dataset or a stream, with no picture decoded."""
     batches = split.select_columns([column]).with_format("arrow").iter(batch_size=256)
     return [value for batch in batches for value in batch[column].to_pylist()]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in ("Classes", "class_key", "UNLABELLED"):
+        raise AttributeError(name)
+    from ppml_hf.public.pictures import labels
+
+    return getattr(labels, name)

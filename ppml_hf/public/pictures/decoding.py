@@ -92,7 +92,9 @@ def count_frames(file: IO[bytes], name: str) -> int:
         return len(_frames(image))
     head = file.read(dicom.HEAD_BYTES)
     file.seek(0)
-    return len(_heif(file, name)) if HEIF.match(head) else len(_tiff_pages(file)) if TIFF.match(head) else 1
+    if count := len(_heif(file, name)) if HEIF.match(head) else len(_tiff_pages(file)) if TIFF.match(head) else 0:
+        return count
+    raise Image.UnidentifiedImageError
 
 
 def _open(file: IO[bytes]) -> Image.Image | None:

@@ -51,8 +51,10 @@ def header(file: IO[bytes], names: Iterable[str], name: str) -> tuple[int, dict[
     with warnings.catch_warnings(action="ignore"):  # which quote the values that break the standard, names included
         scan = pydicom.dcmread(file, force=True, stop_before_pixels=True, specific_tags=needed)
         kind = scan.get("SOPClassUID") or scan.file_meta.get("MediaStorageSOPClassUID")
-        if "Rows" not in scan and kind and "Image" not in kind.name:
-            return 0, {}
+        if "Rows" not in scan:
+            if kind and "Image" not in kind.name:
+                return 0, {}
+            raise BadPictureError(f"{name} is a DICOM file that is cut short.")
         tags = {keyword: scan.get(keyword) for keyword in wanted}
         texts = {keyword: None if value is None else str(value).strip() or None for keyword, value in tags.items()}
         return _frames(scan, name), texts

@@ -3,19 +3,21 @@
 `imagefolder` is not used: it guesses splits from file names, and drops files without a word.
 """
 
-from collections import Counter
+import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import pyarrow as pa
 from datasets import Dataset, Image
 
-from ppml_hf.public.errors import PpmlError, listing
+from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.pictures.columns import level_column
 from ppml_hf.public.pictures.files import path_as_cell, readable
 from ppml_hf.public.pictures.metadata import Row, described, metadata_files
-from ppml_hf.public.pictures.splits import ORDER, split_called, split_column
+from ppml_hf.public.pictures.splits import ORDER, Splits, require_agreement, split_called
 from ppml_hf.public.pictures.walking import below, is_picture, walk
-from ppml_hf.public.reporting import say, warn
+from ppml_hf.public.reporting import say
+from ppml_hf.public.storage.layouts import SHARDS
 
 Place = tuple[str, ...]  # the names of the folders between the root and a picture
 
@@ -27,85 +29,92 @@ def picture_files(folder: Path, files: list[Path] | None = None) -> list[Path]:
     if not pictures:
         raise PpmlError(f"{folder} holds no pictures, Parquet files or saved dataset.")
     if others := sorted(set(files) - set(pictures)):
-        warn(f"Left out, as not pictures: {below(folder, others)}")
+        say(f"Left out, as not pictures: {below(folder, others)}")
     return pictures
 
 
-def read_folder(root: Path, files: list[Path]) -> dict[str, Dataset]:
-    """Each split as a dataset of paths; no picture is decoded."""
-    if tables := metadata_files(files):
-        rows = [row for table in tables for row in described(table, files)]
-        if left_out := sorted(set(files) - {row["image"] for row in rows} - set(tables)):
-            warn(f"Left out, as not listed in {tables[0].name}: {below(root, left_out)}")
-    else:
-        rows = [{"image": file} for file in picture_files(root, files)]
-    places = [row["image"].relative_to(root).parts[:-1] for row in rows]
-    sides, places = _split_folders(root, places, bool(tables))
-    if odd := sorted({readable(name) for place in places for name in place if readable(name) != name}):
-        warn(
-            f"These folder names are not UTF-8, and are kept as shown. Rename them if they are classes: {listing(odd)}"
-        )
-    places = [tuple(map(readable, place)) for place in places]
-    _name_levels(rows, places, with_metadata=bool(tables))
-    if not tables and _outer_is_class(places):
-        if loose := [row["image"] for row, place in zip(rows, places, strict=True) if not place]:
-            warn(f"Unlabelled, as they are in no class folder: {below(root, loose)}")
-        for row, place in zip(rows, places, strict=True):
-            row["label"] = place[0] if place else None
+def read_files(paths: Sequence[Path]) -> Dataset:
+    """Each file, and in a folder's place the pictures below it, with whatever its metadata files say of them."""
+    if missing := [readable(path) for path in paths if not os.path.lexists(path)]:
+        raise PpmlError(f"These are not picture files or folders: {listing(missing)}.")
+    if datasets := [readable(path) for path in paths if any(path.glob(SHARDS))]:
+        raise PpmlError(f"{datasets[0]} is a dataset, not a folder of picture files. `ppml-hf evaluate` scores one.")
+    rows: list[Row] = []
+    for path in paths:
+        if not path.is_dir():
+            rows.append({"image": path})
+            continue
+        files = walk(path)
+        known = {row["image"]: row for table in metadata_files(files) for row in described(table, files)}
+        own = [known.get(file) or {"image": file} for file in picture_files(path, files)]
+        rows += _with_levels(own, [row["image"].relative_to(path).parts[:-1] for row in own])
+    return _dataset(rows, _columns(rows))
 
-    columns = list(dict.fromkeys(column for row in rows for column in row))
+
+def read_folder(root: Path, files: list[Path], classes: Sequence[str] = ()) -> Splits:
+    """Each split as a dataset of paths, whose folders are the columns folder1, folder2 and so on."""
+    rows = _listed(root, files) or [{"image": file} for file in picture_files(root, files)]
+    places = [row["image"].relative_to(root).parts[:-1] for row in rows]
+    sides, places = _split_folders(root, places, classes, bool(metadata_files(files)))
+    columns = _columns(_with_levels(rows, places))
     if sides is None:
         return {"train": _dataset(rows, columns)}
-    if column := split_column(columns):
-        for row, side in zip(rows, sides, strict=True):
-            if split_called(row.get(column)) not in (None, side):
-                raise PpmlError(
-                    f"{readable(row['image'])} lies in the {side} folder, but the column {column!r} names another "
-                    "split. Make them agree."
-                )
     parts = {side: [row for row, its in zip(rows, sides, strict=True) if its == side] for side in ORDER}
-    return {side: _dataset(part, columns) for side, part in parts.items() if part}
+    splits: Splits = {side: _dataset(part, columns) for side, part in parts.items() if part}
+    require_agreement(splits, root)
+    return splits
 
 
-def _split_folders(root: Path, places: list[Place], with_metadata: bool) -> tuple[list[str] | None, list[Place]]:
-    """Each picture's split, and its place without the split folder, which may lie at any depth."""
+def _listed(root: Path, files: list[Path]) -> list[Row]:
+    """The rows of the metadata files. One that speaks for a subfolder must not silence the pictures outside it."""
+    if not (tables := metadata_files(files)):
+        return []
+    rows = [row for table in tables for row in described(table, files)]
+    left_out, covered = sorted(set(files) - {row["image"] for row in rows} - set(tables)), {t.parent for t in tables}
+    if uncovered := [file for file in left_out if covered.isdisjoint(file.parents) and is_picture(file)]:
+        raise PpmlError(
+            f"{root} has metadata files, but none for {below(root, uncovered)}. List these pictures, or move them out."
+        )
+    if left_out:
+        say(f"Left out, as not listed in {tables[0].name}: {below(root, left_out)}")
+    return rows
+
+
+def _split_folders(
+    root: Path, places: list[Place], classes: Sequence[str], with_metadata: bool
+) -> tuple[list[str] | None, list[Place]]:
+    """Each picture's split, and its place without the split folder, which may lie at any depth.
+
+    Either every picture lies in a split folder or none does, so one more picture cannot change the others' splits.
+    """
+    listed = {name.casefold() for name in classes}
     for level in range(max(map(len, places))):
-        sides = [split_called(place[level]) if level < len(place) else None for place in places]
+        names = [place[level] if level < len(place) else "" for place in places]
+        sides = [None if name.casefold() in listed else split_called(name) for name in names]
         if all(sides):
             return list(filter(None, sides)), [place[:level] + place[level + 1 :] for place in places]
+        words = {name.casefold() for name, side in zip(names, sides, strict=True) if side}
         inner = any(side and len(place) > level + 1 for side, place in zip(sides, places, strict=True))
-        if "train" in sides and inner and not with_metadata:  # without folders inside, it is a class beside `car`
-            strays = {
-                readable(Path(*place[: level + 1])) for side, place in zip(sides, places, strict=True) if not side
-            }
+        is_class = words in ({"train"}, {"valid"}) and not (inner or classes or with_metadata)  # as beside `car`
+        if words and not is_class:
+            strays = {readable(Path(*p[: level + 1])) for side, p in zip(sides, places, strict=True) if not side}
             raise PpmlError(
-                f"{root} has pictures outside its split folders, in {listing(sorted(strays))}. Move them into one."
+                f"{root} has pictures outside its split folders, in {listing(sorted(strays))}. Move them into one. "
+                f"If {listing(sorted(words))} is a class, list it with {argument('classes')}."
             )
     return None, places
 
 
-def _name_levels(rows: list[Row], places: list[Place], with_metadata: bool) -> None:
-    """Offer nested folders as the columns folder1, folder2 and so on, to choose the label or the person from."""
-    depth = max(map(len, places))
-    if depth < 2 and not with_metadata:
-        return
-    for level in range(depth):
-        names, column = sorted({place[level] for place in places if level < len(place)}), level_column(level + 1)
-        if with_metadata and (len(names) < 2 or any(column in row for row in rows)):
-            continue
-        if not with_metadata:
-            say(f"The folders at depth {level + 1} are the column {column}: {listing(names, 5)}.")
-        for row, place in zip(rows, places, strict=True):
-            row[column] = place[level] if level < len(place) else None
+def _with_levels(rows: list[Row], places: list[Place]) -> list[Row]:
+    own = set(_columns(rows))
+    for row, place in zip(rows, places, strict=True):
+        levels = {level_column(depth): readable(name) for depth, name in enumerate(place, 1)}
+        row |= {column: name for column, name in levels.items() if column not in own}
+    return rows
 
 
-def _outer_is_class(places: list[Place]) -> bool:
-    """Not where inner names recur under several outer ones, as in site/class, or where one folder wraps the rest."""
-    outer = {place[0] for place in places if place}
-    if outer == {place[0] for place in places if len(place) == 1}:
-        return bool(outer)
-    inner = Counter(name for name, _ in {(name.casefold(), place[0]) for place in places for name in place[1:]})
-    return len(inner) < 2 or (len(outer) > 1 and max(inner.values()) == 1)
+def _columns(rows: list[Row]) -> list[str]:
+    return list(dict.fromkeys(column for row in rows for column in row)) or ["image"]
 
 
 def _dataset(rows: list[Row], columns: list[str]) -> Dataset:

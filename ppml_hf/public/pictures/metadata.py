@@ -1,15 +1,18 @@
-"""`metadata.csv`, `metadata.jsonl` and `metadata.parquet`: a row of text cells for each picture file."""
+"""Metadata files, which lie among the pictures and have a row of text cells for each picture file."""
 
 import json
 import re
 import unicodedata
+from collections.abc import Hashable, Iterable
 from pathlib import Path
 from typing import Any
 
+import pyarrow.parquet as pq
+
 from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.pictures.columns import LABEL_NAMES, class_key
-from ppml_hf.public.pictures.walking import below
-from ppml_hf.public.reporting import warn
+from ppml_hf.public.pictures.columns import person_columns
+from ppml_hf.public.pictures.labels import class_key, label_text
+from ppml_hf.public.storage.locations import opening
 
 NAMES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 Row = dict[str, Any]
@@ -23,7 +26,7 @@ def metadata_files(files: list[Path]) -> list[Path]:
 
 def described(table: Path, files: list[Path]) -> list[Row]:
     """The rows of one metadata file, each with the file that it names under `image`."""
-    rows = _json_lines(table) if table.suffix.casefold() == ".jsonl" else _table_rows(table)
+    rows = _json_lines(table) if table.suffix.casefold() == ".jsonl" else table_rows(table)
     columns = list(dict.fromkeys(column for row in rows for column in row))
     column = next((name for name in columns if re.fullmatch("file[ _-]?name", name, re.IGNORECASE)), None)
     if column is None:
@@ -39,31 +42,34 @@ def described(table: Path, files: list[Path]) -> list[Row]:
         if not name or Path(name).is_absolute() or ".." in Path(name).parts:
             raise PpmlError(f"Row {number} of {table} needs the name of a file below {table.parent}.")
         row["image"] = known.get(spelling(path), path)
-    _check_repeats(rows, [name for name in columns if name.casefold() in LABEL_NAMES], table)
-    return rows
+    return list(merged(rows, [row["image"] for row in rows], table).values())
 
 
-def _check_repeats(rows: list[Row], labels: list[str], table: Path) -> None:
-    first: dict[Path, Row] = {}
-    repeated = []
-    for number, row in enumerate(rows, 1):
-        if (earlier := first.setdefault(row["image"], row)) is row:
+def merged(rows: list[Row], keys: Iterable[Hashable], table: object, key_column: str = "image") -> dict[Any, Row]:
+    """One row for each key. Cells that differ are joined by `|`, which only findings may hold."""
+    people = person_columns(dict.fromkeys(column for row in rows for column in row))
+    first: dict[Any, Row] = {}
+    for number, (key, row) in enumerate(zip(keys, rows, strict=True), 1):
+        if (earlier := first.setdefault(key, row)) is row:
             continue
-        if any(class_key(earlier.get(label) or "") != class_key(row.get(label) or "") for label in labels):
-            raise PpmlError(
-                f"Row {number} of {table} gives {below(table.parent, [row['image']])} a second label. "
-                "Several labels on one picture are not supported: keep one row for each picture."
-            )
-        repeated.append(row["image"])
-    if repeated:
-        warn(f"{table} lists these more than once, and each row counts as a picture: {below(table.parent, repeated)}")
+        for column, cell in row.items():
+            if column == key_column or not cell or class_key(cell) in class_key(earlier.get(column) or "").split("|"):
+                continue
+            if earlier.get(column) and column in people:
+                raise PpmlError(f"Row {number} of {table} gives some pictures a second person in {column!r}. Keep one.")
+            earlier[column] = "|".join(filter(None, [earlier.get(column), cell]))
+    return first
 
 
-def _table_rows(table: Path) -> list[Row]:
-    from ppml_hf.public.tables.reading import read_cells
+def table_rows(table: Path, sheet: str | None = None) -> list[Row]:
+    from ppml_hf.public.tables.source import open_table
 
+    if table.suffix.casefold() == ".parquet" and table.is_file():  # whose lists of findings a table would leave out
+        with opening(table), table.open("rb") as file:
+            rows = pq.read_table(file).to_pylist()
+        return [{column.strip(): _text(cell) for column, cell in row.items()} for row in rows]
     try:
-        return read_cells(table, header=True).to_pylist()
+        return open_table(table, header=True, sheet=sheet).table.to_pylist()
     except PpmlError as error:
         if argument("encoding") not in str(error):  # an option of the table commands, which means another thing here
             raise
@@ -86,11 +92,5 @@ def _json_lines(table: Path) -> list[Row]:
 
 
 def _text(cell: Any) -> str | None:
-    """As a CSV would hold it. pandas writes 1.0 for the 1 of a column with gaps."""
-    if isinstance(cell, list) and len(cell) < 2:
-        return _text(cell[0]) if cell else None
-    if cell is None or cell != cell:
-        return None
-    if isinstance(cell, float) and cell.is_integer():
-        cell = int(cell)
-    return (cell.strip() or None) if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False)
+    """As a CSV would hold it."""
+    return ("|".join(map(label_text, cell)) if isinstance(cell, list) else label_text(cell)) or None

@@ -2,13 +2,18 @@
 
 import io
 import secrets
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import PIL.Image
-from datasets import Dataset, Image, IterableDataset
+import pyarrow as pa
+from datasets import Dataset, DatasetInfo, Features, Image, IterableDataset
 from datasets.fingerprint import get_temporary_cache_files_directory
+from datasets.table import table_cast
 
 from ppml_hf.public.encrypted.descriptor import COLUMN
 from ppml_hf.public.errors import PpmlError, listing
@@ -22,13 +27,61 @@ BATCH = 64
 PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA")
 
 
-def object_splits(dataset: Any) -> Splits:
+def object_splits(dataset: Any, lazy: bool = True) -> Splits:
+    """Unless `lazy`, a stream is read here, once: the next pass might come in another order."""
     splits = dict(dataset) if isinstance(dataset, dict) else {"train": dataset}
     if not all(isinstance(split, Dataset | IterableDataset) for split in splits.values()):
         raise PpmlError(
             f"Expected a Dataset, a DatasetDict, or a streaming one of either, and got a {type(dataset).__name__}."
         )
-    return {str(name): _as_seen(split) for name, split in splits.items()}
+    return {
+        str(name): _as_seen(split) if lazy or isinstance(split, Dataset) else _read_once(split)
+        for name, split in splits.items()
+    }
+
+
+def private_path(suffix: str = "") -> Path:
+    """A new name in a temporary folder that only this user can open, and that goes when the process ends."""
+    return Path(get_temporary_cache_files_directory(), secrets.token_hex(16) + suffix)
+
+
+def gathered(tables: Iterable[pa.Table], features: Features, on_disk: bool = True) -> Dataset:
+    """The tables as one dataset, whose rows keep their places."""
+    schema = features.arrow_schema
+    cast = (table_cast(table, schema) for table in tables)
+    if not on_disk:
+        return Dataset(pa.concat_tables([schema.empty_table(), *cast]), fingerprint=secrets.token_hex(16))
+    with pa.ipc.new_stream(str(path := private_path(".arrow")), schema) as writer:
+        for table in cast:
+            writer.write_table(table)
+    return Dataset.from_file(str(path), DatasetInfo(features=features))
+
+
+def tables_of(split: Any) -> Iterator[pa.Table]:
+    """A few rows at a time, with no picture decoded."""
+    return split.with_format("arrow").iter(BATCH)
+
+
+def _read_once(stream: IterableDataset) -> Dataset:
+    if stream.features is not None:
+        return gathered(tables_of(stream := _as_seen(stream)), stream.features)
+    batches = stream.with_format(None).iter(BATCH)
+    first = next(batches, {})
+    pictures = Features({name: Image() for name, cells in first.items() if any(_is_picture(c, False) for c in cells)})
+    if not pictures:
+        raise PpmlError("The stream's first rows hold no PIL picture. Give it `features`, with an Image column.")
+    others = defaultdict(list)
+
+    def stored(batch: dict[str, list[Any]]) -> pa.Table:
+        for name in first:
+            others[name] += [] if name in pictures else batch.get(name) or [None] * len(batch[next(iter(pictures))])
+        cells = {name: [_cell(cell, "A picture") for cell in batch[name]] for name in pictures}
+        return pa.table(cells, pictures.arrow_schema)
+
+    rows = gathered(map(stored, chain([first], batches)), pictures)
+    for name in (name for name in first if name not in pictures):
+        rows = rows.add_column(name, others[name])
+    return rows
 
 
 def converts(feature: Any) -> bool:
@@ -53,7 +106,7 @@ def _as_seen(split: Any) -> Any:
 
 
 def _applied(split: Dataset) -> Dataset:
-    """The rows that indexing gives. They wait in a private temporary folder, which goes when the process ends."""
+    """The rows that indexing gives."""
     stored = [column for column, feature in split.features.items() if isinstance(feature, Image)]
     pictures: set[str] = set()
 
@@ -73,15 +126,15 @@ def _applied(split: Dataset) -> Dataset:
             batch[column] = list(map(_cell, batch[column], names))
         return batch
 
-    name = secrets.token_hex(16)
+    path = private_path(".arrow")
     result = split.with_format(None).map(
         fresh,
         with_indices=True,
         batched=True,
         batch_size=BATCH,
         remove_columns=split.column_names,
-        cache_file_name=str(Path(get_temporary_cache_files_directory(), f"{name}.arrow")),
-        new_fingerprint=name,
+        cache_file_name=str(path),
+        new_fingerprint=path.stem,
         desc="Applying the transform",
     )
     for column in pictures:

@@ -8,11 +8,12 @@ import datasets
 from datasets import Dataset, IterableDataset
 
 from ppml_hf.public.pictures import stored
+from ppml_hf.public.pictures.columns import features_of, level_column
 from ppml_hf.public.pictures.folders import read_folder
 from ppml_hf.public.pictures.metadata import metadata_files
 from ppml_hf.public.pictures.objects import object_splits
 from ppml_hf.public.pictures.splits import Splits, by_split_column
-from ppml_hf.public.pictures.walking import SUFFIXES, walk
+from ppml_hf.public.pictures.walking import is_picture, walk
 from ppml_hf.public.storage.locations import is_hub_id, opening
 from ppml_hf.public.storage.shards import check_complete
 
@@ -33,11 +34,21 @@ def open_splits(
     if not isinstance(source, str | Path):
         return by_split_column(object_splits(source), "the dataset")
     with opening(source):
-        if is_hub_id(source):
-            splits = _from_hub(str(source), streaming, revision, token)
-        else:
-            splits = _from_disk(Path(source), streaming)
+        splits = stored_splits(source, streaming, revision, token)
+        if isinstance(splits, list):
+            splits = read_folder(Path(source), splits)
+            if all(list(features_of(split)) == ["image", level_column(1)] for split in splits.values()):
+                splits = {name: split.rename_column(level_column(1), "label") for name, split in splits.items()}
         return by_split_column(splits, str(source))
+
+
+def stored_splits(
+    source: str | Path, streaming: bool, revision: str | None, token: str | bool | None
+) -> Splits | list[Path]:
+    """The splits of a dataset on the Hub or on disk. For a folder of pictures, its files."""
+    return (
+        _from_hub(str(source), streaming, revision, token) if is_hub_id(source) else _from_disk(Path(source), streaming)
+    )
 
 
 def _from_hub(repo_id: str, streaming: bool, revision: str | None, token: str | bool | None) -> Splits:
@@ -54,7 +65,7 @@ def _from_hub(repo_id: str, streaming: bool, revision: str | None, token: str | 
     return dict(builder.as_dataset())
 
 
-def _from_disk(path: Path, streaming: bool) -> Splits:
+def _from_disk(path: Path, streaming: bool) -> Splits | list[Path]:
     if not path.is_dir():
         return stored.read_parquet(path, [path], streaming)
     if (path / stored.SAVED_DICT).exists() or (path / stored.SAVED_STATE).exists():
@@ -62,10 +73,10 @@ def _from_disk(path: Path, streaming: bool) -> Splits:
     files = walk(path)
     tables = metadata_files(files)
     shards = [file for file in files if file.suffix == ".parquet" and file not in tables]
-    pictures = sum(file.suffix.lower() in SUFFIXES for file in files)
-    if shards and (len(shards) >= pictures or any(file.parent == path / "data" for file in shards)):
+    # A Parquet file beside pictures may be their labels.
+    if shards and (any(map(stored.holds_pictures, shards)) or not any(map(is_picture, files))):
         return stored.read_parquet(path, shards, streaming)
-    return dict(read_folder(path, files))
+    return files
 
 
 def row_count(splits: Splits) -> int | None:

@@ -19,10 +19,11 @@ from datasets.builder import Key
 from datasets.table import table_cast
 
 from ppml_hf.public.errors import PpmlError, first_line
-from ppml_hf.public.pictures.columns import UNLABELLED, class_key
+from ppml_hf.public.pictures.columns import holds_files
+from ppml_hf.public.pictures.labels import UNLABELLED, class_key
 from ppml_hf.public.pictures.splits import Splits
 from ppml_hf.public.pictures.walking import below
-from ppml_hf.public.reporting import warn
+from ppml_hf.public.reporting import say
 from ppml_hf.public.storage import layouts
 from ppml_hf.public.storage.locations import opening, read_json
 from ppml_hf.public.storage.shards import check_complete, sound_batches
@@ -70,6 +71,10 @@ def _features_of(file: Path) -> Features:
         return Features.from_arrow_schema(pq.read_schema(stream))
 
 
+def holds_pictures(file: Path) -> bool:
+    return any(map(holds_files, _features_of(file).values()))
+
+
 def _renumbered(table: pa.Table, own: Features, merged: Features) -> pa.Table:
     for column, feature in own.items():
         if isinstance(feature, ClassLabel) and feature != merged[column]:
@@ -96,7 +101,7 @@ def _merged(files: list[Path], declared: Features | None) -> tuple[Features, boo
         if isinstance(feature, ClassLabel) and any(features[column] != feature for features in others):
             names = {class_key(name): name for features in reversed(own) for name in features[column].names}
             merged[column] = ClassLabel(names=[names[key] for key in sorted(names)])
-            warn(f"The files declare different classes for {column!r}, which are matched by name.")
+            say(f"The files declare different classes for {column!r}, which are matched by name.")
     return (declared or first, False) if merged == first else (merged, True)
 
 
@@ -148,7 +153,7 @@ def read_parquet(root: Path, files: list[Path], streaming: bool) -> Splits:
     shards, declared = ({"train": files}, None) if files == [root] else _plan(root, files)
     used = [file for split in shards.values() for file in split]
     if left_out := sorted(set(files) - set(used)):
-        warn(f"Left out, as neither the card nor their names put them in a split: {below(root, left_out)}")
+        say(f"Left out, as neither the card nor their names put them in a split: {below(root, left_out)}")
     if files != [root]:
         check_complete(used, root)
     return _opened(_Shards(shards, *_merged(used, declared)), streaming)

@@ -5,9 +5,9 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from ppml_hf.public.errors import listing
-from ppml_hf.public.pictures.dicom import HEAD_BYTES
+from ppml_hf.public.pictures.dicom import HEAD_BYTES, is_dicom
 from ppml_hf.public.pictures.files import readable
-from ppml_hf.public.reporting import warn
+from ppml_hf.public.reporting import say
 from ppml_hf.public.storage import layouts
 
 # The last line cannot be decoded. Such files are listed all the same, so that they are refused by name.
@@ -29,7 +29,8 @@ def is_picture(file: Path) -> bool:
     if not file.is_file():
         return False
     with file.open("rb") as start:
-        return start.read(HEAD_BYTES)[128:] == b"DICM"
+        head = start.read(HEAD_BYTES)
+    return head[128:] == b"DICM" or (is_dicom(head) and not file.suffix[1:].isalpha())
 
 
 def below(root: Path, files: list[Path]) -> str:
@@ -59,7 +60,7 @@ def walk(root: Path) -> list[Path]:
             else:
                 (waiting.append if entry.is_symlink() else waiting.appendleft)(entry)
     if repeats:
-        warn(f"Not followed, as these links lead to a folder above them or to one already read: {below(root, repeats)}")
+        say(f"Not followed, as these links lead to a folder above them or to one already read: {below(root, repeats)}")
     if outputs:
-        warn(f"Left out, as these folders hold a report or a model: {below(root, outputs)}")
+        say(f"Left out, as these folders hold a report or a model: {below(root, outputs)}")
     return sorted(files)

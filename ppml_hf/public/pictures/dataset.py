@@ -1,0 +1,428 @@
+"""A source's pictures with their labels, people and series, and the one loop that goes through them.
+
+How a picture is read follows from its own cells, the columns' names and the options. Where other pictures leave a
+doubt, the source is refused.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from datasets import Dataset, Features, Image, List, Value
+from numpy.typing import NDArray
+
+from ppml_hf.public.encrypted.descriptor import COLUMN
+from ppml_hf.public.errors import BadPictureError, PpmlError, argument, listing
+from ppml_hf.public.people import person_numbers
+from ppml_hf.public.pictures import columns, labels
+from ppml_hf.public.pictures.columns import FILE, TAG, column_values, features_of, is_level, person_columns
+from ppml_hf.public.pictures.dicom import HEAD_BYTES, is_dicom
+from ppml_hf.public.pictures.files import Picture, name_of
+from ppml_hf.public.pictures.folders import read_files, read_folder
+from ppml_hf.public.pictures.joining import joined
+from ppml_hf.public.pictures.labels import Classes, class_key, label_text
+from ppml_hf.public.pictures.metadata import metadata_files
+from ppml_hf.public.pictures.objects import gathered, object_splits, tables_of
+from ppml_hf.public.pictures.options import PictureReading
+from ppml_hf.public.pictures.sources import Source, row_count, source_name, stored_splits
+from ppml_hf.public.pictures.splits import Splits, by_split_column, split_column
+from ppml_hf.public.pictures.unpacking import IDS, stopped_by, unpacked
+from ppml_hf.public.reporting import progress, say, warn
+from ppml_hf.public.storage.column_names import find_column, folded, named_column
+from ppml_hf.public.storage.locations import opening
+from ppml_hf.public.tables import vocabulary
+
+Work = Callable[[Picture, str | None, str], Any]  # of a picture, its `ppml` record and its name for errors
+NUMBERED_FOLDER = re.compile(r"^(?!n\d{8}$).*\d{4}|^\d{3}$|\^")  # but not ImageNet's
+SERIES_NAMES = ("series", "series_id", "seriesid", "series_uid", "seriesinstanceuid", f"{TAG}seriesinstanceuid")
+
+
+@dataclass(frozen=True)
+class Batch:
+    split: str
+    rows: list[int]  # the places in the split of the pictures that could be read
+    results: list[Any]
+    cells: dict[str, list[Any]]
+
+
+@dataclass(frozen=True)
+class Pictures:
+    name: str
+    splits: Splits
+    reading: PictureReading
+    image: str
+    label: str | None = None
+    person: str | None = None
+    series: str | None = None
+    label_is_folder: bool = False
+    is_stored: bool = False  # so that `name` is a path or a Hub id
+    skipped: list[str] = field(default_factory=list)  # why, for each picture that could not be read
+
+    @property
+    def features(self) -> Features:
+        return features_of(next(iter(self.splits.values())))
+
+    @property
+    def tags(self) -> list[str]:
+        """The columns that were read out of the files. They never leave."""
+        return [column for column in self.features if column.startswith(TAG) or column == FILE]
+
+    def only(self, split: str) -> "Pictures":
+        return replace(self, splits={split: self.splits[split]})
+
+    @cached_property
+    def classes(self) -> Classes | None:
+        if self.label is None:
+            return None
+        reading = self.reading
+        with self._opening():
+            if COLUMN not in self.features:
+                self._refuse_people_as_classes(self.label)
+            found = Classes.of(
+                self.splits.values(), self.label, reading.classes, reading.multi_label, reading.skip_unlisted
+            )
+        if self.label_is_folder and reading.classes is None:
+            labels.refuse_people(found.names, self.label, NUMBERED_FOLDER)
+        return found
+
+    def targets(self, split: str) -> NDArray[np.int64]:
+        if self.label is None or self.classes is None:
+            others = columns.other_columns(self.features, self.image, *self.tags)
+            raise PpmlError(
+                f"{self.name} has no labels. Name their column ({listing(others)}) with {argument('label_column')}, "
+                f"or join a table with {argument('labels')} and {argument('on')}."
+            )
+        return self.classes.targets(self._cells(self.label, split))
+
+    def names(self, split: str, column: str) -> list[str]:
+        return list(map(label_text, self._cells(column, split)))
+
+    def people(self, split: str) -> NDArray[np.int64]:
+        """Each row's person, from 0. A row that names nobody is a person of its own."""
+        if self.person is None:
+            rows = self.splits[split]
+            return np.arange(len(rows) if isinstance(rows, Dataset) else self._count(split))
+        numbers = self._people[split]
+        return np.unique(np.where(numbers < 0, -1 - np.arange(len(numbers)), numbers), return_inverse=True)[1]
+
+    def require_people(self) -> None:
+        """Refuse unless it is clear which pictures are one person's."""
+        if self.reading.per_row:
+            return
+        remedy = f"Name each picture's person with {argument('person')}, or pass {argument('per_row', True)}."
+        if self.person in (None, FILE):
+            if doubt := next((column for column in self.features if self._may_name_people(column)), None):
+                raise PpmlError(
+                    f"Several pictures share a value of {_title(doubt)}, so they may be one person's. If it names "
+                    f"people, pass {argument('person', _title(doubt))}. If not, name the column that does, or pass "
+                    f"{argument('per_row', True)}."
+                )
+            return
+        numbers, title = np.concatenate(list(self._people.values())), _title(self.person or "")
+        if (numbers < 0).any():
+            raise PpmlError(
+                f"{(numbers < 0).sum():,} pictures name nobody in {title!r}, the first in row "
+                f"{np.argmax(numbers < 0)}. They could all be one person's, so fill it in or remove them. {remedy}"
+            )
+        if self.reading.person is not None:
+            return
+        if len(numbers) > 1 and not numbers.any():
+            raise PpmlError(f"Every picture has the same {title}, as after a careless anonymisation. {remedy}")
+        for other in person_columns(self.features):
+            theirs = person_numbers(self._cells(other), other, "different")
+            pairs = np.unique(np.stack([theirs, numbers])[:, theirs >= 0], axis=1)
+            if len(np.unique(pairs[0])) < pairs.shape[1]:
+                raise PpmlError(f"{title} and {_title(other)} disagree on which pictures are one person's. {remedy}")
+
+    def batches(
+        self,
+        work: Work,
+        title: str,
+        splits: Iterable[str] | None = None,
+        columns: Sequence[str] = (),
+        wanted: NDArray[np.bool_] | None = None,
+    ) -> Iterator[Batch]:
+        """The work's results in order, a few at a time, with the cells of `columns`. `wanted` marks a split's rows."""
+        chosen, workers = {name: self.splits[name] for name in splits or self.splits}, self.reading.num_proc
+        # Threads suffice, as decoding and resizing release the GIL; and a kill leaves no orphans.
+        with ThreadPoolExecutor(workers) as pool, progress(title, row_count(chosen)) as advance:
+            for split in chosen:
+                start = 0
+                for rows in self._read(split, columns):
+                    pictures = rows[self.image]
+                    records = rows.get(COLUMN) or [None] * len(pictures)
+                    taken = [i for i in range(len(pictures)) if wanted is None or wanted[start + i]]
+                    jobs = [(work, pictures[i], records[i], row_name(start + i, split)) for i in taken]
+                    results = dict(zip(taken, (pool.map if workers > 1 else map)(self._attempt, jobs), strict=True))
+                    self.skipped.extend(str(found) for found in results.values() if isinstance(found, BadPictureError))
+                    good = [i for i, found in results.items() if not isinstance(found, BadPictureError)]
+                    cells = {column: [rows[column][i] for i in good] for column in columns}
+                    yield Batch(split, [start + i for i in good], [results[i] for i in good], cells)
+                    start += len(pictures)
+                    advance(len(pictures))
+        point_out_skipped(self.skipped)
+
+    def _opening(self) -> Any:
+        return opening(self.name) if self.is_stored else nullcontext()
+
+    def _read(self, split: str, also: Sequence[str]) -> Iterator[dict[str, list[Any]]]:
+        rows = self.splits[split]
+        kept = [column for column in features_of(rows) if column in (self.image, COLUMN, *also)]
+        with self._opening():
+            for table in tables_of(rows.select_columns(kept).cast_column(self.image, Image(decode=False))):
+                batch = table.to_pydict()
+                if not (isinstance(rows, Dataset) or self.person or self.reading.per_row) and any(
+                    is_dicom(((cell or {}).get("bytes") or b"")[:HEAD_BYTES]) for cell in batch[self.image]
+                ):
+                    raise PpmlError(
+                        f"Some later pictures of {self.name} are DICOM files, which may name their patients. "
+                        f"Pass {argument('person', 'PatientID')} or {argument('per_row', True)}."
+                    )
+                yield batch
+
+    def _attempt(self, job: tuple[Work, Any, str | None, str]) -> Any:
+        work, picture, record, name = job
+        if self.name != source_name({}) and picture and picture.get("bytes") is None:  # a file, whose path says all
+            name = name_of(picture, name)
+        return attempt(work, picture, record, name, self.reading.skip_bad)
+
+    def _cells(self, column: str, split: str | None = None) -> list[Any]:
+        with self._opening():
+            return [
+                cell
+                for name in ([split] if split else self.splits)
+                for cell in column_values(self.splits[name], column)
+            ]
+
+    def _count(self, split: str) -> int:
+        return len(self._cells(self.label or self.image, split))
+
+    @cached_property
+    def _people(self) -> dict[str, NDArray[np.int64]]:
+        """Numbered across the splits, with −1 for nobody."""
+        cells = [self._cells(self.person or "", split) for split in self.splits]
+        where = f"{_title(self.person or '')!r} of {self.name}"
+        near_ids = "different" if self.person == FILE else self.reading.near_ids
+        numbers = person_numbers([cell for own in cells for cell in own], where, near_ids)
+        return dict(zip(self.splits, np.split(numbers, np.cumsum([*map(len, cells)])[:-1]), strict=True))
+
+    def _may_name_people(self, column: str) -> bool:
+        """Whether a value recurs on several files, in a column that names folders, scans or other numbered things."""
+        title, is_id = _title(column), column == self.series or (column.startswith(TAG) and _title(column) in IDS)
+        hints = is_level(column) or column == find_column((self.reading.on or "").partition("=")[0], self.features)
+        hints = hints or any(vocabulary.mentions(title, topic) for topic in ("identifier", "name", "numbered thing"))
+        if (
+            column in (self.label, self.image, FILE)
+            or not isinstance(self.features[column], Value)
+            or not (is_id or hints)
+        ):
+            return False
+        cells = self._cells(column)
+        files = self._cells(FILE) if FILE in self.features else range(len(cells))
+        counts = Counter(cell for cell, _ in set(zip(cells, files, strict=True)) if cell is not None)
+        few = 0 if is_id else max(2, len(self.classes.names) if self.classes else 0)  # as many may be sites or classes
+        return len(counts) > few and max(counts.values()) > 1
+
+    def _refuse_people_as_classes(self, label: str) -> None:
+        """Where a class is named after its one patient, or hardly any class has a second."""
+        if label in person_columns(self.features):
+            raise labels.people_as_classes(label)
+        feature = self.features[label]
+        if hasattr(feature, "feature") or not (known := {*person_columns(self.features), self.person} - {None, FILE}):
+            return
+        spelled = dict(enumerate(getattr(feature, "names", ())))
+        names = [class_key(label_text(spelled.get(cell, cell))) for cell in self._cells(label)]
+        for column in filter(None, known):
+            held = defaultdict(set)
+            for name, person in zip(names, map(label_text, self._cells(column)), strict=True):
+                if name and person:
+                    held[name].add(person.casefold())
+            alone = {name: person for name, people in held.items() if len(people) == 1 for person in people}
+            many = len(set(alone.values())) >= (2 if self.label_is_folder else 3) and len(alone) >= 0.8 * len(held)
+            is_named = any(len(person) > 3 and person in name for name, person in alone.items())
+            if is_named or (many and not spelled and self.reading.classes is None):
+                raise labels.people_as_classes(label)
+
+
+def open_pictures(
+    source: Source | Sequence[Path],
+    reading: PictureReading,
+    labelled: bool = True,
+    lazy: bool = False,
+    streaming: bool = True,
+) -> Pictures:
+    """A stream that is handed over in Python is read once, into a private file, unless `lazy`.
+
+    Unless `labelled`, no label is looked for, and no split in folders or columns. `streaming` is as in `open_splits`.
+    """
+    is_stored, files = isinstance(source, str | Path), None
+    if isinstance(source, str | Path):
+        name = str(source)
+        with opening(source):
+            is_picture = Path(source).is_file() and Path(source).suffix.lower() != ".parquet"
+            found = [Path(source)] if is_picture else stored_splits(source, streaming, reading.revision, reading.token)
+            if isinstance(found, dict):
+                splits = found
+            elif labelled and not is_picture:
+                splits, files = read_folder(Path(source), _without(found, reading.labels), reading.classes or ()), found
+            else:
+                splits = {"train": read_files([Path(source)])}
+    elif isinstance(source, list | tuple) and all(isinstance(path, str | Path) for path in source):
+        name, splits = "The list of pictures", {"train": read_files(list(map(Path, source)))}
+    else:
+        name, splits = source_name({}), object_splits(source, lazy)
+    with opening(name) if is_stored else nullcontext():
+        pictures = Pictures(name, _with_rows(splits, name), reading, "", is_stored=is_stored)
+        pictures = replace(pictures, image=columns.image_column(pictures.features, reading.image_column))
+        if COLUMN not in pictures.features:  # another party may have written it, so its paths are never followed
+            splits = unpacked(splits, pictures.image, reading, pictures.skipped if labelled else None)
+            pictures = replace(pictures, splits=_with_rows(splits, name, *pictures.skipped[:1]))
+        offered = [column for column in pictures.features if is_level(column)] if files else []
+        if files and metadata_files(_without(files, reading.labels)):
+            offered = [] if reading.classes is None else [c for c in pictures.features if c not in offered]
+        if reading.labels is not None:
+            splits, offered = joined(_in_place(pictures.splits), pictures.image, reading)
+            pictures, offered = replace(pictures, splits=splits), offered[1:]
+        pictures = _with_people(pictures)
+        return _divided(_with_label(pictures, offered)) if labelled else pictures
+
+
+def row_name(number: int, split: str) -> str:
+    """Counted from 0, as `dataset[number]` does."""
+    return f"Row {number} of the {split} split"
+
+
+def attempt(work: Work, picture: Picture, record: str | None, name: str, skip_bad: bool) -> Any:
+    """The work's result or, where bad pictures are skipped, the `BadPictureError`."""
+    try:
+        return work(picture, record, name)
+    except BadPictureError as error:
+        reason = str(error) if str(error).startswith(name) else f"{name}: {error}"
+        if skip_bad:
+            return BadPictureError(reason)
+        raise stopped_by(reason) from None
+
+
+def point_out_skipped(reasons: list[str]) -> None:
+    if reasons:
+        warn("\n  ".join([f"Skipped {len(reasons)}:", *reasons]))
+
+
+def _title(column: str) -> str:
+    return column.removeprefix(TAG)
+
+
+def _without(files: list[Path], table: str | Path | None) -> list[Path]:
+    own = [
+        file for file in files if table and file.name == Path(table).name and file.resolve() == Path(table).resolve()
+    ]
+    return [file for file in files if file not in own]
+
+
+def _with_rows(splits: Splits, name: str, *reasons: str) -> Splits:
+    if not splits:
+        raise PpmlError(" ".join([f"{name} has no rows, or no picture that can be read.", *reasons]))
+    return splits
+
+
+def _in_place(splits: Splits) -> dict[str, Dataset]:
+    """As datasets that a column can be added to, without a copy in a cache."""
+    return {
+        name: gathered(tables_of(split), features_of(split), not isinstance(split, Dataset) or bool(split.cache_files))
+        for name, split in splits.items()
+    }
+
+
+def _column(name: str, features: Features, purpose: str) -> str:
+    """The column, folder level or DICOM tag of that name."""
+    tags = {_title(column).casefold(): column for column in features if column.startswith(TAG)}
+    found = find_column(name, features) or tags.get(re.sub(r"[\W_]", "", name).casefold())
+    return found or named_column(name, dict.fromkeys(map(_title, features)), purpose)
+
+
+def _with_people(pictures: Pictures) -> Pictures:
+    reading, features = pictures.reading, pictures.features
+    found = [column for column in person_columns(features) if not columns.holds_files(features[column])]
+    found += [FILE] * (FILE in features)
+    person = _column(reading.person, features, argument("person")) if reading.person else next(iter(found), None)
+    usual = next((column for column in features if folded(column) in SERIES_NAMES), None)
+    series = _column(reading.series, features, argument("series")) if reading.series else usual
+    if pictures.image in (person, series):
+        raise PpmlError(f"{pictures.image!r} holds the pictures. Name another column with {argument('person')}.")
+    return replace(pictures, person=None if reading.per_row else person, series=series)
+
+
+def _with_label(pictures: Pictures, offered: list[str]) -> Pictures:
+    """Where no column is named or has a label's usual name, one of those `offered` may hold the labels."""
+    reading, features, named = pictures.reading, pictures.features, pictures.reading.label_column
+    each = named.split(",") if named and not find_column(named, features) else () if named else reading.classes or ()
+    if len(each) > 1 and (named or all(find_column(name, features) for name in each)):
+        return _with_findings(pictures, {name.strip(): named_column(name, features, "a finding") for name in each})
+    if named == "label" and not find_column(named, features) and any(map(is_level, offered)):
+        named = None
+    label = columns.label_column(
+        features, named and (named if named == columns.NO_LABEL else _column(named, features, "the labels"))
+    )
+    if label is None and named is None and (label := _offered_label(pictures, offered)) and is_level(label):
+        splits = {name: split.rename_column(label, "label") for name, split in pictures.splits.items()}
+        return replace(pictures, splits=splits, label="label", label_is_folder=True)
+    if label and label == pictures.person and reading.person:
+        raise PpmlError(f"{label!r} holds the pictures or their labels. Name another column with {argument('person')}.")
+    if label in pictures.tags and reading.classes is None:
+        raise PpmlError(f"No DICOM tag's value leaves, so a tag is a label only with a public {argument('classes')}.")
+    return replace(pictures, label=label, label_is_folder=is_level(label or ""))
+
+
+def _offered_label(pictures: Pictures, offered: list[str]) -> str | None:
+    reading, features = pictures.reading, pictures.features
+    taken = [pictures.image, pictures.person, pictures.series, *person_columns(features), *pictures.tags]
+    taken += [split_column(features), find_column((reading.split_by or "").partition("=")[0], features)]
+    free = [column for column in offered if column not in taken]
+
+    def texts(column: str) -> list[str]:
+        return list(dict.fromkeys(text for split in pictures.splits for text in pictures.names(split, column) if text))
+
+    if reading.classes is not None:
+        listed = set(map(class_key, reading.classes))
+        parts = {
+            column: {class_key(part) for text in texts(column) for part in [text, *re.split("[|;,]", text)]}
+            for column in free
+        }
+        free = [column for column in free if listed & parts[column]] or free
+    if len(free) > 1 and all(map(is_level, free)):
+        for level in free:
+            say(f"The column {level} holds the folders {listing(texts(level), 5)}.")
+        raise PpmlError(
+            f"The pictures lie in nested folders, and any level could be the classes. Pass "
+            f"{' or '.join(argument('label_column', level) for level in free)}. If the folders are patients, join a "
+            f"table of labels with {argument('labels')} and {argument('on')}."
+        )
+    return free[0] if len(free) == 1 else None
+
+
+def _with_findings(pictures: Pictures, each: dict[str, str]) -> Pictures:
+    """With one column of lists in place of a column for each finding."""
+    reading, splits = pictures.reading, {}
+    for side, split in _in_place(pictures.splits).items():
+        cells = {name: column_values(split, column) for name, column in each.items()}
+        split = split.remove_columns(list({*each.values(), "labels"} & set(split.features)))
+        found = labels.findings_of_columns(cells, reading.skip_unlisted)
+        splits[side] = split.add_column("labels", found, feature=List(Value("string")))
+    return replace(
+        pictures, splits=dict(splits), label="labels", reading=replace(reading, classes=reading.classes or [*each])
+    )
+
+
+def _divided(pictures: Pictures) -> Pictures:
+    named, _, test = (pictures.reading.split_by or "").partition("=")
+    column = _column(named, pictures.features, argument("split_by")) if named else None
+    return replace(
+        pictures, splits=by_split_column(pictures.splits, pictures.name, column, test.split(",") if test else ())
+    )
