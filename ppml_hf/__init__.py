@@ -15,7 +15,8 @@ _HOMES = {
     "study_status": "public.studies.mailbox",
     "StudyStatus": "public.studies.mailbox",
     "summarize_table": "owner.table_summaries.summarizing",
-    "forecast_table": "workflows.forecast.forecasting",
+    "forecast_table": "workflows.forecast.tables",
+    "Forecast": "workflows.forecast.result",
     "sanitize_dataset": "owner.noised_rows.releasing",
     "TableModel": "public.table_models.model",
     "summarize_pictures": "owner.picture_summaries.summarizing",
@@ -34,8 +35,8 @@ _HOMES = {
     "push": "public.hub.pushing",
     "pool": "provider.pooling",
     "evaluate": "owner.evaluating",
-    "evaluate_table": "public.table_models.evaluating",
-    "evaluate_pictures": "owner.encrypted.evaluating",
+    "evaluate_table": "owner.evaluating",
+    "evaluate_pictures": "owner.evaluating",
     "Evaluation": "public.models.evaluation",
     "Client": "owner.client",
     "Ledger": "owner.ledger",
@@ -49,12 +50,13 @@ if TYPE_CHECKING:
     from ppml_hf.owner.client import Client as Client
     from ppml_hf.owner.encrypted.adapting import adapt as adapt
     from ppml_hf.owner.encrypted.encrypting import encrypt_dataset as encrypt_dataset
-    from ppml_hf.owner.encrypted.evaluating import evaluate_pictures as evaluate_pictures
     from ppml_hf.owner.encrypted.key import Key as Key
     from ppml_hf.owner.encrypted.pipelines import pipeline as pipeline
     from ppml_hf.owner.encrypted.transforms import Decrypt as Decrypt
     from ppml_hf.owner.encrypted.transforms import Encrypt as Encrypt
     from ppml_hf.owner.evaluating import evaluate as evaluate
+    from ppml_hf.owner.evaluating import evaluate_pictures as evaluate_pictures
+    from ppml_hf.owner.evaluating import evaluate_table as evaluate_table
     from ppml_hf.owner.ledger import Ledger as Ledger
     from ppml_hf.owner.noised_rows.releasing import sanitize_dataset as sanitize_dataset
     from ppml_hf.owner.picture_summaries.summarizing import summarize_pictures as summarize_pictures
@@ -76,10 +78,10 @@ if TYPE_CHECKING:
     from ppml_hf.public.studies.mailbox import StudyStatus as StudyStatus
     from ppml_hf.public.studies.mailbox import study_status as study_status
     from ppml_hf.public.studies.signing import study_keygen as study_keygen
-    from ppml_hf.public.table_models.evaluating import evaluate_table as evaluate_table
     from ppml_hf.public.table_models.model import TableModel as TableModel
     from ppml_hf.public.tables.schema import Schema as Schema
-    from ppml_hf.workflows.forecast.forecasting import forecast_table as forecast_table
+    from ppml_hf.workflows.forecast.result import Forecast as Forecast
+    from ppml_hf.workflows.forecast.tables import forecast_table as forecast_table
 else:
     __all__ = list(_HOMES)
 

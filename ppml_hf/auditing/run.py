@@ -55,7 +55,7 @@ def audit(
         overwrite: Replace an earlier audit in `out`.
         revision: The branch, tag or commit of `data` on the Hub.
         token: A Hub token, for a private repository.
-        reading: How to read `plain`: `encoding`, `header`, `decimal` and `renaming`.
+        reading: How to read `plain`, as for `plan_table`.
 
     Returns:
         The `headline`, an `overview` in plain words, and the `figures` of report.json.

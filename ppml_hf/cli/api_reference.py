@@ -27,9 +27,19 @@ NAMES: list[str] = vars(ppml_hf)["__all__"]
 # Other members of these classes serve the package itself.
 MEMBERS = {
     "Key": ("generate", "load", "save", "id"),
-    "Schema": ("load", "save", "from_dict", "to_dict"),
+    "Schema": ("declare", "as_public", "load", "save", "from_dict", "to_dict"),
     "TableModel": ("from_pretrained", "save_pretrained", "classes_", "predict", "predict_proba", "score"),
-    "Evaluation": ("accuracy", "balanced_accuracy", "auc", "confusion", "per_class", "scores", "to_dict", "save"),
+    "Evaluation": (
+        "accuracy",
+        "balanced_accuracy",
+        "auc",
+        "confusion",
+        "per_class",
+        "scores",
+        "intervals",
+        "to_dict",
+        "save",
+    ),
     "Ledger": ("accounts", "account", "set_budget"),
     "Client": ("classify", "predict", "describe", "close"),
 }

@@ -14,6 +14,7 @@ from ppml_hf.public.storage import layouts
 from ppml_hf.public.storage.column_names import folded
 from ppml_hf.public.storage.outputs import staged
 from ppml_hf.public.table_models import model as table_model
+from ppml_hf.public.tables.source import Reading
 
 # Each takes the releases and the PoolOptions, and returns a Pooled. Kinds that share a trainer may be mixed.
 TRAINERS = {
@@ -53,7 +54,7 @@ def pool(
         compare: From table summaries, also train the five classifiers of Singh and Gupta, on synthetic rows.
         different_people: Pool releases that were charged to one account and name no site, which are otherwise taken
             to hold the same people. Of releases that name one site and period, only the latest counts.
-        reading: How to read a `test` table, as for `summarize_table`.
+        reading: How to read a `test` table, as for `plan_table`.
 
     Returns:
         A `TableModel` for tables, and a transformers model for pictures. Both have `save_pretrained`.
@@ -64,7 +65,7 @@ def pool(
         >>> model.predict_proba(frame).shape
         (120, 2)
     """
-    if unknown := [name for name in reading if name not in ("encoding", "header", "decimal", "renaming")]:
+    if unknown := [name for name in reading if name not in Reading.__annotations__]:
         raise TypeError(f"pool() got an unexpected keyword argument {unknown[0]!r}")
     if not isinstance(releases, list | tuple) or not releases:
         raise PpmlError("Pass a list of one release or more.")

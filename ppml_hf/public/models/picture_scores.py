@@ -1,23 +1,26 @@
 """Scoring a picture model on labelled pictures."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
-from datasets import Image
 
 from ppml_hf.public.encrypted.descriptor import COLUMN
-from ppml_hf.public.errors import BadPictureError, PpmlError, argument, listing
-from ppml_hf.public.models.class_matching import places_among
+from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.models.classifier import PictureClassifier
-from ppml_hf.public.models.evaluation import Evaluation
-from ppml_hf.public.pictures import columns
+from ppml_hf.public.models.evaluation import Evaluation, FindingsEvaluation
+from ppml_hf.public.models.predictions import combined
+from ppml_hf.public.models.scored import Scored, group_members
+from ppml_hf.public.pictures.columns import TAG
+from ppml_hf.public.pictures.dataset import Pictures, open_pictures
 from ppml_hf.public.pictures.files import Picture
-from ppml_hf.public.pictures.notices import warning_once
-from ppml_hf.public.pictures.skipping import skip_or_raise
-from ppml_hf.public.pictures.sources import Source, Splits, open_splits, row_count, source_name
-from ppml_hf.public.reporting import progress
+from ppml_hf.public.pictures.labels import places_among
+from ppml_hf.public.pictures.options import PictureReading
+from ppml_hf.public.pictures.sources import Source
+from ppml_hf.public.records import Floats, Integers
+from ppml_hf.public.storage.column_names import find_column, named_column
 
 # A picture, its name, and its row's `ppml` record if it is encrypted, to the model's input.
 Prepare = Callable[[Picture, str, str | None], torch.Tensor]
@@ -27,65 +30,99 @@ _UNSPLIT = "These pictures are not a test split. If the model was trained on any
 def score_pictures(
     classifier: PictureClassifier,
     source: Source,
+    reading: PictureReading,
     *,
     prepare: Prepare | None = None,
     split: str | None = None,
-    image_column: str | None = None,
-    label_column: str | None = None,
-    skip_bad: bool = False,
-    token: str | None = None,
-) -> Evaluation:
+    by: str | None = None,
+    specificity: float = 0.9,
+) -> Any:
     """On the test split, or else the validation split, or else the only one. Classes are matched by name."""
-    if classifier.multi_label:
-        raise PpmlError("This model gives several labels to a picture, and these scores need exactly one.")
-    splits, name = open_splits(source, token=token), source_name(source)
-    split = _chosen(splits, split, name)
-    rows, features = splits[split], columns.features_of(splits[split])
-    image, label = columns.image_column(features, image_column), columns.label_column(features, label_column)
-    if label is None:
-        raise PpmlError(f"{name} has no label column among {listing(features)}. Pass {argument('label_column')}.")
-    if prepare is None and COLUMN in features:
-        raise PpmlError(f"{name} is encrypted, but this model takes plain pictures.")
-    numbers = _class_numbers(rows, label, classifier.classes, f"The {split} split of {name}")
-    prepare = prepare or (lambda picture, title, _: classifier.prepare(picture, title))
-    labels, scores, skipped, seen = [], [], 0, 0
-    with progress("Scoring", row_count({split: rows})) as advance, warning_once():
-        for batch in rows.cast_column(image, Image(decode=False)).iter(classifier.batch_size):
-            inputs, records = [], batch.get(COLUMN) or [None] * len(batch[label])
-            for cell, value, record in zip(batch[image], batch[label], records, strict=True):
-                seen += 1
-                try:
-                    if value in numbers:
-                        inputs.append(prepare(cell, f"Row {seen} of the {split} split", record))
-                        labels.append(numbers[value])
-                except BadPictureError as error:
-                    skip_or_raise(error, skip_bad)
-                    skipped += 1
-            scores += list(classifier.probabilities(inputs)) if inputs else []
-            advance(len(records))
-    notes = [f"Scored on {len(labels):,} pictures of the {split} split." if split != "train" else _UNSPLIT]
-    notes += [f"{count:,} more had no label." for count in [seen - len(labels) - skipped] if count]
-    notes += [f"{skipped:,} more could not be read."] * bool(skipped)
-    return Evaluation.of(classifier.classes, labels, np.array(scores), notes=notes)
+    pictures = open_pictures(source, replace(reading, multi_label=reading.multi_label or classifier.multi_label))
+    pictures = pictures.only(split := _chosen(pictures, split))
+    if prepare is None and COLUMN in pictures.features:
+        raise PpmlError(f"{pictures.name} is encrypted, but this model takes plain pictures.")
+    truth, labelled = _truth(pictures, split, classifier)
+    if by is not None:
+        by = find_column(TAG + by, pictures.features) or named_column(by, pictures.features, argument("by"))
+    members = group_members(pictures.names(split, by), by) if by else {}
+    rows, chances = _answers(pictures, labelled, classifier, prepare)
+
+    unit = pictures.series if reading.series or not pictures.person else pictures.person
+    people = pictures.people(split)
+    units = people if unit == pictures.person else replace(pictures, person=unit).people(split)
+    notes = [f"Scored on {len(rows):,} pictures of the {split} split." if split != "train" else _UNSPLIT]
+    notes += [f"{count:,} more had no label." for count in [np.sum(~labelled)] if count]
+    notes += [f"{len(pictures.skipped):,} more could not be read."] * bool(pictures.skipped)
+    if (count := len(set(units[rows]))) < len(rows):
+        title = str(unit).removeprefix(TAG)
+        if classifier.multi_label or len(set(zip(units[rows], truth[rows].argmax(1), strict=True))) == count:
+            notes.append(f"The pictures of each {title} got one answer, so the examples are {count:,}.")
+        else:
+            notes.append(f"The pictures of one {title} can differ in their label, so each is an example of its own.")
+            units = np.arange(len(units))
+
+    def scored(among: Any) -> Scored:
+        own = rows[among]
+        labels, answers, whose = (
+            combined(values, units[own], classifier.multi_label)[1]
+            for values in (truth[own], chances[among], people[own, None])
+        )
+        shared: dict[str, Any] = {"people": np.rint(whose[:, 0]).astype(np.int64), "specificity": specificity}
+        if classifier.multi_label:
+            return FindingsEvaluation(tuple(classifier.classes), labels.astype(np.int64), answers, **shared)
+        return Evaluation(tuple(classifier.classes), labels.argmax(1), answers, classifier.decide(answers), **shared)
+
+    groups = {name: scored(own[rows]) for name, own in members.items() if own[rows].any()}
+    return replace(scored(slice(None)), notes=tuple(notes), groups=groups)
 
 
-def _chosen(splits: Splits, asked: str | None, name: str) -> str:
+def _chosen(pictures: Pictures, asked: str | None) -> str:
+    splits = pictures.splits
     usual = [split for split in ("test", "validation") if split in splits] or list(splits) * (len(splits) == 1)
     split = asked or next(iter(usual), None)
     if split not in splits:
-        raise PpmlError(f"{name} has the splits {listing(splits)}. Name one of them with {argument('split')}.")
+        raise PpmlError(f"{pictures.name} has the splits {listing(splits)}. Name one with {argument('split')}.")
     return split
 
 
-def _class_numbers(rows: Any, label: str, known: list[str], what: str) -> dict[Any, int]:
-    """The model's number for each value of the label column."""
-    classes = columns.Classes.of([rows], label)
-    places = places_among(classes.names, known)
-    used = {value: classes.numbers[value] for value in set(columns.column_values(rows, label)) & classes.numbers.keys()}
-    if not used:
+def _truth(pictures: Pictures, split: str, classifier: PictureClassifier) -> tuple[Floats, Any]:
+    """For each picture, a 1 at each of the model's classes that it has; and which pictures have a label."""
+    targets, what = pictures.targets(split), f"The {split} split of {pictures.name}"
+    assert pictures.classes
+    names, labelled = pictures.classes.names, (targets.reshape(len(targets), -1) >= 0).all(1)
+    if targets.ndim > 1 and not classifier.multi_label:
+        raise PpmlError(f"{what} has several findings on a picture, but this model gives each picture one class.")
+    if not labelled.any():
         raise PpmlError(f"{what} has no labelled picture. Choose another source or {argument('split')}.")
-    if unknown := sorted({classes.names[own] for own in used.values() if places[own] is None}):
+    has = targets > 0 if targets.ndim > 1 else targets[:, None] == np.arange(len(names))
+    truth, unknown = np.zeros((len(targets), len(classifier.classes))), []
+    for name, place, own in zip(names, places_among(names, classifier.classes), has.T, strict=True):
+        if place is not None:
+            truth[own, place] = 1
+        elif own.any():
+            unknown.append(name)
+    if unknown:
         raise PpmlError(
-            f"{what} has classes that the model does not know: {listing(unknown)}. It knows {listing(known)}."
+            f"{what} has classes that the model does not know: {listing(unknown)}. It knows "
+            f"{listing(classifier.classes)}. To score those alone, name them with {argument('classes')}."
         )
-    return {value: place for value, own in used.items() if (place := places[own]) is not None}
+    return truth, labelled
+
+
+def _answers(
+    pictures: Pictures, wanted: Any, classifier: PictureClassifier, prepare: Prepare | None
+) -> tuple[Integers, Floats]:
+    """The rows that could be read, and their probabilities."""
+
+    def work(picture: Picture, record: str | None, name: str) -> torch.Tensor:
+        return prepare(picture, name, record) if prepare else classifier.prepare(picture, name)
+
+    rows, chances = [], []
+    for batch in pictures.batches(work, "Scoring", wanted=wanted):
+        rows += batch.rows
+        for start in range(0, len(batch.rows), classifier.batch_size):
+            chances += list(classifier.probabilities(batch.results[start : start + classifier.batch_size]))
+    if not rows:
+        raise PpmlError(f"None of the labelled pictures of {pictures.name} could be read.")
+    return np.array(rows), np.array(chances, float)

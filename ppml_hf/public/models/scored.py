@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
+from ppml_hf.public.errors import PpmlError, argument
 from ppml_hf.public.models.scores import percent
 from ppml_hf.public.records import Floats, Integers, Record
 from ppml_hf.public.reporting import say, show_table
@@ -22,6 +24,7 @@ LAYOUT = Layout(
     "an evaluation report", ("report.html", "report.json"), mark=says('"kind": "evaluation"', "report.json")
 )
 FEWEST_DRAWS, MOST_DRAWS, DRAWN_EXAMPLES = 80, 400, 400_000
+MOST_GROUPS = 30
 SHARES = {  # shown in percent
     "balanced_accuracy": "The mean of the classes' recalls, so a rare class counts as much as a common one.",
     "accuracy": "The share of correct answers. Where one class is common, always answering it scores well here.",
@@ -70,6 +73,20 @@ def written(name: str, score: float | None) -> str:
 
 def written_interval(name: str, interval: Interval) -> str:
     return "undetermined" if None in interval else " to ".join(written(name, end) for end in interval)
+
+
+def checked_specificity(value: float) -> float:
+    if not 0 < value < 1:
+        raise PpmlError(f"{argument('specificity')} is a share between 0 and 1, such as 0.9.")
+    return value
+
+
+def group_members(cells: Sequence[object], column: str) -> dict[str, NDArray[np.bool_]]:
+    """For each value of the column that scores are given by, which examples have it."""
+    names, places = np.unique(["(missing)" if cell in (None, "") else str(cell) for cell in cells], return_inverse=True)
+    if len(names) > MOST_GROUPS:
+        raise PpmlError(f"{column!r} has {len(names):,} values, and {argument('by')} takes up to {MOST_GROUPS}.")
+    return {str(name): places == place for place, name in enumerate(names)}
 
 
 def defined(score: float) -> float | None:
