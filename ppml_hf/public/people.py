@@ -17,11 +17,10 @@ from ppml_hf.public.errors import PpmlError, argument
 from ppml_hf.public.tables import values
 
 NearIds = Literal["same", "different"] | None
-Ids = pa.Array | pa.ChunkedArray | Iterable[Any]
 ROUNDED = r"(?i)^\d[.,]\d+e\+\d+$"  # what a spreadsheet or a float leaves of a long number
 
 
-def person_ids(cells: Ids, near_ids: NearIds = None) -> pa.Array:
+def person_ids(cells: Iterable[Any], near_ids: NearIds = None) -> pa.Array:
     """Each cell as text, whatever the others hold, and null where it names nobody."""
     if near_ids not in (None, "same", "different"):
         raise PpmlError(f"{argument('near_ids')} is `same` or `different`.")
@@ -30,7 +29,7 @@ def person_ids(cells: Ids, near_ids: NearIds = None) -> pa.Array:
     return (_loosely(texts) if near_ids == "same" else texts).take(places)
 
 
-def person_numbers(cells: Ids, where: str, near_ids: NearIds = None) -> NDArray[np.int64]:
+def person_numbers(cells: Iterable[Any], where: str, near_ids: NearIds = None) -> NDArray[np.int64]:
     """From 0 in the order of first appearance, and -1 for nobody. `where` names the ids in a refusal."""
     people = person_ids(cells, near_ids).dictionary_encode()
     require_distinct(people.dictionary, where, near_ids)

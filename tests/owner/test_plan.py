@@ -36,13 +36,22 @@ def test_a_missing_cell_counts_as_a_value(plan):
     assert plan(rows=rows)[0]["ward"].sensitive
 
 
-def test_outliers_and_rare_values_stay_out_of_the_schema_and_the_rest_is_marked(plan, run):
+def test_outliers_and_rare_values_stay_out_of_the_schema_and_the_rest_is_marked(plan):
     rows = clinic_rows(300)
     rows[1][1], rows[2][4] = "117", "Isolation"
-    columns, _ = plan("--all-sensitive", rows=rows)
-    assert columns["age"].bounds == (20, 90) and columns["ward"].values == ("East", "West")
-    run("table", "sanitize", "t.csv", "out", "--schema", "s.yaml", "--epsilon", 1)
-    assert "does not cover the schema" in Path("out/README.md").read_text()
+    columns, printed = plan("--all-sensitive", rows=rows)
+    assert columns["age"].bounds == (0, 120) and columns["ward"].values == ("East", "West")
+    assert columns["age"].from_data and "the bounds of age, marker" in printed and "the values of sex, ward" in printed
+
+
+def test_a_range_that_is_given_is_public(plan):
+    columns, printed = plan("--bounds", "marker=0:50", "--bounds", "age=18:110")
+    assert (columns["marker"].bounds, columns["marker"].from_data) == ((0, 50), False) and "bounds of" not in printed
+
+
+def test_only_named_gives_up_k(plan):
+    plan("--only-named")
+    assert Schema.load("s.yaml").k == 1
 
 
 def test_a_stray_word_never_turns_numbers_into_categories(plan):

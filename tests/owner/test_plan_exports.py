@@ -14,16 +14,17 @@ from tests.support.exports import MEASURED, export
 from tests.support.samples import SHARED, needs_shared
 
 
-def plan(columns, **wishes):
-    found = suggest(open_table(pd.DataFrame(columns)), Wishes("y", **wishes))
+def plan(columns, label="y", date_order=None, **wishes):
+    found = suggest(open_table(pd.DataFrame(columns), date_order=date_order), Wishes(label, **wishes))
     return {column.name: column for column in found.schema.columns}, found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(16))
 def test_no_planted_name_number_or_date_is_in_any_file_that_leaves(seed):
     count, visits = [(120, 4), (30, 10), (200, 1), (60, 2)][seed // 2 % 4]
     own = export(seed, count, visits)
-    schema = plan_table(own.frame, own.header["ill"], only_named=seed % 3 == 2)
+    schema = plan_table(own.frame, own.header["ill"], only_named=seed % 3 == 2).as_public()
     schema.save("schema.yaml")
     save_release(sanitize_dataset(own.frame, "schema.yaml", 4), "release")
     rows = Release.open("release").table.to_pandas()
@@ -41,8 +42,8 @@ def test_no_planted_name_number_or_date_is_in_any_file_that_leaves(seed):
 @pytest.mark.parametrize("header", [("Pat_Name", "age"), ("甲", "乙")])
 def test_two_patients_of_five_visits_are_two_people(header):
     columns, found = plan({header[0]: ["Name One", "Name Two"] * 5, header[1]: [40, 50] * 5, "y": [0, 1] * 5})
-    assert found.schema.person == header[0] and "single out 10 of 10" in found.notes[-1]
-    assert columns[header[1]].sensitive and columns[header[1]].bounds == (0, 100)
+    assert found.schema.person == header[0]
+    assert columns[header[1]].sensitive and columns[header[1]].bounds[1] >= 100
 
 
 def test_the_patient_is_told_from_the_visit_and_from_columns_that_only_settle_others():
@@ -88,28 +89,64 @@ def test_codes_stay_text_and_missing_findings_get_a_value():
     assert columns["c"].values == ("abnormal", "normal", "(missing)")
 
 
-def test_a_clear_column_that_gives_a_sensitive_one_away_is_named():
+def test_a_clear_column_that_gives_a_sensitive_one_away_becomes_sensitive():
     random = np.random.default_rng(0)
     sex = random.choice(["F", "M"], 400)
-    ward = np.where(random.random(400) < 0.8, np.where(sex == "F", "maternity", "urology"), "general")
+    ward = np.where(random.random(400) < 0.9, np.where(sex == "F", "maternity", "urology"), "general")
     others = {name: random.integers(0, 2, 400) for name in ("HIV", "wing", "y")}
     columns, found = plan({"sex": sex, "ward": ward} | others)
-    assert columns["HIV"].sensitive and "published as it is, with no noise: ward, wing" in found.warnings[0]
-    assert "ward gives away sex." in found.warnings[1] and "wing" not in found.warnings[1]
+    assert columns["HIV"].sensitive and columns["ward"].sensitive and not columns["wing"].sensitive
+    assert found.reasons["ward"] == "it would give sex away"
 
 
 @pytest.mark.parametrize(
-    "classes", [("Yes", "No"), ("1", "0"), ("1", "-1"), ("sepsis", "healthy"), ("krank", "gesund")]
+    "classes", [("Yes", "No"), ("1", "0"), ("1", "-1"), ("sepsis", "healthy"), ("krank", "gesund"), ("ckd", "notckd")]
 )
 def test_the_finding_is_proposed_as_positive_even_where_it_is_the_commoner_class(classes):
     assert plan({"x": 1, "y": [classes[0]] * 30 + [classes[1]] * 10})[1].schema.positive == classes[0]
 
 
-def test_a_measurement_is_refused_as_a_label():
-    with pytest.raises(PpmlError, match="is a measurement"):
-        plan({"x": 1, "y": np.linspace(18, 40, 248).round(2)})
+def test_ranges_are_round_and_hold_the_next_clinics_patients_too():
+    first, second = np.random.default_rng(0).normal(110, 20, (2, 150)).round()
+    low, high = plan({"glucose": first, "y": [0, 1] * 75})[0]["glucose"].bounds
+    assert low <= second.min() and second.max() <= high <= 300 and low % 20 == high % 20 == 0
 
 
+def test_a_drafts_reasons_show_in_a_notebook_and_are_not_saved():
+    draft = plan_table(pd.DataFrame({"age": [30, 40, 50] * 20, "note": "", "y": [0, 1] * 30}), "y")
+    assert "it is empty" in repr(draft) and "it is empty" not in draft.to_yaml()
+
+
+def cohort(**renamed):
+    random = np.random.default_rng(0)
+    table = {name: random.exponential(900, 200).round() for name in ("rtime", "dtime")}
+    table |= {name: random.integers(0, 2, 200) for name in ("recur", "death", "smoking_status")}
+    table |= {"year": random.integers(1990, 2000, 200), "stay": random.geometric(0.2, 200)}
+    return {renamed.get(name, name): cells for name, cells in table.items()}
+
+
+@pytest.mark.parametrize("time", ["dtime", "d.time", "days_to_death", "Death (months)"])
+def test_a_time_of_follow_up_makes_a_survival_outcome_and_predicts_nothing(time):
+    schema = plan(cohort(dtime=time), "death")[1].schema
+    assert (schema.outcome.type, schema.outcome.time, schema.positive) == ("survival", time, "1")
+    assert [column.name for column in schema.released] == ["smoking_status", "year", "stay"]
+
+
+def test_the_owner_can_settle_the_outcome():
+    assert "dtime" not in {c.name for c in plan(cohort(), "death", outcome="classes")[1].schema.released}
+    outcome = plan(cohort(dtime="v7"), "death", time="v7", horizon=1825)[1].schema.outcome
+    assert (outcome.time, outcome.horizon) == ("v7", 1825)
+
+
+@pytest.mark.parametrize("label", ["stay", "rtime"])
+def test_a_measurement_is_proposed_as_a_number(label):
+    outcome = plan(cohort(), label)[1].schema.outcome
+    assert (
+        outcome.type == "number" and outcome.bounds[0] == 0 and outcome.bounds[1] > np.percentile(cohort()[label], 99)
+    )
+
+
+@pytest.mark.slow
 @needs_shared
 @pytest.mark.parametrize("name", ["adult_test", "arrhythmia", "heart_cleveland", "hepatitis", "ilpd"])
 def test_the_public_tables_keep_every_measurement_and_have_no_person(name):

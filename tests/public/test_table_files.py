@@ -11,7 +11,6 @@ from ppml_hf import PpmlError, Schema
 from ppml_hf.cli.program import flags
 from ppml_hf.public.errors import naming_arguments
 from ppml_hf.public.storage import cards
-from ppml_hf.public.tables.reading import read_cells
 from ppml_hf.public.tables.rows import typed_rows
 from ppml_hf.public.tables.source import open_table, table_batches
 from tests.support.samples import SCHEMA, clinic_rows
@@ -130,12 +129,12 @@ def test_users_text_stays_text_in_a_card():
 def test_a_line_may_be_longer_than_a_cell():
     names = [f"c{number:030}" for number in range(5000)]
     Path("wide.csv").write_text(",".join(names) + "\n" + ",".join(["1"] * 5000) + "\n")
-    assert read_cells(Path("wide.csv")).column_names == names
+    assert open_table("wide.csv").table.column_names == names
 
 
 def test_without_a_header_no_sparse_first_row_is_taken_for_a_title():
     Path("t.csv").write_text("7,,\n1,2,3\n4,5,6\n")
-    assert read_cells(Path("t.csv"), header=False)["column1"].to_pylist() == ["7", "1", "4"]
+    assert open_table("t.csv", header=False).table["column1"].to_pylist() == ["7", "1", "4"]
 
 
 @pytest.mark.parametrize("place", [2, 150])
@@ -152,6 +151,7 @@ CELLS = st.sampled_from(["1", "", " ", "é", "a b", '"a,b"', '"a""b"', '"a\nb"',
 LINES = st.lists(CELLS, min_size=3, max_size=3).map(",".join) | st.sampled_from(["1,2,3", '"1",2,', "", " ", "1,2"])
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(st.lists(LINES, max_size=8), st.sampled_from([1, 20, 1000]), st.booleans())
 def test_pyarrow_and_any_block_size_read_and_refuse_what_the_csv_module_does(lines, block, keep_empty):
@@ -162,7 +162,7 @@ def test_pyarrow_and_any_block_size_read_and_refuse_what_the_csv_module_does(lin
             for name, value in changes.items():
                 patch.setattr(f"ppml_hf.public.tables.delimited.{name}", value)
             try:
-                return read_cells(Path("t.csv"), keep_empty=keep_empty).to_pydict()
+                return open_table("t.csv", keep_empty=keep_empty).table.to_pydict()
             except PpmlError:
                 return "refused"
 
@@ -192,4 +192,4 @@ def test_a_parquet_file_whose_checksum_fails_is_refused():
 @pytest.mark.parametrize("space", [" ", "\t", "\u00a0", "\u3000"])
 def test_a_single_padded_cell_is_trimmed(space):
     Path("t.csv").write_text("code,ward\n" + "A1,East\n" * 200 + f"A1,East{space}\n", encoding="utf-8")
-    assert read_cells(Path("t.csv"))["ward"].unique().to_pylist() == ["East"]
+    assert open_table("t.csv").table["ward"].unique().to_pylist() == ["East"]

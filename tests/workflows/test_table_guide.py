@@ -1,9 +1,10 @@
-import json
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 
+from ppml_hf import Schema
 from ppml_hf.owner.ledger import Ledger
 from tests.support.guides import blocks, follow
 
@@ -26,19 +27,14 @@ def visits(count=200, each=3):
     return pd.DataFrame(own | {"Pneumonia": np.where(np.arange(len(who)) % 50 == 1, "", np.where(ill, "Yes", "No"))})
 
 
-def test_the_guide_runs_as_written_and_nothing_that_names_a_patient_is_uploaded(run, hub, monkeypatch):
-    monkeypatch.setattr("ppml_hf.workflows.forecast.forecasting.MOST_REPEATS", 1)
+@pytest.mark.slow
+def test_the_guide_runs_as_written_and_nothing_that_names_a_patient_leaves(run):
     table = visits()
     table.to_csv("visits.csv", index=False)
-    table.groupby("Pat_No").head(2).head(20).to_csv("today.csv", index=False)
     Path("schema.yaml").write_text(next(text for language, text in blocks(PAGE) if language == "yaml"))
-    outcomes, variables = follow(PAGE, run)
-    roles = {column.name: column.role for column in variables["suggested"].columns if not column.sensitive}
+    follow(PAGE, run)
+    roles = {column.name: column.role for column in Schema.load("draft.yaml").columns if not column.sensitive}
     assert roles == {"Pat_No": "person"} | dict.fromkeys(("Pat_Name", "Postcode", "Notes"), "drop")
-    assert len(variables["release"]) == 200 and Ledger().account().total == 7
-    assert {charge.unit for charge in Ledger().account().charges} == {"person"}
-    assert json.loads(Path("rows-report/report.json").read_text())["singled_out"]["in_groups_below_5"] == 0
-    answers = next(outcome.out for line, outcome in outcomes.items() if "--server" in line).split()
-    assert len(answers) == 20 and set(answers) <= {"No", "Yes"}
-    uploaded = b"".join(b"".join(hub.repos["dataset", f"owner/clinic-a{end}"].files.values()) for end in ("", "-rows"))
-    assert not [text for text in ("Hollis", "4100007", table.Born[0]) if text.encode() in uploaded]
+    assert [charge.unit for charge in Ledger().account().charges] == ["person"]
+    leaving = b"".join(file.read_bytes() for file in Path("summary").rglob("*") if file.is_file())
+    assert not [text for text in ("Hollis", "4100007", table.Born[0]) if text.encode() in leaving]

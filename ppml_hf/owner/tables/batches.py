@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ppml_hf.owner.tables.judging.second_look import Attendance, listed_identifiers
-from ppml_hf.public.errors import PpmlError, listing
+from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.people import require_distinct
 from ppml_hf.public.reporting import progress, say
 from ppml_hf.public.tables.fit import Fit, Fits, fits, require_fits
@@ -34,6 +34,8 @@ def checked_batches(
     **reading: Unpack[Reading],
 ) -> Iterator[Result]:
     """Each batch, typed and converted in a thread. Read to the end before charging, as some refusals come there."""
+    if schema.combine and not schema.person:
+        raise PpmlError(f"`combine` needs a column in the role `person`. Add it, or name it with {argument('person')}.")
     if not dry_run:
         schema.require_public()
         if listed := listed_identifiers(schema):

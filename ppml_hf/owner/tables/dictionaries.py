@@ -125,11 +125,7 @@ def drafted(described: list[Field], wishes: Wishes) -> tuple[Schema, dict[str, s
     fields = {field.column.name: replace(field, column=wishes.bounded(field.column)) for field in described}
     label, named = fields.pop(wishes.label), (*wishes.sensitive, *wishes.clear)
     free = {name: field.column for name, field in fields.items() if name not in named}
-    headed = (
-        n
-        for n, own in free.items()
-        if own.role == "person" or vocabulary.names_the_person(n) or vocabulary.names_the_record(n)
-    )
+    headed = (n for n, own in free.items() if own.role == "person" or vocabulary.may_name_the_person(n))
     person = wishes.person or (None if wishes.per_row else next(headed, None))
     numbers = (name for name, own in free.items() if own.type in ("integer", "real") and not own.date)
     times = [*filter(None, [wishes.time]), *follow_up_times(wishes.label, numbers)]

@@ -216,7 +216,7 @@ def _person(cells: Cells, columns: dict[str, Contents], wishes: Wishes) -> tuple
     free = [name for name in columns if name not in (wishes.label, wishes.time, *wishes.sensitive, *wishes.clear)]
     if found := find_person(columns, free, wishes.k):
         return found.column.name, found.reason
-    headed = (name for name in free if vocabulary.names_the_person(name) or vocabulary.names_the_record(name))
+    headed = (name for name in free if vocabulary.may_name_the_person(name))
     repeating = (name for name in headed if FEW < columns[name].count < columns[name].present.sum())
     whole = (
         name for name in repeating if not (columns[name].finite % 1).any() and not (columns[name].finite < 0).any()

@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.tables.values import has_byte
 
 MAX_LINE = 10_000_000
 HEAD = 100  # lines that settle the delimiter and the header
@@ -47,6 +48,8 @@ class Delimited:
         start = self._line
         try:
             for row in reader:
+                if start + reader.line_num - self._line > 2 and any(self._holds_a_row(cell, len(row)) for cell in row):
+                    raise csv.Error
                 self._line = start + reader.line_num
                 yield row
                 if until is not None and reader.line_num >= until:
@@ -56,6 +59,10 @@ class Delimited:
                 f"Line {start + reader.line_num} of {self._path} has a stray quote, "
                 f"or a cell past the limit of {csv.field_size_limit():,} characters."
             ) from None
+
+    def _holds_a_row(self, cell: str, width: int) -> bool:
+        """Two stray quotes make one cell of all that lies between them, other people's rows included."""
+        return width > 2 and any(line.count(self._delimiter) == width - 1 for line in cell.split("\n")[1:-1])
 
     def blocks(self, names: list[str]) -> Iterator[pa.Table | TextRows]:
         with ThreadPoolExecutor(1) as checker:
@@ -86,6 +93,9 @@ class Delimited:
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
             )
         except pa.ArrowInvalid:
+            return None
+        lines = (own.filter(pc.match_substring(own, "\n")) for own in table.columns if has_byte(own, "\n"))
+        if any(self._holds_a_row(cell, len(names)) for own in lines for cell in own.to_pylist()):
             return None
         longest = max(pc.max(pc.binary_length(column)).as_py() or 0 for column in table.columns)
         return table if longest <= csv.field_size_limit() else None

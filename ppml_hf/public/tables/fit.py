@@ -124,7 +124,7 @@ def _of_numbers(numbers: NDArray[np.float64], column: Column, cells: Cells) -> F
     outside, margin = numbers[(numbers < low) | (numbers > high)], (high - low) / 2
     far = (outside > high + margin) | (outside < (low / 2 if low > 0 else low - margin))
     extremes = Extremes() if column.date else Extremes.of(cells.renaming.unconverted(column.name, numbers))
-    return Fit(len(numbers), len(numbers) - np.count_nonzero(np.isnan(numbers)), len(outside), int(far.sum()), extremes)
+    return Fit(len(numbers), int(np.count_nonzero(~np.isnan(numbers))), len(outside), int(far.sum()), extremes)
 
 
 def require_fits(found: Fits, cells: Cells) -> None:

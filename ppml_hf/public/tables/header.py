@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from itertools import pairwise, zip_longest
 from pathlib import Path
 
 from ppml_hf.public.errors import PpmlError, argument
@@ -69,9 +69,9 @@ def _names_below(upper: Sequence[str], lower: Sequence[str], *rows: Sequence[str
 
 def _joined(upper: Sequence[str], lower: Sequence[str]) -> list[str]:
     """The lower name where no other column has it, and else both, as in `Visit 2 CRP`."""
-    groups, counts = accumulate(upper, lambda left, top: top or left), Counter(lower)
-    names = []
-    for top, group, own in zip(upper, groups, [*lower, *[""] * len(upper)], strict=False):
+    names, group, counts = [], "", Counter(lower)
+    for top, own in zip_longest(upper, lower, fillvalue=""):
+        group = top or group
         names.append(top if not own or (top and UNIT.fullmatch(own)) else own if counts[own] == 1 else f"{group} {own}")
     return names
 

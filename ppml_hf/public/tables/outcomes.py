@@ -11,7 +11,15 @@ from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.records import Floats, Integers, Record
 from ppml_hf.public.storage.yaml_text import entries
 from ppml_hf.public.tables import values
-from ppml_hf.public.tables.column import MAX_BOUND, Column, list_problem, read_bounds, typed_number, typed_values
+from ppml_hf.public.tables.column import (
+    MAX_BOUND,
+    Column,
+    bounds_problem,
+    list_problem,
+    read_bounds,
+    typed_number,
+    typed_values,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,6 +97,8 @@ class Number(Outcome):
     missing: tuple[str, ...] = ()
 
     def problem(self) -> str | None:
+        if problem := bounds_problem(self.bounds):
+            return f"The outcome {problem}"
         return "An outcome that is a number has no `classes` or `positive`" if self.classes or self.positive else None
 
     @property

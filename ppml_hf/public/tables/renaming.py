@@ -46,18 +46,17 @@ class ColumnMap:
     def of(cls, renaming: Renaming) -> "ColumnMap":
         record = read_yaml(Path(renaming)) if isinstance(renaming, str | Path) else renaming
         own = entries(record or {}, MapEntry, "The map")
-        columns = _texts(own.columns, "`columns`")
+        named = cls(_texts(own.columns, "`columns`"))
+        pairs = {str(n): _texts(own, f"The values of {n!r}") for n, own in _mapping(own.values, "`values`").items()}
+        units = {str(name): _conversion(name, own) for name, own in _mapping(own.units, "`units`").items()}
 
-        def shared(name: object) -> str:
-            return (
-                str(name)
-                if str(name) in columns.values()
-                else columns.get(find_column(str(name), columns) or "", str(name))
-            )
+        def by_shared_name(part: dict[str, Any]) -> dict[str, Any]:
+            return {name if name in named.columns.values() else named.shared(name): own for name, own in part.items()}
 
-        pairs = {shared(n): _texts(own, f"The values of {n!r}") for n, own in _mapping(own.values, "`values`").items()}
-        units = {shared(name): _conversion(name, own) for name, own in _mapping(own.units, "`units`").items()}
-        return cls(columns, pairs, units)
+        return cls(named.columns, by_shared_name(pairs), by_shared_name(units))
+
+    def shared(self, name: str) -> str:
+        return self.columns.get(find_column(name, self.columns) or "", name)
 
     def applied(self, table: pa.Table) -> pa.Table:
         """With its names and values translated. Units change once the cells are numbers."""
@@ -90,14 +89,12 @@ class ColumnMap:
                 f"The map has an entry for {listing(stray)}, but {source} has no such column. Mend the map."
             )
         for name in (*self.values, *self.units):
-            if not (column := listed.get(find_column(name, listed) or "")) or not column.released or column.date:
-                if name in self.units and column and column.date:
-                    raise PpmlError(f"The map converts the unit of {name!r}, which holds dates.")
+            if not (column := listed.get(find_column(name, listed) or "")) or not column.released:
                 continue
-            if column.type == "category":
-                if name in self.units:
-                    raise PpmlError(f"The map converts the unit of {name!r}, which is a category. Use `values`.")
-            elif values.numbers(values.as_text(self.values.get(name, {}).values()))[1].any():
+            numeric = column.type != "category" and not column.date
+            if name in self.units and not numeric:
+                raise PpmlError(f"The map converts the unit of {name!r}, which holds no numbers. {EXAMPLE}")
+            if numeric and values.numbers(values.as_text(self.values.get(name, {}).values()))[1].any():
                 raise PpmlError(f"The map turns values of {name!r} into something that is no number. {EXAMPLE}")
 
 

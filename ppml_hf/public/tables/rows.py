@@ -18,6 +18,7 @@ from ppml_hf.public.tables.dates import DateRule, read_days
 from ppml_hf.public.tables.schema import MAX_BOUND, Column, Schema
 from ppml_hf.public.tables.source import Cells
 from ppml_hf.public.tables.values import MISSING_VALUE, OTHER_VALUE
+from ppml_hf.public.tables.vocabulary import may_name_the_person
 
 Text = dict[str, Any]  # columns of cells, under the schema's names
 
@@ -102,6 +103,9 @@ def typed_rows(
     unlabelled ones each get their person's combined cells, so that answers line up with the table.
     """
     cells.renaming.require_known(schema, cells.table.column_names, cells.name)
+    if schema.combine and not schema.person:  # as in a model, whose schema does not name that column
+        spare = (name for name in cells.table.column_names if all(name != own.name for own in schema.released))
+        schema = schema.with_person(next(filter(may_name_the_person, spare), None))
     found = own_columns(cells.table.column_names, schema, labelled, cells.name)
     text, columns = {name: cells.table[own] for name, own in found.items()}, _columns_read(schema, labelled)
     read = _numbers(text, [c for c in columns if c.type != "category" and not c.date], cells)
@@ -122,7 +126,7 @@ def typed_rows(
     if people is not None:
         nobody = people.is_null().to_numpy(zero_copy_only=False)
         rows = _without(rows, nobody, f"person in {schema.person!r}", cells, skip_unlabelled)
-    if schema.combine and (labelled or schema.person):
+    if schema.combine and schema.person:
         rows = _combined(rows, schema)
     if rows.labels is None:
         return rows
@@ -171,8 +175,7 @@ def _require_no_column_lost(rows: Rows, unlabelled: NDArray[np.bool_], schema: S
 
 def _combined(rows: Rows, schema: Schema) -> Rows:
     """Of each person's filled cells, the first, last, mean, least or greatest. A category's order is its list's."""
-    if rows.people is None:
-        raise PpmlError(f"`combine` needs a column in the role `person`. Add it, or name it with {argument('person')}.")
+    assert rows.people is not None
     people, plain = rows.person_numbers(), "first" if schema.combine == "first" else "last"
     count = people.max(initial=-1) + 1
 

@@ -93,6 +93,7 @@ def table_batches(
         tables = read_batches(Path(source), *layout, keep_empty)
     elif hasattr(source, "iloc") and hasattr(source, "columns"):
         frame, index = _with_index(source)
+        _require_codes_intact(frame, schema, renaming)
         tables = _frame_batches(frame)
     elif hasattr(source, "with_format") and not isinstance(source, dict):
         named = {name: getattr(feature, "names", None) for name, feature in (source.features or {}).items()}
@@ -124,6 +125,7 @@ def _with_index(frame: Any) -> tuple[Any, str | None]:
     index, repeating = frame.index, None
     if frame.columns.nlevels > 1:
         frame = frame.set_axis([" ".join(filter(None, map(str, name))) for name in frame.columns], axis=1)
+    require_names(list(map(str, frame.columns)), "The table")
     for level, title in enumerate(index.names):
         own, name = index.get_level_values(level), str(title or ("index" if index.nlevels == 1 else f"level_{level}"))
         if name not in frame.columns and (title or own.dtype.kind != "i" or not own.is_unique):
@@ -132,8 +134,22 @@ def _with_index(frame: Any) -> tuple[Any, str | None]:
     return frame, repeating
 
 
+def _require_codes_intact(frame: Any, schema: Schema | None, renaming: ColumnMap) -> None:
+    """pandas makes numbers of a column unless some cell is a word, and then 02141 is 2141 and 250.10 is 250.1."""
+    listed = _listed(schema)
+    for name in (str(name) for name, kind in frame.dtypes.items() if kind.kind in "iuf"):
+        shared = renaming.shared(name)
+        codes = () if shared in renaming.values else listed.get(shared) or ()
+        numbers = enumerate(values.numbers(pa.array(codes, pa.string()))[0])
+        if any(own == own and values.matcher(codes)(values.cell_text(own)) != place for place, own in numbers):
+            raise PpmlError(
+                f"The table holds {name!r} as numbers, which have lost zeros that the schema's values have. "
+                "Read it as text, as with `pandas.read_csv(file, dtype=str)`."
+            )
+
+
 def _frame_batches(frame: Any) -> Iterator[pa.Table]:
-    require_names(names := [str(name).strip() for name in frame.columns], "The table")
+    names = [str(name).strip() for name in frame.columns]
 
     def text(series: Any) -> pa.Array:
         series = series.astype(object) if series.dtype.name == "category" else series
@@ -161,7 +177,7 @@ def _with_labels(
     """
     listed = _listed(schema)
     for name in labels.keys() & set(table.column_names):
-        own, shared = labels[name], renaming.columns.get(find_column(name, renaming.columns) or "", name)
+        own, shared = labels[name], renaming.shared(name)
         if (known := find_column(shared, listed)) is None:
             by_label = schema is None and {*pc.unique(table[name]).to_pylist()} <= {None, *own}
         else:

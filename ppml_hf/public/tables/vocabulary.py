@@ -66,6 +66,7 @@ def names_a_follow_up(header: str, of_an_event: bool) -> bool:
     return any(re.fullmatch(shape, "".join(words(header))) for shape in shapes)
 
 
-def names_the_record(header: str) -> bool:
-    """A bare id, or REDCap's record_id. Either stands for the person wherever it repeats."""
-    return bool(re.fullmatch("(record|study|case|unique|pseudo)?id|pseudonym", "".join(words(header))))
+def may_name_the_person(header: str) -> bool:
+    """A bare id too, and REDCap's record_id. Either stands for the person wherever it repeats."""
+    bare = re.fullmatch("(record|study|case|unique|pseudo)?id|pseudonym", "".join(words(header)))
+    return bool(bare) or names_the_person(header)

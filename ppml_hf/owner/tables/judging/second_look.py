@@ -16,7 +16,7 @@ from ppml_hf.public.tables import values
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Schema
 from ppml_hf.public.tables.source import Cells
-from ppml_hf.public.tables.vocabulary import names_the_person, names_the_record
+from ppml_hf.public.tables.vocabulary import may_name_the_person, names_the_person
 
 MOST_ROWS = 20_000
 
@@ -67,7 +67,8 @@ class Attendance:
                 raise _repeating(found.column, f"{found.column!r} of {cells.name}")
             read = [*schema.outcome.columns, *(column.name for column in schema.columns if column.role != "drop")]
             spare = (name for name in cells.table.column_names if not find_column(name, read))
-            self._ids = {name: [] for name in spare if names_the_person(name) or names_the_record(name)}
+            headed = (name for name in spare if may_name_the_person(name))
+            self._ids = {name: [] for name in headed if not (values.numbers(cells.table[name])[0] % 1 > 0).any()}
         for name, ids in self._ids.items():
             ids += [person_ids(cells.table[name]).drop_null()] if name in cells.table.column_names else []
 
