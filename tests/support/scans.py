@@ -6,6 +6,14 @@ RAMP = np.linspace(0, 1, 32 * 32).reshape(32, 32)
 CT = np.rint(128 + RAMP * (2191 - 128)).astype(np.uint16)
 
 
+def between(values, low, high):
+    return np.rint(np.clip((values.astype(float) - low) / (high - low), 0, 1) * 255)
+
+
+def near(found, expected):
+    return np.abs(found - expected).max() <= 1
+
+
 def write_dicom(path, pixels=CT, look="MONOCHROME2", preamble=None, **tags):
     from pydicom import Dataset, uid
 

@@ -17,8 +17,9 @@ from ppml_hf.public.pictures.window import FAINT_IN_A_WINDOW, check_contrast, gi
 HEAD_BYTES = 132
 HOUNSFIELD = (-1000.0, 1000.0)  # from air to dense bone
 COLOURS = ("Red", "Green", "Blue")
-# pydicom would try GDCM first, which ends the process on some damaged files. So it gets only what no other reads.
-DECODERS = ("pydicom", "pyjpegls", "pillow", "pylibjpeg", "gdcm")
+DEEP_JPEG = ("1.2.840.10008.1.2.4.51", "1.2.840.10008.1.2.4.57", "1.2.840.10008.1.2.4.70")  # 12-bit, and lossless
+# Without GDCM, which pydicom would try first if it is installed, and which ends the process on some damaged files.
+DECODERS = ("pydicom", "pyjpegls", "pillow", "pylibjpeg", "imagecodecs")
 Values = NDArray[np.float64]
 
 
@@ -111,26 +112,30 @@ def _stored(scan: Any, index: int, name: str) -> NDArray[Any]:
 
     syntax = scan.file_meta.setdefault("TransferSyntaxUID", uid.ImplicitVRLittleEndian).value
     try:
-        decoder = pixels.get_decoder(syntax)
+        decoder = _deep_jpeg(syntax, name) if syntax in DEEP_JPEG else pixels.get_decoder(syntax)
     except NotImplementedError:
         raise BadPictureError(
             f"{name} is stored as {syntax.name}, which is not read. Export it uncompressed."
         ) from None
-    if not decoder.is_available:
+    plugins = [plugin for plugin in DECODERS if plugin in decoder.available_plugins] if syntax.is_compressed else [""]
+    if not plugins:
         raise PpmlError(f"{name} is compressed as {syntax.name}. For its decoder: pip install 'ppml-hf[dicom]'.")
-    plugins = [plugin for plugin in DECODERS if plugin in decoder.available_plugins]
-    for plugin in (plugins[:-1] if plugins[1:] and plugins[-1] == "gdcm" else plugins) or [""]:
+    for plugin in plugins:
         try:
             return decoder.as_array(scan, index=index, decoding_plugin=plugin)[0]
         except RuntimeError as error:
             if is_out_of_memory(error):
                 raise MemoryError from None
-    if syntax == uid.JPEGExtended12Bit and scan.BitsStored > 8:
-        raise BadPictureError(
-            f"{name} is a 12-bit lossy JPEG. Export it uncompressed, or install the decoder that reads it, which is "
-            "under the GPL: pip install pylibjpeg-libjpeg."
-        )
     raise BadPictureError(f"{name} is damaged: its pixels, compressed as {syntax.name}, cannot be decoded.")
+
+
+def _deep_jpeg(syntax: Any, name: str) -> Any:
+    """A pydicom decoder on libjpeg-turbo. Of pydicom's own for these kinds of JPEG, one is GDCM and one is GPL."""
+    from pydicom.pixels.decoders.base import Decoder
+
+    with extra("dicom", name, f"compressed as {syntax.name}"):
+        (decoder := Decoder(syntax)).add_plugin("imagecodecs", ("ppml_hf.public.pictures.deep_jpeg", "decode_frame"))
+    return decoder
 
 
 def _entries(scan: Any, descriptor: Any, data: Any) -> NDArray[np.uint16]:

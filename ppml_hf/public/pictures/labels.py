@@ -83,7 +83,7 @@ class Classes:
         found = Counter[str]()
         for cell, texts in held.items():
             found.update(dict.fromkeys(texts, counts[cell]))
-        if declared is None and not multi_label and is_plain:
+        if declared is None and not multi_label:
             _refuse_several([text for text in found if places_among([text], listed or ()) == [None]], found, column)
         if listed is not None:
             _check_list(listed, found, column, skip_unlisted, multi_label)
