@@ -10,9 +10,8 @@ from PIL import Image
 from sklearn.datasets import load_sample_images
 
 from benchmarks.measuring import command_cost
-from ppml_hf.owner.encrypted.export import export_dataset
+from ppml_hf.owner.encrypted.export import export_encrypted
 from ppml_hf.owner.encrypted.key import Key
-from ppml_hf.owner.encrypted.transforms import Encrypt
 from ppml_hf.public.pictures.sources import open_splits
 from ppml_hf.public.storage import cards
 
@@ -41,7 +40,7 @@ def measure(pictures: list[np.ndarray], fixed: tuple[int, int], scratch: Path) -
         Image.fromarray(pixels).save(scratch / "plain" / f"{row:02}.bmp")
     key, data, report = Key.generate(*fixed), scratch / "data", scratch / "report"
     key.save(scratch / "key")
-    export_dataset(scratch / "plain", data, Encrypt(key))
+    export_encrypted(scratch / "plain", data, key)
     command = "-m", "ppml_hf", "audit", data, "--key", scratch / "key", "--out", report
     seconds, _ = command_cost(*command)
     command_cost(*command, "--recognise", "--overwrite")

@@ -32,9 +32,9 @@ from benchmarks.measuring import (
     speedup,
 )
 from ppml_hf.owner.encrypted.cipher import encrypt_pixels
-from ppml_hf.owner.encrypted.export import export_dataset
+from ppml_hf.owner.encrypted.export import export_encrypted
 from ppml_hf.owner.encrypted.key import Key
-from ppml_hf.owner.encrypted.queries import ask_remote
+from ppml_hf.owner.encrypted.queries import ServedModel
 from ppml_hf.owner.encrypted.transforms import Encrypt
 from ppml_hf.owner.remote import Remote
 from ppml_hf.provider.encrypted.batches import Collator
@@ -47,8 +47,9 @@ from ppml_hf.public.pictures.pixels import (
     sample_photographs,
     to_blocks,
 )
+from ppml_hf.public.pictures.rendering import DEFAULT
 from ppml_hf.public.storage.locations import STOCK_MODEL
-from ppml_hf.workflows.space.demo_model import DEMO_KEY
+from ppml_hf.workflows.space.demo_key import DEMO_KEY_TEXT
 from tests.support.app import serving
 
 KEY = Key.generate()
@@ -103,7 +104,7 @@ def workers(scratch: Path) -> Iterator[Row]:
         (scratch / "large" / f"{row}.jpg").write_bytes(large)
 
     def job(number: int) -> Any:
-        return lambda: export_dataset(scratch / "large", scratch / "out", Encrypt(KEY), workers=number, overwrite=True)
+        return lambda: export_encrypted(scratch / "large", scratch / "out", KEY, num_proc=number, overwrite=True)
 
     two, one = in_turns(job(2), job(1), rounds=3)
     yield speedup("`--num-proc 2`, 12-megapixel JPEGs", "one worker", two, one, count)
@@ -121,7 +122,7 @@ def loader(scratch: Path) -> Iterator[Row]:
         images = (Image.open(io.BytesIO(row["pixel_values"]["bytes"])) for row in rows)
         return torch.cat([processor(image, return_tensors="pt")["pixel_values"] for image in images])
 
-    collate = Collator(KEY.descriptor, 224, Normalizer.of(processor))
+    collate = Collator(KEY.descriptor, 224, Normalizer.of(processor), DEFAULT)
     pairs = (stored(Encoding.BMP), collate), (stored(Encoding.PNG), stock)
     ours, theirs = (torch.utils.data.DataLoader(rows, 16, shuffle=True, collate_fn=batch) for rows, batch in pairs)
     with threadpool_limits(1):
@@ -131,7 +132,7 @@ def loader(scratch: Path) -> Iterator[Row]:
 
 def training(scratch: Path) -> Iterator[Row]:
     plain, encrypted = class_folders(scratch / "plain", 400), scratch / "encrypted"
-    export_dataset(plain, encrypted, Encrypt(Key.generate(image_size=112)))
+    export_encrypted(plain, encrypted, Key.generate(image_size=112))
 
     def step_seconds(*arguments: object) -> list[float]:
         return json.loads(python("-m", "benchmarks.training_steps", *arguments, scratch / "model").splitlines()[-1])
@@ -158,7 +159,8 @@ def query(scratch: Path) -> Iterator[Row]:
     sample_photographs()["a flower"].resize((224, 224)).save(picture)
     inputs = vit.inputs([plain_pixels(picture, 224)])
     with serving("-m", "ppml_hf", "serve") as url, Remote.connect(url) as remote, torch.inference_mode():
-        ours, bare = in_turns(lambda: ask_remote(remote, picture, DEMO_KEY), lambda: vit.model(inputs), rounds=40)
+        served = ServedModel.of(remote, Key.parse(DEMO_KEY_TEXT))
+        ours, bare = in_turns(lambda: served.ranking(served.prepare(picture), 5), lambda: vit.model(inputs), rounds=40)
     yield cost("time of one remote query", "the bare forward pass", ours, bare)
 
 

@@ -1,12 +1,13 @@
 """Commands for encrypted pictures."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option, Typer
 
 from ppml_hf.cli import options
-from ppml_hf.cli.picture_options import Window
+from ppml_hf.cli.groups import with_flags
+from ppml_hf.cli.picture_options import picture_reading
 from ppml_hf.cli.startup import import_without_torch
 from ppml_hf.public import protection
 from ppml_hf.public.errors import listing
@@ -33,15 +34,12 @@ def _caveat(key: "Key") -> None:
 
 
 def _summary(export: "Export", out: Path) -> None:
-    from ppml_hf.owner.pictures.reader import point_out_skipped
-
     total = sum(export.rows.values())
     splits = ", ".join(f"{count:,} {split}" for split, count in export.rows.items())
     say(
         f"Wrote {out}: {splits}; {export.size / 1e6:,.1f} MB, {export.size / total / 1e3:,.1f} kB a picture.",
         headline=True,
     )
-    point_out_skipped(export.skipped)
 
 
 @app.command(epilog=protection.PICTURES)
@@ -63,74 +61,67 @@ def keygen(
     key.save(path)
     say(f"Wrote {path}: {key.descriptor}.", headline=True)
     say("Back it up, and keep it from the provider. A model trained under it is useless without it.")
-    _caveat(key)
+    if key.geometry.moves_nothing:
+        _caveat(key)
+    say(f"Next: `ppml-hf encrypt PICTURES encrypted --key {path} --holdout 0.2`.")
 
 
 @app.command(epilog=protection.PICTURES)
+@with_flags(reading=picture_reading)
 def encrypt(
     source: options.Source,
     out: options.Out,
     key_file: options.KeyFile,
-    num_proc: options.NumProc = 1,
+    reading: dict[str, Any],
     keep: Annotated[list[str] | None, Option(metavar="COL", help="Pass a column on, in the clear. Repeatable.")] = None,
-    skip_bad: options.SkipBad = False,
-    image_column: options.ImageColumn = None,
-    label_column: options.LabelColumn = None,
     holdout: Annotated[
         float | None,
         Option(
-            metavar="F", help="Make a test split of about this share. A picture keeps its side when the source grows."
+            metavar="F", help="Make a test split of about this share of the people. Each stays on one side, always."
         ),
     ] = None,
     group: Annotated[
         str | None,
-        Option(metavar="COL", help="With --holdout: a column, such as the patient's, whose pictures stay on one side."),
+        Option(
+            metavar="COL", help="With --holdout: a column of larger units, such as families, that stay on one side."
+        ),
     ] = None,
     shuffle: Annotated[bool, Option("--shuffle", help="Mix a folder's classes, for training from a stream.")] = False,
-    window: Window = None,
     encoding: StoredAs = "bmp",
-    revision: options.Revision = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Encrypt a dataset into a folder, or one picture into a PNG."""
     from ppml_hf.owner.encrypted.key import Key
 
-    key = Key.load(key_file)
+    key, one = Key.load(key_file), _is_one_picture(source) and out.suffix != ""
     check_free(
         out,
-        layouts.ENCRYPTED_PICTURE if _is_one_picture(source) else layouts.ENCRYPTED_DATASET,
+        layouts.ENCRYPTED_PICTURE if one else layouts.ENCRYPTED_DATASET,
         overwrite,
         [source, key_file],
     )
     import_without_torch("datasets")
-    from ppml_hf.owner.encrypted.export import export_dataset, export_picture
+    from ppml_hf.owner.encrypted.export import export_encrypted, export_picture
     from ppml_hf.owner.encrypted.transforms import Encrypt
 
-    transform = Encrypt(key, image_column, encoding, window)
-    if _is_one_picture(source):
-        export_picture(Path(source), out, transform, overwrite)
+    if one:
+        export_picture(
+            Path(source), out, Encrypt(key, window=reading.get("window"), mask=reading.get("mask")), overwrite
+        )
         say(f"Wrote {out}, under key {key.id}.", headline=True)
+        step = f"`ppml-hf predict {out} --model MODEL --key {key_file}`"
     else:
-        export = export_dataset(
-            source,
-            out,
-            transform,
-            label_column=label_column,
-            keep=keep or (),
-            holdout=holdout,
-            group=group,
-            shuffle=shuffle,
-            workers=num_proc,
-            skip_bad=skip_bad,
-            overwrite=overwrite,
-            revision=revision,
+        dividing: dict[str, Any] = {"holdout": holdout, "group": group, "shuffle": shuffle}
+        export = export_encrypted(
+            source, out, key, keep=keep or (), encoding=encoding, overwrite=overwrite, **dividing, **reading
         )
         _summary(export, out)
-        say(f"In the clear: {listing(export.selection.passed)}. Dropped: {listing(export.selection.dropped)}.")
-        if classes := export.selection.classes:
-            say(f"The provider reads the class names: {listing(classes.names, 12)}.")
-        say(f"Look at {export.sheet}: it shows what the provider will see under key {key.id}.")
+        say(f"In the clear: {listing(export.clear)}. Dropped: {listing(export.dropped)}.")
+        if export.classes:
+            say(f"The provider reads the class names: {listing(export.classes, 12)}.")
+        step = f"look at {export.sheet}, which shows what the provider will see. Then `ppml-hf push {out} NAME/DATASET`"
     _caveat(key)
+    say(f"Next: {step}.")
 
 
 @app.command()
@@ -156,7 +147,7 @@ def decrypt(
         [source, key_file],
     )
     import_without_torch("datasets")
-    from ppml_hf.owner.encrypted.export import export_dataset, export_picture
+    from ppml_hf.owner.encrypted.export import export_decrypted, export_picture
     from ppml_hf.owner.encrypted.transforms import Decrypt
 
     transform = Decrypt(key, image_column, encoding)
@@ -164,7 +155,7 @@ def decrypt(
         export_picture(Path(source), out, transform, overwrite)
         say(f"Wrote {out}.", headline=True)
     else:
-        export = export_dataset(
-            source, out, transform, workers=num_proc, skip_bad=skip_bad, overwrite=overwrite, revision=revision
+        export = export_decrypted(
+            source, out, transform, overwrite, num_proc=num_proc, skip_bad=skip_bad, revision=revision
         )
         _summary(export, out)

@@ -1,67 +1,69 @@
 """Commands that run or change a picture model."""
 
 import json
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
 from ppml_hf.cli import options
-from ppml_hf.cli.picture_options import Window
+from ppml_hf.cli.groups import with_flags
+from ppml_hf.cli.picture_options import picture_reading
 from ppml_hf.public import protection
-from ppml_hf.public.reporting import say
+from ppml_hf.public.reporting import say, warn
 
 app = Typer()
 
 
-@app.command(epilog=protection.PICTURES)
+@app.command()
+@with_flags(reading=picture_reading, without=("classes", "multi_label", "label_column", "image_column", "split_by"))
 def predict(
     pictures: Annotated[
         list[Path], Argument(metavar="PICTURE...", help="Plain pictures, encrypted PNGs, or folders of them.")
     ],
+    reading: dict[str, Any],
     key_file: Annotated[Path | None, Option("--key", metavar="KEY", help="The key that the model expects.")] = None,
     model: Annotated[str | None, Option(metavar="DIR_OR_ID", help="A model to run on this machine.")] = None,
     server: options.Server = None,
-    top: Annotated[int, Option(min=1, help="Classes to show for each picture.")] = 5,
+    top: Annotated[
+        int | None, Option(min=1, help="Classes to show in an answer.", show_default="5, or all findings")
+    ] = None,
     as_json: options.Json = False,
     out: Annotated[
-        Path | None, Option(metavar="CSV", help="Write each file's name, prediction and probabilities here.")
+        Path | None, Option(metavar="CSV", help="Write each answer's name, prediction and probabilities here.")
     ] = None,
-    skip_bad: options.SkipBad = False,
-    window: Window = None,
-    revision: options.Revision = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Encrypt pictures on this machine, then classify them. A model of plain pictures needs no key."""
+    """Classify pictures, with one answer for each person that they name. A key encrypts them first."""
     options.require_one_model(model, server)
+    from ppml_hf.owner.encrypted import predicting
     from ppml_hf.owner.encrypted.key import Key
-    from ppml_hf.owner.encrypted.predicting import files_in, predict_locally, predict_remotely, write_answers
     from ppml_hf.public.models.predictions import check_predictions_file
-    from ppml_hf.public.pictures.files import name_of
 
-    files, key = files_in(pictures), Key.load(key_file) if key_file else None
+    key = Key.load(key_file) if key_file else None
     # A CSV beside the pictures is not read as one of them, so their folder may hold it.
-    inputs: list[str | Path] = [*files, *filter(None, [key_file, model])]
+    inputs = [*filter(Path.is_file, pictures), *filter(None, [key_file, model, reading.get("labels")])]
     if out:
         check_predictions_file(out, overwrite, inputs)
-    asked = sys.maxsize if out else top
-    reading: dict[str, Any] = {"window": window, "skip_bad": skip_bad}
-    if model:
-        answers = predict_locally(files, model, key, asked, revision=revision, **reading)
-    else:
-        answers = predict_remotely(files, str(server), key, asked, **reading)
+    answers = predicting.predict(pictures, key, model=model, server=server, **reading)
     if out:
-        write_answers(out, files, answers, overwrite, inputs)
+        answers.write(out, overwrite, inputs)
+    ranked = answers.rankings(top)
     if as_json:
-        print(json.dumps([ranking[:top] for ranking in answers]))
+        named = [
+            [entry | {answers.unit: name} for entry in own] for name, own in zip(answers.names, ranked, strict=True)
+        ]
+        print(json.dumps(ranked if answers.unit == "file" else named))
     elif out:
-        say(f"Wrote {out}, with answers for {sum(map(bool, answers)):,} of {len(files):,} pictures.", headline=True)
+        counts = f"{sum(map(bool, ranked)):,} answers, one for each {answers.unit}"
+        say(f"Wrote {out}: {counts}, from {sum(answers.counts):,} pictures.", headline=True)
     else:
-        for file, ranking in zip(files, answers, strict=True):
-            say(name_of(file) + ("" if ranking else " (skipped)"), headline=True)
+        for name, count, best, ranking in zip(answers.names, answers.counts, answers.predicted, ranked, strict=True):
+            say(f"{name}{f' ({count} pictures)' * (count > 1)}: {best or 'skipped'}", headline=True)
             for entry in ranking:
                 say(f"  {entry['score']:6.1%}  {entry['label']}")
+    if server:
+        warn("The server saw each encrypted picture, which it can rebuild if it tries, and each answer.")
 
 
 @app.command(epilog=protection.ADAPTED)
@@ -83,3 +85,4 @@ def adapt(
 
     adapt(model, key_file, out, overwrite=overwrite, revision=revision)
     say(f"Wrote {out}, for pictures under {key.descriptor}.", headline=True)
+    say(f"Next: `accelerate launch -m ppml_hf.cli.train_vit --dataset ENCRYPTED --model_name_or_path {out}`.")

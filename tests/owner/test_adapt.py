@@ -1,9 +1,11 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from transformers import ViTModel
 
 from ppml_hf import Key
 from ppml_hf.owner.encrypted.adapting import adapt, reorder
@@ -14,6 +16,8 @@ from ppml_hf.public.errors import PpmlWarning
 from ppml_hf.public.models.vit import Vit
 from ppml_hf.public.storage.locations import STOCK_MODEL
 from tests.support.samples import ROOT, photos, python, tiny_vit
+
+pytestmark = pytest.mark.slow
 
 
 def logit_gap(source, size):
@@ -31,6 +35,7 @@ def test_an_adapted_model_gives_the_plain_logits(tmp_path, size, processor):
     assert logit_gap(tiny_vit(tmp_path, **processor), size) < 1e-4
 
 
+@pytest.mark.network
 def test_the_adapted_stock_model_gives_the_plain_logits(outside_env):
     script = f"from tests.owner.test_adapt import logit_gap; print(logit_gap({STOCK_MODEL!r}, 224))"
     assert float(python("-c", script, env=outside_env, cwd=ROOT)) < 1e-4
@@ -60,3 +65,13 @@ def test_adapting_a_model_in_memory_keeps_its_answers_and_says_when_it_cannot(wo
     with pytest.warns(PpmlWarning) as resized:
         adapt(world / "tiny", Key.generate(image_size=64), "larger")
     assert "fine-tuned" in str(resized[0].message) and str(resized[0].message) in Path("larger/README.md").read_text()
+
+
+def test_a_model_with_no_classifier_answers_only_once_it_is_fine_tuned(run, world):
+    ViTModel.from_pretrained(world / "tiny").save_pretrained("encoder")
+    shutil.copy(world / "tiny/preprocessor_config.json", "encoder")
+    run("adapt", "encoder", "adapted", "--key", world / "owner.key")
+    query = "predict", world / "plain/test/temple/Hollis_000.png", "--key", world / "owner.key", "--model"
+    run(*query, "adapted", fails="Fine-tune it first")
+    run("train_vit", "--dataset", world / "encrypted", "--model_name_or_path", "adapted", "--max_steps", 1)
+    run(*query, "outputs/model")

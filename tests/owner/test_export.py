@@ -1,3 +1,4 @@
+import re
 import shutil
 import unicodedata
 
@@ -6,10 +7,12 @@ import pytest
 from datasets import concatenate_datasets, load_dataset
 from PIL import Image
 
-from ppml_hf import Key
+from ppml_hf import Encrypt, Key, PpmlError
 from ppml_hf.owner.encrypted.cipher import encrypt_pixels
+from ppml_hf.public.encrypted.descriptor import single_descriptor
 from ppml_hf.public.pictures.sources import open_splits
 from ppml_hf.public.storage import shards
+from tests.support.patients import pacs_export
 from tests.support.samples import SIZE, all_bytes, class_folders, photos, write_csv
 
 KEY = Key(bytes(range(32)), Key.generate(image_size=SIZE).geometry)  # the sides of a split depend on it
@@ -35,15 +38,16 @@ def test_a_folder_round_trips_and_opens_with_plain_load_dataset(run, key, tmp_pa
     assert pictures(open_splits("back")["train"]) == sorted(p.tobytes() for p in photos(24)) != pictures(encrypted)
 
 
-def test_class_names_are_shown_and_lookalikes_pointed_out(run, key, tmp_path):
+def test_class_names_are_shown_and_lookalikes_need_a_list(run, key, tmp_path):
     (tmp_path / "scans").mkdir()
     for name in "abc":
         Image.fromarray(photos(1)[0]).save(tmp_path / f"scans/{name}.png")
     (tmp_path / "scans/metadata.csv").write_text("file_name,label\na.png,cat\nb.png,cat.\nc.png,dog\n")
-    outcome = run("encrypt", "scans", "out", "--key", key)
-    assert "cat, cat., dog" in outcome.out and "separate classes: 'cat', 'cat.'" in outcome.err
+    run("encrypt", "scans", "out", "--key", key, fails="'cat', 'cat.'")
+    assert "cat, cat., dog" in run("encrypt", "scans", "out", "--key", key, "--classes", "cat,cat.,dog").out
 
 
+@pytest.mark.slow
 def test_nothing_for_the_provider_holds_a_secret_or_a_name(world):
     secret, sent = Key.load(world / "owner.key").secret, all_bytes(world / "encrypted") + all_bytes(world / "model")
     for text in (secret, secret.hex().encode(), b"Hollis", b"hf_NeverOnDisk", str(world / "plain").encode()):
@@ -76,7 +80,7 @@ def test_holdout_keeps_a_patient_on_one_side(run, key, tmp_path):
     rows = [[name, ("ill", "Well", "well ")[row % 3], f"p{row // 4}"] for row, name in enumerate(names)]
     write_csv(root / "metadata.csv", [["file_name", "finding", "patient"], *rows])
     run("encrypt", root, "out", "--key", key, fails="--label-column")
-    flags = "--key", key, "--label-column", "finding", "--holdout", 0.4, "--group", "patient"
+    flags = "--key", key, "--label-column", "finding", "--holdout", 0.4
     run("encrypt", root, "out", *flags)
     assert b"patient" not in all_bytes(tmp_path / "out")
     run("encrypt", root, "kept", *flags, "--keep", "patient")
@@ -107,6 +111,7 @@ def test_large_splits_become_several_shards(run, key, tmp_path, monkeypatch):
     assert len(shards.whole_shards(tmp_path / "out")) > 1 and len(open_splits("out", False)["train"]) == 150
 
 
+@pytest.mark.slow
 def test_one_picture_round_trips_and_is_never_encrypted_twice(run, key, world):
     picture = world / "plain/train/temple/Hollis_000.png"
     run("encrypt", picture, "one.png", "--key", key)
@@ -116,6 +121,7 @@ def test_one_picture_round_trips_and_is_never_encrypted_twice(run, key, world):
     assert np.array_equal(Image.open("back.png"), Image.open(picture))
 
 
+@pytest.mark.slow
 def test_mixed_keys_and_a_second_encryption_are_refused(run, key, world):
     run("encrypt", world / "encrypted", "twice", "--key", key, fails="already encrypted")
     run("encrypt", world / "plain", "mine", "--key", key)
@@ -125,6 +131,7 @@ def test_mixed_keys_and_a_second_encryption_are_refused(run, key, world):
     run("decrypt", "mixed", "back", "--key", key, fails="Pass the right key")
 
 
+@pytest.mark.slow
 def test_an_output_replaces_nothing_unasked_and_never_a_key_or_source(run, key, world, tmp_path):
     run("encrypt", world / "plain", "out", "--key", key)
     run("encrypt", world / "plain", "out", "--key", key, fails="--overwrite")
@@ -138,6 +145,7 @@ def test_a_picture_past_the_limit_is_refused_unread(run, key):
     run("encrypt", "huge.png", "out.png", "--key", key, fails="limit")
 
 
+@pytest.mark.slow
 def test_a_sheet_replaces_only_an_earlier_sheet_and_only_when_asked(run, key, world, tmp_path):
     (tmp_path / "out.sheet.png").write_bytes(b"a sheet of my own")
     assert "out.sheet-2.png" in run("encrypt", world / "plain", "out", "--key", key).out
@@ -153,3 +161,28 @@ def test_a_sheet_replaces_only_an_earlier_sheet_and_only_when_asked(run, key, wo
 def test_an_output_inside_its_source_is_refused(run, key, tmp_path):
     run("encrypt", class_folders(tmp_path / "scans", 4), "scans/out", "--key", key, fails="inside")
     assert sorted(path.name for path in (tmp_path / "scans").iterdir()) == ["flower", "temple"]
+
+
+def test_a_pacs_export_gives_its_frames_and_labels_and_no_tag(run, key, tmp_path):
+    pacs_export(tmp_path / "pacs", burned_in=True)
+    flags = "--key", key, "--labels", "pacs/labels.csv", "--on", "PatientID", "--holdout", 0.4, "--frames", 2
+    run("encrypt", "pacs", "out", *flags, fails="--mask")
+    run("encrypt", "pacs", "out", *flags, "--mask", "top:25", "--keep", "PatientName", fails="No DICOM tag leaves")
+    run("encrypt", "pacs", "out", *flags, "--mask", "top:25")
+    assert not re.search(rb"MRN\d|DOE[_^]|PatientID|1\.2\.826", all_bytes(tmp_path / "out"))
+    run("decrypt", "out", "back", "--key", key)
+    sides = [[np.asarray(row["image"]) for row in split] for split in open_splits("back").values()]
+    assert sum(map(len, sides)) == 16 and not any(picture[:8].any() for side in sides for picture in side)
+    trained, tested = ({picture[-1, -1, 0] for picture in side} for side in sides)
+    assert len(trained | tested) == 8 and not trained & tested
+    records = [row["ppml"] for row in open_splits("out")["train"]]
+    assert single_descriptor(records).rendering.mask == ((0, 0, 100, 25),)
+
+
+def test_patients_folders_never_become_classes(run, key, tmp_path):
+    for number, pixels in enumerate(photos(6)):
+        (folder := tmp_path / f"scans/DOE_MRN0000{number}").mkdir(parents=True)
+        Image.fromarray(pixels).save(folder / "0.png")
+    run("encrypt", "scans", "out", "--key", key, fails="seem to be patients")
+    with pytest.raises(PpmlError, match="seem to be patients"):
+        load_dataset("imagefolder", data_dir="scans", cache_dir="cache").map(Encrypt(KEY), batched=True)

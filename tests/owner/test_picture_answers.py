@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import transformers
@@ -13,11 +14,16 @@ from PIL import Image
 
 from ppml_hf import Key, PpmlError
 from ppml_hf.owner.encrypted.adapting import adapt
-from ppml_hf.owner.encrypted.evaluating import evaluate_pictures
 from ppml_hf.owner.encrypted.pipelines import pipeline
+from ppml_hf.owner.evaluating import evaluate_pictures
+from ppml_hf.public.models.vit import Vit
+from ppml_hf.public.pictures.sources import open_splits
 from tests.support.guides import stand_in
-from tests.support.samples import photos
+from tests.support.patients import pacs_export
+from tests.support.samples import STORED, photos
 from tests.support.training import config, results
+
+pytestmark = pytest.mark.slow
 
 
 def scores(ranking):
@@ -93,8 +99,6 @@ def test_a_multi_label_model_gets_the_scores_that_transformers_gives_it(run, wor
     expected = scores(transformers.pipeline("image-classification", model)(picture))
     (answer,) = json.loads(run("predict", picture, "--model", model, "--json").out)
     assert scores(answer) == pytest.approx(expected, abs=0.01) and sum(expected.values()) > 2
-    with pytest.raises(PpmlError, match="several labels"):
-        evaluate_pictures(model, world / "plain")
 
 
 @pytest.mark.filterwarnings("ignore::ppml_hf.public.errors.PpmlWarning")
@@ -105,8 +109,6 @@ def test_a_query_gets_the_window_that_the_model_records(world):
     model = with_config(world / "tiny", "m", ppml_window="0:1020")
     for classify in (pipeline(model), pipeline(adapt(model, key), key)):
         assert classify("deep.png") == classify("shallow.png")
-    unrecorded = pipeline(world / "tiny")
-    assert unrecorded("deep.png") != unrecorded("shallow.png")
     with pytest.raises(PpmlError, match="0:1020"):
         pipeline(model, window="auto")
 
@@ -131,3 +133,48 @@ def test_a_repository_with_only_pickled_weights_is_refused_and_not_sent_for_conv
     monkeypatch.setattr("transformers.modeling_utils.auto_conversion", lambda *given, **_: asked.append(given))
     run("adapt", "owner/pickled", "out", "--key", world / "owner.key", fails="no safetensors")
     assert not asked
+
+
+def test_a_stored_model_keeps_its_reading_of_scans_and_takes_no_dataset_of_another(run):
+    model, key = STORED / "v1/adapted", STORED / "v1/owner.key"
+    trained = with_config(model, "old", ppml=config(model)["ppml"] | {"adapted": False})
+    assert [pipeline(one, key)._local.rendering.edition for one in (trained, model)] == [1, 2]
+    for row, levels in enumerate(photos(8)[..., 0]):
+        Path(f"scans/{'ab'[row % 2]}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(levels.astype(np.uint16) * 257).save(f"scans/{'ab'[row % 2]}/{row}.png")
+    onward = "train_vit", "--model_name_or_path", trained, "--max_steps", 1, "--dataset"
+    run("encrypt", "scans", "deep", "--key", key)
+    run(*onward, "deep", fails="reads CT and 12-bit")
+    run("encrypt", STORED / "v1/plain", "photographs", "--key", key)
+    run(*onward, "photographs")
+    assert Vit.load("outputs/model").rendering.edition == 1
+
+
+def test_a_query_gets_the_mask_that_the_model_was_trained_under(run, world):
+    key, picture = world / "owner.key", photos(1)[0]
+    run("encrypt", world / "plain", "masked", "--key", key, "--mask", "top:25")
+    run("train_vit", "--dataset", "masked", "--model_name_or_path", world / "tiny", "--max_steps", 1)
+    named, (masking, unmasked) = picture.copy(), (pipeline(model, key) for model in ("outputs/model", world / "model"))
+    named[:8] = 255 - named[:8]
+    assert masking(named) == masking(picture) and unmasked(named) != unmasked(picture)
+
+
+def test_predict_gives_one_answer_for_a_person_a_series_or_a_picture(run, world, tmp_path):
+    query = "predict", pacs_export(tmp_path / "pacs"), "--model", world / "model", "--key", world / "owner.key"
+
+    def answers(*flags):
+        run(*query, *flags, "--out", "a.csv", "--overwrite")
+        return pd.read_csv("a.csv")
+
+    people, frames = answers(), answers("--per-row")
+    assert list(people["person"]) == [f"MRN{number}" for number in range(8)] and set(people["pictures"]) == {3}
+    assert np.allclose(people["probability_flower"], frames["probability_flower"].to_numpy().reshape(8, 3).mean(1))
+    series = answers("--series", "SeriesInstanceUID", "--frames", "middle")
+    assert series.loc[0, ["series", "pictures"]].tolist() == ["1.2.826.0", 1]
+    assert json.loads(run(*query, "--json").out)[3][0]["person"] == "MRN3"
+
+
+def test_a_picture_out_of_an_encrypted_dataset_is_not_encrypted_again(world):
+    classify = pipeline(world / "model", world / "owner.key")
+    with pytest.raises(PpmlError, match="encrypted already"):
+        classify(next(iter(open_splits(world / "encrypted")["test"]))["image"])

@@ -2,25 +2,20 @@ import hmac
 
 import numpy as np
 import pytest
-from datasets import Dataset, Image
+from datasets import DatasetDict
 
 from ppml_hf import Key, PpmlError, encrypt_dataset
-from ppml_hf.owner.encrypted.splitting import Holdout
+from ppml_hf.owner.encrypted.splitting import Holdout, group_names
 from ppml_hf.public.errors import PpmlWarning
 from ppml_hf.public.pictures.sources import open_splits
-from tests.support.samples import SIZE, class_folders, photos
+from tests.support.patients import visits
+from tests.support.samples import SIZE, class_folders
 
 KEY = Key(bytes(range(32)), Key.generate(image_size=SIZE).geometry)
 
 
 def sides(splits):
     return {name: {np.asarray(row["image"]).tobytes() for row in split} for name, split in splits.items()}
-
-
-def visits(count):
-    cells = {"image": list(photos(count)), "label": ["a", "b"] * (count // 2), "who": [n // 3 for n in range(count)]}
-    pictures = [Image().encode_example(pixels) for pixels in cells["image"]]
-    return Dataset.from_dict(cells | {"image": pictures}).cast_column("image", Image())
 
 
 def test_a_grown_renamed_and_relabelled_folder_keeps_its_split(run, tmp_path):
@@ -51,7 +46,7 @@ def test_a_patient_stays_on_one_side_in_python_in_a_stream_and_in_the_command(ru
 
 def test_a_side_follows_the_written_rule_and_cannot_be_told_without_the_secret():
     def taken(key, spell=str):
-        return np.array([Holdout(key, 0.5, "who").takes({}, spell(number)) for number in range(2000)])
+        return np.array([Holdout(key, 0.5, "who").takes({}, name) for name in group_names(map(spell, range(2000)))])
 
     written = [hmac.digest(KEY.secret, b"ppml-hf:1:holdout:group:%d" % n, "sha256")[0] < 128 for n in range(2000)]
     assert taken(KEY).tolist() == written == taken(KEY, float).tolist()
@@ -73,7 +68,28 @@ def test_a_class_that_the_test_split_lacks_is_reported(run):
 
 
 def test_an_empty_side_is_never_silent():
-    with pytest.warns(PpmlWarning, match="no test split"):
-        assert list(encrypt_dataset(visits(4), KEY, holdout=1e-9)) == ["train"]
+    with pytest.raises(PpmlError, match="Raise holdout"):
+        encrypt_dataset(visits(4), KEY, holdout=1e-9)
     with pytest.raises(PpmlError, match="Lower holdout"):
         encrypt_dataset(visits(4), KEY, holdout=1 - 1e-9)
+
+
+def test_a_column_of_patients_keeps_each_on_one_side_unasked():
+    rows = visits(90, "patient_id")
+    train, test = encrypt_dataset(rows, KEY, holdout=0.3, keep=["patient_id"]).values()
+    assert not set(train["patient_id"]) & set(test["patient_id"])
+    train, test = encrypt_dataset(rows, KEY, holdout=0.3, keep=["patient_id"], per_row=True).values()
+    assert set(train["patient_id"]) & set(test["patient_id"])
+
+
+def test_a_patient_on_both_sides_is_refused_whoever_put_them_there():
+    rows = visits(30, "patient_id").add_column("visit", range(30))
+    with pytest.raises(PpmlError, match="both the train and the test split"):
+        encrypt_dataset(rows, KEY, holdout=0.3, group="visit")
+    with pytest.raises(PpmlError, match="1 of the people"):
+        encrypt_dataset(DatasetDict(train=rows.select(range(20)), test=rows.select(range(20, 30))), KEY)
+
+
+def test_a_split_column_divides_a_single_dataset():
+    rows = visits(6).add_column("split", ["train"] * 3 + ["test"] * 3)
+    assert encrypt_dataset(rows, KEY).num_rows == {"train": 3, "test": 3}

@@ -16,6 +16,8 @@ from ppml_hf.public.storage.locks import locked
 from tests.support.samples import all_bytes
 from tests.support.training import config, record, results, same_weights, watching
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def stopped(train):

@@ -5,19 +5,25 @@ import shutil
 from collections import Counter
 from pathlib import Path
 
+import datasets
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from datasets import ClassLabel, Dataset, DatasetDict
 from PIL import Image
 from safetensors.torch import load_file
 
-from ppml_hf import Key, PpmlError, encrypt_dataset
-from ppml_hf.provider.encrypted.class_weights import WeightedLoss, class_weights
+from ppml_hf import Encrypt, Key, PpmlError, encrypt_dataset, pipeline
 from ppml_hf.provider.encrypted.data import load_training_data
+from ppml_hf.provider.encrypted.losses import FindingsLoss, WeightedLoss, class_weights
 from ppml_hf.provider.encrypted.settings import RunArguments, parse_command_line
+from ppml_hf.public.pictures.pixels import encrypted_pixels
+from tests.support.patients import visits
 from tests.support.samples import SIZE
 from tests.support.training import config, record, results, watching
+
+pytestmark = pytest.mark.slow
 
 SHADES = {"acne": 30, "eczema": 120, "melanoma": 210}
 
@@ -43,8 +49,6 @@ def sites(world, tmp_path_factory):
 
 
 def shade(cell):
-    from ppml_hf.public.pictures.pixels import encrypted_pixels
-
     return min(SHADES, key=lambda name: abs(SHADES[name] + 10 - encrypted_pixels(cell, SIZE).mean()))
 
 
@@ -139,9 +143,81 @@ def test_a_class_that_is_not_scored_is_pointed_out(train, world):
 
 def test_a_trained_model_is_marked_and_drops_what_its_start_promised(train, world):
     start = Path(shutil.copytree(world / "tiny", "start"))
-    more = {"ppml_sealed": {"version": 1}, "problem_type": "multi_label_classification"}
+    more = {"ppml_summaries": {"version": 1}, "problem_type": "multi_label_classification"}
     (start / "config.json").write_text(json.dumps(config(start) | more))
-    outcome = train("--model_name_or_path", start, "--max_steps", 1, "--window", "0:4095", dataset=world / "plain")
-    assert "several labels" in outcome.err and config()["problem_type"] == "single_label_classification"
-    assert {name for name in config() if name.startswith("ppml")} == {"ppml_trained", "ppml_window"}
+    train("--model_name_or_path", start, "--max_steps", 1, "--window", "0:4095", dataset=world / "plain")
+    assert config()["problem_type"] == "single_label_classification"
+    assert {name for name in config() if name.startswith("ppml")} == {"ppml_trained", "ppml_rendering"}
     assert not any(str(world) in Path("out", name).read_text() for name in ("config.json", "README.md", "run.json"))
+
+
+@pytest.mark.parametrize("patients", [6, 60])
+@pytest.mark.parametrize("way", ["plain", "encrypt_dataset", "map", "stream"])
+def test_the_providers_own_split_keeps_each_patient_on_one_side(way, patients):
+    key, rows = Key(bytes(32), Key.generate(image_size=SIZE).geometry), visits(3 * patients, "patient_id")
+    if way != "plain":
+        rows = rows.map(Encrypt(key), batched=True) if way == "map" else encrypt_dataset(rows, key)
+        assert rows.column_names == ["image", "label", "ppml"]
+    undecoded = rows.cast_column("image", datasets.Image(decode=False))
+    patient = {cell["bytes"]: row // 3 for row, cell in enumerate(undecoded["image"])}
+    source = undecoded.to_iterable_dataset() if way == "stream" and patients > 6 else undecoded
+    data = load_training_data(RunArguments(source))
+    trained, scored = (
+        {patient[row["pixel_values"]["bytes"]] for row in side} for side in (data.train, data.validation)
+    )
+    assert scored and not trained & scored and len(trained | scored) == patients
+
+
+@pytest.mark.parametrize("names", [("benign", "malignant"), ("1", "2")])
+def test_sites_that_may_name_one_class_differently_need_a_list(names):
+    rows = pictures({"acne": 4, "eczema": 4})
+    first, second = (rows.cast_column("label", ClassLabel(names=list(own))) for own in (("0", "1"), names))
+    with pytest.raises(PpmlError, match="give them one name"):
+        load_training_data(RunArguments([first, second]))
+    listed = list(dict.fromkeys(["0", "1", *names]))
+    assert load_training_data(RunArguments([first, second], classes=",".join(listed))).classes == listed
+
+
+def findings(count, seed):
+    """Each finding lights up one channel."""
+    generator = np.random.default_rng(seed)
+    truth = generator.random((count, 2)) < 0.5
+    pixels = generator.integers(0, 40, (count, SIZE, SIZE, 3), np.uint8)
+    pixels[..., :2] += (truth[:, None, None] * 200).astype(np.uint8)
+    cells = ["|".join(np.array(["Mass", "Nodule"])[row]) or "No Finding" for row in truth]
+    return Dataset.from_dict({"image": list(map(Image.fromarray, pixels)), "label": cells}), truth
+
+
+def test_several_findings_are_learned_scored_and_predicted_each_by_itself(run, train):
+    (rows, _), (test, truth), key = findings(48, 0), findings(12, 1), "fixed.key"
+    Key(bytes(32), Key.generate(image_size=SIZE).geometry).save(key)
+    DatasetDict(train=rows, test=test).save_to_disk("plain")
+    run("encrypt", "plain", "found", "--key", key, fails="--multi-label")
+    run("encrypt", "plain", "found", "--key", key, "--multi-label")
+    flags = "--max_steps", 40, "--learning_rate", 5e-3, "--save_strategy", "no", "--eval_strategy", "no"
+    assert "Mean AUC" in train(*flags, dataset="found").out
+    assert results()["eval_auc_Mass"] == results()["eval_auc_Nodule"] == 1
+    assert "AUC of Nodule" in Path("out/README.md").read_text()
+    Path("new").mkdir()
+    for number, picture in enumerate(test["image"]):
+        picture.save(f"new/{number:02}.png")
+    run("predict", "new", "--model", "out", "--key", key, "--out", "a.csv")
+    assert list(pd.read_csv("a.csv")["prediction"]) == [cell.replace("No Finding", "none") for cell in test["label"]]
+    each_once = [test[int(np.argmax((truth == only).all(1)))]["image"] for only in ([1, 0], [0, 1])]
+    assert all(entry["score"] > 0.5 for entry in pipeline("out", key).together(each_once))
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_a_finding_that_a_site_does_not_list_is_neither_present_nor_absent_there(world, streaming):
+    north = findings(8, 0)[0]
+    south = north.map(lambda label: {"label": label.replace("Nodule", "Edema")}, input_columns="label")
+    for name, rows in {"a": north, "b": south}.items():
+        DatasetDict(train=rows, test=rows).map(Encrypt(Key.load(world / "owner.key"))).save_to_disk(name)
+    with pytest.raises(PpmlError, match="multi_label"):
+        load_training_data(RunArguments(["a", "b"]))
+    data = load_training_data(RunArguments(["a", "b"], multi_label=True, streaming=streaming))
+    labels = torch.tensor([row["labels"] for row in data.train])
+    assert data.classes == ["Mass", "Nodule", "Edema"] and (labels < 0).sum(0).tolist() == [0, 8, 8]
+    logits = torch.zeros(labels.shape, requires_grad=True)
+    FindingsLoss()({"logits": logits}, labels).backward()
+    assert torch.equal(logits.grad == 0, labels < 0)

@@ -4,10 +4,12 @@ import shutil
 import socket
 import subprocess
 import sys
+from functools import partialmethod
 from pathlib import Path
 
 import pytest
 import torch
+from datasets import Dataset, DatasetDict
 from PIL import Image
 from safetensors.torch import load_file
 
@@ -18,6 +20,8 @@ from ppml_hf.public.pictures.sources import open_splits
 from tests.support.samples import ROOT
 from tests.support.training import results, same_weights, watching
 
+pytestmark = pytest.mark.slow
+
 
 def test_training_changes_the_encoder_and_writes_its_reports(world):
     before, after = (load_file(world / name / "model.safetensors") for name in ("tiny", "model"))
@@ -26,18 +30,6 @@ def test_training_changes_the_encoder_and_writes_its_reports(world):
     assert {"eval_accuracy", "eval_balanced_accuracy", "eval_recall_flower"} <= results(world / "model").keys()
     assert "not confidential" in (world / "model/README.md").read_text()
     assert Image.open(world / "model/learning_curves.png").width > 500
-
-
-def test_the_stock_pipeline_agrees_with_predict(run, world):
-    from transformers import pipeline
-
-    picture, key = world / "plain/test/flower/Hollis_001.png", world / "owner.key"
-    run("encrypt", picture, "query.png", "--key", key)
-    ((ours, _),) = json.loads(run("predict", picture, "--key", key, "--model", world / "model", "--json").out)
-    theirs = {
-        entry["label"]: entry["score"] for entry in pipeline("image-classification", str(world / "model"))("query.png")
-    }
-    assert theirs[ours["label"]] == pytest.approx(ours["score"], abs=0.02)
 
 
 def test_a_stopped_run_resumes_from_its_checkpoints_weights(train):
@@ -112,20 +104,25 @@ def test_plain_data_is_announced_and_gets_a_validation_split(train, world):
 
 
 def test_unlabelled_rows_are_neither_trained_nor_scored_on(train, world):
-    from datasets import DatasetDict
-
     splits = DatasetDict(open_splits(world / "encrypted", streaming=False))
     splits.map(lambda row, i: {"label": row["label"] if i % 3 else -1}, with_indices=True).save_to_disk("partly")
     train(dataset="partly")
     assert results()["eval_samples"] == json.loads(Path("out/run.json").read_text())["pictures"] == 16
 
 
-def test_a_streamed_dataset_trains_and_a_sorted_one_is_pointed_out(run, train, world, monkeypatch):
-    monkeypatch.setattr("ppml_hf.provider.encrypted.data.SHUFFLE_BUFFER", 12)
+def test_a_streamed_dataset_trains_and_a_sorted_one_is_refused(run, train, world, monkeypatch):
+    monkeypatch.setattr("ppml_hf.provider.encrypted.data.SHUFFLE_BUFFER", 11)
     train("--streaming", fails="--max_steps")
-    assert "sorted by class" in train("--streaming", "--max_steps", 3).err and results()["step"] == 3
+    train("--streaming", "--max_steps", 3, fails="sorted by class")
+    monkeypatch.setattr("datasets.Dataset.shuffle", partialmethod(Dataset.shuffle, seed=0))
     run("encrypt", world / "plain", "mixed", "--key", world / "owner.key", "--shuffle")
-    assert "sorted by class" not in train("--streaming", "--max_steps", 1, "--overwrite", dataset="mixed").err
+    train("--streaming", "--max_steps", 3, dataset="mixed")
+    assert results()["step"] == 3
+
+
+def test_a_run_that_diverged_writes_no_model(train):
+    train("--max_steps", 2, "--learning_rate", 1e30, "--save_strategy", "no", fails="diverged")
+    assert not Path("out/config.json").exists()
 
 
 def test_a_model_trained_from_an_adapted_one_keeps_the_mark(run, train, world):

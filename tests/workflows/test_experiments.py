@@ -2,10 +2,14 @@ import json
 import shutil
 from pathlib import Path
 
+import pytest
+
 from ppml_hf import Key
 from ppml_hf.auditing import encrypted as audit
 from ppml_hf.public.storage.key_files import key_files
 from tests.support.samples import all_bytes
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_demo_keeps_its_key_from_the_provider(run, world):

@@ -3,6 +3,7 @@ import json
 import shutil
 from pathlib import Path
 
+import pytest
 from PIL import Image
 
 from ppml_hf.auditing import encrypted as audit
@@ -11,6 +12,8 @@ from ppml_hf.public.storage.locations import STOCK_MODEL
 from tests.support.guides import follow, stand_in
 from tests.support.samples import class_folders, photos
 from tests.support.training import config, record
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_guide_runs_as_written(run, world, hub, monkeypatch):
@@ -22,6 +25,7 @@ def test_the_guide_runs_as_written(run, world, hub, monkeypatch):
     shutil.copytree("home/scans/temple", "home/new")
     class_folders(Path("home/north"), 30, 40).joinpath("temple").rename("home/north/tower")
     Image.fromarray(photos(1, 90)[0]).save("home/photo.jpg")
+    Image.fromarray(photos(1, 90, 1)[0]).save("home/other-side.jpg")
     _, variables = follow("docs/pictures.md", run, {"home": "home", "the provider": "provider"})
     assert not key_files(Path("provider")) and record("provider/both")["classes"] == ["flower", "temple", "tower"]
     scored = json.loads(Path("home/scores/report.json").read_text())["count"]

@@ -10,6 +10,7 @@ from transformers import ViTForImageClassification
 from ppml_hf.owner.encrypted.key import Key
 from ppml_hf.public import protection
 from ppml_hf.public.encrypted.cards import hub_name, write_model_card
+from ppml_hf.public.encrypted.descriptor import HEADLESS
 from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.models.vit import Model, Normalizer, Vit
 from ppml_hf.public.reporting import warn
@@ -22,7 +23,9 @@ def reorder(vit: Vit, key: Key) -> Vit:
     """Change `vit` in place. Whoever holds the result and the original can read the key off them."""
     if vit.descriptor is not None:
         raise PpmlError(f"The model already belongs to key {vit.descriptor.key_id}. Adapt a model of plain pictures.")
-    vit.bind(replace(key.descriptor, window=vit.window), adapted=True)
+    vit.bind(replace(key.descriptor, rendering=vit.rendering), adapted=True)
+    if not vit.has_head:
+        setattr(vit.model.config, HEADLESS, True)
     embeddings = vit.model.vit.embeddings
     blocks, values = torch.tensor(key.block_order()), torch.tensor(key.value_order())
     embeddings.position_embeddings[0, 1:] = embeddings.position_embeddings[0, 1:][blocks]
@@ -91,5 +94,5 @@ def _caveats(vit: Vit, size: int) -> list[str]:
         f"accuracy until the model is fine-tuned. Fine-tune it before you use it, or make a key of "
         f"{vit.image_size} pixels."
     )
-    headless = "The original model has no classifier, so this one answers at random until it is fine-tuned."
+    headless = "The original model has no classifier, so fine-tune this one before you use it."
     return [resized] * (size != vit.image_size) + [headless] * (not vit.has_head)

@@ -2,26 +2,26 @@
 
 import itertools
 import os
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
-from datasets import Dataset
+from datasets import Dataset, Features, Image
 
-from ppml_hf.owner.encrypted.splitting import Holdout, point_out_missing_classes
+from ppml_hf.owner.encrypted.encrypting import SIDE, Outgoing
+from ppml_hf.owner.encrypted.key import Key
 from ppml_hf.owner.encrypted.transforms import Decrypt, Encrypt
-from ppml_hf.owner.pictures.reader import PictureReader
-from ppml_hf.owner.pictures.selection import Selection
 from ppml_hf.public.encrypted.cards import write_dataset_card
+from ppml_hf.public.encrypted.descriptor import COLUMN, single_descriptor
 from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.pictures import columns
-from ppml_hf.public.pictures import pixels as pictures
+from ppml_hf.public.pictures import columns, pixels
+from ppml_hf.public.pictures.dataset import Pictures, open_pictures
+from ppml_hf.public.pictures.options import PictureReading
 from ppml_hf.public.pictures.sheets import sheet
-from ppml_hf.public.pictures.sources import Splits, open_splits
+from ppml_hf.public.pictures.sources import Splits
 from ppml_hf.public.storage import layouts
 from ppml_hf.public.storage.column_names import folded
 from ppml_hf.public.storage.outputs import check_free, staged
@@ -35,63 +35,107 @@ class Export:
     """What was written, for the owner's eyes."""
 
     rows: dict[str, int]
-    selection: Selection
-    skipped: list[str]
     size: int
-    sheet: Path | None
+    clear: list[str] = field(default_factory=list)
+    dropped: list[str] = field(default_factory=list)
+    classes: list[str] = field(default_factory=list)
+    sheet: Path | None = None
 
 
 def export_picture(source: Path, out: Path, transform: Encrypt | Decrypt, overwrite: bool = False) -> None:
     if out.suffix.lower() != ".png":
         raise PpmlError(f"One picture is written as a PNG, which loses nothing. End {out} in .png.")
-    descriptor = transform.descriptor
-    with staged(
-        out, layouts.ENCRYPTED_PICTURE if descriptor else layouts.DECRYPTED_PICTURE, overwrite, [source]
-    ) as file:
-        file.write_bytes(pictures.encode(transform.pixels(source, None), pictures.Encoding.PNG, descriptor))
+    layout = layouts.ENCRYPTED_PICTURE if isinstance(transform, Encrypt) else layouts.DECRYPTED_PICTURE
+    with staged(out, layout, overwrite, [source]) as file:
+        file.write_bytes(
+            pixels.encode(transform.pixels(source, None), pixels.Encoding.PNG, transform.descriptor_of(source))
+        )
 
 
-def export_dataset(
+def export_encrypted(
     source: str | Path,
     out: Path,
-    transform: Encrypt | Decrypt,
+    key: Key,
     *,
-    label_column: str | None = None,
     keep: Sequence[str] = (),
+    encoding: str = pixels.Encoding.BMP,
     holdout: float | None = None,
     group: str | None = None,
     shuffle: bool = False,
-    workers: int = 1,
-    skip_bad: bool = False,
     overwrite: bool = False,
-    revision: str | None = None,
+    **reading: Any,
 ) -> Export:
-    """Stream the source through the transform. No copy of it is left in any cache."""
-    encrypting = isinstance(transform, Encrypt)
-    layout = layouts.ENCRYPTED_DATASET if encrypting else layouts.DECRYPTED_DATASET
-    check_free(out, layout, overwrite, [source])
-    splits = open_splits(source, revision=revision)
-    if not splits:
-        raise PpmlError(f"{source} has no rows.")
-    splits = _shuffled(splits) if shuffle else splits
-    if not encrypting:  # the owner gets every column back
-        features = columns.features_of(next(iter(splits.values())))
-        keep, label_column = list(features), columns.NO_LABEL
-    selection = Selection.of(splits, transform.image_column, label_column, keep)
-    doubtful = [name for name in selection.dropped if folded(name) not in ("split", folded(group or ""))]
-    if selection.label is None and label_column is None and doubtful:
+    """Stream the source through the cipher. No copy of it is left in any cache."""
+    inputs = [source, *filter(None, [reading.get("labels")])]
+    check_free(out, layouts.ENCRYPTED_DATASET, overwrite, inputs)
+    pictures = open_pictures(source, PictureReading(**reading))
+    pictures = replace(pictures, splits=_shuffled(pictures.splits)) if shuffle else pictures
+    outgoing = Outgoing.of(pictures, key, encoding, keep, holdout, group)
+    dropped = columns.other_columns(pictures.features, pictures.image, *outgoing.passed, *pictures.tags)
+    doubtful = [name for name in dropped if folded(name) != "split" and name not in (*outgoing.needed, pictures.person)]
+    if pictures.label is None and pictures.reading.label_column is None and doubtful:
         raise PpmlError(
             f"Is one of these columns the label: {listing(doubtful)}? "
             f"Pass {argument('label_column')}, or {argument('label_column', columns.NO_LABEL)}."
         )
-    cut = Holdout.of(splits, transform.key, holdout, group)
-    reader = PictureReader(source, splits, selection, workers, skip_bad)
-    with staged(out, layout, overwrite, [source]) as folder:
-        rows, samples = _write(reader, transform, cut, folder)
-        write_dataset_card(folder, transform.descriptor, rows, selection.kept)
-        size = sum(file.stat().st_size for file in (folder / "data").iterdir())
-        sheet_path = _write_sheet(out, samples, overwrite) if encrypting else None
-    return Export(rows, selection, reader.skipped, size, sheet_path)
+    labels, records, samples = defaultdict[str, list[Any]](list), set[str](), list[dict[str, Any]]()
+
+    def parts() -> Iterator[tuple[str, dict[str, list[Any]]]]:
+        for batch in pictures.batches(outgoing.encrypt, "Encrypting", columns=outgoing.needed):
+            rows = outgoing.rows(batch.split, batch.results, batch.cells)
+            sides = rows.pop(SIDE)
+            records.update(rows[COLUMN])
+            samples.extend(rows[pictures.image][: SHEET_PICTURES - len(samples)])
+            for side in outgoing.sides(batch.split):
+                part = {
+                    name: list(itertools.compress(own, (its == side for its in sides))) for name, own in rows.items()
+                }
+                labels[side] += part.get(pictures.label or "", [])
+                yield side, part
+
+    with staged(out, layouts.ENCRYPTED_DATASET, overwrite, inputs) as folder:
+        export = _write(parts(), outgoing.features, pictures, folder)
+        outgoing.check(export.rows, labels)
+        write_dataset_card(
+            folder, single_descriptor(records), export.rows, columns.other_columns(outgoing.passed, pictures.label)
+        )
+        sheet_path = _write_sheet(
+            out, [pixels.encrypted_pixels(cell, key.geometry.image_size) for cell in samples], overwrite
+        )
+    classes = pictures.classes.names if pictures.classes else []
+    return replace(export, clear=list(outgoing.passed), dropped=dropped, classes=classes, sheet=sheet_path)
+
+
+def export_decrypted(
+    source: str | Path, out: Path, transform: Decrypt, overwrite: bool = False, **reading: Any
+) -> Export:
+    """The owner gets every column back."""
+    check_free(out, layouts.DECRYPTED_DATASET, overwrite, [source])
+    options = PictureReading(image_column=transform.image_column, label_column=columns.NO_LABEL, **reading)
+    pictures = open_pictures(source, options)
+    others = columns.other_columns(pictures.features, pictures.image)
+    features = Features({pictures.image: Image(), **{name: pictures.features[name] for name in others}})
+    batches = pictures.batches(transform.stored, "Decrypting", columns=others)
+    with staged(out, layouts.DECRYPTED_DATASET, overwrite, [source]) as folder:
+        parts = ((batch.split, {pictures.image: batch.results, **batch.cells}) for batch in batches)
+        export = _write(parts, features, pictures, folder)
+        write_dataset_card(folder, None, export.rows, [])
+    return export
+
+
+def _write(
+    parts: Iterable[tuple[str, dict[str, list[Any]]]], features: Features, source: Pictures, folder: Path
+) -> Export:
+    schema, writers = features.arrow_schema, dict[str, ShardWriter]()
+    for split, cells in parts:
+        if split not in writers:
+            writers[split] = ShardWriter(folder, split, schema)
+        writers[split].write(pa.table(cells, schema=schema))
+    for writer in writers.values():
+        writer.finish()
+    if not (rows := {split: writer.rows for split, writer in writers.items() if writer.rows}):
+        raise PpmlError(f"{source.name} holds no picture that can be read. {' '.join(source.skipped[:1])}")
+    return Export(rows, sum(file.stat().st_size for file in (folder / "data").iterdir()))
 
 
 def _shuffled(splits: Splits) -> Splits:
@@ -103,7 +147,7 @@ def _shuffled(splits: Splits) -> Splits:
     return {name: split.shuffle() for name, split in splits.items()}
 
 
-def _write_sheet(out: Path, samples: list[pictures.Pixels], overwrite: bool) -> Path:
+def _write_sheet(out: Path, samples: list[pixels.Pixels], overwrite: bool) -> Path:
     """Beside the output, under the first name that is free or, with `overwrite`, holds an earlier sheet."""
     suffixes = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
     names = (out.with_name(f"{out.name}.sheet{suffix}.png") for suffix in suffixes)
@@ -111,35 +155,3 @@ def _write_sheet(out: Path, samples: list[pictures.Pixels], overwrite: bool) -> 
     with staged(path, layouts.SHEET, overwrite) as file:
         sheet({"What the provider will see": samples}).save(file)
     return path
-
-
-def _write(
-    reader: PictureReader, transform: Encrypt | Decrypt, holdout: Holdout | None, folder: Path
-) -> tuple[dict[str, int], list[pictures.Pixels]]:
-    selection, descriptor = reader.selection, transform.descriptor
-    schema = selection.features(descriptor is not None).arrow_schema
-    writers = {name: ShardWriter(folder, name, schema) for name in [*reader.splits, *(["test"] if holdout else [])]}
-    labels: dict[str, Counter[Any]] = {name: Counter() for name in writers}
-    groups = columns.column_values(reader.splits["train"], holdout.group) if holdout and holdout.group else None
-    samples: list[pictures.Pixels] = []
-    for batch in reader.batches(transform.stored, "Encrypting" if descriptor else "Decrypting"):
-        records = [[replace(descriptor, kept=selection.named).to_json()] * len(batch.rows)] if descriptor else []
-        cells = dict(zip(schema.names, [batch.results, *batch.passed.values(), *records], strict=True))
-        parts = {batch.split: (table := pa.table(cells, schema=schema))}
-        if holdout and batch.split == "train":
-            pairs = zip(batch.results, batch.rows, strict=True)
-            taken = np.array([holdout.takes(cell, groups and groups[row]) for cell, row in pairs], bool)
-            parts = {"train": table.filter(~taken), "test": table.filter(taken)}
-        for name, part in parts.items():
-            writers[name].write(part)
-            labels[name].update(part[selection.label].to_pylist() if selection.label else ())
-        shown = batch.results[: SHEET_PICTURES - len(samples)]
-        samples += [pictures.encrypted_pixels(cell, transform.key.geometry.image_size) for cell in shown]
-    for writer in writers.values():
-        writer.finish()
-    if not samples:
-        raise PpmlError(f"{reader.source} holds no picture that can be read. {' '.join(reader.skipped[:1])}")
-    if holdout:
-        holdout.check(writers["train"].rows, writers["test"].rows)
-    point_out_missing_classes(labels, selection.classes.names if selection.classes else None)
-    return {name: writer.rows for name, writer in writers.items() if writer.rows}, samples

@@ -6,14 +6,14 @@ from pathlib import Path
 import torch
 
 from ppml_hf.owner.encrypted.key import Key
-from ppml_hf.owner.encrypted.queries import query_pixels, require_window
+from ppml_hf.owner.encrypted.queries import query_pixels
 from ppml_hf.public.encrypted.descriptor import COLUMN, Descriptor
 from ppml_hf.public.errors import PpmlError, argument
 from ppml_hf.public.models.classifier import PictureClassifier
 from ppml_hf.public.models.vit import Model, Normalizer, Vit, model_name
 from ppml_hf.public.pictures.files import Picture
 from ppml_hf.public.pictures.pixels import encrypted_pixels
-from ppml_hf.public.pictures.window import WindowLike, window_for
+from ppml_hf.public.pictures.rendering import DEFAULT, Rendering, common
 
 
 @dataclass(frozen=True)
@@ -22,14 +22,14 @@ class LocalModel:
     classifier: PictureClassifier
     descriptor: Descriptor | None
     key: Key | None
-    window: str | None
+    rendering: Rendering
 
     @classmethod
     def load(
         cls,
         model: Model,
         key: Key | str | Path | None,
-        window: WindowLike = None,
+        rendering: Rendering = DEFAULT,
         revision: str | None = None,
         token: str | None = None,
     ) -> "LocalModel":
@@ -42,15 +42,18 @@ class LocalModel:
         config = classifier.model.config
         if config.problem_type == "regression":
             raise PpmlError(f"{name} estimates a number, and has no classes. Pass a classifier.")
-        descriptor = Vit.of(classifier, name).descriptor if hasattr(config, COLUMN) else None
+        descriptor, recorded = None, classifier.rendering
+        if hasattr(config, COLUMN):
+            vit = Vit.of(classifier, name)
+            vit.require_head(name)
+            descriptor, recorded = vit.descriptor, vit.rendering
         if key and descriptor is None:
             raise PpmlError(
                 f"{name} takes plain pictures. Leave out {argument('key')}, or fit it to the key with `ppml-hf adapt`."
             )
         if key and descriptor:
             key.require(descriptor, "The model was trained")
-        recorded = descriptor.window if descriptor else classifier.window
-        return cls(name, classifier, descriptor, key, window_for(window, recorded))
+        return cls(name, classifier, descriptor, key, recorded.for_query(rendering))
 
     def require_key(self) -> None:
         if self.descriptor and self.key is None:
@@ -66,11 +69,11 @@ class LocalModel:
             if found != self.descriptor:
                 takes = f"pictures under key {self.descriptor.key_id}" if self.descriptor else "plain pictures"
                 raise PpmlError(f"The dataset is encrypted under key {found.key_id}, but the model takes {takes}.")
-            require_window(found, self.window, "The dataset")
+            common([found.rendering, self.rendering], "The dataset and the model")
             pixels = encrypted_pixels(picture, found.geometry.image_size, name)
         elif self.key is None:
             self.require_key()
-            return self.classifier.prepare(picture, name, self.window)
+            return self.classifier.prepare(picture, name, self.rendering)
         else:
-            pixels = query_pixels(picture, self.key, self.window, name)
+            pixels = query_pixels(picture, self.key, self.rendering, name)
         return Normalizer.of(self.classifier.processor)([pixels])[0]

@@ -1,104 +1,132 @@
-"""Classifying many pictures, here or at a provider's server. A picture that was skipped has an empty answer."""
+"""Classifying many pictures, here or at a provider's server, with one answer for each person, series or picture."""
 
-import os
-from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from ppml_hf.owner.encrypted.key import Key
-from ppml_hf.owner.encrypted.queries import ask_remote
+from ppml_hf.owner.encrypted.queries import ServedModel
 from ppml_hf.owner.remote import Remote
-from ppml_hf.public.encrypted.descriptor import Descriptor
-from ppml_hf.public.errors import BadPictureError, PpmlError, argument, listing
-from ppml_hf.public.models.predictions import Ranking, rankings, write_predictions
+from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.models.predictions import Ranking, combined, rankings, write_answers
+from ppml_hf.public.people import person_ids
+from ppml_hf.public.pictures.columns import FILE, column_values
+from ppml_hf.public.pictures.dataset import Batch, Pictures, open_pictures
 from ppml_hf.public.pictures.files import Picture, name_of
-from ppml_hf.public.pictures.folders import picture_files
-from ppml_hf.public.pictures.notices import warning_once
-from ppml_hf.public.pictures.skipping import skip_or_raise
-from ppml_hf.public.pictures.window import WindowLike, window_for
-from ppml_hf.public.reporting import progress
-from ppml_hf.public.storage.layouts import SHARDS
+from ppml_hf.public.pictures.options import PictureReading
+from ppml_hf.public.pictures.rendering import Rendering
+from ppml_hf.public.records import Floats, Integers
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    from ppml_hf.public.models.classifier import PictureClassifier
 
 
-def files_in(paths: Sequence[Path]) -> list[Path]:
-    """Each file, and in a folder's place all pictures below it, in the order of their names."""
-    if missing := [name_of(path) for path in paths if not os.path.lexists(path)]:
-        raise PpmlError(f"These are not picture files or folders: {listing(missing)}.")
-    if datasets := [name_of(path) for path in paths if any(path.glob(SHARDS))]:
-        raise PpmlError(f"{datasets[0]} is a dataset, not a folder of picture files. `ppml-hf evaluate` scores one.")
-    return [file for path in paths for file in (picture_files(path) if path.is_dir() else [path])]
+@dataclass(frozen=True)
+class Predictions:
+    unit: str  # "person", "series" or "file"
+    names: list[str]
+    counts: list[int]  # of the pictures behind each answer. With none, its probabilities are NaN
+    classes: list[str]
+    probabilities: Floats
+    decisions: Integers  # a class's number, or 0 or 1 for each finding
 
+    @property
+    def findings(self) -> bool:
+        return self.decisions.ndim == 2
 
-def _each(pictures: Sequence[Picture], work: Callable[[Picture], T], skip_bad: bool) -> Iterator[T | None]:
-    skipped = 0
-    for picture in pictures:
-        try:
-            yield work(picture)
-        except BadPictureError as error:
-            skip_or_raise(error, skip_bad, several=len(pictures) > 1)
-            if (skipped := skipped + 1) == len(pictures):
-                raise PpmlError("None of the pictures could be read.") from None
-            yield None
+    @property
+    def predicted(self) -> list[str | None]:
+        def worded(decision: Any) -> str:
+            if not self.findings:
+                return self.classes[decision]
+            return "|".join(self.classes[place] for place in np.flatnonzero(decision)) or "none"
 
+        return [
+            worded(decision) if count else None for decision, count in zip(self.decisions, self.counts, strict=True)
+        ]
 
-def predict_locally(
-    pictures: Sequence[Picture],
-    model: str,
-    key: Key | None,
-    top: int = 5,
-    *,
-    window: WindowLike = None,
-    skip_bad: bool = False,
-    revision: str | None = None,
-) -> list[Ranking]:
-    from ppml_hf.owner.encrypted.local_model import LocalModel
+    def rankings(self, top: int | None = None) -> list[Ranking]:
+        """The prediction comes first. For a rare class it need not be the likeliest."""
+        top = top or (len(self.classes) if self.findings else 5)
+        ranked = rankings(self.probabilities, self.classes, len(self.classes))
+        return [
+            sorted(ranking, key=lambda entry: not self.findings and entry["label"] != best)[:top] if best else []
+            for ranking, best in zip(ranked, self.predicted, strict=True)
+        ]
 
-    local = LocalModel.load(model, key, window, revision)
-    local.require_key()
-    classifier, inputs = local.classifier, _each(pictures, local.prepare, skip_bad)
-    answers: list[Ranking] = []
-    with progress("Classifying", len(pictures)) as advance, warning_once():
-        while batch := list(islice(inputs, classifier.batch_size)):
-            sound = [picture for picture in batch if picture is not None]
-            ranked = iter(rankings(classifier.probabilities(sound), classifier.classes, top) if sound else ())
-            answers += [[] if picture is None else next(ranked) for picture in batch]
-            advance(len(batch))
-    return answers
+    def write(self, out: Path, overwrite: bool = False, inputs: Sequence[str | Path] = ()) -> None:
+        kept: dict[str, Any] = {self.unit: self.names} | ({"pictures": self.counts} if self.unit != "file" else {})
+        chances = {f"probability_{name}": own for name, own in zip(self.classes, self.probabilities.T, strict=True)}
+        write_answers(out, kept, {"prediction": self.predicted, **dict(sorted(chances.items()))}, overwrite, inputs)
 
 
 def predict_remotely(
-    pictures: Sequence[Picture],
-    server: str | Remote,
-    key: Key | None,
-    top: int = 5,
-    *,
-    window: WindowLike = None,
-    skip_bad: bool = False,
+    pictures: Sequence[Picture], server: str | Remote, key: Key | None, top: int = 5, **pixel_reading: Any
 ) -> list[Ranking]:
-    if key is None or key.geometry.moves_nothing:
-        raise PpmlError(
-            f"A server gets only encrypted pictures. Pass {argument('key')}, with a key that moves something."
+    """Each picture by itself, in any form."""
+    with Remote.connect(server) as remote:
+        served = ServedModel.of(remote, key, Rendering.of(**pixel_reading))
+        return [served.ranking(served.prepare(picture), top) for picture in pictures]
+
+
+def predict(
+    paths: Sequence[Path],
+    key: Key | None,
+    *,
+    model: str | None = None,
+    server: str | None = None,
+    revision: str | None = None,
+    **reading: Any,
+) -> Predictions:
+    """With a `model` that runs here, or else at a `server`."""
+    pictures = open_pictures(list(paths), options := PictureReading(**reading), labelled=False)
+    if model:
+        from ppml_hf.owner.encrypted.local_model import LocalModel
+
+        local = LocalModel.load(model, key, options.rendering, revision)
+        local.require_key()
+        batches = pictures.batches(lambda picture, _, name: local.prepare(picture, name), "Classifying")
+        return _answers(pictures, batches, local.classifier)
+    with Remote.connect(str(server)) as remote:
+        served = ServedModel.of(remote, key, options.rendering)
+        return _answers(
+            pictures, pictures.batches(lambda picture, _, name: served.prepare(picture, name), "Asking"), served
         )
-    answers: list[Ranking] = []
-    with Remote.connect(server) as remote, progress("Asking", len(pictures)) as advance, warning_once():
-        descriptor = Descriptor.from_dict(remote.offer("pictures"))
-        key.require(descriptor, "The server's model was trained")
-        chosen = window_for(window, descriptor.window)
-        for answer in _each(pictures, lambda picture: ask_remote(remote, picture, key, top, chosen), skip_bad):
-            answers.append(answer or [])
-            advance(1)
-    return answers
 
 
-def write_answers(
-    out: Path, files: Sequence[Path], answers: Sequence[Ranking], overwrite: bool, inputs: Sequence[str | Path]
-) -> None:
-    """A CSV line for each file. `answers` rank every class, and a skipped file's cells stay empty."""
-    scores = [{entry["label"]: entry["score"] for entry in reversed(ranking)} for ranking in answers]
-    classes = sorted({label for row in scores for label in row})
-    best = [ranking[0]["label"] if ranking else None for ranking in answers]
-    chances = [[row.get(name, float("nan")) for name in classes] for row in scores]
-    write_predictions(out, {"file": [name_of(file) for file in files]}, best, classes, chances, overwrite, inputs)
+def _answers(
+    pictures: Pictures, batches: Iterator[Batch], classifier: "PictureClassifier | ServedModel"
+) -> Predictions:
+    scored = [(batch.rows, classifier.probabilities(batch.results)) for batch in batches if batch.rows]
+    if not scored:
+        raise PpmlError("None of the pictures could be read.")
+    unit, groups = _groups(pictures)
+    read = [groups[row] for rows, _ in scored for row in rows]
+    answered, scores = combined(np.concatenate([own for _, own in scored]), read, classifier.multi_label)
+    places, counts = {group: place for place, group in enumerate(dict.fromkeys(groups))}, Counter(read)
+    probabilities = np.full((len(places), scores.shape[1]), np.nan)
+    probabilities[[places[group] for group in answered]] = scores
+    names, sizes = [name for _, name in places], [counts[group] for group in places]
+    return Predictions(unit, names, sizes, classifier.classes, probabilities, classifier.decide(probabilities))
+
+
+def _groups(pictures: Pictures) -> tuple[str, list[tuple[int | None, str]]]:
+    """What an answer is for, and each row's group with its name. A picture that names nobody is answered alone."""
+    reading, rows = pictures.reading, pictures.splits["train"]
+    files = [name_of(cell) for cell in column_values(rows, pictures.image)]
+    column = pictures.series if reading.series else None if reading.per_row else pictures.person or pictures.series
+    if column is None:
+        return "file", list(enumerate(files))
+    if column == pictures.person and column != FILE:
+        pictures.people("train")  # which refuses ids that nearly match
+    names = pictures.names("train", column)
+    ids, spelled = person_ids(names, reading.near_ids).to_pylist(), dict[str, str]()
+    groups = [
+        (None, spelled.setdefault(own, name)) if own else (row, file)
+        for row, (own, name, file) in enumerate(zip(ids, names, files, strict=True))
+    ]
+    return "file" if column == FILE else "person" if column == pictures.person else "series", groups

@@ -1,10 +1,9 @@
 """`Encrypt` and `Decrypt`, for `map` and for one picture."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, overload
 
@@ -15,14 +14,18 @@ from PIL import Image
 from ppml_hf.owner.encrypted import batches
 from ppml_hf.owner.encrypted.cipher import decrypt_pixels, encrypt_pixels, encrypted_bmp, has_plain_rows
 from ppml_hf.owner.encrypted.key import Key
+from ppml_hf.owner.encrypted.splitting import fold_of, group_names
 from ppml_hf.public import internals
 from ppml_hf.public.encrypted.checks import named_columns, unnamed_columns
 from ppml_hf.public.encrypted.descriptor import COLUMN, Descriptor
 from ppml_hf.public.errors import PpmlError, listing
-from ppml_hf.public.pictures import notices
+from ppml_hf.public.pictures import dicom
 from ppml_hf.public.pictures import pixels as pictures
+from ppml_hf.public.pictures.columns import person_columns
+from ppml_hf.public.pictures.decoding import rendering_of
+from ppml_hf.public.pictures.files import open_file
 from ppml_hf.public.pictures.pixels import Encoding, Picture, Pixels
-from ppml_hf.public.pictures.window import WindowLike, as_window
+from ppml_hf.public.pictures.rendering import MaskLike, Rendering, WindowLike
 from ppml_hf.public.reporting import warn
 
 # `datasets` names its caches by a weak hash of the pickled transform, so that pickler sees the key id only.
@@ -45,10 +48,9 @@ class _Transform(ABC):
     def __reduce__(self) -> tuple[Any, ...]:  # without what it has cached, so that use does not change its fingerprint
         return type(self), tuple(getattr(self, field.name) for field in fields(self))
 
-    @property
-    @abstractmethod
-    def descriptor(self) -> Descriptor | None:
-        """What the results carry in their `ppml` record."""
+    def descriptor_of(self, picture: Picture) -> Descriptor | None:
+        """What the result carries in its `ppml` record."""
+        return None
 
     @abstractmethod
     def pixels(self, picture: Picture, record: str | None, name: str = "The picture") -> Pixels:
@@ -68,7 +70,7 @@ class _Transform(ABC):
         if isinstance(rows, np.ndarray):
             return self.pixels(rows, None)
         if isinstance(rows, Image.Image | Path | str):
-            return self._image(self.pixels(Path(rows) if isinstance(rows, str) else rows, None))
+            return self._image(Path(rows) if isinstance(rows, str) else rows)
         if not isinstance(rows, Mapping):
             raise PpmlError(
                 f"{type(self).__name__} takes a row, a batch, a PIL picture or an array, and not a "
@@ -77,10 +79,10 @@ class _Transform(ABC):
         changed = self._changes(rows, batches.picture_column(rows, self.image_column))
         return {**rows, **changed} if batches.is_on_the_fly() else changed
 
-    def _image(self, pixels: Pixels) -> Image.Image:
-        image: Any = Image.fromarray(pixels)
-        if self.descriptor:
-            image.info[COLUMN] = self.descriptor.to_json()
+    def _image(self, picture: Picture) -> Image.Image:
+        image: Any = Image.fromarray(self.pixels(picture, None))
+        if descriptor := self.descriptor_of(picture):
+            image.info[COLUMN] = descriptor.to_json()
             image.encoderinfo = {"pnginfo": pictures.record_chunk(image.info[COLUMN])}  # which `save` adds to its own
         return image
 
@@ -88,16 +90,34 @@ class _Transform(ABC):
     def _changes(self, rows: Mapping[str, Any], column: str) -> dict[str, Any]:
         """The columns of a row or a batch that are new or replaced."""
 
-    def _cells(self, rows: Mapping[str, Any], column: str, undecoded: Any = None) -> Any:
+    def _cells(self, rows: Mapping[str, Any], given: Any, were_decoded: bool = False) -> Any:
         def one(picture: Any, record: str | None) -> Any:
-            cell = self.stored(Path(picture) if isinstance(picture, str) else picture, record)
+            cell = self.stored(_as_picture(picture), record)
             # A stream forgets its features, so only a PIL picture is still a picture after `map`.
-            return cell if isinstance(picture, dict) and undecoded is None else batches.as_image(cell["bytes"])
+            return cell if isinstance(picture, dict) and not were_decoded else batches.as_image(cell["bytes"])
 
-        cells, records = rows[column] if undecoded is None else undecoded, rows.get(COLUMN)
-        if not batches.is_batch(cells, rows):
-            return one(cells, records)
-        return [one(*pair) for pair in zip(cells, [None] * len(cells) if records is None else records, strict=True)]
+        records = rows.get(COLUMN)
+        if not batches.is_batch(given, rows):
+            return one(given, records)
+        return [one(*pair) for pair in zip(given, [None] * len(given) if records is None else records, strict=True)]
+
+
+def _as_picture(cell: Any) -> Picture:
+    return Path(cell) if isinstance(cell, str) else cell
+
+
+@lru_cache(maxsize=64)
+def row_record(key: Key, rendering: Rendering, kept: tuple[str, ...], fold: int | None) -> str:
+    return Descriptor(key.geometry, key.id, rendering, kept, fold).to_json()
+
+
+def _patient_in(picture: Picture) -> str | None:
+    if isinstance(picture, Image.Image | np.ndarray):
+        return None
+    with open_file(picture) as file:
+        is_dicom = dicom.is_dicom(file.read(dicom.HEAD_BYTES))
+        file.seek(0)
+        return dicom.header(file, ["PatientID"], pictures.name_of(picture))[1].get("PatientID") if is_dicom else None
 
 
 def _refuse_if(on_the_fly: bool) -> None:
@@ -119,8 +139,9 @@ class Encrypt(_Transform):
         key: The owner's key. Pictures are brought to its size, in RGB.
         image_column: The picture column, where there are several or it holds paths or arrays.
         encoding: How a dataset stores the results. "bmp" is the fastest and "png" the smallest; both are lossless.
-        window: For scans of more than 8 bits, the values that become black and white, such as `(0, 4095)`, or "auto"
-            for each picture's own range. It is recorded, so that queries get the same.
+        window: For scans of more than 8 bits, the values that become black and white, as for `PictureReading`.
+        mask: What to black out, such as "top:12" for burned-in text. Like the window it is recorded, so that queries
+            get the same.
         keep: Other columns to pass on in the clear, such as a label that is neither called `label` nor a `ClassLabel`.
 
     Returns:
@@ -136,11 +157,12 @@ class Encrypt(_Transform):
     """
 
     window: WindowLike = None
+    mask: MaskLike = None
     keep: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "window", as_window(self.window))
+        Rendering.of(self.window, self.mask)
 
     # `with_transform` pickles a transform for its fingerprint, swallows any error, and then logs its `repr`.
     def __reduce__(self) -> tuple[Any, ...]:
@@ -152,12 +174,11 @@ class Encrypt(_Transform):
         return f"Encrypt({self.key!r})"
 
     @cached_property
-    def descriptor(self) -> Descriptor:
-        return replace(self.key.descriptor, window=as_window(self.window))
+    def rendering(self) -> Rendering:
+        return Rendering.of(self.window, self.mask)
 
-    @cached_property
-    def _findings(self) -> Counter[str]:
-        return Counter()
+    def descriptor_of(self, picture: Picture) -> Descriptor:
+        return replace(self.key.descriptor, rendering=rendering_of(picture, self.rendering))
 
     @cached_property
     def _told(self) -> list[str]:
@@ -167,7 +188,7 @@ class Encrypt(_Transform):
         if record is not None:
             under = Descriptor.from_json(record).key_id
             raise PpmlError(f"{name} is already encrypted, under key {under}. Use the plain source.")
-        return pictures.resized_image(picture, self.key.geometry.image_size, name, self.window)
+        return pictures.resized_image(picture, self.key.geometry.image_size, name, self.rendering)
 
     def pixels(self, picture: Picture, record: str | None, name: str = "The picture") -> Pixels:
         return encrypt_pixels(np.asarray(self._resized(picture, record, name)), self.key)
@@ -180,17 +201,25 @@ class Encrypt(_Transform):
     def _changes(self, rows: Mapping[str, Any], column: str) -> dict[str, Any]:
         _refuse_if(batches.is_on_the_fly())
         batches.refuse_converting(rows, column)
-        with notices.counting(self._findings):
-            cells = self._cells(rows, column, batches.undecoded_cells(rows, column))
-        features = batches.known_features(rows)
-        kept = named_columns(features, [], self.keep)
-        record = replace(self.descriptor, kept=tuple(kept)).to_json()
-        dropped = unnamed_columns(features, column, kept)
-        if dropped and not self._told:
+        undecoded = batches.undecoded_cells(rows, column)
+        given, features = rows[column] if undecoded is None else undecoded, batches.known_features(rows)
+        cells, kept = self._cells(rows, given, undecoded is not None), tuple(named_columns(features, [], self.keep))
+        several = isinstance(cells, list)
+        each = list(map(_as_picture, given if several else [given]))
+        if person := next(iter(person_columns(rows)), None):
+            ids = rows[person] if several else [rows[person]]
+        else:
+            ids = [_patient_in(picture) for picture in each]
+        folds = [fold_of(self.key, name) for name in group_names(ids)] if any(one is not None for one in ids) else ids
+        records = [
+            row_record(self.key, rendering_of(picture, self.rendering), kept, fold)
+            for picture, fold in zip(each, folds, strict=True)
+        ]
+        if (dropped := unnamed_columns(features, column, kept)) and not self._told:
             self._told.extend(dropped)
             warn(f"Encrypt drops these columns: {listing(dropped)}. To pass one on in the clear, name it in keep=[…].")
-        record, blank = ([record] * len(cells), [None] * len(cells)) if isinstance(cells, list) else (record, None)
-        return {column: cells, COLUMN: record, **batches.drop(rows, dropped, blank)}
+        blanked = batches.drop(rows, dropped, [None] * len(each) if several else None)
+        return {column: cells, COLUMN: records if several else records[0], **blanked}
 
 
 class Decrypt(_Transform):
@@ -210,10 +239,6 @@ class Decrypt(_Transform):
         True
     """
 
-    @property
-    def descriptor(self) -> None:
-        return None
-
     def pixels(self, picture: Picture, record: str | None, name: str = "The picture") -> Pixels:
         name = pictures.name_of(picture, name)
         if record is None and isinstance(picture, np.ndarray):
@@ -228,7 +253,7 @@ class Decrypt(_Transform):
         return decrypt_pixels(pictures.encrypted_pixels(picture, descriptor.geometry.image_size, name), self.key)
 
     def _changes(self, rows: Mapping[str, Any], column: str) -> dict[str, Any]:
-        changed = {column: self._cells(rows, column)}
+        changed = {column: self._cells(rows, rows[column])}
         if isinstance(rows, MutableMapping):
             rows.pop(COLUMN, None)
         return changed

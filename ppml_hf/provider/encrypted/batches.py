@@ -1,48 +1,52 @@
 """The rows that a run trains on, and their batches."""
 
-from dataclasses import dataclass
+import hashlib
+import zlib
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
-from datasets import ClassLabel, Dataset, Features, Image, Value
+from datasets import Dataset, Features, Image, List, Value
+from numpy.typing import NDArray
 
-from ppml_hf.provider.encrypted.sites import Site
-from ppml_hf.public.encrypted.descriptor import COLUMN, Descriptor, single_descriptor
+from ppml_hf.provider.encrypted.sites import Site, renumbered
+from ppml_hf.public.encrypted.descriptor import COLUMN, FOLDS, Descriptor, single_descriptor
 from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.models.class_matching import places_among
 from ppml_hf.public.models.vit import Normalizer
+from ppml_hf.public.people import person_ids
 from ppml_hf.public.pictures import columns
 from ppml_hf.public.pictures.files import name_of, naming_failures, open_file
+from ppml_hf.public.pictures.labels import UNLABELLED
 from ppml_hf.public.pictures.pixels import encrypted_pixels, plain_pixels
+from ppml_hf.public.pictures.rendering import Rendering
+from ppml_hf.public.records import Integers
 
 # The names of the model's own arguments, because Trainer drops every other column unless it is told not to.
 PICTURE, LABEL = "pixel_values", "labels"
-FEATURES = Features({PICTURE: Image(decode=False), LABEL: Value("int64")})
+DRAW = "draw"  # from 0 to 1, and equal for the rows that must stay on one side of a split
 
 
-def class_numbers(site: Site, classes: list[str]) -> dict[Any, int]:
-    """The number among the run's classes that each value of a site's label column stands for."""
-    places = places_among(site.classes.names, classes)
-    return {value: place for value, own in site.classes.numbers.items() if (place := places[own]) is not None}
+def is_labelled(targets: Integers) -> NDArray[np.bool_]:
+    return (targets != UNLABELLED).any(1) if targets.ndim == 2 else targets != UNLABELLED
 
 
-def labelled_rows(site: Site, split: str, classes: list[str]) -> Any:
-    """A split's labelled rows, in the two columns that all sites share. No picture is decoded or copied."""
-    rows, numbers = site.splits[split], class_numbers(site, classes)
+def labelled_rows(site: Site, split: str, classes: list[str], draws: bool = False) -> Any:
+    """A split's labelled rows, in the columns that all sites share. No picture is decoded or copied."""
+    rows, label = site.splits[split], List(Value("int64")) if site.classes.multi_label else Value("int64")
+    read = _Reader(replace(site, splits={}), classes, draws)
     if not isinstance(rows, Dataset):
-        rows = rows.filter(numbers.__contains__, input_columns=site.label)
-        others = [column for column in columns.features_of(site.splits[split]) if column not in FEATURES]
-        return rows.map(
-            _Row(site.image, site.label, numbers, site.descriptor), remove_columns=others, features=FEATURES
-        )
+        features = Features({PICTURE: Image(decode=False), LABEL: label} | ({DRAW: Value("float64")} if draws else {}))
+        others = [column for column in columns.features_of(rows) if column not in features]
+        rows = rows.filter(read.has_label, input_columns=site.label)
+        return rows.map(read, remove_columns=others, features=features)
     values = columns.column_values(rows, site.label)
-    if isinstance(rows.features[site.label], ClassLabel) and any((v or 0) >= len(site.classes.names) for v in values):
-        raise PpmlError(f"{site.label!r} holds numbers beyond its {len(site.classes.names)} declared classes.")
-    labels = np.array([numbers.get(value, columns.UNLABELLED) for value in values], np.int64)
-    rows = rows.select_columns([site.image])
-    rows = (rows if site.image == PICTURE else rows.rename_column(site.image, PICTURE)).add_column(LABEL, labels)
-    return rows.select(np.flatnonzero(labels != columns.UNLABELLED), keep_in_memory=True)
+    targets, own = read.targets(values), rows.select_columns([site.image])
+    own = own if site.image == PICTURE else own.rename_column(site.image, PICTURE)
+    own = own.add_column(LABEL, targets.tolist(), feature=label)
+    if draws:
+        own = own.add_column(DRAW, [read.draw(row) for row in rows])
+    return own.select(np.flatnonzero(is_labelled(targets)), keep_in_memory=True)
 
 
 def content(cell: dict[str, Any] | None, encrypted: bool) -> bytes:
@@ -54,16 +58,31 @@ def content(cell: dict[str, Any] | None, encrypted: bool) -> bytes:
 
 
 @dataclass(frozen=True)
-class _Row:
-    image: str
-    label: str
-    numbers: dict[Any, int]
-    descriptor: Descriptor | None
+class _Reader:
+    site: Site
+    classes: list[str]
+    draws: bool
+
+    def targets(self, cells: list[Any]) -> Integers:
+        return renumbered(self.site.classes.targets(cells), self.site.classes.names, self.classes)
+
+    def has_label(self, cell: Any) -> bool:
+        return bool(is_labelled(self.targets([cell]))[0])
+
+    def draw(self, row: dict[str, Any]) -> float:
+        """By the patient's fold or id, or else by the picture, so that it holds as the dataset grows."""
+        site = self.site
+        if site.descriptor and (fold := Descriptor.from_json(row[COLUMN]).fold) is not None:
+            return (fold + 0.5) / FOLDS
+        if site.person and (person := person_ids([row[site.person]], "same")[0].as_py()):
+            return int.from_bytes(hashlib.sha256(person.encode()).digest()[:4]) / 2**32
+        return zlib.crc32(content(row[site.image], site.descriptor is not None)) / 2**32
 
     def __call__(self, row: dict[str, Any]) -> dict[str, Any]:
-        if self.descriptor is not None:  # a stream cannot be checked in advance
-            single_descriptor({self.descriptor.to_json(), row[COLUMN]})
-        return {PICTURE: row[self.image], LABEL: self.numbers[row[self.label]]}
+        if self.site.descriptor is not None:  # a stream cannot be checked in advance
+            single_descriptor({self.site.descriptor.to_json(), row[COLUMN]})
+        cells = {PICTURE: row[self.site.image], LABEL: self.targets([row[self.site.label]])[0].tolist()}
+        return cells | {DRAW: self.draw(row)} if self.draws else cells
 
 
 @dataclass(frozen=True)
@@ -73,10 +92,10 @@ class Collator:
     descriptor: Descriptor | None
     size: int
     normalize: Normalizer
-    window: str | None = None  # for plain pictures
+    rendering: Rendering  # for plain pictures
 
     def __call__(self, rows: list[dict[str, Any]]) -> dict[str, torch.Tensor]:
-        if not FEATURES.keys() <= rows[0].keys():
+        if not {PICTURE, LABEL} <= rows[0].keys():
             raise PpmlError(
                 "This collator takes the datasets that `trainer_parts` returns, whose key it has checked and whose "
                 "classes it has numbered for the model. Pass your dataset to `trainer_parts`."
@@ -84,7 +103,7 @@ class Collator:
         pictures = [
             encrypted_pixels(row[PICTURE], self.size)
             if self.descriptor
-            else plain_pixels(row[PICTURE], self.size, window=self.window)
+            else plain_pixels(row[PICTURE], self.size, rendering=self.rendering)
             for row in rows
         ]
         return {PICTURE: self.normalize(pictures), LABEL: torch.tensor([row[LABEL] for row in rows])}

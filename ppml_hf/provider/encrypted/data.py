@@ -1,22 +1,22 @@
 """The pictures of a run: each site's are divided into those to train on and those to score on, then all are joined."""
 
 import hashlib
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 from datasets import Dataset, concatenate_datasets, interleave_datasets
+from numpy.typing import NDArray
 
-from ppml_hf.provider.encrypted.batches import LABEL, PICTURE, class_numbers, content, labelled_rows
+from ppml_hf.provider.encrypted.batches import DRAW, LABEL, PICTURE, content, labelled_rows
 from ppml_hf.provider.encrypted.settings import RunArguments
-from ppml_hf.provider.encrypted.sites import Site, merged_classes, open_sites
+from ppml_hf.provider.encrypted.sites import Site, merged_classes, open_sites, renumbered, shared_descriptor
 from ppml_hf.public.encrypted.descriptor import Descriptor
 from ppml_hf.public.errors import PpmlError, argument
-from ppml_hf.public.models.holdout import is_held_out
 from ppml_hf.public.pictures.columns import column_values
-from ppml_hf.public.reporting import warn
+from ppml_hf.public.records import Integers
 
 SHUFFLE_BUFFER = 2000
 DIGESTED = 256
@@ -29,29 +29,34 @@ class TrainingData:
     validation: Any
     test: Any  # only where a dataset has a labelled one beside its validation split
     scored_on: str
-    unsplit: list[str]  # the datasets that came with no split to score on
     classes: list[str]
     digest: str  # tells these training pictures from next month's
+    descriptor: Descriptor | None
 
     @property
-    def descriptor(self) -> Descriptor | None:
-        return self.sites[0].descriptor
+    def findings(self) -> bool:
+        return self.sites[0].classes.multi_label
 
     @property
     def streamed(self) -> bool:
         return not isinstance(self.train, Dataset)
 
-    def counts_at(self, site: Site) -> list[int]:
-        """The pictures of each class in a site's training split. This reads a stream's whole label column."""
-        numbers = class_numbers(site, self.classes)
-        found = Counter(map(numbers.get, column_values(site.splits["train"], site.label)))
-        return [found[number] for number in range(len(self.classes))]
-
-    def counts(self) -> list[int]:
-        """The training pictures of each class."""
+    def targets(self, site: Site | None = None) -> Integers:
+        """Of the training pictures, or of a site's whole training split. This reads a stream's whole label column."""
+        if site:
+            own = site.classes.targets(column_values(site.splits["train"], site.label))
+            return renumbered(own, site.classes.names, self.classes)
         if self.streamed:
-            return np.sum([self.counts_at(site) for site in self.sites], axis=0).tolist()
-        return np.bincount(column_values(self.train, LABEL), minlength=len(self.classes)).tolist()
+            return np.concatenate([self.targets(site) for site in self.sites])
+        return np.array(column_values(self.train, LABEL))
+
+    def counts(self, site: Site | None = None) -> list[int]:
+        """The training pictures of each class or finding."""
+        targets = self.targets(site)
+        found = (
+            (targets == 1).sum(0) if self.findings else np.bincount(targets + 1, minlength=len(self.classes) + 1)[1:]
+        )
+        return found.tolist()
 
 
 @dataclass(frozen=True)
@@ -60,7 +65,6 @@ class _Division:
     validation: Any
     test: Any
     scored_on: str
-    cut_here: bool = False
 
 
 def load_training_data(
@@ -68,23 +72,24 @@ def load_training_data(
 ) -> TrainingData:
     """The classes begin with those that are `known`, whether or not a dataset has them."""
     sites = open_sites(run, token)
-    classes = merged_classes(sites, known)
+    descriptor, classes = shared_descriptor(sites), merged_classes(sites, known)
     parts = [_divide(site, classes, run.validation_share) for site in sites]
     sizes = [site.rows for site in sites]
     train, validation, test = (
         _join([getattr(part, name) for part in parts], sizes, seed) for name in ("train", "validation", "test")
     )
     if validation is None:
-        raise PpmlError("Training needs at least two labelled pictures of one class.")
+        raise PpmlError(
+            "There are too few patients or pictures to hold some out for scoring. Add more, or a test split. "
+            "If all pictures share an id that names nobody, encrypt them with --per-row."
+        )
     train = _subset(train, run.max_train_samples, seed)
-    digest = _digest(train, sizes, sites[0].descriptor is not None)
+    digest = _digest(train, sizes, descriptor is not None)
     if not isinstance(train, Dataset):
-        _warn_if_sorted(train, classes)
         train = train.shuffle(seed=seed, buffer_size=SHUFFLE_BUFFER)
     validation, test = (_subset(split, run.max_eval_samples, seed) for split in (validation, test))
     scored_on = parts[0].scored_on if len(parts) == 1 else f"the held-out pictures of {len(parts)} datasets"
-    unsplit = [site.name for site, part in zip(sites, parts, strict=True) if part.cut_here]
-    return TrainingData(sites, train, validation, test, scored_on, unsplit, classes, digest)
+    return TrainingData(sites, train, validation, test, scored_on, classes, digest, descriptor)
 
 
 def _divide(site: Site, classes: list[str], share: float) -> _Division:
@@ -93,32 +98,36 @@ def _divide(site: Site, classes: list[str], share: float) -> _Division:
     if "train" not in splits:
         raise PpmlError(f"No training picture of {site.name} has a label.")
     train = splits.pop("train")
+    if not isinstance(train, Dataset):
+        _refuse_sorted(train, site)
     if splits:
         name = next(iter(splits))
         return _Division(train, splits.pop(name), splits.get("test"), f"the {name} split")
-    kept, scored = _hold_out(train, share, site.descriptor is not None)
-    return _Division(kept, scored, None, f"about {share:.0%} of the training split, held out", cut_here=True)
+    kept, scored = _hold_out(labelled_rows(site, "train", classes, draws=True), share)
+    return _Division(kept, scored, None, f"about {share:.0%} of the training split, held out")
 
 
-def _hold_out(train: Any, share: float, encrypted: bool) -> tuple[Any, Any]:
-    """A picture's own content picks its side, so that it keeps it when the dataset grows or is shuffled."""
+def _hold_out(train: Any, share: float) -> tuple[Any, Any]:
+    if isinstance(train, Dataset):
+        held = _held(np.array(column_values(train, DRAW)), np.array(column_values(train, LABEL)), share)
+        sides = [train.select(np.flatnonzero(side), keep_in_memory=True) for side in (~held, held)]
+    else:
+        sides = [train.filter(side, input_columns=DRAW) for side in (float(share).__le__, float(share).__gt__)]
+    kept, scored = (side.remove_columns(DRAW) for side in sides)
+    return kept, scored if all(next(iter(side), None) is not None for side in sides) else None
 
-    def is_held(cell: dict[str, Any]) -> bool:
-        return is_held_out(content(cell, encrypted), share)
 
-    if not isinstance(train, Dataset):
-        kept = train.filter(lambda cell: not is_held(cell), input_columns=PICTURE)
-        scored = train.filter(is_held, input_columns=PICTURE)
-        return kept, None if next(iter(scored), None) is None else scored
-    held = np.array([is_held(cell) for batch in train.iter(64) for cell in batch[PICTURE]])
-    labels = np.array(column_values(train, LABEL))
-    # Only a handful of pictures can end up all on one side. Then each class keeps one, and one is scored on.
-    for label in set(labels[held]) - set(labels[~held]):
-        held[np.argmax(labels == label)] = False
-    if not held.any() and (sizes := np.bincount(labels)).max() > 1:
-        held[np.flatnonzero(labels == sizes.argmax())[-1]] = True
-    kept, scored = (train.select(np.flatnonzero(side), keep_in_memory=True) for side in (~held, held))
-    return kept, scored if held.any() else None
+def _held(draws: NDArray[np.float64], targets: Integers, share: float) -> NDArray[np.bool_]:
+    """Among a handful of people, a class or all rows can fall on one side. Then whole groups of equal draws move."""
+    shows = targets == 1 if targets.ndim == 2 else targets[:, None] == np.unique(targets)
+    shows, held = shows[:, shows.any(0)], draws < share
+    for rows in shows.T:
+        if held[rows].all():
+            held &= draws != draws[rows].max()
+    if not held.any():
+        spare = (draws == draw for draw in np.unique(draws) if shows[draws != draw].any(0).all())
+        held = next(spare, held)
+    return held
 
 
 def _join(splits: Sequence[Any], sizes: Sequence[int | None], seed: int) -> Any:
@@ -158,10 +167,11 @@ def _digest(train: Any, sizes: Sequence[int | None], encrypted: bool) -> str:
     return digest.hexdigest()[:16]
 
 
-def _warn_if_sorted(stream: Any, classes: list[str]) -> None:
-    first = [row[LABEL] for row in stream.take(SHUFFLE_BUFFER)]
-    if len(first) == SHUFFLE_BUFFER and len(set(first)) <= min(len(classes), SHUFFLE_BUFFER // 4) / 2:
-        warn(
-            "The stream seems sorted by class, and will train badly. "
-            f"Drop {argument('streaming', True)}, or shuffle when you encrypt."
+def _refuse_sorted(stream: Any, site: Site) -> None:
+    """A model that meets one class after another forgets all but the last."""
+    first = [str(row[LABEL]) for row in stream.take(SHUFFLE_BUFFER + 1)]
+    if len(first) > SHUFFLE_BUFFER and len(list(groupby(first))) == len(set(first)) < len(site.classes.names):
+        raise PpmlError(
+            f"{site.name} is sorted by class, so it would train badly as a stream. "
+            f"Leave out {argument('streaming', True)}, or shuffle it when you encrypt."
         )

@@ -5,19 +5,21 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypedDict
 
+import numpy as np
 from datasets import Dataset, IterableDataset
 from transformers import EvalPrediction, ViTForImageClassification, ViTImageProcessorPil
 
 from ppml_hf.provider.encrypted.batches import Collator
-from ppml_hf.provider.encrypted.class_weights import WeightedLoss, class_weights
 from ppml_hf.provider.encrypted.data import TrainingData, load_training_data
+from ppml_hf.provider.encrypted.losses import FindingsLoss, WeightedLoss, class_weights, finding_weights
 from ppml_hf.provider.encrypted.settings import RunArguments, run_arguments
 from ppml_hf.provider.encrypted.starting_model import fit_to_data
 from ppml_hf.public import protection
 from ppml_hf.public.encrypted.cards import hub_name, write_model_card
 from ppml_hf.public.encrypted.descriptor import is_plain
-from ppml_hf.public.models.metrics import named_scores
+from ppml_hf.public.models.scores import auc, defined_mean, named_scores
 from ppml_hf.public.models.vit import Model, Normalizer, Vit, model_name
+from ppml_hf.public.pictures.rendering import Rendering
 from ppml_hf.public.pictures.sources import Source
 from ppml_hf.public.reporting import warn
 from ppml_hf.public.storage.locations import STOCK_MODEL
@@ -32,7 +34,7 @@ class TrainerParts(TypedDict):
     eval_dataset: Dataset | IterableDataset
     data_collator: Collator
     compute_metrics: Callable[[EvalPrediction], dict[str, float]]
-    compute_loss_func: WeightedLoss | None
+    compute_loss_func: WeightedLoss | FindingsLoss | None
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,14 @@ class Metrics:
     classes: list[str]
 
     def __call__(self, prediction: EvalPrediction) -> dict[str, float]:
-        return named_scores(prediction.label_ids, prediction.predictions.argmax(-1), self.classes)
+        truth, logits = prediction.label_ids, prediction.predictions
+        if truth.ndim == 1:
+            return named_scores(truth, logits.argmax(-1), self.classes)
+        assessed = truth >= 0
+        areas = [auc(truth[rows, place], logits[rows, place]) for place, rows in enumerate(assessed.T)]
+        each = {f"auc_{name}": area for name, area in zip(self.classes, areas, strict=True) if not np.isnan(area)}
+        accuracy = float(((logits > 0) == truth)[assessed].mean())
+        return {"accuracy": accuracy} | ({"auc": defined_mean(areas)} | each if each else {})
 
 
 def trainer_parts(
@@ -87,20 +96,30 @@ def trainer_parts(
 
 
 def parts_of(vit: Vit, run: RunArguments, data: TrainingData, label_smoothing: float = 0.0) -> TrainerParts:
-    weights = class_weights(run.class_weights, data.classes, data.counts()) if run.class_weights else None
+    asked = run.class_weights
+    loss: WeightedLoss | FindingsLoss | None = None
+    if data.findings:
+        loss = FindingsLoss(finding_weights(asked, data.classes, data.targets()) if asked else None)
+    elif asked:
+        loss = WeightedLoss(class_weights(asked, data.classes, data.counts()), label_smoothing)
     return TrainerParts(
         model=vit.model,
         processing_class=vit.processor,
         train_dataset=data.train,
         eval_dataset=data.validation,
-        data_collator=Collator(data.descriptor, vit.image_size, Normalizer.of(vit.processor), vit.window),
+        data_collator=Collator(
+            data.descriptor,
+            vit.image_size,
+            Normalizer.of(vit.processor),
+            vit.rendering.for_query(Rendering.of(run.window, run.mask)),
+        ),
         compute_metrics=Metrics(data.classes),
-        compute_loss_func=WeightedLoss(weights, label_smoothing) if weights else None,
+        compute_loss_func=loss,
     )
 
 
 def warn_of_exposure(vit: Vit) -> None:
     if is_plain(vit.descriptor):
-        warn(f"{'!' * 79}\n{protection.PLAIN}\n{'!' * 79}")
+        warn(protection.PLAIN)
     if vit.adapted:
         warn(protection.ADAPTED)

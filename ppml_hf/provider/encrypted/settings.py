@@ -18,13 +18,43 @@ from ppml_hf.public.pictures.sources import Source
 from ppml_hf.public.storage.locations import STOCK_MODEL
 from ppml_hf.public.storage.yaml_text import read_yaml
 
+AS_IN_ENCRYPT = "For plain pictures: as in `ppml-hf encrypt`."
+
 
 def _option(default: Any, text: str, **parsing: Any) -> Any:
     return field(default=default, metadata={"help": text, **parsing})
 
 
+@dataclass(frozen=True, kw_only=True)
+class ReadingArguments:
+    """The options of `PictureReading` that a run takes."""
+
+    classes: str | None = _option(None, "All classes or findings, as A,B,C. By default, those that the datasets have.")
+    multi_label: bool = _option(False, "A picture has any number of findings, as in Atelectasis|Mass.")
+    label_column: str | None = _option(
+        None, "The label column, where there is a doubt, or one for each finding as A,B."
+    )
+    image_column: str | None = _option(None, "The picture column, where there is a doubt.")
+    person: str | None = _option(None, "The column that names each picture's person, who stays on one side of a split.")
+    per_row: bool = _option(False, "Treat each picture as a person of its own, though people may repeat.")
+    near_ids: str | None = _option(None, AS_IN_ENCRYPT)
+    series: str | None = _option(None, AS_IN_ENCRYPT)
+    labels: str | None = _option(None, AS_IN_ENCRYPT)
+    on: str | None = _option(None, AS_IN_ENCRYPT)
+    sheet: str | None = _option(None, AS_IN_ENCRYPT)
+    skip_unlisted: bool = _option(False, AS_IN_ENCRYPT)
+    split_by: str | None = _option(None, AS_IN_ENCRYPT)
+    frames: str | None = _option(None, AS_IN_ENCRYPT)
+    window: str | None = _option(None, AS_IN_ENCRYPT)
+    mask: str | None = _option(None, AS_IN_ENCRYPT, nargs="+")
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        return {option.name: getattr(self, option.name) for option in fields(ReadingArguments)}
+
+
 @dataclass(frozen=True)
-class RunArguments:
+class RunArguments(ReadingArguments):
     """What the recipe adds to TrainingArguments."""
 
     dataset: str | None = _option(
@@ -39,14 +69,12 @@ class RunArguments:
     keep_classes: bool = _option(False, "Keep the starting model's classes, even those that the datasets lack.")
     class_weights: str | None = _option(
         None,
-        "`balanced` makes every class count equally in the loss. Or give weights, such as melanoma=5,eczema=2.",
+        "`balanced` makes every class count equally in the loss. Or give weights, such as melanoma=5,eczema=2. "
+        "The probabilities then overstate the rare classes.",
         nargs="?",
         const="balanced",
     )
-    image_column: str | None = _option(None, "The picture column, where there is a doubt.")
-    label_column: str | None = _option(None, "The label column, where there is a doubt.")
     image_size: int | None = _option(None, "The size for plain pictures. Encrypted ones have their key's.")
-    window: str | None = _option(None, "For plain scans of more than 8 bits: `auto` or LOW:HIGH, as in `encrypt`.")
     max_train_samples: int | None = _option(None, "Train on a random subset of this size.")
     max_eval_samples: int | None = _option(None, "Score on a random subset of this size.")
     validation_share: float = _option(0.1, "The share held out where there is no validation or test split.")
@@ -117,6 +145,7 @@ def read_config(path: Path) -> dict[str, Any]:
         raise PpmlError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(config, dict):
         raise PpmlError(f"{path} must map settings to values, like `learning_rate: 1.0e-4`.")
+    config = {"on" if name is True else name: value for name, value in config.items()}  # as YAML reads that word
     known = {f.name: f.default for group in (RunArguments, TrainingArguments) for f in fields(group) if f.init}
     if unknown := [name for name in config if name not in known]:
         raise PpmlError(f"{path} has unknown settings: {listing(unknown)}. --help lists the known ones.")
@@ -124,7 +153,11 @@ def read_config(path: Path) -> dict[str, Any]:
         raise PpmlError(f"{path} gives no value for {listing(empty)}. Fill it in, or remove the line.")
     # Names stay as they were typed: to YAML, 2026-01-31 is a date and 010 is 8. This also refuses a repeated setting.
     typed = read_yaml(path)
-    config |= {name: typed[name] for name in ("dataset", "class_weights") if config.get(name) and name in typed}
+    config |= {
+        name: typed[name]
+        for name in ("dataset", "class_weights", "classes", "mask")
+        if config.get(name) and name in typed
+    }
     if isinstance(datasets := config.get("dataset"), list | dict) and not all(
         isinstance(datasets, list) and isinstance(name, str) for name in datasets
     ):

@@ -5,17 +5,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from datasets import Dataset, Image
 
 from ppml_hf.provider.encrypted.settings import RunArguments
+from ppml_hf.public.encrypted.checks import require_people_apart
 from ppml_hf.public.encrypted.descriptor import COLUMN, Descriptor, single_descriptor
 from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.models.class_matching import places_among
 from ppml_hf.public.pictures import columns
-from ppml_hf.public.pictures.columns import Classes
-from ppml_hf.public.pictures.sources import Source, Splits, open_splits, row_count
-from ppml_hf.public.pictures.window import require_same_window
-from ppml_hf.public.reporting import warn
+from ppml_hf.public.pictures.dataset import open_pictures
+from ppml_hf.public.pictures.labels import UNLABELLED, Classes, places_among
+from ppml_hf.public.pictures.options import PictureReading
+from ppml_hf.public.pictures.rendering import common
+from ppml_hf.public.pictures.sources import Source, Splits, row_count
+from ppml_hf.public.records import Integers
 
 
 @dataclass(frozen=True)
@@ -25,8 +28,19 @@ class Site:
     rows: int | None  # of the training split, where that is known without reading it
     image: str
     label: str
+    person: str | None
     classes: Classes
     descriptor: Descriptor | None
+
+
+def renumbered(own: Integers, names: Sequence[str], classes: Sequence[str]) -> Integers:
+    """A site's targets among the run's classes. A finding that the site does not list was not assessed there."""
+    places = np.array(places_among(names, classes), np.int64)
+    if own.ndim == 1:
+        return np.append(places, UNLABELLED)[own]
+    targets = np.full((len(own), len(classes)), UNLABELLED)
+    targets[:, places] = own
+    return targets
 
 
 def open_sites(run: RunArguments, token: str | None = None) -> list[Site]:
@@ -42,9 +56,20 @@ def open_sites(run: RunArguments, token: str | None = None) -> list[Site]:
                 f"{first.name} holds {held(first.descriptor)}, but {site.name} holds {held(site.descriptor)}. "
                 "One model takes one kind of picture, so all sites must encrypt with the same key."
             )
-        if site.descriptor and first.descriptor:
-            require_same_window(first.descriptor.window, site.descriptor.window, f"{first.name} and {site.name}")
+        if site.classes.multi_label != first.classes.multi_label:
+            raise PpmlError(
+                f"Only one of {first.name} and {site.name} has several findings on a picture. "
+                f"To read both as findings, pass {argument('multi_label', True)}."
+            )
     return sites
+
+
+def shared_descriptor(sites: Sequence[Site]) -> Descriptor | None:
+    found = [site.descriptor for site in sites if site.descriptor]
+    if not found:
+        return None
+    rendering = common((own.rendering for own in found), listing(site.name for site in sites))
+    return Descriptor(found[0].geometry, found[0].key_id, rendering)
 
 
 def held(descriptor: Descriptor | None) -> str:
@@ -53,19 +78,18 @@ def held(descriptor: Descriptor | None) -> str:
 
 def merged_classes(sites: Sequence[Site], known: Sequence[str] = ()) -> list[str]:
     """Every class once, by name, in the order in which the datasets bring them."""
-    names = list(known)
+    names: list[str] = []
     for site in sites:
-        places = places_among(site.classes.names, names)
-        if names and all(place is None for place in places):
-            warn(
-                f"{site.name} shares no class with what comes before it: it has {listing(site.classes.names)}, and "
-                f"the others are {listing(names)}. If some of these mean the same, give them the same name."
+        own = site.classes.names
+        new = [name for name, place in zip(own, places_among(own, names), strict=True) if place is None]
+        recoded = all(map(str.isdecimal, [*names, *own])) and 0 < len(new) > len(own) - len(names)
+        if names and (new == own or recoded):
+            raise PpmlError(
+                f"{site.name} has the classes {listing(own)}, and the datasets before it {listing(names)}. If some "
+                f"mean the same, give them one name. If all differ, list them with {argument('classes')}."
             )
-        names += [name for name, place in zip(site.classes.names, places, strict=True) if place is None]
-    if len(sites) > 1 and (numbered := [name for name in names if name.isdecimal()]):
-        warn(
-            f"The classes {listing(numbered)} are merged by these numbers. Check that each means the same at all sites."
-        )
+        names += new
+    names = [*known, *(name for name, place in zip(names, places_among(names, known), strict=True) if place is None)]
     if len(names) < 2:
         raise PpmlError(f"Training needs two classes or more, but {sites[0].label!r} has: {listing(names)}.")
     return names
@@ -73,22 +97,25 @@ def merged_classes(sites: Sequence[Site], known: Sequence[str] = ()) -> list[str
 
 def _open(source: Source, number: int, run: RunArguments, token: str | None) -> Site:
     name = str(source) if isinstance(source, str | Path) else f"Dataset {number}"
-    splits = open_splits(source, run.streaming, revision=run.dataset_revision, token=token)
+    reading = PictureReading(**run.reading, revision=run.dataset_revision, token=token)
+    pictures = open_pictures(source, reading, lazy=True, streaming=run.streaming)
+    splits, image = dict(pictures.splits), pictures.image
     if "train" not in splits and len(splits) != 1:
         raise PpmlError(f"{name} has no `train` split, only {listing(splits)}.")
     trained = "train" if "train" in splits else next(iter(splits))
     rows, train = row_count({trained: splits[trained]}), splits.pop(trained)
     splits = {"train": train} | {split: splits[split] for split in ("validation", "test") if split in splits}
-    features = columns.features_of(train)
-    image = columns.image_column(features, run.image_column)
-    label = columns.label_column(features, run.label_column)
-    others = columns.other_columns(features, image)
+    label, classes, features = pictures.label, pictures.classes, columns.features_of(train)
+    others = columns.other_columns(features, image, pictures.person, pictures.series)
     if label is None and len(others) == 1 and columns.is_integer(features[others[0]]):
-        label = others[0]
-    if label is None:
+        label, classes = others[0], Classes.of(splits.values(), others[0], reading.classes)
+    if label is None or classes is None:
         raise PpmlError(f"{name} has no label column (others: {listing(others)}). Pass {argument('label_column')}.")
-    splits = {split: pictures.cast_column(image, Image(decode=False)) for split, pictures in splits.items()}
-    return Site(name, splits, rows, image, label, Classes.of(splits.values(), label), _descriptor(splits))
+    if len(splits) == 1 and COLUMN not in features:
+        pictures.require_people()
+    require_people_apart(pictures)
+    splits = {split: own.cast_column(image, Image(decode=False)) for split, own in splits.items()}
+    return Site(name, splits, rows, image, label, pictures.person, classes, _descriptor(splits))
 
 
 def _descriptor(splits: Splits) -> Descriptor | None:

@@ -1,29 +1,25 @@
 """The model that a run starts from, fitted to its pictures and classes."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from ppml_hf.provider.encrypted.data import TrainingData
 from ppml_hf.provider.encrypted.settings import RunArguments
 from ppml_hf.provider.encrypted.sites import held
 from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.models.class_matching import places_among
 from ppml_hf.public.models.vit import Vit
-from ppml_hf.public.pictures.window import as_window, require_same_window, window_for
+from ppml_hf.public.pictures.labels import places_among
+from ppml_hf.public.pictures.rendering import Rendering, common
 from ppml_hf.public.reporting import say, warn
 
 GENERAL = 1000  # classes, from which a model is a general one, such as ImageNet's, whose classes nobody means to keep
 
 
 def fit_to_data(vit: Vit, name: str, run: RunArguments, data: TrainingData) -> None:
-    """Give the model the key, the size, the window and the classes of the data."""
+    """Give the model the key, the size, the rendering and the classes of the data."""
     before, trained = vit.classes, vit.trained
     _fit_pictures(vit, name, run, data)
-    if vit.classifier.multi_label and vit.has_head:
-        warn(
-            f"{name} gives several labels to a picture. The model trained from it gives one: its scores add up to 1. "
-            "Training on several labels per picture is not supported."
-        )
-    kept = vit.set_classes(data.classes)
+    kept = vit.set_classes(data.classes, data.findings)
     if kept and before != data.classes:
         new = [name for name in data.classes if name not in kept]
         say(f"The model keeps what it knows of {listing(kept)}." + (f" New to it: {listing(new)}." if new else ""))
@@ -39,7 +35,7 @@ def check_fits(vit: Vit, checkpoint: str | Path, run: RunArguments, data: Traini
     """For a model that goes on as it is."""
     if vit.descriptor != data.descriptor:
         raise _other_key(vit, str(checkpoint), data)
-    if vit.classes != data.classes:
+    if vit.classes != data.classes or vit.multi_label != data.findings:
         raise PpmlError(
             f"{checkpoint} was trained on other classes, so it cannot be resumed. To train on from it, pass it as "
             f"{argument('model_name_or_path')}, with a new {argument('output_dir')}."
@@ -55,20 +51,21 @@ def _other_key(vit: Vit, name: str, data: TrainingData) -> PpmlError:
 
 
 def _fit_pictures(vit: Vit, name: str, run: RunArguments, data: TrainingData) -> None:
-    descriptor, window = data.descriptor, as_window(run.window)
+    descriptor, given = data.descriptor, Rendering.of(run.window, run.mask)
     if vit.descriptor and vit.descriptor != descriptor:
         raise _other_key(vit, name, data)
     if descriptor is None:
-        vit.take_plain(run.image_size or vit.image_size, window_for(window, vit.window))
+        vit.take_plain(run.image_size or vit.image_size, vit.rendering.for_query(given))
         return
     if run.image_size not in (None, descriptor.geometry.image_size):
         raise PpmlError(
             f"image_size is {run.image_size}, but the dataset was encrypted under {descriptor} and cannot be "
             f"resized. Leave {argument('image_size')} out, or encrypt under a key of that size."
         )
-    if window not in (None, descriptor.window):
-        raise PpmlError(f"Encrypted pictures have their window already. Leave {argument('window')} out.")
-    # A model that was only adapted has never seen a window. One that learned from encrypted pictures has.
-    if vit.descriptor and (vit.window or vit.trained or not vit.adapted):
-        require_same_window(vit.window, descriptor.window, "The model and the dataset")
+    if not given.is_default and str(given) != str(descriptor.rendering):
+        raise PpmlError(f"The pictures are encrypted already. Leave out {argument('window')} and {argument('mask')}.")
+    # A stock model that was only adapted takes any rendering. One that learned from encrypted pictures has theirs.
+    if vit.descriptor and (vit.trained or not vit.rendering.is_default):
+        rendering = common([vit.rendering, descriptor.rendering], "The model and the dataset")
+        descriptor = replace(descriptor, rendering=rendering)
     vit.bind(descriptor, vit.adapted)

@@ -35,7 +35,12 @@ class _Reporting(TrainerCallback):
 
     def on_evaluate(self, args: Any, state: Any, control: Any, metrics: dict[str, float], **_: Any) -> None:
         if "eval_accuracy" in metrics:
-            say(f"Step {state.global_step}: loss {metrics['eval_loss']:.3f}, accuracy {metrics['eval_accuracy']:.1%}.")
+            score = (
+                f"AUC {metrics['eval_auc']:.3f}"
+                if "eval_auc" in metrics
+                else f"accuracy {metrics['eval_accuracy']:.1%}"
+            )
+            say(f"Step {state.global_step}: loss {metrics['eval_loss']:.3f}, {score}.")
 
 
 class VitTrainer(Trainer):
@@ -66,8 +71,9 @@ class VitTrainer(Trainer):
         labels = inputs["labels"]
         loss, outputs = super().compute_loss(model, inputs, return_outputs=True, **options)
         if model.training:
-            self._right_and_seen[0] += (outputs["logits"].argmax(-1) == labels).sum()
-            self._right_and_seen[1] += len(labels)
+            answers = outputs["logits"].argmax(-1) if labels.ndim == 1 else outputs["logits"] > 0
+            self._right_and_seen[0] += (answers == labels).sum()
+            self._right_and_seen[1] += (labels >= 0).sum()
         return (loss, outputs) if return_outputs else loss
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:

@@ -19,7 +19,7 @@ from ppml_hf.provider.encrypted.run_folder import RunFolder
 from ppml_hf.provider.encrypted.settings import RunArguments, build_arguments, require_steps
 from ppml_hf.provider.encrypted.starting_model import check_fits, fit_to_data
 from ppml_hf.provider.encrypted.trainer import VitTrainer
-from ppml_hf.public import internals, protection
+from ppml_hf.public import internals
 from ppml_hf.public.encrypted.cards import hub_name
 from ppml_hf.public.encrypted.descriptor import is_plain
 from ppml_hf.public.errors import PpmlError, argument, listing
@@ -28,6 +28,7 @@ from ppml_hf.public.hub.upload import open_repository, push_folder
 from ppml_hf.public.models.hardware import best_attention, using_cores
 from ppml_hf.public.models.vit import Model, Vit, model_name
 from ppml_hf.public.pictures.notices import warning_once
+from ppml_hf.public.pictures.rendering import Rendering
 from ppml_hf.public.reporting import say, warn
 from ppml_hf.public.storage.locks import locked
 from ppml_hf.public.storage.outputs import check_name
@@ -114,8 +115,8 @@ def _train(run: RunArguments, args: TrainingArguments, repo_id: str | None, prin
                 f"No step was trained, as {done}. "
                 f"For more, raise {argument('num_train_epochs')} or {argument('max_steps')}."
             )
-        if is_plain(data.descriptor):
-            warn(protection.PLAIN)
+        if printing and not repo_id:
+            say(f"Next: `ppml-hf push {folder.path} NAME/MODEL`, for the owner to `evaluate` and `predict` with.")
     if repo_id and args.process_index == 0:
         push_folder(
             folder.path,
@@ -174,6 +175,7 @@ def _record(run: RunArguments, args: TrainingArguments, data: TrainingData) -> d
         "digest": data.digest,
         "key_id": data.descriptor and data.descriptor.key_id,
         "classes": data.classes,
+        "reading of pixels": None if data.descriptor else str(Rendering.of(run.window, run.mask)),
         "class_weights": None if weights is None else str(weights),
         "image_size": None if data.descriptor else run.image_size,
         "starting model": Path(model_name(run.model_name_or_path)).name,
@@ -193,12 +195,6 @@ def _announce(run: RunArguments, args: TrainingArguments, data: TrainingData, vi
     precision = str(_dtype(args)).removeprefix("torch.")
     say(f"{args.world_size} × {args.device.type}, {precision}, {internals.attention_of(vit.model)} attention.")
     say(f"Scoring on {data.scored_on}." + (f" Resuming from {resumed}." if resumed else ""))
-    if data.unsplit:
-        say(
-            f"About {run.validation_share:.0%} of {listing(data.unsplit)} is held out here, for lack of a test split. "
-            "A patient with several pictures can fall on both sides, which flatters the scores. The owner avoids that "
-            "with `ppml-hf encrypt --holdout 0.2 --group COLUMN`."
-        )
 
 
 def _outcome(trainer: VitTrainer, run: RunArguments, data: TrainingData, vit: Vit, record: dict[str, Any]) -> Outcome:
@@ -206,8 +202,13 @@ def _outcome(trainer: VitTrainer, run: RunArguments, data: TrainingData, vit: Vi
     current = [entry for entry in state.log_history if "eval_accuracy" in entry and entry["step"] == state.global_step]
     fresh = current and trainer.evaluated and not trainer.args.load_best_model_at_end
     results = dict(current[-1]) if fresh else trainer.evaluate()
+    if not math.isfinite(results["eval_loss"]):
+        raise PpmlError(
+            "The training diverged: the loss is not a number, so no model was written. "
+            f"Start again with a lower {argument('learning_rate')} and {argument('overwrite', True)}."
+        )
     if data.test is not None:
         results |= trainer.evaluate(data.test, metric_key_prefix="test")
     results |= {"scored_on": data.scored_on, "eval_samples": getattr(data.validation, "num_rows", None)}
     start = hub_name(run.model_name_or_path)
-    return Outcome(results, data.classes, state.log_history, record, start, vit.descriptor, vit.adapted)
+    return Outcome(results, data.classes, state.log_history, record, start, vit.descriptor, vit.adapted, data.findings)

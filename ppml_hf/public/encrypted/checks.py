@@ -1,4 +1,4 @@
-"""Which columns of an encrypted dataset may leave, and checking its every row before it is uploaded."""
+"""What an encrypted dataset keeps to: only named columns, no patient on two sides, and no plain picture."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -10,9 +10,12 @@ from datasets import Features
 
 from ppml_hf.public.encrypted.descriptor import COLUMN, Descriptor, Geometry, single_descriptor
 from ppml_hf.public.errors import PpmlError, argument, listing
+from ppml_hf.public.people import person_ids
 from ppml_hf.public.pictures import columns
 from ppml_hf.public.pictures import pixels as pictures
+from ppml_hf.public.pictures.dataset import Pictures
 from ppml_hf.public.pictures.files import opened
+from ppml_hf.public.pictures.labels import refuse_people
 from ppml_hf.public.reporting import progress
 from ppml_hf.public.storage.column_names import named_column
 from ppml_hf.public.storage.locations import opening
@@ -25,6 +28,8 @@ def unnamed_columns(features: Mapping[str, Any], image: str, named: Iterable[str
         label = columns.label_column(features)
     except PpmlError:  # of several that could be the label, none goes unasked
         label = None
+    if label and label not in named:  # `imagefolder` makes classes of patients' folders
+        refuse_people(getattr(getattr(features[label], "feature", features[label]), "names", ()), label)
     return columns.other_columns(features, image, label, *named)
 
 
@@ -33,6 +38,25 @@ def named_columns(features: Mapping[str, Any], records: Iterable[str], keep: Seq
     kept = [Descriptor.from_json(record).kept for record in records]
     now = [named_column(name, features, argument("keep")) for name in ([keep] if isinstance(keep, str) else keep)]
     return [name for name in features if name in now or (kept and all(name in own for own in kept))]
+
+
+def require_people_apart(source: Pictures, sides: Mapping[str, Iterable[Any]] | None = None) -> None:
+    """A model recognises a patient whom it was trained on, so scores on that patient's other pictures flatter it.
+
+    `sides` has the people's ids of each split, where these are not the source's own splits.
+    """
+    if source.person is None or len(sides or source.splits) < 2:
+        return
+    sides = sides or {name: columns.column_values(split, source.person) for name, split in source.splits.items()}
+    people = {name: set(person_ids(ids, source.reading.near_ids).to_pylist()) for name, ids in sides.items()}
+    trained = people.pop("train", set()) - {None}
+    for name, scored in people.items():
+        if shared := len(trained & scored):
+            raise PpmlError(
+                f"{shared:,} of the people in {source.person!r} would be in both the train and the {name} split, "
+                f"which flatters every score. Pass the pictures as one split, with {argument('holdout')} alone. "
+                f"To accept that, pass {argument('per_row', True)}."
+            )
 
 
 def check_shards(folder: Path, keep: Sequence[str] = ()) -> None:

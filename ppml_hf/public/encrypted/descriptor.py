@@ -1,18 +1,25 @@
 """The public facts about a key, which travel with every encrypted picture and every model trained on them."""
 
 import json
-import re
 from dataclasses import asdict, dataclass, field, fields
 from functools import lru_cache
-from typing import Any
+from typing import Annotated, Any
+
+from msgspec import Meta
 
 from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.pictures.rendering import FIRST_EDITION, ORDINARY, Rendering, common
+from ppml_hf.public.records import Record, checked
 
 VERSION = 1
-WINDOWED_VERSION = 2  # of a record with a window, which a reader of version 1 would overlook
+# A record has the lowest version whose readers would prepare a query rightly: 2 added the window, and 3 the rendering.
+VERSIONS = (VERSION, 2, 3)
+FOLDS = 10
 COLUMN = "ppml"  # also the name of the PNG text chunk and of the entry in a model's config
 TRAINED = "ppml_trained"  # in the config of a model that was fine-tuned on pictures, with no ε
-OWN_ENTRIES = (TRAINED, "ppml_window")  # those of a config that are no record of a release or a study
+HEADLESS = "ppml_headless"  # in that of an adapted model whose classifier is still random
+RENDERING_ENTRIES = ("ppml_rendering", "ppml_window")
+AS_IN_VERSION_1 = Rendering(edition=FIRST_EDITION)
 MAX_IMAGE_SIZE = 2048
 MAX_POSITIONS = MAX_RECORD = 65_536
 
@@ -75,49 +82,48 @@ class Geometry:
         )
 
 
-@dataclass(frozen=True)
-class _StoredDescriptor:
+class _StoredDescriptor(Record, frozen=True, forbid_unknown_fields=False):
     version: int
     image_size: int
     patch_size: int
     fixed_blocks: int
     fixed_pixels: int
-    key_id: str
+    key_id: Annotated[str, Meta(pattern=r"\A[0-9a-f]{16}\Z")]
     window: str | None = None
+    rendering: Rendering | None = None
     kept: tuple[str, ...] = ()
-
-    def __post_init__(self) -> None:
-        if not re.fullmatch("[0-9a-f]{16}", self.key_id):
-            raise ValueError("its key id is not 16 hexadecimal digits")
+    fold: Annotated[int, Meta(ge=0, lt=FOLDS)] | None = None
 
 
 @dataclass(frozen=True)
 class Descriptor:
-    """Two are equal if they describe one key."""
+    """Two are equal if they describe one key. Only the rows of a dataset have `kept` and `fold`."""
 
     geometry: Geometry
     key_id: str
-    window: str | None = field(default=None, compare=False)  # how deep pictures were brought to 8 bits before
-    kept: tuple[str, ...] = field(default=(), compare=False)  # in a dataset: the columns that its owner let out by name
+    rendering: Rendering = field(default=AS_IN_VERSION_1, compare=False)
+    kept: tuple[str, ...] = field(default=(), compare=False)  # the columns that the owner let out by name
+    fold: int | None = field(default=None, compare=False)  # a patient's, for the provider's own split
 
     def to_dict(self) -> dict[str, Any]:
-        record = {"version": VERSION, **asdict(self.geometry), "key_id": self.key_id}
+        record, rendering = {"version": VERSION, **asdict(self.geometry), "key_id": self.key_id}, self.rendering
+        if rendering.edition != FIRST_EDITION or rendering.mask:
+            record |= {"version": VERSION if rendering == ORDINARY else 3, "rendering": rendering.stored}
+        elif rendering.window:
+            record |= {"version": 2, "window": rendering.window}
         record |= {"kept": list(self.kept)} if self.kept else {}
-        return record | {"version": WINDOWED_VERSION, "window": self.window} if self.window else record
+        return record if self.fold is None else record | {"fold": self.fold}
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), separators=(",", ":"))
 
     @classmethod
     def from_dict(cls, record: Any) -> "Descriptor":
-        from ppml_hf.public.records import checked  # which loads numpy, and `keygen` needs none
-
-        if isinstance(record, dict) and record.get("version", VERSION) not in (VERSION, WINDOWED_VERSION):
-            raise PpmlError("The `ppml` record is not of format version 1 or 2. Upgrade ppml-hf to read it.")
+        if isinstance(record, dict) and record.get("version", VERSION) not in VERSIONS:
+            raise PpmlError("The `ppml` record is of an unknown format version. Upgrade ppml-hf to read it.")
         stored = checked(record, _StoredDescriptor, "The `ppml` record")
         geometry = Geometry(stored.image_size, stored.patch_size, stored.fixed_blocks, stored.fixed_pixels)
-        window = _window(stored.window) if stored.version == WINDOWED_VERSION else None
-        return cls(geometry, stored.key_id, window, stored.kept)
+        return cls(geometry, stored.key_id, stored.rendering or Rendering.read(stored.window), stored.kept, stored.fold)
 
     @staticmethod
     def from_json(text: Any) -> "Descriptor":
@@ -126,19 +132,10 @@ class Descriptor:
         return _parse(text)
 
     def __str__(self) -> str:
-        return f"key {self.key_id} ({self.geometry}{f', window {self.window}' if self.window else ''})"
+        return f"key {self.key_id} ({self.geometry}{'' if self.rendering.is_default else f', {self.rendering}'})"
 
 
-def _window(text: str | None) -> str | None:
-    from ppml_hf.public.pictures.window import as_window  # which loads numpy, and `keygen` needs none
-
-    try:
-        return as_window(str(text))
-    except PpmlError:
-        raise PpmlError("The `ppml` record is damaged: its window is neither `auto` nor a range.") from None
-
-
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=64)
 def _parse(text: str) -> Descriptor:
     try:
         record = json.loads(text)
@@ -148,16 +145,14 @@ def _parse(text: str) -> Descriptor:
 
 
 def single_descriptor(records: Any) -> Descriptor:
-    """The one descriptor that all of a dataset's `ppml` cells hold."""
-    from ppml_hf.public.pictures.window import require_same_window
-
+    """What all of a dataset's `ppml` cells have in common."""
     found = [Descriptor.from_json(record) for record in records]
     if len(set(found)) != 1:
         ids = ", ".join(sorted(descriptor.key_id for descriptor in set(found)))
         raise PpmlError(f"The dataset mixes keys ({ids}). Encrypt all of it under one key.")
-    for other in found:
-        require_same_window(found[0].window, other.window, "Parts of the dataset")
-    return found[0]
+    return Descriptor(
+        found[0].geometry, found[0].key_id, common((one.rendering for one in found), "Parts of the dataset")
+    )
 
 
 def is_plain(descriptor: Descriptor | None) -> bool:

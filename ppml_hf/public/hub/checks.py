@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ppml_hf.public import protection
-from ppml_hf.public.encrypted.descriptor import COLUMN, OWN_ENTRIES, Descriptor, is_plain
+from ppml_hf.public.encrypted.descriptor import COLUMN, RENDERING_ENTRIES, TRAINED, Descriptor, is_plain
 from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.releases.kinds import kind_of
 from ppml_hf.public.releases.release import Release
@@ -143,7 +143,7 @@ def _picture_model(folder: Path, allow_adapted: bool) -> Upload:
     adapted = bool(record and record.get("adapted"))
     require_allowed_adapted(adapted, allow_adapted)
     # Pooling and studies leave a record in the config, and fine-tuning removes it.
-    if any(name.startswith(f"{COLUMN}_") for name in config.keys() - OWN_ENTRIES):
+    if not adapted and any(name.startswith(f"{COLUMN}_") for name in config.keys() - {TRAINED, *RENDERING_ENTRIES}):
         return Upload(folder, "model", layouts.PICTURE_MODEL, POOLED_MODEL)
     plain = is_plain(descriptor)
     caveat = protection.ADAPTED if adapted else PLAIN_MODEL if plain else protection.PICTURES

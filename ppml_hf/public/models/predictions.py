@@ -1,6 +1,7 @@
 """A model's answers: combined for a person, ranked, and as a CSV file that a spreadsheet opens safely."""
 
 import csv
+import io
 import re
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -82,17 +83,21 @@ def write_answers(
 ) -> None:
     """A line for each answer: `row` (from 1), the `kept` columns, and those of `answers`. NaN is an empty cell."""
     check_predictions_file(out, overwrite, inputs := list(inputs), kept, answers)
-    texts = {name: list(map(_rounded, cells)) for name, cells in answers.items()}
-    columns = {"row": range(1, len(next(iter(texts.values()))) + 1), **kept, **texts}
+    columns: dict[str, Iterable[Any]] = {"row": range(1, len(next(iter(answers.values()))) + 1), **kept}
+    columns |= {name: list(map(_rounded, cells)) for name, cells in answers.items()}
+    with staged(out, LAYOUT, overwrite, inputs) as path:
+        path.write_bytes(_csv([list(columns), *zip(*columns.values(), strict=True)]))
+
+
+def csv_bytes(header: Iterable[str], lines: Iterable[Iterable[Any]]) -> bytes:
+    """With floats to six digits, and None and NaN as empty cells."""
+    return _csv([header, *(map(_rounded, line) for line in lines)])
+
+
+def _csv(lines: Iterable[Iterable[Any]]) -> bytes:
+    csv.writer(file := io.StringIO(newline="")).writerows(map(_inert, line) for line in lines)
     # Without a byte-order mark, Excel reads any letter beyond ASCII in the machine's own code page.
-    in_ascii = all(str(cell).isascii() for cells in (columns, *columns.values()) for cell in cells)
-    with (
-        staged(out, LAYOUT, overwrite, inputs) as path,
-        path.open("w", encoding="ascii" if in_ascii else "utf-8-sig", errors="backslashreplace", newline="") as file,
-    ):
-        writer = csv.writer(file)
-        writer.writerow(map(_inert, columns))
-        writer.writerows(map(_inert, line) for line in zip(*columns.values(), strict=True))
+    return (text := file.getvalue()).encode("ascii" if text.isascii() else "utf-8-sig", "backslashreplace")
 
 
 def _rounded(cell: Any) -> Any:

@@ -16,15 +16,16 @@ from transformers import (
     ViTImageProcessorPil,
 )
 
-from ppml_hf.public.encrypted.descriptor import COLUMN, OWN_ENTRIES, TRAINED, Descriptor
+from ppml_hf.public.encrypted.descriptor import COLUMN, HEADLESS, RENDERING_ENTRIES, TRAINED, Descriptor
 from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.models.class_matching import places_among
-from ppml_hf.public.models.classifier import BATCH, WINDOW_ENTRY, PictureClassifier
+from ppml_hf.public.models.classifier import BATCH, PictureClassifier
 from ppml_hf.public.models.hardware import best_attention
 from ppml_hf.public.models.predictions import Ranking, rankings
 from ppml_hf.public.models.saved_names import accept_saved_names
 from ppml_hf.public.models.saving import carrying, without_bars
+from ppml_hf.public.pictures.labels import places_among
 from ppml_hf.public.pictures.pixels import Pixels
+from ppml_hf.public.pictures.rendering import ORDINARY, Rendering
 from ppml_hf.public.storage.locations import STOCK_MODEL
 
 Model: TypeAlias = str | Path | PreTrainedModel  # a folder, a Hub id, or a model that carries its processor
@@ -83,6 +84,8 @@ class Vit:
             copy.load_state_dict(source.state_dict())
             loaded = PictureClassifier(copy.eval(), deepcopy(given.processor))
         vit = cls.of(loaded, model_name(source))
+        if needs_head:
+            vit.require_head(model_name(source))
         vit.model.register_load_state_dict_pre_hook(accept_saved_names)
         return vit
 
@@ -114,35 +117,43 @@ class Vit:
 
     @property
     def descriptor(self) -> Descriptor | None:
-        record = getattr(self.model.config, COLUMN, None)
-        return None if record is None else Descriptor.from_dict(record)
+        if (record := getattr(self.model.config, COLUMN, None)) is None:
+            return None
+        found = Descriptor.from_dict(record)
+        # A stock model that was only adapted has seen no scan, so any reading of them suits it.
+        stock = record.get("adapted") and not any(name.startswith(f"{COLUMN}_") for name in vars(self.model.config))
+        return replace(found, rendering=ORDINARY) if stock and found.rendering.is_default else found
 
     @property
     def adapted(self) -> bool:
         return self.descriptor is not None and bool(getattr(self.model.config, COLUMN).get("adapted"))
 
     @property
-    def window(self) -> str | None:
-        return self.descriptor.window if self.descriptor else self.classifier.window
+    def rendering(self) -> Rendering:
+        """How its training pictures were read."""
+        return self.descriptor.rendering if self.descriptor else self.classifier.rendering
 
     @property
     def trained(self) -> bool:
         """Whether ppml-hf fine-tuned it. Version 1 set no mark, but bound a key only to train or adapt."""
         return hasattr(self.model.config, TRAINED) or (self.descriptor is not None and not self.adapted)
 
+    def require_head(self, name: str) -> None:
+        if hasattr(self.model.config, HEADLESS):
+            raise PpmlError(f"{name} was adapted from a model with no classifier, and would guess. Fine-tune it first.")
+
     def mark_trained(self) -> None:
         """Its weights now depend on the pictures with no ε, so a pooled starting model loses its record."""
         config = self.model.config
-        for entry in [name for name in vars(config) if name.startswith(f"{COLUMN}_") and name not in OWN_ENTRIES]:
+        for entry in [name for name in vars(config) if name.startswith(f"{COLUMN}_") and name not in RENDERING_ENTRIES]:
             delattr(config, entry)
         setattr(config, TRAINED, {"version": 1})
 
-    def take_plain(self, size: int, window: str | None) -> None:
+    def take_plain(self, size: int, rendering: Rendering) -> None:
         """Have the processor prepare a picture as training does."""
         self.resize(size)
         self.processor.do_resize, self.processor.resample = True, Image.Resampling.BILINEAR
-        if window:
-            setattr(self.model.config, WINDOW_ENTRY, window)
+        self.classifier.record(rendering)
 
     def bind(self, descriptor: Descriptor, adapted: bool) -> None:
         """Bring the model to a key's geometry, and record that it takes only that key's pictures."""
@@ -154,8 +165,9 @@ class Vit:
             )
         self.resize(geometry.image_size)
         self.processor.do_resize = False
-        setattr(self.model.config, COLUMN, {**replace(descriptor, kept=()).to_dict(), "adapted": adapted})
-        vars(self.model.config).pop(WINDOW_ENTRY, None)  # the descriptor holds it now
+        setattr(self.model.config, COLUMN, {**descriptor.to_dict(), "adapted": adapted})
+        for entry in RENDERING_ENTRIES:  # the descriptor holds it now
+            vars(self.model.config).pop(entry, None)
 
     def resize(self, size: int) -> None:
         """Interpolate the position embeddings once, so that the saved model is an ordinary one of that size."""
@@ -172,7 +184,7 @@ class Vit:
         self.processor.size = ViTImageProcessorPil(size={"height": size, "width": size}).size
 
     @torch.no_grad()
-    def set_classes(self, names: list[str]) -> list[str]:
+    def set_classes(self, names: list[str], findings: bool = False) -> list[str]:
         """Give the head these classes. Those that it knew by name keep their rows, and are returned."""
         old, config = self.classifier.head, self.model.config
         weights = torch.empty(len(names), config.hidden_size).normal_(std=config.initializer_range)
@@ -181,7 +193,7 @@ class Vit:
         for row, place in enumerate(places):
             if place is not None:
                 weights[row], biases[row] = old.weight[place], old.bias[place]
-        self.classifier.set_head(names, weights.numpy(), biases.numpy())
+        self.classifier.set_head(names, weights.numpy(), biases.numpy(), findings)
         return [name for name, place in zip(names, places, strict=True) if place is not None]
 
     def carrying(self, write_card: Callable[[Path], None]) -> ViTForImageClassification:

@@ -9,11 +9,10 @@ import numpy as np
 from PIL import Image
 from sklearn.datasets import load_digits
 
-from ppml_hf.owner.encrypted.export import export_dataset
+from ppml_hf.owner.encrypted.export import export_encrypted
 from ppml_hf.owner.encrypted.key import Key
-from ppml_hf.owner.encrypted.predicting import predict_locally
+from ppml_hf.owner.encrypted.predicting import predict
 from ppml_hf.owner.encrypted.queries import query_pixels
-from ppml_hf.owner.encrypted.transforms import Encrypt
 from ppml_hf.provider.encrypted.settings import build_arguments
 from ppml_hf.provider.encrypted.training import train
 from ppml_hf.public import protection
@@ -69,7 +68,7 @@ def _prepare(owner: Path, data: Path, size: int) -> Path:
             file = folder / ("train" if row < TRAINING_PICTURES else "test") / str(digits.target[row]) / f"{row}.png"
             file.parent.mkdir(parents=True, exist_ok=True)
             Image.fromarray(np.round(digits.images[row] * 255 / 16).astype(np.uint8)).save(file)
-    export_dataset(owner / "digits", data, Encrypt(key), overwrite=True)
+    export_encrypted(owner / "digits", data, key, overwrite=True)
     shown = _one_of_each(owner)
     rows = {"The owner sees": [plain_pixels(file, size) for file in shown]}
     sheet(rows | {"The provider sees": [query_pixels(file, key) for file in shown]}).save(owner / "sheet.png")
@@ -84,7 +83,7 @@ def _one_of_each(owner: Path) -> list[Path]:
 def _query(owner: Path, key_file: Path, model: Path) -> None:
     _step(3, "The owner asks about new digits.", "The model sees each one encrypted, and its host sees the answer.")
     files = _one_of_each(owner)
-    for file, (best,) in zip(files, predict_locally(files, str(model), Key.load(key_file), top=1), strict=True):
+    for file, (best,) in zip(files, predict(files, Key.load(key_file), model=str(model)).rankings(1), strict=True):
         say(f"  a {file.parent.name} is read as {best['label']} ({best['score']:.0%})")
     accuracy = json.loads((model / layouts.EVAL_RESULTS).read_bytes())["eval_accuracy"]
     say(f"\nAccuracy on encrypted test digits: {accuracy:.1%}. Ask again with:", headline=True)

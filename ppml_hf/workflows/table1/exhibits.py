@@ -9,7 +9,7 @@ from datasets import Image
 from matplotlib.figure import Figure
 
 from ppml_hf.owner.encrypted.cipher import encrypt_pixels
-from ppml_hf.public.models.curves import line
+from ppml_hf.provider.encrypted.outcome import line
 from ppml_hf.public.pictures.columns import features_of, image_column
 from ppml_hf.public.pictures.pixels import plain_pixels
 from ppml_hf.public.pictures.sources import open_splits

@@ -8,9 +8,8 @@ from typing import Any
 
 from ppml_hf.auditing.encrypted import audit_pictures
 from ppml_hf.owner.encrypted.adapting import adapt
-from ppml_hf.owner.encrypted.export import export_dataset
+from ppml_hf.owner.encrypted.export import export_encrypted
 from ppml_hf.owner.encrypted.key import Key
-from ppml_hf.owner.encrypted.transforms import Encrypt
 from ppml_hf.provider.encrypted.settings import build_arguments
 from ppml_hf.provider.encrypted.training import train
 from ppml_hf.public.encrypted.descriptor import Geometry
@@ -120,11 +119,9 @@ class Run:
                 self.row.key(run.image_size or config.image_size, config.patch_size).save(self.key_file)
             key = Key.load(self.key_file)
             if not self.data.exists():
-                transform = Encrypt(key, run.image_column, window=run.window)
-                export_dataset(
-                    str(run.dataset), self.data, transform, label_column=run.label_column, revision=run.dataset_revision
-                )
+                export_encrypted(str(run.dataset), self.data, key, revision=run.dataset_revision, **run.reading)
             if self.row.adapted and not Path(start).exists():
                 adapt(run.model_name_or_path, key, start, revision=run.model_revision, token=args.hub_token)
         own = {"dataset": str(self.data), "output_dir": str(self.model), "model_name_or_path": start}
+        settings = {name: value for name, value in settings.items() if name not in run.reading}
         train({**settings, **own, "dataset_revision": None, "seed": args.seed + self.repeat - 1})

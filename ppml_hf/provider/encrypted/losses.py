@@ -1,4 +1,4 @@
-"""Weights that make the mistakes on a rare class count for more."""
+"""The losses for classes and for findings, with weights that make the mistakes on a rare one count for more."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.pictures.columns import class_key
+from ppml_hf.public.pictures.labels import class_key
 
 BALANCED = "balanced"
 
@@ -20,13 +21,24 @@ def class_weights(asked: str | Mapping[Any, float], classes: Sequence[str], coun
     if asked == BALANCED:
         weights = np.divide(sizes[sizes > 0].mean(), sizes, out=np.ones_like(sizes), where=sizes > 0)
     else:
-        named = _named(asked)
-        if unknown := [name for name in named if name not in map(class_key, classes)]:
-            raise PpmlError(
-                f"{argument('class_weights')} names {listing(unknown)}, but the classes are {listing(classes, 20)}."
-            )
-        weights = np.array([named.get(class_key(name), 1.0) for name in classes])
+        weights = _named_weights(asked, classes)
     return (weights * sizes.sum() / (weights @ sizes)).tolist()
+
+
+def finding_weights(asked: str | Mapping[Any, float], findings: Sequence[str], truth: NDArray[np.int64]) -> list[float]:
+    """What a picture with each finding weighs against one without it. `balanced` is absent / present."""
+    if asked != BALANCED:
+        return _named_weights(asked, findings).tolist()
+    return (np.maximum((truth == 0).sum(0), 1) / np.maximum((truth == 1).sum(0), 1)).tolist()
+
+
+def _named_weights(asked: str | Mapping[Any, float], classes: Sequence[str]) -> NDArray[np.float64]:
+    named = _named(asked)
+    if unknown := [name for name in named if name not in map(class_key, classes)]:
+        raise PpmlError(
+            f"{argument('class_weights')} names {listing(unknown)}, but the classes are {listing(classes, 20)}."
+        )
+    return np.array([named.get(class_key(name), 1.0) for name in classes])
 
 
 def _named(asked: str | Mapping[Any, float]) -> dict[str, float]:
@@ -57,3 +69,21 @@ class WeightedLoss:
         )
         count = len(labels) if num_items_in_batch is None else num_items_in_batch.flatten()[0]
         return (losses * logits.new_tensor(self.weights)[labels]).sum() / count
+
+
+@dataclass(frozen=True)
+class FindingsLoss:
+    """The mean binary cross-entropy of the findings. One that a picture's site did not assess (−1) adds nothing."""
+
+    weights: list[float] | None = None
+
+    def __call__(self, outputs: Any, labels: torch.Tensor, num_items_in_batch: Any = None) -> torch.Tensor:
+        logits = outputs["logits"].float()
+        losses = torch.nn.functional.binary_cross_entropy_with_logits(
+            logits,
+            (labels == 1).float(),
+            (labels >= 0).float(),
+            reduction="sum",
+            pos_weight=logits.new_tensor(self.weights) if self.weights else None,
+        )
+        return losses / (labels.numel() if num_items_in_batch is None else num_items_in_batch.flatten()[0])
