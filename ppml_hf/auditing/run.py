@@ -1,18 +1,22 @@
-"""Choosing the audit that fits the data."""
+"""Choosing the audit that fits the data, and adding what the ledger says of it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ppml_hf.auditing.findings import Findings
-from ppml_hf.auditing.spending import with_spending
+from ppml_hf.auditing.study import audit_study
+from ppml_hf.owner.accounts import Charge
 from ppml_hf.owner.encrypted.key import Key
 from ppml_hf.owner.ledger import Ledger
 from ppml_hf.public.encrypted.descriptor import COLUMN
-from ppml_hf.public.errors import PpmlError, argument
+from ppml_hf.public.errors import PpmlError, argument, listing
+from ppml_hf.public.privacy import WEAK_EPSILON
 from ppml_hf.public.releases.kinds import as_release, kind_of, registered
 from ppml_hf.public.releases.release import Release, holds_release
 from ppml_hf.public.storage import layouts
+from ppml_hf.public.storage.column_names import folded
 from ppml_hf.public.storage.locations import STOCK_MODEL, local_folder
 from ppml_hf.public.storage.outputs import check_free, check_outside, staged
 from ppml_hf.public.tables.source import open_table
@@ -45,7 +49,8 @@ def audit(
     An attack that fails proves nothing. The report can hold plain data, so keep it at home.
 
     Args:
-        data: A release or an encrypted dataset: in memory, as a folder, or by its id on the Hub.
+        data: A release or an encrypted dataset: in memory, as a folder, or by its id on the Hub. Or the folder of a
+            study's model.
         out: A folder for report.html and report.json. Without it, nothing is written.
         key: The key of encrypted pictures, or its file. It only scores the attacks, which never get it.
         plain: The table that a release of noised rows was made from, to score guesses at its sensitive cells.
@@ -71,23 +76,27 @@ def audit(
         check_outside(Path(out), data)
     if recognise and not key:
         raise PpmlError(f"{argument('recognise', True)} needs {argument('key')}, to compare with plain pictures.")
-    release = _release(data, revision, token)
+    is_study = isinstance(data, str | Path) and Path(data, layouts.STUDY_RECORD).is_file()
+    release = None if is_study else _release(data, revision, token)
     of_tables = release is not None and kind_of(release).data == "tables"
-    if (plain is not None and not of_tables) or (release and (key or model)):
+    if (plain is not None and not of_tables) or ((release or is_study) and (key or model)):
         raise PpmlError(
             f"{argument('plain')} is for a release of a table, and {argument('key')} and {argument('model')} are for "
             "encrypted pictures."
         )
-    if release is None:
+    if is_study:
+        findings = audit_study(Path(data))
+        what = f"the study {findings.figures['name']}"
+        findings = _with_spending(findings, lambda charge: charge.what == what)
+    elif release is None:
         from ppml_hf.auditing.encrypted import audit_pictures
 
         key = Key.load(key) if isinstance(key, str | Path) else key
         findings = audit_pictures(data, key, model, base_model, recognise, revision=revision, token=token)
     else:
         cells = [None if plain is None else open_table(plain, **reading)] if of_tables else []
-        findings = with_spending(
-            registered(AUDITS, "auditing", release)(release, *cells), release.record["id"], Ledger()
-        )
+        findings = registered(AUDITS, "auditing", release)(release, *cells)
+        findings = _with_spending(findings, lambda charge: charge.id == release.record["id"])
     if out is not None:
         with staged(Path(out), layouts.AUDIT_REPORT, overwrite, inputs) as folder:
             findings.write(folder)
@@ -101,3 +110,32 @@ def _release(data: Any, revision: str | None, token: str | None) -> Release | No
         return as_release(data, revision, token) if holds_release(folder) else None
     is_pictures = isinstance(data, Mapping) or COLUMN in (getattr(data, "column_names", None) or [COLUMN])
     return None if is_pictures and hasattr(data, "with_format") else as_release(data)
+
+
+def _with_spending(findings: Findings, paid_for_it: Callable[[Charge], bool]) -> Findings:
+    """One release's ε is not all that its people have paid."""
+    overview, accounts = findings.overview, Ledger().accounts().values()
+    assert overview is not None
+    paid = [(account, charge) for account in accounts for charge in account.charges if paid_for_it(charge)]
+    if not paid:
+        unknown = (
+            "The ledger on this machine does not name this release, so what its people have spent in all is unknown. "
+            "It was made elsewhere, or before the ledger recorded ids."
+        )
+        return replace(findings, overview=replace(overview, spent=[unknown, *map(str, accounts)]))
+    (account, charge), changes = paid[0], list(overview.changes)
+    if undone := [name for name in charge.covered if folded(name) in map(folded, account.clear)]:
+        changes.append(
+            f"Another release of this account shows {listing(undone)} in the clear. If it holds the same people and "
+            "has not been sent, withhold it: it undoes the noise here."
+        )
+    if charge.epsilon < WEAK_EPSILON <= account.total:
+        changes.append(
+            f"Together with the account's other releases, ε is {float(account.total):g}, which promises nothing in "
+            "practice. Withhold this release if the others hold the same people and have been sent."
+        )
+    others = len(account.charges) - 1
+    count = f"That covers this release and {others} other(s)." if others else "This is its only release."
+    return replace(
+        findings, overview=replace(overview, spent=[account.spent, count, *account.caveats], changes=changes)
+    )

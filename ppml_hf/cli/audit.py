@@ -8,7 +8,7 @@ from typer import Argument, Option, Typer
 from ppml_hf.cli import options
 from ppml_hf.cli.groups import with_flags
 from ppml_hf.cli.table_options import table_reading
-from ppml_hf.public.reporting import say, warn
+from ppml_hf.public.reporting import say
 from ppml_hf.public.storage.locations import STOCK_MODEL
 
 app = Typer()
@@ -17,7 +17,7 @@ app = Typer()
 @app.command()
 @with_flags(reading=table_reading)
 def audit(
-    data: Annotated[str, Argument(metavar="DATA", help="Encrypted pictures or a release: a folder or Hub id.")],
+    data: Annotated[str, Argument(metavar="DATA", help="Encrypted pictures, a release, or a study's model.")],
     out: Annotated[Path, Option("--out", metavar="DIR", help="Where to write the report.")],
     key_file: Annotated[
         Path | None, Option("--key", metavar="KEY", help="The pictures' key, used only to score attacks.")
@@ -46,5 +46,4 @@ def audit(
         say("Before you release it:", headline=True)
         for change in findings.overview.changes:
             say(f"- {change}")
-    say(f"Open {out / 'report.html'}.", headline=True)
-    warn("The report holds plain data. Keep it on this machine.")
+    say(f"Open {out / 'report.html'}, and keep it on this machine: it can hold plain data.", headline=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import ppml_hf
 from ppml_hf.auditing.run import audit
-from tests.support.samples import SCHEMA
+from tests.support.samples import SCHEMA, clinic_rows, write_csv
 
 
 def test_the_spending_is_that_of_the_account_which_paid_for_the_release(run, clinics):
@@ -37,3 +37,19 @@ def test_encrypted_pictures_in_memory_are_promised_nothing(world, monkeypatch):
     findings = audit(open_splits(world / "encrypted", streaming=False)["train"], key=world / "owner.key")
     assert findings.figures["known_pair"]["ssim"] > 0.9 and findings.overview.guarantee[0].startswith("Nothing")
     assert "label" in findings.overview.leaves[1] and not list(Path().iterdir())
+
+
+def test_a_studys_model_is_audited_with_what_the_site_paid(run):
+    Path("s.yaml").write_text(SCHEMA.replace("real}", "real, bounds: [0, 12]}"))
+    table = write_csv(Path("t.csv"), clinic_rows())
+    study = {
+        "version": 1,
+        "name": "x",
+        "epsilon": 4,
+        "sites": {"a": ppml_hf.study_keygen("k")},
+        "table": {"schema": "s.yaml"},
+    }
+    while ppml_hf.run_study(study, "exchange", "model", once=True) is None:
+        ppml_hf.join_study(study, table, "k", "exchange", once=True)
+    assert "Only noisy sums over 1 site(s) left, at ε = 4" in run("audit", "model", "--out", "r").out
+    assert "spent ε = 4 in total" in json.loads(Path("r/report.json").read_text())["overview"]["spent"][0]

@@ -221,6 +221,8 @@ class Scored(ABC):
 
     def show(self) -> None:
         """Report the scores through the logger `ppml_hf`."""
+        if not len(self):
+            return say("There is nobody to score.")
         scores, *others = self.sections()
         show_table(["score", "estimate", "95% interval"], [row[:3] for row in scores.rows])
         for section in others[: 1 + bool(self.groups)]:

@@ -1,0 +1,52 @@
+"""What a study's model gives away. There is a proof, so there is no attack to run: the report states its conditions."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from ppml_hf.auditing.findings import Findings, Overview, Table
+from ppml_hf.public import protection
+from ppml_hf.public.errors import listing
+from ppml_hf.public.privacy import best_guess, epsilon_caveats, epsilon_in_words
+from ppml_hf.public.records import checked
+from ppml_hf.public.storage.layouts import STUDY_RECORD
+
+ADVICE = [
+    "Compare the digest with the one that `study join` showed you. The provider wrote this folder, so it is your own "
+    "study file and ledger that say what you agreed to.",
+    "Check that each key in the study file came from its site. A site that the provider invented is a colluder.",
+    "The protocol has had no outside review.",
+]
+
+
+@dataclass(frozen=True)
+class _Stated:
+    version: Literal[1]
+    name: str
+    digest: str
+    sites: list[str]
+    epsilon: float
+    delta: float
+    colluders: int
+    rounds: int
+
+
+def audit_study(folder: Path) -> Findings:
+    own = checked((folder / STUDY_RECORD).read_bytes(), _Stated, folder / STUDY_RECORD)
+    headline = f"Only noisy sums over {len(own.sites)} site(s) left, at ε = {own.epsilon:g} and δ = {own.delta:g}."
+    against = f"That holds against the provider together with any {own.colluders} of the sites, and no more."
+    overview = Overview(
+        leaves=[
+            f"The sums of {own.rounds} rounds of totals over all sites, each with noise. The model and its reports "
+            "follow from those alone, so publishing them costs no further ε.",
+            f"The study file: the sites' names ({listing(own.sites, 40)}), and the schema or the classes.",
+        ],
+        stays=["Every row, picture, label and exact count.", "Each site's own totals, which its masks hide."],
+        guarantee=[*epsilon_in_words(own.epsilon, "person", own.delta), against, "Someone at two sites counts twice."],
+        changes=epsilon_caveats(own.epsilon),
+    )
+    terms = Table(
+        "The study", ["name", "digest", "sites", "colluders"], [(own.name, own.digest, len(own.sites), own.colluders)]
+    )
+    figures = {"kind": "study", **vars(own), "best_guess": best_guess(own.epsilon)}
+    return Findings(headline, [protection.STUDY], [terms], ADVICE, figures, overview=overview)
