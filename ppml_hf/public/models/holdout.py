@@ -1,7 +1,5 @@
 """Choosing the rows that are held out for scoring."""
 
-import zlib
-
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -17,11 +15,6 @@ def held_out(labels: ArrayLike, share: float, seed: int = 0) -> NDArray[np.bool_
     spare = order[1:][labels[order][1:] == labels[order][:-1]]
     count = min(len(spare), max(1, round(share * len(labels))))
     return np.isin(np.arange(len(labels)), spare[((np.arange(count) + 0.5) * len(spare) / count).astype(int)])
-
-
-def is_held_out(content: bytes, share: float) -> bool:
-    """One row's side where the other rows are unknown, as in a stream."""
-    return zlib.crc32(content) < share * 2**32
 
 
 def folds(
