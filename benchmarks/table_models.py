@@ -26,7 +26,7 @@ def rare_class(rows: int, seed: int) -> pd.DataFrame:
 
 
 def rare_class_table(repeats: int) -> str:
-    schema = Schema("ill", ("0", "1"), tuple(Column(f"x{number}", "clear", "real") for number in range(10)), "1")
+    schema = Schema("ill", ("0", "1"), tuple(Column(f"x{number}", "clear", "real") for number in range(10)), "1", k=1)
     test, lines = rare_class(10_000, repeats), []
     for seed in range(repeats):
         model = ppml_hf.pool([ppml_hf.sanitize_dataset(rare_class(2000, seed), schema)], test=test)

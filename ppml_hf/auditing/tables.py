@@ -8,17 +8,16 @@ import pyarrow as pa
 from ppml_hf.auditing.findings import Findings, Overview, Table
 from ppml_hf.auditing.table_guesses import MOST_COLUMNS, MOST_ROWS, Guess, guess_sensitive
 from ppml_hf.owner.noised_rows.exposure import giveaway_warnings, giveaways
-from ppml_hf.owner.noised_rows.releasing import releasable_rows
 from ppml_hf.owner.tables.judging.second_look import Repeats, clear_identifiers, listed_identifiers, unmarked_person
 from ppml_hf.public import protection
-from ppml_hf.public.errors import argument, listing
+from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.noised_rows.anonymity import Exposure, exposure
 from ppml_hf.public.noised_rows.mechanism import RowNoise
 from ppml_hf.public.noised_rows.release import exposure_of, from_release, promise
 from ppml_hf.public.privacy import epsilon_caveats
 from ppml_hf.public.releases.release import Release
 from ppml_hf.public.storage.column_names import find_column
-from ppml_hf.public.tables.rows import Rows
+from ppml_hf.public.tables.rows import Rows, typed_rows
 from ppml_hf.public.tables.schema import Schema
 from ppml_hf.public.tables.source import Cells
 
@@ -78,7 +77,9 @@ def _source_rows(plain: Cells, schema: Schema, repeats: Repeats | None) -> Rows:
         copy = secrets.token_hex(8)
         people = pa.array(repeats.people).cast(pa.string())
         plain, schema = replace(plain, table=plain.table.append_column(copy, people)), schema.with_person(copy)
-    return releasable_rows(plain, schema, skip_unlabelled=True)
+    if not len(rows := typed_rows(plain, schema, skip_unlabelled=True)):
+        raise PpmlError(f"No row of {plain.name} has a label in {schema.label!r}. Pass the release's source table.")
+    return rows
 
 
 def _headline(

@@ -8,7 +8,6 @@ from typer import Option, Typer
 from ppml_hf.cli import options
 from ppml_hf.cli.program import run_script
 from ppml_hf.cli.startup import keep_freed_memory
-from ppml_hf.provider.serving.address import check_address
 from ppml_hf.public import protection
 from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.reporting import say, set_progress_hook
@@ -33,36 +32,28 @@ def _require_gradio() -> None:
         raise PpmlError('The app needs Gradio. Install ppml-hf with its extra: pip install ".[space]".')
 
 
-@app.command(epilog=protection.PICTURES)
+@app.command()
 def serve(
     model: Model = None,
     table_model: TableModel = None,
     port: Annotated[int | None, Option(min=1, max=65535, help="The port to listen on.", show_default="7860")] = None,
     host: Annotated[
-        str,
-        Option(
-            help="The address to listen on. 0.0.0.0 opens the app to the network.",
-        ),
+        str, Option(help="The address to listen on. Any but this machine's own needs a login.")
     ] = "127.0.0.1",
+    no_login: Annotated[
+        bool, Option("--no-login", help="Let everyone who reaches --host use the models, and fetch a publishable one.")
+    ] = False,
     api_only: Annotated[bool, Option("--api-only", help="Serve the query API without the web page.")] = False,
 ) -> None:
     """Start the web page and the query API. With PPML_HF_AUTH=user:password set, both ask for that login."""
     _require_gradio()
-    check_address(host, port)
+    if api_only and not (model or table_model):
+        raise PpmlError("--api-only serves your own models. Pass --model or --table-model.")
     keep_freed_memory()
     set_progress_hook(None)  # a visitor's demo would draw its bars in this terminal
-    if not api_only:
-        from ppml_hf.workflows.space.launch import launch
+    from ppml_hf.workflows.space.launch import launch
 
-        launch(model, table_model, host, port)
-    elif model or table_model:
-        from ppml_hf.provider.serving import server, service
-        from ppml_hf.public.wire import login
-
-        auth = login()
-        server.serve(service.Service.load(model, table_model), host, port, auth)
-    else:
-        raise PpmlError("--api-only serves your own models. Pass --model or --table-model.")
+    launch(model, table_model, host, port, no_login=no_login, api_only=api_only)
 
 
 @app.command()

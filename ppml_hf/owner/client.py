@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any, Self, overload
 from ppml_hf.owner.encrypted.key import Key
 from ppml_hf.owner.encrypted.predicting import predict_remotely as ask_about_pictures
 from ppml_hf.owner.ledger import SHARED_ACCOUNT, Spending
+from ppml_hf.owner.noised_rows.queries import fetch_model
 from ppml_hf.owner.noised_rows.queries import predict_remotely as ask_about_rows
 from ppml_hf.owner.remote import Remote
 from ppml_hf.public import wire
 from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.models.predictions import Ranking
 from ppml_hf.public.noised_rows.mechanism import RowNoise
-from ppml_hf.public.pictures.window import WindowLike
-from ppml_hf.public.reporting import say, warn
-from ppml_hf.public.table_models.questions import open_questions
+from ppml_hf.public.table_models.model import TableModel
+from ppml_hf.public.table_models.reading import open_questions
 from ppml_hf.public.tables.schema import Schema
 
 if TYPE_CHECKING:
@@ -34,7 +34,8 @@ class Client:
 
     Args:
         url: The server's address.
-        auth: A user name and a password. By default those in the variable PPML_HF_AUTH, as user:password.
+        auth: A user name and a password. By default those in the variable PPML_HF_AUTH, as user:password. To another
+            machine, they travel over https alone.
 
     Example:
         >>> with ppml_hf.Client(url) as client:
@@ -54,22 +55,22 @@ class Client:
 
         Returns:
             `pictures`: the id and geometry of the key that its picture model takes. `tables`: the schema of its table
-            model, as a dict. Each is None where there is no such model.
+            model, as a dict. Each is None where there is no such model. `fetchable`: whether `fetch_table_model` works.
         """
         return self._remote.ask(wire.DESCRIBE, {}, dict)
 
     @overload
     def classify(  # type: ignore[overload-overlap]
-        self, pictures: "OnePicture", key: Key | str | Path, *, top_k: int = 5, window: WindowLike = None
+        self, pictures: "OnePicture", key: Key | str | Path, *, top_k: int = 5, **reading: Any
     ) -> Ranking: ...
 
     @overload
     def classify(
-        self, pictures: "Sequence[OnePicture]", key: Key | str | Path, *, top_k: int = 5, window: WindowLike = None
+        self, pictures: "Sequence[OnePicture]", key: Key | str | Path, *, top_k: int = 5, **reading: Any
     ) -> list[Ranking]: ...
 
     def classify(
-        self, pictures: Any, key: Key | str | Path, *, top_k: int = 5, window: WindowLike = None
+        self, pictures: Any, key: Key | str | Path, *, top_k: int = 5, **reading: Any
     ) -> Ranking | list[Ranking]:
         """Encrypt pictures here, and have the server classify them. That hinders a glance, not a provider who tries.
 
@@ -77,7 +78,7 @@ class Client:
             pictures: A path, a file's bytes, a PIL picture or an array; or a list of those.
             key: The key that the server's model was trained under, or its file.
             top_k: How many classes to return for each picture.
-            window: For scans of more than 8 bits, where the model records no window: "auto", or (low, high).
+            **reading: The `window` and `mask` of `PictureReading`, where the model records none.
 
         Returns:
             As from a `pipeline`: a list of {"label", "score"}, best first, or one such list for each picture of a list.
@@ -85,8 +86,16 @@ class Client:
         several = isinstance(pictures, Sequence) and not isinstance(pictures, str | bytes)
         each = [Path(own) if isinstance(own, str) else own for own in (pictures if several else [pictures])]
         key = Key.load(key) if isinstance(key, str | Path) else key
-        rankings = ask_about_pictures(each, self._remote, key, top_k, window=window)
+        rankings = ask_about_pictures(each, self._remote, key, top_k, **reading)
         return rankings if several else rankings[0]
+
+    def fetch_table_model(self) -> TableModel:
+        """Download the server's table model, if it may be published. Asking it here sends nothing and costs no ε.
+
+        Returns:
+            The model of summaries or of a study. One that holds released rows is refused.
+        """
+        return fetch_model(self._remote)
 
     def predict(
         self,
@@ -94,8 +103,9 @@ class Client:
         schema: Schema | Mapping[str, Any] | str | Path,
         epsilon: float,
         *,
-        spend: str = "split",
+        spend: str | None = None,
         person: str | None = None,
+        per_row: bool = False,
         rows_per_person: int = 1,
         account: str = SHARED_ACCOUNT,
         budget: float | None = None,
@@ -104,19 +114,22 @@ class Client:
     ) -> list[Any]:
         """Charge the ledger, noise the rows' sensitive cells here, and have the server classify them.
 
-        Clear columns are sent as they are, and the label is never sent. Running the model at home costs no ε.
+        Clear columns are sent as they are, and the label is never sent. A query whose answers would be little more
+        than guesses is refused before it is charged.
 
         Args:
             table: A DataFrame, a Dataset, or the path of a CSV, xlsx or Parquet file.
             schema: Your own `Schema`, its dict or its file. It decides what is noised; the server's is only compared.
             epsilon: The privacy loss ε of this query. Asking again spends it again.
-            spend: "split" divides ε among the sensitive columns, and "one" gives it to one of them in each row.
-            person: The column that names each row's person, if the schema has none. Without one, ε is per row.
+            spend: "split" divides ε among the sensitive columns, and "one" gives it to one of them in each row. By
+                default, whichever keeps more signal.
+            person: The column that names each row's person, if the schema has none.
+            per_row: Protect each row alone, although people seem to have several.
             rows_per_person: The most rows that one person has. They share ε.
             account: The ledger account that is charged.
             budget: Refuse to take the account past this total ε. It is remembered.
             classifier: A classifier other than the model's default.
-            reading: For a file, `encoding`, `header` and `decimal`. `renaming` translates columns and values.
+            **reading: How to read the table, as for `plan_table`.
 
         Returns:
             A label for each row, in the table's order.
@@ -128,13 +141,9 @@ class Client:
             (120, ['No', 'Yes'])
         """
         spending = Spending(account, budget)
-        mechanism = RowNoise(Schema.of(schema).with_person(person), epsilon, spend, rows_per_person)
-        cells = open_questions(table, mechanism.schema, **reading)
-        labels, charged = ask_about_rows(cells, self._remote, mechanism, spending, classifier)
-        say(str(charged))
-        for caveat in mechanism.schema.published().caveats():
-            warn(caveat)
-        return labels
+        noise = RowNoise(Schema.of(schema).with_person(person), epsilon, spend, rows_per_person)
+        cells = open_questions(table, noise.schema, **reading)
+        return ask_about_rows(cells, self._remote, noise, spending, classifier, per_row)
 
     def close(self) -> None:
         """End the connection. Leaving a `with` block does the same."""

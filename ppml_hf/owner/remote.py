@@ -23,7 +23,15 @@ class Remote:
         self.url = str(address.copy_with(userinfo=b"")).rstrip("/")  # messages show it
         self._auth = auth or wire.login()
         self._auth_name = "the login that you passed" if auth else f"the login in {wire.LOGIN}"
-        self._session = httpx.Client(base_url=address, timeout=PATIENCE)
+        unencrypted, local = address.scheme == "http", wire.is_loopback(address.host)
+        if unencrypted and not local and (self._auth or address.userinfo):
+            raise PpmlError(
+                f"{self} is plain http on another machine, so anyone on the way could read "
+                f"{self._auth_name if self._auth else 'the password in the URL'}. Use the server's https address, or "
+                "reach it through `ssh -L 7860:127.0.0.1:7860 HOST` as http://127.0.0.1:7860. Nothing was sent."
+            )
+        # A proxy from the environment would take even a local request to another machine.
+        self._session = httpx.Client(base_url=address, timeout=PATIENCE, trust_env=not (unencrypted and local))
 
     @staticmethod
     @contextmanager

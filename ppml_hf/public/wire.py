@@ -1,24 +1,65 @@
 """The provider's query API (docs/formats.md). Each route takes one JSON value and gives {"answer"} or {"error"}."""
 
-import base64
+import ipaddress
 import json
 import os
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pyarrow as pa
+from msgspec import Meta
 
 from ppml_hf.public.encrypted.descriptor import Descriptor
 from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.pictures.pixels import Pixels
+from ppml_hf.public.records import Record, checked, plain
 
 DESCRIBE, CLASSIFY_PICTURE, CLASSIFY_ROWS = "describe", "classify_picture", "classify_rows"
+ASSESS_NOISE, FETCH_TABLE_MODEL = "assess_noise", "fetch_table_model"
 MAX_REQUEST_BYTES = 20_000_000  # the largest key's picture fits
 MAX_CELLS = 100_000
+CELLS_AT_ONCE = 30_000  # of a client's request, which leaves the server time to impute them many times
 LOGIN = "PPML_HF_AUTH"  # user:password, in the environment so that no process list or history shows it
 Login = tuple[str, str]
 Reply = dict[str, Any]
+Share = Annotated[float, Meta(ge=0, le=1)]
+RESEND = "See the query API in the manual."
+
+
+class PictureRequest(Record, forbid_unknown_fields=False):
+    key_id: str
+    pixels: bytes  # raw values, so that no picture decoder meets a stranger's bytes
+    top: Annotated[int, Meta(ge=1)] = 5
+
+
+class TableRequest(Record, forbid_unknown_fields=False):
+    """Its parts are JSON text, since Gradio takes some dictionaries for files."""
+
+    mechanism: str
+    columns: str = "{}"
+    classifier: str | None = None
+
+
+class Outlook(Record):
+    """The balanced accuracy that a server expects of rows under some noise, of plain rows, and of guessing."""
+
+    noised: Share
+    plain: Share
+    chance: Share
+
+    @property
+    def is_guess(self) -> bool:
+        """Whether less than half of the model's lead over guessing is left, or less than five points."""
+        return self.noised - self.chance < max((self.plain - self.chance) / 2, 0.05)
+
+
+def is_loopback(host: str) -> bool:
+    """By its spelling alone. What another name resolves to can change."""
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
 
 
 def login() -> Login | None:
@@ -36,39 +77,34 @@ def reply(answer: Callable[[], Any]) -> Reply:
 
 
 def picture_request(pixels: Pixels, key_id: str, top: int) -> dict[str, Any]:
-    return {"key_id": key_id, "pixels": base64.b64encode(pixels.tobytes()).decode(), "top": top}
+    return plain(PictureRequest(key_id, pixels.tobytes(), top))
 
 
 def read_picture_request(request: Any, descriptor: Descriptor) -> tuple[Pixels, int]:
-    """Raw values, so that no picture decoder meets a stranger's bytes."""
-    size = descriptor.geometry.image_size
-    if isinstance(request, dict) and request.get("key_id") != descriptor.key_id:
+    own, size = checked(request, PictureRequest, "The query", RESEND), descriptor.geometry.image_size
+    if own.key_id != descriptor.key_id:
         raise PpmlError(f"The query is not under key {descriptor.key_id}, for which this server's model was made.")
-    try:
-        pixels = np.frombuffer(base64.b64decode(request["pixels"], validate=True), np.uint8).reshape(size, size, 3)
-        top = request.get("top", 5)
-    except (KeyError, TypeError, ValueError):
-        raise PpmlError(f"A query needs `key_id` and `pixels`, the base64 of {size}×{size}×3 bytes.") from None
-    if type(top) is not int or top < 1:
-        raise PpmlError("`top` is a whole number from 1.")
-    return pixels, top
+    if len(own.pixels) != size * size * 3:
+        raise PpmlError(f"`pixels` is the base64 of {size}×{size}×3 bytes.")
+    return np.frombuffer(own.pixels, np.uint8).reshape(size, size, 3), own.top
 
 
 def table_requests(rows: pa.Table, mechanism: dict[str, Any], classifier: str | None) -> Iterator[dict[str, Any]]:
-    """In parts that the server's limits allow. As text, since Gradio takes some dictionaries for files."""
-    step = max(1, min(MAX_CELLS // rows.num_columns, MAX_REQUEST_BYTES // 16 * len(rows) // max(rows.nbytes, 1)))
+    """In parts that the server's limits allow."""
+    step = max(1, min(CELLS_AT_ONCE // rows.num_columns, MAX_REQUEST_BYTES // 16 * len(rows) // max(rows.nbytes, 1)))
     for start in range(0, len(rows), step):
-        columns = json.dumps(rows.slice(start, step).to_pydict())
-        yield {"mechanism": json.dumps(mechanism), "columns": columns, "classifier": classifier}
+        yield plain(TableRequest(json.dumps(mechanism), json.dumps(rows.slice(start, step).to_pydict()), classifier))
 
 
-def read_table_request(request: Any) -> tuple[pa.Table, dict[str, Any], str | None]:
+def read_table_request(request: Any) -> tuple[pa.Table, Any, str | None]:
+    own = checked(request, TableRequest, "The query", RESEND)
+    columns = checked(
+        own.columns.encode(errors="replace"), dict[str, list[int | float | str | None]], "`columns`", RESEND
+    )
+    if sum(map(len, columns.values())) > MAX_CELLS:
+        raise PpmlError(f"A query holds at most {MAX_CELLS:,} cells. Send the rows in parts.")
     try:
-        columns, mechanism = json.loads(request["columns"]), dict(json.loads(request["mechanism"]))
-        if sum(map(len, columns.values())) > MAX_CELLS:
-            raise PpmlError(f"A query holds at most {MAX_CELLS:,} cells. Send the rows in parts.")
-        return pa.table(columns), mechanism, request.get("classifier") and str(request["classifier"])
-    except PpmlError:
-        raise
-    except (KeyError, TypeError, ValueError, AttributeError, OverflowError, RecursionError, pa.ArrowException):
-        raise PpmlError("A query needs `mechanism` and `columns` as JSON text, with columns of one length.") from None
+        table = pa.table(columns)
+    except (pa.ArrowException, OverflowError):
+        raise PpmlError("The columns of a query have one length, and each holds either numbers or text.") from None
+    return table, checked(own.mechanism.encode(errors="replace"), dict, "`mechanism`", RESEND), own.classifier or None

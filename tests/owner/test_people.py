@@ -13,8 +13,7 @@ from hypothesis import strategies as st
 
 from ppml_hf import PpmlError, Schema, sanitize_dataset
 from ppml_hf.owner.ledger import Ledger
-from ppml_hf.owner.noised_rows import sanitize
-from ppml_hf.owner.remote import Remote
+from ppml_hf.owner.noised_rows import releasing, sanitize
 from ppml_hf.public.errors import PpmlWarning
 from ppml_hf.public.noised_rows import mechanism
 from ppml_hf.public.noised_rows.release import from_release
@@ -28,7 +27,7 @@ PERSON = {"role": "person"}
 
 
 def schema(**columns):
-    return Schema.of({"version": 1, "label": "y", "classes": [0, 1], "columns": columns})
+    return Schema.of({"version": 1, "label": "y", "classes": [0, 1], "k": 1, "columns": columns})
 
 
 def loss_of_a_person(rows_per_person, people=6000, visits=6):
@@ -44,16 +43,20 @@ def loss_of_a_person(rows_per_person, people=6000, visits=6):
     return loss_at_least(outcomes("F"), outcomes("M"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows_per_person", [1, 3])
 def test_all_of_a_persons_rows_together_stay_within_e_to_the_epsilon(rows_per_person):
     assert 0.3 < loss_of_a_person(rows_per_person) <= 1
 
 
+@pytest.mark.slow
 def test_the_same_test_fails_for_a_mechanism_that_forgets_the_cap(monkeypatch):
-    monkeypatch.setattr(sanitize, "capped_order", lambda rows, most: np.arange(len(rows)))
+    for module in (sanitize, releasing):
+        monkeypatch.setattr(module, "capped_order", lambda rows, most: np.arange(len(rows)))
     assert loss_of_a_person(1) > 1
 
 
+@pytest.mark.slow
 def test_the_same_test_fails_where_each_kept_row_gets_all_of_epsilon(monkeypatch):
     monkeypatch.setattr(mechanism, "_share", lambda epsilon, parts: epsilon)
     assert loss_of_a_person(3) > 1
@@ -70,7 +73,7 @@ def test_the_shares_of_rows_and_columns_never_pass_epsilon_and_a_server_learns_t
 def test_the_kept_row_is_drawn_evenly_and_spellings_of_one_person_count_as_one():
     names = [spelling.format(n) for n in range(1, 3001) for spelling in ("{}", " 00{}", "{}.0")]
     table = pd.DataFrame({"Who": names, "visit": [0, 1, 2] * 3000, "sex": "F", "y": 0})
-    release = sanitize_dataset(table, schema(visit=TAG, sex=SEX), 1, person="who").to_pandas()
+    release = sanitize_dataset(table, schema(visit=TAG, sex=SEX), 1, person="who", near_ids="same").to_pandas()
     assert list(release) == ["visit", "sex", "y"] and len(release) == 3000
     assert release.visit.value_counts().between(850, 1150).all()
     (charge,) = Ledger().account().charges
@@ -97,8 +100,10 @@ def audit(run, *flags):
     return json.loads(Path("report/report.json").read_text())
 
 
-def test_repeated_patients_without_a_person_column_are_called_out_with_their_true_epsilon(run, visits):
-    assert "gets ε = 12. Pass --person patient_id" in release(run, "--epsilon", 4).err
+def test_repeated_patients_are_released_per_row_only_on_request(run, visits):
+    release(run, "--epsilon", 4, fails="--person patient_id")
+    assert not Ledger().account().charges
+    release(run, "--epsilon", 4, "--per-row")
     assert "per row" in Path("out/README.md").read_text() and Release.open("out").record["unit"] == "row"
     assert "people have several rows" in audit(run, "--plain", "t.csv")["verdict"]
 
@@ -107,7 +112,8 @@ def test_with_a_person_the_release_its_card_and_its_audit_count_people(run, visi
     for row in visits[1:7]:
         row[4:] = "Isolation", "No"
     write_csv(Path("t.csv"), visits)
-    warned = release(run, "--epsilon", 3, "--person", "patient_id", "--rows-per-person", 3).err
+    Path("s.yaml").write_text(Path("s.yaml").read_text().replace("West]", "West, Isolation]"))
+    warned = release(run, "--epsilon", 3, "--person", "patient_id", "--rows-per-person", 3, "--spend", "split").err
     stored, card = Release.open("out"), Path("out/README.md").read_text()
     assert stored.record["exposure"]["rare"] == ["ward"] and stored.record["exposure"]["rows"] >= 6
     assert "ward: some values belong to fewer than 5 people" in warned and "ward: some values" in card
@@ -121,7 +127,7 @@ def test_rows_with_no_label_or_no_person_are_refused_or_left_out(run, visits):
     visits[2][5], visits[9][0] = "", "NA"
     write_csv(Path("t.csv"), visits)
     flags = "--epsilon", 1, "--person", "patient_id", "--rows-per-person", 3
-    release(run, *flags, fails="Row 2 of t.csv has no label")
+    release(run, *flags, fails="Row 9 of t.csv has no person")
     release(run, "--epsilon", 1, "--rows-per-person", 3, fails="needs a person column")
     assert not Ledger().account().charges
     release(run, *flags, "--skip-unlabelled")
@@ -129,51 +135,22 @@ def test_rows_with_no_label_or_no_person_are_refused_or_left_out(run, visits):
 
 
 def test_an_epsilon_that_promises_nothing_is_called_that_and_withheld_cells_do_not_hide_it(run, visits):
-    assert "promises nothing" in release(run, "--epsilon", 1000, "--spend", "one").err
+    flags = "--epsilon", 1000, "--budget", 2000, "--spend", "one", "--per-row"
+    assert "promises nothing" in release(run, *flags).err
     report = audit(run, "--plain", "t.csv")
     assert report["inference"]["sex"]["error"] == 0 and report["inference"]["age"]["error"] < 0.1
     assert "promises nothing" in report["verdict"] and "promises nothing" in Path("out/README.md").read_text()
     with pytest.warns(PpmlWarning, match="promises nothing"):
-        sanitize_dataset("t.csv", "s.yaml", 1000)
+        sanitize_dataset("t.csv", "s.yaml", 1000, per_row=True)
 
 
-def test_a_schema_that_lets_names_and_birth_dates_out_is_not_passed_by_the_audit(run):
-    days = [f"19{50 + n}-03-1{n % 10}" for n in range(20)]
-    table = pd.DataFrame({"a": [f"Maria Quux{chr(97 + n)}" for n in range(20)] * 6, "b": days * 6, "y": [0, 1] * 60})
-    table.to_csv("t.csv", index=False)
-    schema(a={"role": "clear", "type": "category"}, b=SEX | {"values": days}).save("s.yaml")
-    warned = release(run, "--epsilon", 1).err
-    report = audit(run)
-    assert report["verdict"].startswith("Names or other identifiers seem to leave.")
-    assert all(change in warned for change in report["overview"]["changes"][:2]) and "values of b" in warned
-
-
-def test_with_no_sensitive_column_no_epsilon_is_asked_or_charged_and_sanitize_foretells_the_refusal(run, visits):
+def test_with_no_sensitive_column_no_epsilon_is_asked_or_charged(run, visits):
     release(run, fails="--epsilon")
     Path("s.yaml").write_text(SCHEMA.replace("sensitive", "drop"))
-    assert "`push` does not upload plain rows" in release(run).err and "PLAIN" in Path("out/README.md").read_text()
+    release(run, "--epsilon", 1, fails="ε would protect nothing")
+    assert "`push` does not upload" in release(run, "--per-row").err and "PLAIN" in Path("out/README.md").read_text()
     assert Ledger().account().total == 0 and Ledger().account().clear == ["marker", "ward", "ill"]
     run("push", "out", "owner/plain", fails="table summarize")
-
-
-def test_a_remote_query_divides_epsilon_among_a_persons_rows_and_sends_no_person(run, visits, monkeypatch, closed_url):
-    sent = []
-
-    def ask(self, route, request, kind):
-        sent.append(request)
-        return ["No"] * len(json.loads(request["columns"])["age"])
-
-    monkeypatch.setattr(Remote, "offer", lambda self, name: Schema.load("s.yaml").exchanged().to_dict())
-    monkeypatch.setattr(Remote, "ask", ask)
-    visits[2][4] = "Huntington"
-    write_csv(Path("t.csv"), [*visits[:4], [""] * 6, *visits[4:7]])
-    query = "table", "predict", "t.csv", "--server", closed_url, "--schema", "s.yaml", "--person", "patient_id"
-    run(*query, "--epsilon", 3, fails="--rows-per-person 3")
-    assert not sent and not Ledger().account().charges
-    outcome = run(*query, "--epsilon", 3, "--rows-per-person", 3, "--json")
-    assert len(json.loads(outcome.out)) == 7 and "ward (1)" in outcome.err and "may identify" not in outcome.err
-    assert json.loads(sent[0]["mechanism"])["epsilon"] == 1 and "P700" not in str(sent)
-    assert [(charge.epsilon, charge.unit) for charge in Ledger().account().charges] == [(3, "person")]
 
 
 def test_the_label_cannot_be_the_person_and_there_is_one_person():

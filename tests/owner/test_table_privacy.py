@@ -26,12 +26,13 @@ CLEAR = {"role": "clear", "type": "integer"}
 
 
 def schema(**columns):
-    return {"version": 1, "label": "y", "classes": [0, 1], "columns": columns}
+    return {"version": 1, "label": "y", "classes": [0, 1], "k": 1, "columns": columns}
 
 
 def release(cells, columns, epsilon, **options):
     rows = len(next(iter(cells.values())))
-    return sanitize_dataset(Dataset(pa.table({**cells, "y": [0] * rows})), schema(**columns), epsilon, **options)
+    table = Dataset(pa.table({**cells, "y": [0] * rows}))
+    return sanitize_dataset(table, schema(**columns), epsilon, budget=1e9, per_row=True, as_is=list(cells), **options)
 
 
 def measured_loss(columns, spend, rows=12_000):
@@ -48,11 +49,13 @@ CASES = [({"x": NUMBER}, "split"), ({"x": REAL}, "split"), ({"x": CATEGORY}, "sp
 CASES += [({"x": NUMBER, "z": CATEGORY}, spend) for spend in ("split", "one")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("columns", "spend"), CASES)
 def test_rows_at_opposite_bounds_stay_within_e_to_the_epsilon(columns, spend):
     assert 0.5 < measured_loss(columns, spend) <= 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("columns", "spend"), CASES)
 def test_the_same_test_fails_for_half_the_noise(columns, spend, monkeypatch):
     laplace, response = noise.discrete_laplace, noise.randomized_response
@@ -63,7 +66,9 @@ def test_the_same_test_fails_for_half_the_noise(columns, spend, monkeypatch):
 
 @given(st.floats(1e-3, 100), st.integers(1, 40))
 def test_column_budgets_add_up_to_epsilon_and_never_more(epsilon, count):
-    share = RowNoise(Schema.from_dict(schema(**{f"c{n}": NUMBER for n in range(count)})), epsilon).column_epsilon
+    share = RowNoise(
+        Schema.from_dict(schema(**{f"c{n}": NUMBER for n in range(count)})), epsilon, "split"
+    ).column_epsilon
     assert Fraction(share) * count <= Fraction(epsilon) and share * count == pytest.approx(epsilon)
 
 
@@ -74,6 +79,7 @@ def test_the_stated_noise_is_the_real_noise():
     assert noised.mean() == pytest.approx(30, abs=3) and np.allclose(noised * 10, np.round(noised * 10))
 
 
+@pytest.mark.slow
 def test_workers_and_runs_never_share_noise(monkeypatch):
     monkeypatch.setattr(noise, "DRAWS_AT_ONCE", 50)
     script = """
@@ -113,7 +119,15 @@ def test_order_fingerprint_and_unlisted_columns_do_not_show():
     assert Ledger().account().total == 2
 
 
+@pytest.mark.slow
 def test_a_stream_is_noised_once_and_class_labels_count_by_name():
     source = Dataset.from_dict({"z": [0, 2], "y": [0, 1]}).cast_column("z", ClassLabel(names=list("cba")))
-    result = sanitize_dataset(source.to_iterable_dataset(), schema(z=CATEGORY), 1e8)
+    result = sanitize_dataset(source.to_iterable_dataset(), schema(z=CATEGORY), 1e8, budget=1e9)
     assert isinstance(result, Dataset) and result.sort("y").to_dict() == {"z": ["c", "a"], "y": [0, 1]}
+
+
+@pytest.mark.parametrize(
+    ("count", "epsilon", "spend"), [(13, 1, "one"), (13, 8, "one"), (2, 1, "one"), (2, 16, "split")]
+)
+def test_epsilon_is_split_only_where_that_keeps_more_signal(count, epsilon, spend):
+    assert RowNoise(Schema.from_dict(schema(**{f"c{n}": REAL for n in range(count)})), epsilon).spend == spend

@@ -55,6 +55,7 @@ def test_the_arrays_answer_as_scikit_learn_does(classes):
     assert np.array_equal(scores.argmax(1), machine.predict(new))
 
 
+@pytest.mark.slow
 def test_a_class_of_five_percent_is_found_and_keeps_its_prevalence():
     model, test = fit_model([rare_class(1200, 0)], NAMES), rare_class(3000, 1)
     for name in set(NAMES) - {"majority"}:
@@ -63,6 +64,7 @@ def test_a_class_of_five_percent_is_found_and_keeps_its_prevalence():
         assert probabilities[:, 1].mean() == pytest.approx(model.prevalence[1], abs=0.015), name
 
 
+@pytest.mark.slow
 def test_the_default_follows_the_noise_and_only_a_clear_lead_on_plain_columns():
     first, second = np.random.default_rng(0).normal(size=(2, 400))
     crossed = plain({"a": first, "b": second}, first * second > 0)
@@ -73,6 +75,7 @@ def test_the_default_follows_the_noise_and_only_a_clear_lead_on_plain_columns():
     assert fit_model([replace(crossed, mechanism=RowNoise(noised, 1))]).best == "debiased_bayes"
 
 
+@pytest.mark.slow
 def test_wide_categories_take_little_memory_and_are_still_learned(tmp_path):
     generator = np.random.default_rng(0)
     codes = generator.integers(1000, size=(5, 22_000))

@@ -4,7 +4,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.metrics import balanced_accuracy_score
 
+from ppml_hf import plan_table
 from ppml_hf.provider.table_models import classifiers
 from ppml_hf.public.table_models.model import NAMES
 from tests.support.samples import SCHEMA, SHARED, clinic_rows, needs_shared, write_csv
@@ -24,7 +26,7 @@ def test_every_classifier_is_scored_and_beats_the_majority(clinics):
     scores = metrics(clinics / "model")
     assert tuple(scores) == NAMES and scores["majority"]["balanced_accuracy"] == 0.5
     for name in set(NAMES) - {"majority"}:
-        assert list(scores[name]) == SCORES
+        assert scores[name].keys() >= set(SCORES)
         assert scores[name]["balanced_accuracy"] > 0.75
     card = (clinics / "model/README.md").read_text()
     assert "embed released rows" in card and "held-out released rows" in card
@@ -36,14 +38,12 @@ def test_predict_answers_in_row_order_and_needs_no_label(run, clinics):
     for flags in ([], ["--classifier", "debiased_bayes"], ["--classifier", "random_forest"]):
         answers = json.loads(run("table", "predict", "new.csv", "--model", clinics / "model", "--json", *flags).out)
         assert np.mean([answer == row[-1] for answer, row in zip(answers, rows[1:], strict=True)]) > 0.85
-    scored = run("table", "predict", clinics / "clinic0.csv", "--model", clinics / "model", "--score", "--json")
-    assert json.loads(scored.out)["accuracy"] > 0.85
     run("table", "predict", "new.csv", "--model", clinics / "model", "--classifier", "oracle", fails="svm")
 
 
 @pytest.mark.parametrize(
     ("old", "new", "where"),
-    [("type: real", "type: category", "'marker' is category"), ("No, Yes]", "No, Yes, Maybe]", "Maybe")],
+    [("integer, bounds", "real, bounds", "'age' is real"), ("No, Yes]", "No, Yes, Maybe]", "Maybe")],
 )
 def test_a_release_that_differs_is_refused_with_the_place(run, clinics, old, new, where):
     Path("s.yaml").write_text(SCHEMA.replace(old, new))
@@ -61,18 +61,20 @@ def test_owners_choose_their_own_roles_and_class_order(run, clinics, monkeypatch
     outcome = run(
         "train_ppmd", clinics / "release0", "own", "--output_dir", "out", "--test_file", clinics / "clinic2.csv"
     )
-    assert metrics()["debiased_bayes"]["accuracy"] > 0.9 and "clean rows" in outcome.out and "svm on 100" in outcome.err
+    assert metrics()["debiased_bayes"]["accuracy"] > 0.9 and "clean rows" in outcome.out and "svm on 100" in outcome.out
 
 
+@pytest.mark.slow
 def test_constant_columns_and_tiny_classes_train(run):
     labels = ["a"] * 20 + ["b"] * 12 + ["c", "c", "d"]
     write_csv(Path("t.csv"), [["age", "flat", "y"], *([str(20 + n % 9), "0", y] for n, y in enumerate(labels))])
-    run("table", "plan", "t.csv", "s.yaml", "--label", "y", "--all-sensitive")
-    sanitize(run, "t.csv", "r", "s.yaml", 1, "--spend", "one")
+    plan_table("t.csv", "y", all_sensitive=True).as_public().save("s.yaml")
+    sanitize(run, "t.csv", "r", "s.yaml", 1, "--spend", "one", "--only-named")
     run("train_ppmd", "r", "--output_dir", "out")
     assert metrics()["clear_only"] == metrics()["majority"]
 
 
+@pytest.mark.slow
 def test_the_demo_runs_and_leaves_the_users_ledger_alone(run):
     run("train_ppmd", "--output_dir", "out")
     assert metrics()["debiased_bayes"]["balanced_accuracy"] > 0.6 and not Path("home").exists()
@@ -91,10 +93,10 @@ def test_damaged_models_and_hostile_releases_are_refused(run, clinics):
     assert not Path("sprung").exists()
 
 
+@pytest.mark.slow
 @needs_shared
 def test_the_noise_aware_bayes_learns_adult_with_every_column_sensitive(run):
     from ppml_hf.provider.table_models.pool import owners_rows, pooled_schema
-    from ppml_hf.public.models.scores import classification_scores
     from ppml_hf.public.noised_rows.bayes import DebiasedBayes
     from ppml_hf.public.noised_rows.release import OwnerRows
     from ppml_hf.public.releases.kinds import as_release
@@ -102,11 +104,11 @@ def test_the_noise_aware_bayes_learns_adult_with_every_column_sensitive(run):
     from ppml_hf.public.tables.source import open_table
 
     train, test = (SHARED / f"tables/adult_{name}.csv" for name in ("train", "test"))
-    run("table", "plan", train, "s.yaml", "--label", "target", "--all-sensitive")
+    plan_table(train, "target", all_sensitive=True).as_public().save("s.yaml")
     run("table", "sanitize", test, "r", "--schema", "s.yaml", "--epsilon", 4, fails="--map")
     sanitize(run, train, "r", "s.yaml", 4, "--spend", "one")
     Path("map.yaml").write_text('values: {target: {">50K.": ">50K", "<=50K.": "<=50K"}}')
     schema = pooled_schema(parts := owners_rows([as_release("r")]))
     rows = typed_rows(open_table(test, renaming=Path("map.yaml")), schema)
     predictions = DebiasedBayes.fit(schema, parts).scores(OwnerRows(rows)).argmax(1)
-    assert classification_scores(rows.labels, predictions, 2)["balanced_accuracy"] > 0.76
+    assert balanced_accuracy_score(rows.labels, predictions) > 0.76

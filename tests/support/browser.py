@@ -26,7 +26,7 @@ FIREFOX_PREFERENCES = {
     "network.captive-portal-service.enabled": False,
     "network.connectivity-service.enabled": False,
 }
-expect.set_options(timeout=90_000)
+expect.set_options(timeout=60_000)
 
 
 @contextmanager
@@ -40,7 +40,9 @@ def browsers():
                 pytest.skip(f"{name} is not installed")
             if name not in started:
                 firefox = {"channel": "moz-firefox", "firefox_user_prefs": FIREFOX_PREFERENCES}  # the stock build
-                options = firefox if name == "firefox" else {"args": CHROMIUM_FLAGS}
+                # Playwright would turn off the cache behind Back, which users have on.
+                chromium = {"args": CHROMIUM_FLAGS, "ignore_default_args": ["--disable-back-forward-cache"]}
+                options = firefox if name == "firefox" else chromium
                 started[name] = getattr(playwright, name).launch(executable_path=PROGRAMS[name], **options)
             return started[name]
 
@@ -69,7 +71,7 @@ def visiting(browser, url, **options):
     """A page of its own, on which no script may throw."""
     context = browser.new_context(**options)
     page, errors = context.new_page(), []
-    page.set_default_timeout(90_000)
+    page.set_default_timeout(60_000)
     page.on("pageerror", lambda error: errors.append(str(error)))
     page.add_init_script(WATCH_CALLS)
     page.goto(url)
@@ -97,3 +99,21 @@ def open_tab(page, name):
     panel = page.locator(f".panel.{name.lower()}")
     expect(panel).to_be_visible()
     return panel
+
+
+def drop(target, name, data):
+    """Let go of a file over an element."""
+    target.evaluate(
+        """(node, [name, bytes]) => {
+          const dataTransfer = new DataTransfer();
+          dataTransfer.items.add(new File([Uint8Array.from(bytes)], name));
+          node.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true }));
+        }""",
+        [name, list(data)],
+    )
+
+
+def sign_in(page, password="open sesame"):
+    page.get_by_label("username").fill("ward")
+    page.get_by_label("password").fill(password)
+    page.get_by_role("button", name="Login").click()

@@ -1,4 +1,5 @@
-// What makes the page hard to read, as a list of findings: text that is faint, tiny, cut off, off screen or overlapped.
+// What makes the page hard to read, as a list of findings: text that is faint, tiny, cut off, off screen or overlapped,
+// a control that is too small to touch, and a command that breaks inside a word.
 () => {
   const paint = new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
   function luminance(layers) {
@@ -29,13 +30,18 @@
     if (parent.clientWidth && parent.scrollWidth > parent.clientWidth + 1) findings.push(`cut off: ${text}`);
     const range = document.createRange();
     range.selectNode(walker.currentNode);
-    for (const box of range.getClientRects()) {
-      if (box.left < 0 || box.right > innerWidth) findings.push(`off screen: ${text}`);
+    if (parent.closest(".command") && range.getClientRects().length > 1) findings.push(`broken: ${text}`);
+    for (const box of parent.closest(".gist") ? [] : range.getClientRects()) {
+      if (!parent.closest(".scrolls") && (box.left < 0 || box.right > innerWidth)) findings.push(`off screen: ${text}`);
       const across = (other) => Math.min(box.right, other.right) - Math.max(box.left, other.left);
       const down = (other) => Math.min(box.bottom, other.bottom) - Math.max(box.top, other.top);
       if (boxes.some((other) => across(other) > 1 && down(other) > 4)) findings.push(`overlapped: ${text}`);
       boxes.push(box);
     }
+  }
+  for (const control of document.querySelectorAll(`button, input, select, summary, ${innerWidth < 760 ? "a" : "a.button"}`)) {
+    const { height } = control.getBoundingClientRect();
+    if (control.checkVisibility() && height < 43.5) findings.push(`${height} pixels high: ${control.outerHTML.slice(0, 60)}`);
   }
   if (document.documentElement.scrollWidth > innerWidth) findings.push("the page scrolls sideways");
   return findings;

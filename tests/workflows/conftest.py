@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.app import serving
 from tests.support.browser import browsers
+from tests.support.calculators import write_models
 from tests.support.samples import ROOT
 
 
@@ -13,6 +14,19 @@ from tests.support.samples import ROOT
 def url(world, clinics):
     """A server with no login, of a tiny ViT and a table model."""
     with serving(ROOT / "space/app.py", "--model", world / "model", "--table-model", clinics / "model") as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def calculators(tmp_path_factory):
+    """A folder with rows.csv and a model of each kind that runs in the browser."""
+    return write_models(tmp_path_factory.mktemp("calculators"))
+
+
+@pytest.fixture(scope="session")
+def survival_url(calculators):
+    """A server of a study's model alone."""
+    with serving(ROOT / "space/app.py", "--table-model", calculators / "survival") as url:
         yield url
 
 

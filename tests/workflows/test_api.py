@@ -20,7 +20,7 @@ from ppml_hf.public import wire
 from ppml_hf.public.models.vit import Vit
 from ppml_hf.workflows.space.launch import launch
 from tests.support.app import serving
-from tests.support.samples import ROOT, SCHEMA, photos
+from tests.support.samples import SCHEMA, photos
 
 
 def test_a_remote_answer_equals_the_local_one_and_another_key_is_refused(run, url, world):
@@ -52,28 +52,28 @@ def test_table_queries_are_noised_charged_and_unlabelled(run, url, clinics, monk
         return real(self, route, request, kind)
 
     monkeypatch.setattr(Remote, "ask", ask)
-    monkeypatch.setattr(wire, "MAX_CELLS", 200)
+    monkeypatch.setattr(wire, "CELLS_AT_ONCE", 200)
     query = "table", "predict", clinics / "clinic0.csv", "--server", url, "--epsilon", 6, "--budget", 8, "--schema"
     answers = run(*query, clinics / "schema.yaml", "--classifier", "debiased_bayes").out.split()
     assert np.mean(np.array(answers) == ["Yes", "No", "No"] * 40) > 0.85 and Ledger().account().total == 6
-    parts = [json.loads(request["columns"]) for request in sent if request]
+    parts = [json.loads(request["columns"]) for request in sent if request.get("columns", "{}") != "{}"]
     assert len(parts) == 3 and list(parts[0]) == ["age", "sex", "marker", "ward"]
     assert min(age for part in parts for age in part["age"]) < 0
     run(*query, clinics / "schema.yaml", fails="budget")
     Path("s.yaml").write_text(SCHEMA.replace("marker: {role: clear", "marker: {role: drop"))
-    run(*query, "s.yaml", "--budget", 20, fails="lacks marker")
+    run(*query, "s.yaml", "--account", "other", fails="lacks marker")
     assert Ledger().account().total == 6
 
 
-def test_a_table_server_needs_no_vit(run, world, clinics):
-    picture, rows = world / "plain/test/temple/Hollis_000.png", clinics / "clinic0.csv"
-    with serving(ROOT / "space/app.py", "--table-model", clinics / "model") as url:
-        query = "table", "predict", rows, "--server", url, "--epsilon", 6, "--schema", clinics / "schema.yaml"
-        assert len(run(*query).out.split()) == 120
-        run(*query, "--out", "answers.csv", "--keep", "patient_id")
-        answers = pd.read_csv("answers.csv")
-        assert answers.patient_id.equals(pd.read_csv(rows).patient_id) and set(answers.prediction) == {"No", "Yes"}
-        run("predict", picture, "--key", world / "owner.key", "--server", url, fails="no model for pictures")
+@pytest.mark.slow
+def test_a_server_of_survival_needs_no_vit_and_its_answers_are_those_at_home(run, survival_url, calculators):
+    query = "table", "predict", calculators / "rows.csv", "--site", "north", "--time", 365, "--keep", "id", "--out"
+    run(*query, "home.csv", "--model", calculators / "survival")
+    run(*query, "served.csv", "--server", survival_url)
+    assert Path("served.csv").read_text() == Path("home.csv").read_text()
+    assert list(pd.read_csv("served.csv")) == ["row", "id", "survival", "risk"]
+    with Remote.connect(survival_url) as remote, pytest.raises(PpmlError, match="no model for pictures"):
+        remote.offer("pictures")
 
 
 def test_bad_requests_are_refused_and_the_app_goes_on(url, world):
@@ -81,7 +81,7 @@ def test_bad_requests_are_refused_and_the_app_goes_on(url, world):
     good = wire.picture_request(photos(1)[0], key.id, 1)
     bad = [None, [], "x", good | {"key_id": "0" * 16}, good | {"pixels": "AAAA"}, good | {"top": "x"}]
     with Remote.connect(url) as remote:
-        for route in (wire.CLASSIFY_PICTURE, wire.CLASSIFY_ROWS):
+        for route in (wire.CLASSIFY_PICTURE, wire.CLASSIFY_ROWS, wire.ASSESS_NOISE):
             for request in (*bad, {"columns": '{"a": [1], "b": []}', "mechanism": "{}"}):
                 with pytest.raises(PpmlError, match="refused"):
                     remote.ask(route, request, list)
@@ -128,6 +128,39 @@ def test_a_busy_port_is_refused_before_any_model_is_read(run):
             launch("absent", port=port)
 
 
+@pytest.fixture
+def no_socket(monkeypatch):
+    """Nothing can listen or connect, so a guard that fails opens nothing."""
+
+    def forbidden(*arguments, **options):
+        raise ConnectionAbortedError("a socket was asked for")
+
+    for name in ("create_server", "create_connection", "getaddrinfo"):
+        monkeypatch.setattr(socket, name, forbidden)
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "clinic.test"])
+def test_an_address_of_the_network_needs_a_login_or_a_flag(run, no_socket, monkeypatch, host):
+    command = "serve", "--table-model", "absent", "--host", host
+    run(*command, fails="Set PPML_HF_AUTH=user:password in the environment, or pass --no-login")
+    run(*command, "--api-only", fails="--no-login")
+    run(*command, "--no-login", fails="a socket was asked for")
+    monkeypatch.setenv("PPML_HF_AUTH", "ward:open sesame")
+    run(*command, fails="a socket was asked for")
+
+
+def test_no_password_goes_over_plain_http_to_another_machine(no_socket, monkeypatch):
+    for address, login in [("http://clinic.test", ("ward", "sesame")), ("http://ward:sesame@127.0.0.1.test", None)]:
+        with pytest.raises(PpmlError, match="plain http on another machine") as refusal:
+            Remote(address, login)
+        assert "sesame" not in str(refusal.value)
+    monkeypatch.setenv("PPML_HF_AUTH", "ward:sesame")
+    with pytest.raises(PpmlError, match="the login in PPML_HF_AUTH"):
+        Remote("http://clinic.test:7860")
+    for address in ("https://clinic.test", "http://localhost:7860", "http://[::1]:7860"):
+        assert Remote(address).url == address
+
+
 def test_a_full_line_refuses_at_once(world, monkeypatch):
     monkeypatch.setattr(service, "MOST_WAITING", 1)
     busy, started, finish = service.Service(Vit.load(world / "model")), threading.Event(), threading.Event()
@@ -158,8 +191,8 @@ def test_an_assembled_folder_runs_on_its_own_behind_a_login(run, world, monkeypa
         assert "temple" in run(*query, url).out and Path("space/copy-was-imported").exists()
 
 
-def test_the_query_server_runs_none_of_the_owners_code(run, world):
+def test_the_query_server_runs_none_of_the_owners_code(run, clinics):
     script = "import sys; sys.modules['ppml_hf.owner'] = None; from ppml_hf.cli.app import main; main()"
-    picture = world / "plain/test/temple/Hollis_000.png"
-    with serving("-c", script, "serve", "--api-only", "--model", world / "model") as url:
-        assert "temple" in run("predict", picture, "--key", world / "owner.key", "--server", url).out
+    query = "table", "predict", clinics / "clinic0.csv", "--schema", clinics / "schema.yaml", "--epsilon", 4
+    with serving("-c", script, "serve", "--api-only", "--table-model", clinics / "model") as url:
+        assert len(run(*query, "--server", url).out.split()) == 120

@@ -126,14 +126,13 @@ def test_what_is_no_url_or_no_login_is_refused_before_any_connection(closed_url)
         Client(closed_url, "ward:open sesame")
 
 
-def test_the_guide_runs_as_written(run, world, clinics):
-    for name, source in {"model": world / "model", "tables": clinics / "model"}.items():
+def test_the_guide_runs_as_written(run, world, calculators):
+    for name, source in {"model": world / "model", "tables": calculators / "logistic"}.items():
         shutil.copytree(source, name)
-    for name, source in {"scans.key": world / "owner.key", "rows.csv": clinics / "clinic0.csv"}.items():
+    for name, source in {"scans.key": world / "owner.key", "rows.csv": calculators / "rows.csv"}.items():
         shutil.copy(source, name)
-    shutil.copy(clinics / "schema.yaml", ".")
     Image.fromarray(photos(1)[0]).save("new.jpg")
     outcomes, variables = follow("docs/web-app.md", run)
     picture, rows = outcomes.values()
     assert f"{variables['ranking'][0]['score']:.1%}" in picture.out
-    assert len(rows.out.split()) == len(variables["labels"]) == 120 and Ledger().account().total == 8
+    assert rows.out.split() == variables["labels"].tolist() and not Ledger().account().charges

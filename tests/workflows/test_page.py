@@ -2,8 +2,10 @@
 
 import base64
 import json
+import re
 from pathlib import Path
 
+import httpx
 import numpy as np
 import pytest
 from PIL import Image
@@ -12,16 +14,14 @@ from playwright.sync_api import expect
 from ppml_hf import Key
 from ppml_hf.owner.encrypted.cipher import encrypt_pixels
 from ppml_hf.public.pictures.pixels import plain_pixels
-from ppml_hf.workflows.space.demo_key import DEMO_KEY_ID
-from ppml_hf.workflows.space.demo_model import DEMO_KEY
-from ppml_hf.workflows.space.examples import EXAMPLES
-from ppml_hf.workflows.space.markup import asset
-from ppml_hf.workflows.space.presets import PRESETS
+from ppml_hf.workflows.space.assets import EXAMPLES, PRESETS, asset
+from ppml_hf.workflows.space.demo_key import DEMO_KEY_ID, DEMO_KEY_TEXT
 from ppml_hf.workflows.table1.rows import ROWS
 from tests.support.app import serving
-from tests.support.browser import PLAIN_HOST, PROGRAMS, open_tab, sent_pictures, shown_pixels, visiting
+from tests.support.browser import PLAIN_HOST, PROGRAMS, drop, open_tab, sent_pictures, shown_pixels, sign_in, visiting
 from tests.support.samples import ROOT, SIZE, photos
 
+DEMO_KEY = Key.parse(DEMO_KEY_TEXT)
 # A picture that is called slow.png stays half read until `finishReading()`.
 SLOW_READING = """() => {
   const slice = File.prototype.slice;
@@ -82,6 +82,8 @@ def query(request, browser, url, world):
         yield query
 
 
+@pytest.mark.slow
+@pytest.mark.network
 def test_the_stock_model_gets_every_example_right_and_only_ciphertext_leaves(browser, outside_env):
     assert Key.load(ROOT / "space/demo.key") == DEMO_KEY and DEMO_KEY.id == DEMO_KEY_ID
     with serving(ROOT / "space/app.py", env=outside_env) as url, visiting(browser("chromium"), "about:blank") as page:
@@ -96,8 +98,9 @@ def test_the_stock_model_gets_every_example_right_and_only_ciphertext_leaves(bro
         other = Key.generate()
         other.save("other.key")
         query.choose("key", "other.key")
-        query.choose("picture", photo())
-        query.refused(query.key_status, f"is key {other.id}, but the model takes key {DEMO_KEY_ID}")
+        expect(query.key_status).to_contain_text(f"takes key {DEMO_KEY_ID}. Still in use: Demo key")
+        expect(open_tab(page, "Explore")).to_contain_text("This server's key is (0, 0)")
+        expect(open_tab(page, "Predict").locator(".epsilon")).to_contain_text("ε = ")
     bodies = [json.loads(body)["data"] for _, body in sent if body]
     ciphertexts = (base64.b64encode(encrypt_pixels(example(n, 224), DEMO_KEY)).decode() for n in range(len(EXAMPLES)))
     assert [body for body in bodies if body != [{}]] == [
@@ -156,12 +159,12 @@ def test_an_error_clears_what_it_replaces_and_the_same_file_may_be_chosen_again(
     page.wait_for_function("calls.filter(({ route }) => route === 'classify_picture').length === 2")
     Path("cut.key").write_text((world / "owner.key").read_text()[:50])
     query.choose("key", "cut.key")
-    query.refused(query.key_status, "cut short")
-    page.evaluate("() => { release(); return new Promise((resume) => setTimeout(resume, 500)); }")
-    query.refused(query.key_status, "cut short")
-    assert query.shown("encrypted") is None
+    expect(query.key_status).to_contain_text("cut short")
+    page.evaluate("release()")
+    assert query.answer() == answer  # a wrong key leaves the right one in use
 
     query.choose("key", world / "owner.key")
+    expect(query.key_status).not_to_contain_class("failed")
     assert query.answer() == answer
     for what in ("key", "picture"):
         query.choose(what, [])
@@ -190,8 +193,10 @@ def test_a_failing_server_is_named_and_can_be_asked_again(query):
     page.get_by_role("button", name="Try again").click()
     query.refused(query.answer_status, "cannot be reached")
     page.context.set_offline(False)
-    page.get_by_role("button", name="Try again").click()
+    expect(page.get_by_role("button", name="Try again")).to_be_focused()
+    page.keyboard.press("Enter")
     assert len(query.answer()) == 2
+    expect(query.answer_status).to_be_focused()
 
 
 def test_a_page_that_outlived_its_model_asks_for_a_reload(query):
@@ -208,27 +213,83 @@ def test_a_page_that_outlived_its_model_asks_for_a_reload(query):
     expect(query.key_status).to_contain_text("No key yet")
 
 
-def test_a_login_can_be_ended_and_its_end_is_named(browser, guarded_url, world):
-    def sign_in(page):
-        page.get_by_label("username").fill("ward")
-        page.get_by_label("password").fill("open sesame")
-        page.get_by_role("button", name="Login").click()
+def test_a_key_and_a_picture_may_be_dropped_and_on_a_phone_the_answer_is_in_view(browser, url, world):
+    with visiting(browser("chromium"), url, viewport={"width": 375, "height": 600}) as page:
+        query = Query(page)
+        drop(query.panel.locator("canvas.plain"), "owner.key", (world / "owner.key").read_bytes())
+        drop(query.panel.locator("canvas.plain"), "photo.png", photo().read_bytes())
+        query.answer()
+        expect(query.ranking.first).to_be_in_viewport(ratio=1)
+        expect(query.panel.locator(".command").first).to_contain_text(f"--server {url.rstrip('/')}")
+
+
+def test_a_reload_keeps_the_tab_and_arrow_keys_change_it(browser, url):
+    with visiting(browser("chromium"), url) as page:
+        open_tab(page, "Modes")
+        page.reload()
+        expect(page.locator(".panel.modes")).to_be_visible()
+        page.get_by_role("tab", selected=True).press("ArrowRight")
+        expect(page.locator(".panel.query")).to_be_visible()
+
+
+def test_the_login_form_names_the_product_and_each_failure(browser, guarded_url):
+    with visiting(browser("chromium"), guarded_url) as page:
+        expect(page.get_by_role("heading")).to_have_text("ppml-hf")
+        sign_in(page, "wrong")
+        expect(page.get_by_role("alert")).to_contain_text("password is wrong")
+        page.context.set_offline(True)
+        sign_in(page)
+        expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
+
+
+def test_signing_out_on_plain_http_ends_that_login_alone(browser, guarded_url):
+    address = guarded_url.replace("127.0.0.1", PLAIN_HOST)
+
+    def status(cookies):
+        jar = {cookie["name"]: cookie["value"] for cookie in cookies}
+        return httpx.post(f"{guarded_url}gradio_api/run/describe", json={"data": [{}]}, cookies=jar).status_code
+
+    with visiting(browser("chromium"), address) as page, visiting(browser("chromium"), address) as colleague:
+        expect(page.get_by_text("This address is plain http")).to_be_visible()
+        for own in (page, colleague):
+            sign_in(own)
+            Query(own)
+        cookies = page.context.cookies()
+        assert status(cookies) == 200
+        page.get_by_role("link", name="Sign out").click()
+        expect(page.get_by_label("password")).to_be_visible()
+        assert (status(cookies), status(colleague.context.cookies())) == (401, 200)
+
+
+def test_after_signing_out_neither_back_nor_another_window_shows_the_last_picture(browser, guarded_url, world):
+    def ask(page):
         query = Query(page)
         query.choose("key", world / "owner.key")
-        return query
-
-    with visiting(browser("chromium"), guarded_url) as page, visiting(browser("chromium"), guarded_url) as colleague:
-        query, other = sign_in(page), sign_in(colleague)
-        cookies = page.context.cookies()
-        with page.context.new_page() as second_tab:
-            second_tab.goto(guarded_url)
-            second_tab.get_by_role("link", name="Sign out").click()
-            expect(second_tab.get_by_label("password")).to_be_visible()
-        page.context.add_cookies(cookies)  # the server has forgotten them too
         query.choose("picture", photo())
-        other.choose("picture", "photo.png")
+        query.answer()
+
+    with visiting(browser("chromium"), f"{guarded_url}?__theme=dark") as page, page.context.new_page() as second:
+        sign_in(page)
+        ask(page)
+        second.goto(guarded_url)
+        ask(second)
+        page.get_by_role("link", name="Sign out").click()
+        expect(page).to_have_url(guarded_url)
+        page.evaluate("history.back()")
+        expect(page).to_have_url(re.compile("__theme=dark"))
+        expect(page.get_by_label("password")).to_be_visible()
+        for own in (page, second):
+            expect(own.locator("canvas, .ranking")).to_have_count(0)
+
+
+def test_the_end_of_a_login_is_named(browser, guarded_url, world):
+    with visiting(browser("chromium"), guarded_url) as page:
+        sign_in(page)
+        query = Query(page)
+        query.choose("key", world / "owner.key")
+        page.context.clear_cookies()
+        query.choose("picture", photo())
         query.refused(query.answer_status, "Your login has ended")
-        assert len(other.answer()) == 2
         page.get_by_role("button", name="Sign in again").click()
         expect(page.get_by_label("password")).to_be_visible()
 
@@ -251,13 +312,13 @@ def test_on_plain_http_query_keeps_its_advice_and_explore_works(browser, url, wo
             return None if encrypted is None else (plain != encrypted).reshape(14, 16, 14, 48).any((1, 3)).sum()
 
         explore.get_by_role("button", name="plain").click()
-        expect(explore.locator(".setting.warning")).to_contain_text("Nothing moves")
+        expect(explore.locator(".effect.warning")).to_contain_text("Nothing moves")
         assert moved_blocks() == 0
         explore.locator("input.blocks").fill("195")
-        expect(explore.locator(".setting.warning")).to_contain_text("195 of 196 blocks leaves one")
+        expect(explore.locator(".effect.warning")).to_contain_text("195 of 196 blocks leaves one")
         assert moved_blocks() is None
         explore.locator("input.blocks").fill("120")
-        assert moved_blocks() == 76 and page.evaluate("calls") == []
+        assert moved_blocks() == 76 and sent_pictures(page) == []
 
 
 def test_the_presets_are_the_experiments_rows_and_results():

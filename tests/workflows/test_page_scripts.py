@@ -1,58 +1,76 @@
-"""The page's JavaScript against Python, with no server: the same keys, the same pixels, and the cause of a refusal."""
+"""The page's JavaScript against Python, with no server: the same keys, pixels and predictions, or a refusal."""
 
 import base64
 import hashlib
+import io
 import json
-import warnings
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
-from ppml_hf import Key, PpmlError
+from ppml_hf import Key, PpmlError, TableModel
 from ppml_hf.public.pictures.pixels import plain_pixels
-from ppml_hf.workflows.space.markup import script
-from ppml_hf.workflows.space.page import PICTURE_SCRIPTS
+from ppml_hf.public.pictures.rendering import DEFAULT, Rendering
+from ppml_hf.workflows.space.assets import script
+from ppml_hf.workflows.space.calculator import calculator_of
+from ppml_hf.workflows.space.page import PICTURE_SCRIPTS, TABLE_SCRIPTS
 from tests.support import picture_files
 from tests.support.browser import PROGRAMS, browsers
+from tests.support.calculators import CASES, ROWS
 from tests.support.picture_files import saved
 from tests.support.samples import STORED, photos
 
+pytestmark = pytest.mark.slow
 RESIZE_VECTORS = json.loads((STORED / "v2/resize/vectors.json").read_text())
-READ = """async ([name, text, size, window]) => {
+READ = """async ([name, text, size, rendering]) => {
   const file = new File([Uint8Array.from(atob(text), (char) => char.charCodeAt(0))], name);
-  return ppmlPictures.read(file, size, { window }).then(
-    ({ pixels, faint }) => ({ faint, pixels: btoa(Array.from(pixels, (byte) => String.fromCharCode(byte)).join("")) }),
+  return ppmlPictures.read(file, size, { rendering }).then(
+    ({ pixels }) => ({ pixels: btoa(Array.from(pixels, (byte) => String.fromCharCode(byte)).join("")) }),
     (error) => ({ error: error.message }),
   );
+}"""
+
+CALCULATE = """async ([model, bytes, options]) => {
+  try {
+    const { rows, ids } = await ppmlCells.readFile(new File([Uint8Array.from(bytes)], "rows.csv"), model);
+    return ppmlCalculator.csv(rows.map((row) => ppmlCalculator.answer(model, row, options)), ids);
+  } catch ({ message }) {
+    return message;
+  }
 }"""
 
 
 @pytest.fixture(scope="module", params=PROGRAMS)
 def page(request, tmp_path_factory):
     file = tmp_path_factory.mktemp("scripts") / "scripts.html"
-    file.write_text(f"<meta charset=utf-8><script>{script('state', *PICTURE_SCRIPTS)}</script>", encoding="utf-8")
+    file.write_text(
+        f"<meta charset=utf-8><script>{script('state', *PICTURE_SCRIPTS, *TABLE_SCRIPTS)}</script>", encoding="utf-8"
+    )
     with browsers() as browser:
         page = browser(request.param).new_page()
         page.goto(file.as_uri())
         yield page
 
 
-def read(page, name, data, size, window=None):
-    result = page.evaluate(READ, [name, base64.b64encode(data).decode(), size, window])
+def read(page, name, data, size, rendering=DEFAULT):
+    result = page.evaluate(READ, [name, base64.b64encode(data).decode(), size, rendering.stored])
     if "pixels" in result:
         result["pixels"] = np.frombuffer(base64.b64decode(result["pixels"]), np.uint8).reshape(size, size, 3)
     return result
 
 
-def distance(page, name, data, size, window=None):
-    """The largest difference between a value of the page and Python's. Both must warn of lost contrast, or neither."""
-    result = read(page, name, data, size, window)
-    with warnings.catch_warnings(record=True) as warned:
-        warnings.simplefilter("always")
-        expected = plain_pixels(data, size, window=window)
-    assert result.get("faint") == any("contrast" in str(own.message) for own in warned), (name, result.get("error"))
-    return int(np.abs(result["pixels"].astype(int) - expected).max())
+def distance(page, name, data, size, rendering=DEFAULT):
+    """The largest difference between a value of the page and Python's. Both refuse lost contrast, or neither."""
+    result = read(page, name, data, size, rendering)
+    if "contrast" not in result.get("error", ""):
+        return int(np.abs(result["pixels"].astype(int) - plain_pixels(data, size, name, rendering)).max())
+    if rendering.edition != 1:  # which only warns, for the sake of stored models
+        with pytest.raises(PpmlError, match="contrast"):
+            plain_pixels(data, size, name, rendering)
+    return 0
 
 
 def test_the_cipher_passes_the_frozen_vectors(page):
@@ -78,12 +96,23 @@ def test_files_as_people_save_them_give_pythons_pixels(page):
     assert max(distances.values()) <= 1, distances
 
 
-@pytest.mark.parametrize("window", ["auto", "0:4095", "-1000.5:900", "0:1e+16"])
-def test_a_scan_gets_the_models_window(page, window):
+@pytest.mark.parametrize("edition", [1, 2])
+def test_a_scan_gets_the_models_window(page, edition):
     files = picture_files.exact_files()
-    assert [distance(page, name, files[name], 64, window) for name in ("scan.png", "deep-colour.png", "L.png")] == [
-        0
-    ] * 3
+    for top in (1023, 4095, 65535):
+        files[f"deep{top}.png"] = saved(
+            Image.fromarray(np.linspace(0, top, 4096).astype(np.uint16).reshape(64, 64)), "PNG"
+        )
+    names = ["scan.png", "deep-colour.png", "L.png", "deep1023.png", "deep4095.png", "deep65535.png"]
+    for window in (None, "auto", "header", "0:4095", "-1000.5:900", "0:1e+16"):
+        rendering = Rendering(window, edition=edition)
+        assert [distance(page, name, files[name], 64, rendering) for name in names] == [0] * len(names), window
+
+
+def test_the_models_mask_is_painted_on_the_upright_picture(page):
+    rendering, files = Rendering.of(mask=["top:12.5", "33,40,71,58"]), picture_files.exact_files()
+    jpegs = [name for name in files if name.endswith(".jpg")]
+    assert len(jpegs) > 3 and not any(distance(page, name, files[name], 64, rendering) for name in jpegs)
 
 
 def test_a_refused_picture_is_told_its_cause_and_what_works(page):
@@ -120,3 +149,61 @@ def test_a_refused_key_is_told_its_cause_and_never_repeated(page):
         with pytest.raises(PpmlError):
             Key.parse(damaged)
     assert page.evaluate(parse, f"\ufeff {text}\r\n") == key.id
+
+
+def calculate(page, folder, data, **options):
+    """The CSV file that the page offers, or its refusal."""
+    model = json.loads(json.dumps(calculator_of(TableModel.from_pretrained(folder))))
+    return page.evaluate(CALCULATE, [model, list(data.encode() if isinstance(data, str) else data), options])
+
+
+def frame(text):
+    return pd.read_csv(io.StringIO(text.removeprefix("\ufeff")))
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_page_and_table_predict_both_answer_as_the_frozen_vectors_say(page, run, calculators, case):
+    (name, options), frozen = CASES[case], json.loads((STORED / "calculator_vectors.json").read_text())[case]
+    flags = [word for flag, value in options.items() for word in (f"--{flag}", value)]
+    run(
+        "table",
+        "predict",
+        calculators / "rows.csv",
+        "--model",
+        calculators / name,
+        "--out",
+        "a.csv",
+        "--keep",
+        "id",
+        *flags,
+    )
+    for text in (Path("a.csv").read_text(), calculate(page, calculators / name, ROWS, **options)):
+        pd.testing.assert_frame_equal(frame(text).drop(columns="id"), pd.DataFrame(frozen), rtol=2e-5)
+
+
+def test_a_table_as_people_save_it_gives_the_same_answers(page, calculators):
+    clean = calculate(page, calculators / "logistic", ROWS)
+    european = ROWS.replace(",", ";").replace(".", ",").replace("\n", "\r\n")
+    titled = "Export of 3 May\n\n" + ROWS.replace("sex", " SEX") + ",,,,,\n"
+    for data in ("\ufeff" + european, titled, ROWS.replace(",", "\t").encode("utf-16"), ROWS.replace("\n", "\r")):
+        assert calculate(page, calculators / "logistic", data) == clean
+
+
+def test_a_table_that_the_page_cannot_read_as_python_does_is_refused(page, calculators):
+    head = "born,seen,sex,crp,ward\n"
+    causes = {
+        "age,sex\n50,F\n": "has no column born, seen, crp, ward",
+        head + '1970-01-01,2026-01-01,F,"1,234",East': "crp could be a fraction, or over a thousand",
+        head + "1970-01-01,2026-01-01,F,high,East": "In row 1 of rows.csv, crp is no plain number",
+        head + "1970-01-01,2026-01-01,F,9999,East": "looks like a code for a missing value",
+        head + "1970-01-01,2026-01-01,F,5000,East": "crp is outside 0 to 200 mg/L. Check the unit",
+        head + "01/02/1970,2026-01-01,F,5,East": "needs dates that are written like 2026-03-31",
+        head + "1970-02-30,2026-01-01,F,5,East": "needs dates",
+        head + "1970-01-01,2026-01-01,2,5,East\n" * 9: "9 of 9 cells of sex are not among its values",
+        head + "1970-01-01,2026-01-01,F,5": "Row 1 of rows.csv has 4 cells",
+        head + '1970-01-01,2026-01-01,"F,5,East': "stray quote",
+        head: "no row below its header",
+        (head + "1970-01-01,2026-01-01,F,5,Süd").encode("cp1252"): "not text in UTF-8",
+    }
+    for data, cause in causes.items():
+        assert cause in calculate(page, calculators / "logistic", data)

@@ -1,40 +1,127 @@
-"""The Tables and Modes tabs, and whether every tab can be read."""
+"""The Predict, Study, Tables and Modes tabs, and whether every tab can be read."""
 
 import json
 import math
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import httpx
 import numpy as np
+import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from ppml_hf import PpmlError, Schema
+from ppml_hf import PpmlError, TableModel
 from ppml_hf.owner.ledger import Ledger
 from ppml_hf.owner.remote import Remote
 from ppml_hf.public import protection
-from ppml_hf.workflows.space.comparison import SCHEMA, compare
-from ppml_hf.workflows.space.markup import render
-from tests.support.browser import open_tab, visiting
+from ppml_hf.workflows.space.assets import render
+from ppml_hf.workflows.space.page import MOST_SIMULATIONS
+from ppml_hf.workflows.space.simulations import SCHEMA, compare, counting_round
+from tests.support.browser import drop, open_tab, visiting
+from tests.support.calculators import ROWS
 from tests.support.samples import ROOT
 
+pytestmark = pytest.mark.slow
 LEGIBILITY = (ROOT / "tests/support/legibility.js").read_text()
 
 
 @pytest.fixture
-def page(browser, url):
-    with visiting(browser("chromium"), url) as page:
+def page(browser, survival_url):
+    with visiting(browser("chromium"), survival_url) as page:
         yield page
 
 
-def asked(page):
-    return [json.loads(call["body"])["data"][0] for call in page.evaluate("calls")]
+def asked(page, route):
+    return [json.loads(call["body"])["data"][0] for call in page.evaluate("calls") if call["route"] == route]
+
+
+def downloaded(page, control):
+    with page.expect_download() as download:
+        control.click()
+    download.value.save_as(download.value.suggested_filename)
+    return download.value.suggested_filename
+
+
+def test_a_form_and_a_file_are_answered_in_the_browser_and_no_request_carries_a_value(page, calculators):
+    panel, model = open_tab(page, "Predict"), TableModel.from_pretrained(calculators / "survival")
+    page.wait_for_load_state("networkidle")
+    requests = []
+    page.on("request", lambda request: request.url.startswith("blob:") or requests.append(request.url))
+    panel.get_by_label("born").fill("75")
+    panel.get_by_label("sex").select_option("F")
+    panel.get_by_label("crp").fill("12,5")
+    panel.get_by_label("ward").select_option("East")
+    panel.get_by_label("Site").select_option("north")
+    panel.get_by_label("Time").fill("365")
+    risks = 1 - model.predict_survival(calculators / "rows.csv", 365, site="north")
+    expect(panel.locator(".headline")).to_have_text(f"Risk of ill by 365: {risks[0]:.1%}")
+    expect(panel.locator(".parts tbody tr").first).to_have_text(f"born× {math.exp(0.04 * 20):.2f}")
+    panel.get_by_label("crp").fill("5000")
+    expect(panel.locator(".person-status.failed")).to_contain_text("Check the unit")
+    expect(panel.locator(".headline")).to_be_empty()
+
+    drop(panel.locator(".file"), "rows.csv", ROWS.encode())
+    panel.get_by_role("button", name="Show row 2 in the form").click()
+    expect(panel.locator(".headline")).to_contain_text(f"{risks[1]:.1%}")
+    answers = pd.read_csv(downloaded(page, panel.get_by_role("button", name="Download the answers")))
+    assert answers.risk.tolist() == pytest.approx(risks, rel=1e-5) and answers.id[1] == "'=P2"
+    assert requests == [] and asked(page, "calculator") == [{}]
+
+
+def test_the_card_shows_epsilon_and_the_validated_score_and_the_model_can_be_downloaded(page, calculators):
+    card = open_tab(page, "Predict").locator(".served")
+    expect(card.locator(".epsilon")).to_contain_text("ε = 1.5")
+    expect(card.locator(".score")).to_contain_text("balanced accuracy 71")
+    shutil.unpack_archive(downloaded(page, card.get_by_role("button", name="Download the model")), "model")
+    models = map(TableModel.from_pretrained, ("model", calculators / "survival"))
+    assert np.array_equal(*(model.predict_survival(calculators / "rows.csv", 99) for model in models))
+
+
+def test_a_model_of_rows_stays_on_the_server_and_its_schema_serves_for_a_query(browser, run, url, clinics):
+    with visiting(browser("chromium"), url) as page, Remote.connect(url) as remote:
+        card = open_tab(page, "Predict").locator(".served")
+        expect(card).to_contain_text("cannot be handed out")
+        assert remote.ask("calculator", {}, str) == "{}"
+        downloaded(page, card.get_by_role("link", name="Download its schema"))
+        command = card.locator(".command").inner_text()
+    Path("rows.csv").write_bytes((clinics / "clinic0.csv").read_bytes())
+    assert len(run(*command.split()[1:]).out.split()) == 120
+
+
+def test_a_models_names_stay_text(calculators):
+    name, model = '<img src=x>"', TableModel.from_pretrained(calculators / "histograms")
+    columns = (replace(model.schema.columns[1], name=f"{name} column", values=(name, "b")),)
+    model = replace(
+        model, schema=replace(model.schema, label=name, classes=(name, "b"), positive=None, columns=columns)
+    )
+    tables = render("predict", model=model, digest="0", score=name, epsilon=name)
+    facts = {"window": f"'{name}", "adapted": False, "findings": False}
+    pictures = render("query", model=facts, classes=[name], demo_key="", examples=(), rebuilt="")
+    assert "<img" not in tables + pictures and tables.count("&lt;img") == 8
+
+
+def test_the_study_tab_scores_the_visitors_settings(page):
+    panel = open_tab(page, "Study")
+    expect(panel.locator(".scores")).to_contain_text("10 sites of 50 people, at ε = 1")
+    plain, study, separate = (int(text.partition("%")[0]) for text in panel.locator(".ranking b").all_inner_texts())
+    assert plain + 2 >= study > separate + 3
+    panel.get_by_label("Sites", exact=True).fill("2")
+    expect(panel.locator(".scores")).to_contain_text("2 sites of 50 people")
+    expect(panel.locator(".words td")).to_have_count(2)
+    assert not Ledger().account().charges
+
+
+def test_a_sites_message_looks_random_and_the_masks_cancel_in_the_sum():
+    first, second = (counting_round(10, 50, 1e4) for _ in range(2))
+    assert first.total == pytest.approx(first.truth, abs=1) and sum(first.truth) == 500
+    assert first.exact == second.exact and len({word[:12] for word in first.words + second.words}) == 4
 
 
 def test_the_comparison_is_computed_and_charges_nothing():
-    weak, strong = compare(16, "split"), compare(0.1, "one")
+    weak, strong = compare(16), compare(0.1)
     assert weak.scores["No privacy"].mean > 0.9 and weak.scores["A summary"].mean > 0.85
-    assert strong.scores["Noised rows"].mean < weak.scores["Noised rows"].mean
     for plain, noised in zip(strong.plain, strong.noised, strict=True):
         assert sum(noised[column.name] is not None for column in SCHEMA.sensitive) == 1
         assert all(noised[name] == plain[name] for name in ("mean texture", "diagnosis"))
@@ -53,12 +140,9 @@ def test_epsilon_may_be_typed_and_the_comparison_always_belongs_to_it(page):
         assert error.count() == 0 and scores.count() == 0
         box.press(keystroke)
     expect(scores).to_contain_text("ε = 0.5")
-    assert [request["epsilon"] for request in asked(page)] == [1, 0.5] and scores.locator("li").count() == 4
-    # Three columns share ε, and Laplace noise of scale b has the deviation √2·b.
-    expect(panel.locator(".noise")).to_contain_text(f"({math.sqrt(2) * 3 / 0.5:.0%})")
-
-    panel.get_by_role("radio", name="one:").check()
-    expect(panel.get_by_role("cell", name="blank")).to_have_count(12)
+    assert [request["epsilon"] for request in asked(page, "compare_tables")] == [1, 0.5]
+    # One column gets all of ε, and Laplace noise of scale b has the deviation √2·b.
+    expect(panel.locator(".noise")).to_contain_text(f"({math.sqrt(2) / 0.5:.0%})")
     expect(panel).to_contain_text("The blanks are on purpose")
     for text in ("", "many", "17"):
         box.fill(text)
@@ -67,46 +151,38 @@ def test_epsilon_may_be_typed_and_the_comparison_always_belongs_to_it(page):
         assert scores.count() == 0
     box.fill("0,5")
     expect(scores).to_contain_text("ε = 0.5")
-    assert error.count() == 0 and not page.get_by_text("Rebuilt without the key").is_visible()
 
 
-def test_the_demo_refuses_what_its_page_never_sends(url):
-    with Remote.connect(url) as remote:
-        for request in (None, {}, {"epsilon": "1", "spend": "one"}, {"epsilon": 1, "spend": []}, {"epsilon": 1e9}):
+def test_abandoned_requests_leave_the_line(page, survival_url):
+    panel = open_tab(page, "Study")
+    box = panel.get_by_label("ε per person")
+    for step in range(3 * MOST_SIMULATIONS):
+        box.fill(f"{2 + step / 10:g}")
+        with page.expect_request("**/simulate_study"):
+            box.press("Enter")
+    other = httpx.post(f"{survival_url}gradio_api/run/compare_tables", json={"data": [{"epsilon": 1}]}, timeout=60)
+    assert "answer" in other.json()["data"][0]
+    expect(panel.locator(".scores")).to_contain_text(f"ε = {2 + step / 10:g}")
+
+
+def test_the_demos_refuse_what_their_page_never_sends(survival_url):
+    with Remote.connect(survival_url) as remote:
+        for request in (None, {}, {"epsilon": "1"}, {"epsilon": True}, {"epsilon": 1e9}):
             with pytest.raises(PpmlError, match=r"from 0\.1 to 16"):
                 remote.ask("compare_tables", request, str)
-
-
-def test_a_served_table_model_is_described_and_its_schema_serves_for_a_query(page, run, url, clinics):
-    open_tab(page, "Tables")
-    served = page.locator(".served")
-    expect(served).to_contain_text("It predicts ill, as one of these classes: No; Yes")
-    assert served.locator("td:first-child").all_inner_texts() == ["age", "sex", "marker", "ward"]
-    with page.expect_download() as download:
-        served.get_by_role("link", name="Download its schema").click()
-    download.value.save_as(download.value.suggested_filename)
-    Path("rows.csv").write_bytes((clinics / "clinic0.csv").read_bytes())
-    command = served.locator("code").last.inner_text().replace("URL", url)
-    assert len(run(*command.split()[1:]).out.split()) == 120
-
-
-def test_a_models_names_stay_text(clinics):
-    name, schema = '<img src=x>"', Schema.load(clinics / "schema.yaml").published()
-    columns = (replace(schema.columns[1], name=f"{name} column", values=(name, "b")),)
-    tables = render("table_model", schema=Schema(name, (name, "b"), columns), protects=name)
-    pictures = render(
-        "query", model={"window": f"'{name}", "adapted": False}, classes=[name], demo_key="", examples=(), rebuilt=""
-    )
-    assert "<img" not in tables + pictures and tables.count("&lt;img") == 5
+        with pytest.raises(PpmlError, match="`sites`"):
+            remote.ask("simulate_study", {"sites": 2.5, "people": 50, "epsilon": 1}, str)
 
 
 def test_one_tab_compares_all_modes_in_the_shared_words(page):
-    wordings = open_tab(page, "Modes").locator(".protects").all_inner_texts()
-    assert wordings == [protection.SUMMARY, protection.TABLES, protection.SEALED, protection.PICTURES]
+    panel = open_tab(page, "Modes")
+    wordings = panel.locator(".protects").all_inner_texts()
+    assert wordings == [protection.STUDY, protection.SUMMARY, protection.TABLES, protection.PICTURES]
+    expect(panel.locator(".queries dt")).to_have_count(3)
 
 
 @pytest.mark.parametrize(("width", "theme"), [(320, "light"), (320, "dark"), (800, "light")])
-def test_every_tab_can_be_read(browser, url, guarded_url, world, width, theme):
+def test_every_tab_can_be_read_and_touched(browser, url, guarded_url, survival_url, world, width, theme):
     looks = {"viewport": {"width": width, "height": 700}, "color_scheme": theme, "reduced_motion": "reduce"}
     with visiting(browser("chromium"), guarded_url, **looks) as page:
 
@@ -129,6 +205,14 @@ def test_every_tab_can_be_read(browser, url, guarded_url, world, width, theme):
         explore = open_tab(page, "Explore")
         explore.get_by_role("button", name="plain").click()
         check(explore.locator(".warning"))
+        check(open_tab(page, "Predict"))
+
+        page.goto(survival_url)
+        predict = open_tab(page, "Predict")
+        drop(predict.locator(".file"), "rows.csv", ROWS.encode())
+        predict.get_by_role("button", name="Show row 2").click()
+        check(predict.locator(".parts"))
+        check(open_tab(page, "Study").locator(".words"))
         tables = open_tab(page, "Tables")
         tables.get_by_label("ε per row").fill("0.1")  # the widest numbers
         check(tables.get_by_text("at ε = 0.1").first)

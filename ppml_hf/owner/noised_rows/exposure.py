@@ -2,17 +2,18 @@
 
 import numpy as np
 
-from ppml_hf.owner.noised_rows.noise import Integers
 from ppml_hf.public.errors import argument, listing
+from ppml_hf.public.records import Integers
 from ppml_hf.public.tables import values
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Column, Schema
 
 MOST_ROWS, MOST_COLUMNS, MOST_LEVELS = 5000, 300, 100
-TELLING = 0.25  # a guess that removes this share of a blind guess's error
+# Shares of a blind guess's error that a guess removes: enough to tell the owner of, and enough to refuse a release
+TELLING, GIVEN_AWAY = 0.25, 0.75
 
 
-def giveaways(rows: Rows, schema: Schema) -> dict[str, list[str]]:
+def giveaways(rows: Rows, schema: Schema, share: float = TELLING) -> dict[str, list[str]]:
     """For each sensitive column, the clear ones that foretell it on their own, the label among them.
 
     The guess is learned on half of the people and tried on the others. A number is guessed as low or high.
@@ -34,7 +35,7 @@ def giveaways(rows: Rows, schema: Schema) -> dict[str, list[str]]:
     for column in schema.sensitive[:MOST_COLUMNS] if len(rows) else ():
         secret = _levels(rows, column, 2)
         blind = np.sort(np.bincount(secret, weights))[:-1].sum()  # the errors of always guessing the commonest
-        enough = max(TELLING * blind, 2 * np.sqrt(blind), 1)
+        enough = max(share * blind, 2 * np.sqrt(blind), 1)
         if telling := [name for name, seen in clear.items() if blind - errors(seen, secret) >= enough]:
             found[column.name] = telling
     return found

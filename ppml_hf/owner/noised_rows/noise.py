@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from ppml_hf.owner.gaussian import opendp_contrib
 from ppml_hf.public.privacy import redraw_chance
+from ppml_hf.public.records import Integers
 
-Integers = NDArray[np.int64]
 DRAWS_AT_ONCE = 50_000
 
 

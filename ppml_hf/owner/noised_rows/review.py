@@ -1,79 +1,87 @@
-"""What the owner is told about the rows in hand, before they leave. None of it goes into a release."""
+"""What is refused, and what the owner is told, before rows leave. None of it goes into a release."""
 
 import numpy as np
 
-from ppml_hf.owner.noised_rows.exposure import giveaway_warnings, giveaways
-from ppml_hf.owner.noised_rows.sanitize import repairs
-from ppml_hf.owner.tables.judging.second_look import clear_identifiers, listed_identifiers, unmarked_person
-from ppml_hf.public.errors import argument, listing
+from ppml_hf.owner.noised_rows.exposure import GIVEN_AWAY, giveaways
+from ppml_hf.owner.noised_rows.sanitize import anonymous_places, repairs
+from ppml_hf.owner.tables.judging.second_look import clear_identifiers
+from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.noised_rows.mechanism import RowNoise
-from ppml_hf.public.noised_rows.release import INSTEAD_OF_PLAIN
 from ppml_hf.public.reporting import say, show_table, warn
 from ppml_hf.public.tables import values
 from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.source import Cells
+from ppml_hf.public.tables.schema import K, Schema
 from ppml_hf.public.tables.values import MISSING_VALUE, OTHER_VALUE
 
+MOST_WITHHELD, MOST_OF_A_CLASS = 0.1, 0.5  # shares of rows. Past them, what remains would misstate the table
+MOST_RANDOM = 0.02  # the share of a category's cells that may become a random value
 
-def review(cells: Cells, rows: Rows, mechanism: RowNoise) -> None:
-    schema = mechanism.schema
-    if skipped := cells.table.num_rows - len(rows):
-        say(f"Left out {skipped:,} rows with no label{' or no person' if schema.person else ''}.")
-    if schema.person:
-        visits, most = np.bincount(rows.person_numbers()), mechanism.rows_per_person
-        say(
-            f"{len(rows):,} rows belong to {len(visits):,} people. {visits.clip(0, most).sum():,} rows leave: at most "
-            f"{most} of each person, drawn at random. {schema.person} does not leave."
+
+def review_columns(rows: Rows, schema: Schema) -> None:
+    """For a release or a query. With k = 1 the owner has chosen to let clear cells single people out."""
+    if open_ended := [column.name for column in schema.clear if column.type == "category" and not column.values]:
+        raise PpmlError(
+            f"Any text in the clear column {listing(open_ended)} would leave as it is written, a name too. List the "
+            "values that may leave in the schema, as `values: [...]`."
         )
-    _show_noise(rows, mechanism)
-    say(f"In the clear: {listing([*(c.name for c in schema.clear), f'the label {schema.label}'], 40)}.")
-    if OTHER_VALUE in schema.classes and rows.labels is not None:
-        merged = np.sum(rows.labels == schema.classes.index(OTHER_VALUE))
-        say(f"{merged:,} rows have a label that the schema does not list, and get the class {OTHER_VALUE}.")
-    warn_of_columns(cells, rows, mechanism)
-    for warning in schema.published().caveats() if schema.sensitive else mechanism.caveats():
-        warn(warning)
-    if not schema.sensitive:
-        warn(f"`push` does not upload plain rows. {INSTEAD_OF_PLAIN}")
-
-
-def warn_of_columns(cells: Cells, rows: Rows, mechanism: RowNoise) -> None:
-    """A schema may come from another owner, or from other rows than these."""
-    schema = mechanism.schema
-    if found := unmarked_person(cells, schema):
-        warn(found.caveat(mechanism.epsilon))
-    told = giveaway_warnings(giveaways(rows, schema), schema)
-    for warning in (*clear_identifiers(rows, schema), *listed_identifiers(schema), *told):
-        warn(warning)
+    for identifiers in clear_identifiers(rows, schema):
+        if schema.k > 1:
+            raise PpmlError(f"{identifiers} {_to_release_anyway()}")
+        warn(identifiers)
+    found = giveaways(rows, schema, GIVEN_AWAY) if schema.k > 1 else {}
+    if pairs := [f"{clear} gives {name} away" for name, own in found.items() for clear in own if clear != schema.label]:
+        raise PpmlError(f"Whatever ε is, {listing(pairs)}. Make the clear column sensitive too. {_to_release_anyway()}")
+    most = max(K - 1, MOST_RANDOM * len(rows))
+    if drawn := [f"{name} ({own.drawn:,})" for name, own in repairs(rows, schema).items() if own.drawn > most]:
+        raise PpmlError(
+            f"The missing or unlisted cells of {listing(drawn)} would become random values, which distorts the "
+            f"counts. Add {MISSING_VALUE} to the column's `values` in the schema."
+        )
     listed = [column for column in schema.clear if column.values]
     unlisted = {c.name: np.sum(values.codes(rows.features[c.name].drop_null(), c.values) < 0) for c in listed}
     if strays := [f"{name} ({count:,})" for name, count in unlisted.items() if count]:
-        warn(f"Clear cells of {listing(strays)} hold values that the schema does not list. They leave as written.")
+        say(f"Text that the schema does not list stays here: {listing(strays)}.")
 
 
-def _show_noise(rows: Rows, mechanism: RowNoise) -> None:
-    schema, counts = mechanism.schema, repairs(rows, mechanism.schema)
-    lines = [
-        (
-            c.name,
-            f"{mechanism.column_epsilon:.3g}",
-            mechanism.describe(c),
-            counts[c.name].filled,
-            counts[c.name].clamped,
+def _to_release_anyway() -> str:
+    return "To let clear cells expose people, as Singh and Gupta's example does, put `k: 1` in the schema."
+
+
+def anonymous_rows(rows: Rows, schema: Schema) -> Rows:
+    """Without the rows that break k, if few do."""
+    kept, classes = rows.take(anonymous_places(rows, schema)), schema.outcome.classes
+    before, after = (np.bincount(np.asarray(own.labels), minlength=len(classes)) for own in (rows, kept))
+    thinned = np.flatnonzero((before >= 2 * schema.k) & (after < (1 - MOST_OF_A_CLASS) * before))
+    withheld = len(rows) - len(kept)
+    exposed = f"{withheld:,} of {len(rows):,} rows share their clear cells and label with fewer than {schema.k} people"
+    if withheld > MOST_WITHHELD * len(rows) or len(thinned):
+        among = f", among them most of the class {listing(classes[n] for n in thinned)}" if len(thinned) else ""
+        remedy = f"Make {listing(c.name for c in schema.clear)} sensitive" if schema.clear else "Merge rare classes"
+        raise PpmlError(
+            f"{exposed}{among}, which is too many to withhold. {remedy}, or release a summary. To publish rows that "
+            f"single people out, as Singh and Gupta's example does, pass {argument('only_named', True)}."
         )
-        for c in schema.sensitive
+    if withheld:
+        say(f"{exposed}, and are withheld.")
+    return kept
+
+
+def show_release(rows: Rows, leaving: Rows, mechanism: RowNoise) -> None:
+    schema, counts = mechanism.schema, repairs(leaving, mechanism.schema)
+    if schema.person:
+        say(
+            f"{len(rows):,} rows belong to {rows.person_numbers().max() + 1:,} people. {len(leaving):,} rows leave: at "
+            f"most {mechanism.rows_per_person} of each person, drawn at random. {schema.person} does not leave."
+        )
+    share = f"{mechanism.column_epsilon:.3g}"
+    lines = [
+        (c.name, share, mechanism.describe(c), counts[c.name].filled, counts[c.name].clamped) for c in schema.sensitive
     ]
     if lines:
         show_table(["sensitive", "ε", "noise (share of the range)", "missing or unknown", "clamped"], lines)
     if mechanism.spend == "one" and len(lines) > 1:
-        say(f"Each row shows one of these {len(lines)} columns, and the others are null.")
-    if lost := [name for name, count in counts.items() if count.filled + count.clamped > len(rows) / 2]:
-        warn(
-            f"Most cells of {listing(lost)} had to be repaired. "
-            f"Check the schema, or translate values with {argument('renaming')}."
-        )
-    if drawn := [f"{name} ({count.drawn:,})" for name, count in counts.items() if count.drawn > len(rows) / 50]:
-        warn(
-            f"Missing or unlisted cells of {listing(drawn)} become a random value, which distorts the counts. "
-            f"Add {MISSING_VALUE} to the column's `values` in the schema to keep them apart."
-        )
+        say(f"Each row shows one of these {len(lines)} columns, drawn at random, and the others are null.")
+    say(f"In the clear, with no noise: {listing([*(c.name for c in schema.clear), f'the label {schema.label}'], 40)}.")
+    if OTHER_VALUE in (classes := schema.outcome.classes):
+        merged = np.sum(leaving.labels == classes.index(OTHER_VALUE))
+        say(f"{merged:,} rows have a label that the schema does not list, and get the class {OTHER_VALUE}.")

@@ -1,13 +1,19 @@
-"""Repairing and noising the sensitive cells of typed rows."""
+"""Choosing the rows that leave, and noising their sensitive cells.
 
-from dataclasses import dataclass
+Which rows leave depends on chance, the people, the labels and the clear cells, and never on a sensitive cell. So two
+tables that differ only in one person's sensitive cells have the same chances for each set of rows, and given that set,
+only that person's noised cells tell them apart: by a factor of at most e^ε, as `RowNoise` divides it.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
 from ppml_hf.owner.noised_rows import noise
-from ppml_hf.owner.noised_rows.noise import Integers
+from ppml_hf.public.noised_rows.anonymity import clear_groups, in_small_groups
 from ppml_hf.public.noised_rows.mechanism import RowNoise
+from ppml_hf.public.records import Integers
 from ppml_hf.public.tables import values
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Column, Schema
@@ -42,20 +48,34 @@ def capped_order(rows: Rows, most: int) -> Integers:
     return kept[noise.shuffled_order(len(kept))]
 
 
+def with_listed_cells(rows: Rows, schema: Schema) -> Rows:
+    """Clear cells as they leave. Unlisted text is (other) or (missing) where those are listed, and else null."""
+    columns = {name: rows.features[name] for name in rows.features.column_names}
+    for column in schema.clear:
+        if column.type != "category":
+            numbers = rows.numbers(column.name) + 0.0  # −0 would be a value of its own
+            columns[column.name] = pa.array(numbers, mask=~np.isfinite(numbers))
+        elif column.values:
+            codes = rows.codes(column)
+            columns[column.name] = pa.array(column.values, pa.string()).take(pa.array(codes, mask=codes < 0))
+    return replace(rows, features=pa.table(columns))
+
+
+def anonymous_places(rows: Rows, schema: Schema) -> Integers:
+    """The rows whose clear cells and label are shared by k people. Whole groups go, so those that stay remain whole."""
+    groups = clear_groups(with_listed_cells(rows, schema), schema)
+    return np.flatnonzero(~in_small_groups(groups, schema.k, rows.person_numbers()))
+
+
 def sanitize_rows(rows: Rows, mechanism: RowNoise) -> tuple[Rows, Integers]:
     """The noised rows in a new order, and the source row of each, which stays with the owner. It charges nothing."""
-    order = capped_order(rows, mechanism.rows_per_person)
-    rows, sensitive = rows.take(order), mechanism.schema.sensitive
+    order, schema = capped_order(rows, mechanism.rows_per_person), mechanism.schema
+    rows, sensitive = with_listed_cells(rows.take(order), schema), schema.sensitive
     chosen = noise.uniform(len(sensitive), len(rows)) if mechanism.spend == "one" and sensitive else None
-    columns = {}
-    for column in mechanism.schema.released:
-        if column.sensitive:
-            shown = np.ones(len(rows), bool) if chosen is None else chosen == sensitive.index(column)
-            columns[column.name] = _noised(rows, column, shown, mechanism.column_epsilon)
-        elif column.type == "category":
-            columns[column.name] = rows.features[column.name]
-        else:
-            columns[column.name] = pa.array(rows.numbers(column.name), mask=~np.isfinite(rows.numbers(column.name)))
+    columns = {column.name: rows.features[column.name] for column in schema.released}
+    for place, column in enumerate(sensitive):
+        shown = np.ones(len(rows), bool) if chosen is None else chosen == place
+        columns[column.name] = _noised(rows, column, shown, mechanism.column_epsilon)
     return Rows(pa.table(columns), rows.labels), order
 
 

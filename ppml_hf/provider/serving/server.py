@@ -2,30 +2,12 @@
 
 from collections.abc import Callable
 from types import MethodType
-from typing import Any
 
 import gradio as gr
-from starlette.middleware import Middleware
 
-from ppml_hf.provider.serving.calls import call_checks
-from ppml_hf.provider.serving.limits import BodyLimit
+from ppml_hf.provider.serving.guards import app_guards
 from ppml_hf.provider.serving.service import MOST_WAITING, ROUTES, Service
 from ppml_hf.public.errors import PpmlError, argument
-
-
-def theme() -> Any:
-    """System fonts, so that the page asks no third party for anything, and colours with a contrast of 4.5:1."""
-    return gr.themes.Base(primary_hue="teal", font=["system-ui", "sans-serif"], font_mono=["monospace"]).set(
-        body_text_color_subdued="*neutral_600",
-        body_text_color_subdued_dark="*neutral_300",
-        block_title_text_color="*neutral_600",
-        input_placeholder_color="*neutral_600",
-        input_placeholder_color_dark="*neutral_300",
-        button_primary_background_fill="*primary_700",
-        button_primary_background_fill_dark="*primary_700",
-        button_primary_background_fill_hover="*primary_800",
-        button_primary_background_fill_hover_dark="*primary_800",
-    )
 
 
 def serve(
@@ -47,7 +29,7 @@ def serve(
             server_name=host,
             server_port=port,
             auth=auth,
-            app_kwargs={"middleware": [Middleware(BodyLimit)], **call_checks()},
+            app_kwargs=app_guards(),
             footer_links=[],
             run_history=False,
             enable_monitoring=False,
@@ -55,7 +37,7 @@ def serve(
             share=False,
             quiet=True,
             prevent_thread_lock=True,
-            theme=theme(),
+            theme=gr.themes.Base(font=["system-ui", "sans-serif"], font_mono=["monospace"]),  # no third party's fonts
             css=css,
         )
     except OSError as error:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ppml_hf.public.errors import listing
 from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import Schema
+from ppml_hf.public.tables.schema import K, Schema
 
 Hashes = NDArray[np.uint64]
 
@@ -26,13 +26,21 @@ def column_hashes(columns: Iterable[Any]) -> list[Hashes]:
     return hashes
 
 
-def rows_below(hashes: Hashes, k: int, people: NDArray[np.int64] | None = None) -> int:
-    """Rows in groups of fewer than k people. Without `people`, each row is one."""
-    _, places, sizes = np.unique(hashes, return_inverse=True, return_counts=True)
-    if people is None or not len(people):
-        return int(sizes[sizes < k].sum())
-    firsts = np.unique(places * (people.max() + 1) + people, return_index=True)[1]
-    return int(sizes[np.bincount(places[firsts]) < k].sum())
+def in_small_groups(hashes: Hashes, k: int, people: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """The rows whose hash is shared by fewer than k people."""
+    places = np.unique(hashes, return_inverse=True)[1]
+    firsts = np.unique(places * (people.max(initial=0) + 1) + people, return_index=True)[1]
+    return np.bincount(places[firsts])[places] < k
+
+
+def clear_groups(rows: Rows, schema: Schema) -> Hashes:
+    """Equal for rows that have the same clear cells and label."""
+    return sum(column_hashes(_clear_cells(rows, schema).values()), np.zeros(len(rows), np.uint64))
+
+
+def _clear_cells(rows: Rows, schema: Schema) -> dict[str, Any]:
+    columns = {column.name: rows.features[column.name] for column in schema.clear}
+    return columns | ({} if rows.labels is None else {schema.label: pa.array(rows.labels)})
 
 
 @dataclass(frozen=True)
@@ -61,13 +69,12 @@ class Exposure:
 
 
 def exposure(rows: Rows, schema: Schema) -> Exposure:
-    columns = {column.name: rows.features[column.name] for column in schema.clear}
-    columns |= {} if rows.labels is None else {schema.label: pa.array(rows.labels)}
-    hashes, people = dict(zip(columns, column_hashes(columns.values()), strict=True)), rows.person_numbers()
-    groups = sum(hashes.values(), np.zeros(len(rows), np.uint64))
+    """Where the schema asks for no k, the usual one shows what that gives up."""
+    k, people, groups = schema.k if schema.k > 1 else K, rows.person_numbers(), clear_groups(rows, schema)
     numbers, rare = {column.name for column in schema.clear if column.type != "category"}, []
-    for name in columns:
-        filled = np.asarray(columns[name].is_valid())
-        if name not in numbers and rows_below(hashes[name][filled], schema.k, people[filled]):
+    for name, cells in _clear_cells(rows, schema).items():
+        filled = np.asarray(cells.is_valid())
+        if name not in numbers and in_small_groups(column_hashes([cells])[0][filled], k, people[filled]).any():
             rare.append(name)
-    return Exposure(schema.k, rows_below(groups, schema.k, people), rows_below(groups, 2, people), tuple(rare))
+    below, unique = (int(in_small_groups(groups, least, people).sum()) for least in (k, 2))
+    return Exposure(k, below, unique, tuple(rare))

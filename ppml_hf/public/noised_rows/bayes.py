@@ -5,14 +5,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from ppml_hf.public.noised_rows.release import OwnerRows
+from ppml_hf.public.records import Floats, Integers, checked
 from ppml_hf.public.table_models.features import finite_numbers
 from ppml_hf.public.tables import values
+from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Column, Schema
 
-Floats = NDArray[np.float64]
 CLASS_SPREAD = 0.7  # the prior: a category's share in a class strays by about this factor from its pooled share
 
 
@@ -33,13 +35,25 @@ class DebiasedBayes:
 
     @classmethod
     def from_dict(cls, record: Any, schema: Schema) -> "DebiasedBayes":
-        tables, classes = {c.name: np.array(record[c.name], float) for c in schema.released}, len(schema.classes)
+        tables, classes = checked(record, dict[str, Floats], "debiased_bayes"), len(schema.classes)
         for column in schema.released:
             table, category = tables[column.name], column.type == "category"
             fits = table.shape == ((classes, len(column.values)) if category else (2, classes))
-            if not fits or not np.isfinite(table).all() or (table if category else table[1]).min(initial=1) <= 0:
+            if not fits or (table if category else table[1]).min(initial=1) <= 0:
                 raise ValueError("its tables do not fit its schema")
         return cls(schema, tables)
+
+    def sample(self, labels: Integers, generator: np.random.Generator) -> Rows:
+        """An invented row of each of these classes."""
+        columns = {}
+        for column in self.schema.released:
+            table = self.tables[column.name]
+            if column.type != "category":
+                columns[column.name] = pa.array(generator.normal(table[0, labels], np.sqrt(table[1, labels])))
+            else:
+                places = (table.cumsum(1)[labels, :-1] < generator.random((len(labels), 1))).sum(1)
+                columns[column.name] = pa.array(column.values or [None], pa.string()).take(places)
+        return Rows(pa.table(columns), labels)
 
     def scores(self, part: OwnerRows) -> Floats:
         """Noised rows are judged by how likely their noised cells are; a null cell says nothing."""

@@ -12,6 +12,7 @@ from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.noised_rows.anonymity import Exposure, exposure
 from ppml_hf.public.noised_rows.mechanism import RowNoise
 from ppml_hf.public.privacy import epsilon_in_words
+from ppml_hf.public.records import checked
 from ppml_hf.public.releases.kinds import Kind
 from ppml_hf.public.releases.release import Release
 from ppml_hf.public.storage import cards
@@ -49,28 +50,31 @@ def from_release(release: Release, shared: Schema | None = None) -> OwnerRows:
     types = {c.name: STORED[str(c.type)] for c in schema.released} | {schema.label: pa.array(schema.typed_classes).type}
     if table.schema != pa.schema(types) or not table.num_rows:
         raise PpmlError(f"The columns of {release.name} are not those of its schema. Sanitize the table again.")
+    rows = stored_rows(table, schema, shared)
+    shown = sum(pc.is_valid(table[c.name]).to_numpy().astype(int) for c in schema.sensitive)
+    expected = min(len(schema.sensitive), 1) if mechanism.spend == "one" else len(schema.sensitive)
+    if np.min(rows.labels) < 0 or np.any(shown != expected):
+        raise PpmlError(f"The rows of {release.name} are not what its mechanism gives. Sanitize the table again.")
+    return OwnerRows(rows, mechanism)
+
+
+def stored_rows(table: pa.Table, schema: Schema, shared: Schema | None = None) -> Rows:
+    """From columns of the types in STORED, and the label's."""
     features = {
         c.name: table[c.name] if c.type == "category" else table[c.name].cast(pa.float64(), safe=False)
         for c in schema.released
     }
-    labels = values.codes(table[schema.label].cast(pa.string()), (shared or schema).classes)
-    shown = sum(pc.is_valid(table[c.name]).to_numpy().astype(int) for c in schema.sensitive)
-    expected = min(len(schema.sensitive), 1) if mechanism.spend == "one" else len(schema.sensitive)
-    if (labels < 0).any() or np.any(shown != expected):
-        raise PpmlError(f"The rows of {release.name} are not what its mechanism gives. Sanitize the table again.")
-    return OwnerRows(Rows(pa.table(features), labels), mechanism)
+    return Rows(pa.table(features), values.codes(table[schema.label].cast(pa.string()), (shared or schema).classes))
 
 
 def exposure_of(release: Release) -> Exposure:
     """What the rows show, or more where the record says so, as it counted people."""
     part = from_release(release)
     assert part.mechanism
-    seen, stated = exposure(part.rows, part.mechanism.schema), release.record.get("exposure", {})
-    try:
-        rows, unique = max(seen.rows, int(stated.get("rows", 0))), max(seen.unique, int(stated.get("unique", 0)))
-        return Exposure(seen.k, rows, unique, tuple(dict.fromkeys([*seen.rare, *map(str, stated.get("rare", ()))])))
-    except (AttributeError, TypeError, ValueError, OverflowError):
-        raise PpmlError(f"The record of {release.name} is damaged. Copy the release again.") from None
+    seen = exposure(part.rows, part.mechanism.schema)
+    stated = checked(release.record.get("exposure", asdict(seen)), Exposure, f"The record of {release.name}")
+    rare = tuple(dict.fromkeys([*seen.rare, *stated.rare]))
+    return Exposure(seen.k, max(seen.rows, stated.rows), max(seen.unique, stated.unique), rare)
 
 
 def promise(mechanism: RowNoise) -> list[str]:

@@ -24,7 +24,8 @@ from ppml_hf.workflows.space.launch import launch
 
 os.chdir(Path(__file__).parent)
 keep_freed_memory()
-launch({model!r}, {table_model!r}, host=os.environ.get("GRADIO_SERVER_NAME", "127.0.0.1"))
+on_the_hub = "SPACE_ID" in os.environ  # there, the Space's visibility says who may reach it
+launch({model!r}, {table_model!r}, os.environ.get("GRADIO_SERVER_NAME", "127.0.0.1"), no_login=on_the_hub)
 '''
 
 
@@ -43,10 +44,9 @@ def assemble(
     with staged(out, layouts.SPACE, overwrite, [package, *filter(None, sources.values())]) as folder:
         shutil.copytree(package, folder / "ppml_hf", ignore=shutil.ignore_patterns("__pycache__"))
         for name, upload in local.items():
-            (folder / name).mkdir()
             for file in upload.files:
-                if "/" not in file:  # the app needs no subfolder, such as that of synthetic rows
-                    shutil.copyfile(upload.folder / file, folder / name / file)
+                (folder / name / file).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(upload.folder / file, folder / name / file)
         (folder / "app.py").write_text(APP.format(**sources | {name: name for name in local}), encoding="utf-8")
         needs = [line for line in metadata.requires("ppml-hf") or () if "extra ==" not in line]
         (folder / "requirements.txt").write_text("\n".join(needs) + "\n", encoding="utf-8")

@@ -1,65 +1,83 @@
 """The page's tabs. Each is a template with its scripts; Gradio gives the frame, the login and the API."""
 
-from typing import Any
+import json
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import gradio as gr
 
-from ppml_hf.provider.serving.line import Line
-from ppml_hf.provider.serving.service import Service
+from ppml_hf.provider.serving.service import Line, Service
 from ppml_hf.public import wire
 from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.noised_rows.mechanism import SPENDS
 from ppml_hf.public.pictures.pixels import data_url
+from ppml_hf.workflows.space.assets import EXAMPLES, PRESETS, asset, render, script
+from ppml_hf.workflows.space.calculator import calculator_of, card_of
 from ppml_hf.workflows.space.demo_key import DEMO_KEY_ID, DEMO_KEY_TEXT
-from ppml_hf.workflows.space.examples import EXAMPLES
-from ppml_hf.workflows.space.markup import asset, render, script
-from ppml_hf.workflows.space.presets import PRESETS
 
 PICTURE_SCRIPTS = ("cipher", "resize", "containers", "png", "pictures")
-LOWEST_EPSILON, HIGHEST_EPSILON = 0.1, 16
-MOST_COMPARISONS = 4  # that wait at once. They have a line of their own, so that they never hold up a query
+TABLE_SCRIPTS = ("cells", "calculator")
+MOST_SIMULATIONS = 8  # that wait at once. They have a line of their own, so that they never hold up a query
+
+
+class Setting(NamedTuple):
+    low: float
+    high: float
+    step: float
+    first: float
+
+
+TABLE_SETTINGS = {"epsilon": Setting(0.1, 16, 0.1, 1)}
+STUDY_SETTINGS = {
+    "sites": Setting(2, 30, 1, 10),
+    "people": Setting(20, 500, 10, 50),
+    "epsilon": Setting(0.1, 8, 0.1, 1),
+}
 
 
 def draw_page(service: Service, has_login: bool = False) -> None:
-    _panel("header", has_login=has_login)
+    tabs: dict[str, tuple[tuple[str, ...], dict[str, Any]]] = {}
     if service.vit and (model := service.picture_facts):
-        with gr.Tab("Query"):
-            _panel(
-                "query",
-                (*PICTURE_SCRIPTS, "server", "query"),
-                model=model,
-                classes=service.vit.classes,
-                demo_key=DEMO_KEY_TEXT if model["key_id"] == DEMO_KEY_ID else "",
-                examples=EXAMPLES,
-                rebuilt=data_url(asset("rebuilt.png")),
-            )
-        with gr.Tab("Explore"):
-            _panel("explore", (*PICTURE_SCRIPTS, "explore"), examples=EXAMPLES, presets=PRESETS)
-    with gr.Tab("Tables"):
-        if service.tables:
-            _panel("table_model", schema=service.tables.schema.published(), protects=service.tables.protection)
-        _panel("tables", ("server", "tables"), lowest=LOWEST_EPSILON, highest=HIGHEST_EPSILON)
-    with gr.Tab("Modes"):
-        _panel("modes")
-    line = Line(MOST_COMPARISONS)
+        shared = {"model": model, "examples": EXAMPLES}
+        key = DEMO_KEY_TEXT if model["key_id"] == DEMO_KEY_ID else ""
+        own = {"classes": service.vit.classes, "demo_key": key, "rebuilt": data_url(asset("rebuilt.png"))}
+        tabs["query"] = (*PICTURE_SCRIPTS, "query"), shared | own
+        tabs["explore"] = (*PICTURE_SCRIPTS, "explore"), shared | {"presets": PRESETS}
+    calculator = service.tables and calculator_of(service.tables)
+    if service.tables:
+        own = {"model": service.tables, "digest": calculator["digest"] if calculator else "", **card_of(service.tables)}
+        tabs["predict"] = (*TABLE_SCRIPTS, "predict") if calculator else (), own
+    tabs["study"] = ("simulation",), {"settings": STUDY_SETTINGS}
+    tabs["tables"] = ("simulation",), {"settings": TABLE_SETTINGS}
+    tabs["modes"] = (), {}
+    _panel("header", ("header",), {"tabs": list(tabs), "has_login": has_login})
+    for name, (scripts, values) in tabs.items():
+        _panel(name, scripts, values, elem_id=f"{name}-tab", elem_classes="tab")
 
-    def compare_tables(request: Any) -> wire.Reply:
-        return wire.reply(lambda: line.in_turn(lambda: _comparison(request)))
-
-    gr.api(compare_tables, api_visibility="undocumented", concurrency_limit=None)
+    line = Line(MOST_SIMULATIONS)
+    for name, settings in (("compare_tables", TABLE_SETTINGS), ("simulate_study", STUDY_SETTINGS)):
+        _page_route(name, lambda request, name=name, own=settings: line.in_turn(lambda: _simulated(name, own, request)))
+    text = json.dumps(calculator or {})  # as text, since Gradio takes some dictionaries for files
+    _page_route("calculator", lambda request: text)
 
 
-def _panel(template: str, scripts: tuple[str, ...] = (), **values: Any) -> None:
-    code = script("state", "controls", *scripts) if scripts else None
-    gr.HTML(render(template, **values), js_on_load=code, apply_default_css=False)
+def _panel(template: str, scripts: tuple[str, ...], values: dict[str, Any], **options: Any) -> None:
+    code = script("state", "controls", "server", *scripts)
+    gr.HTML(render(template, **values), js_on_load=code, apply_default_css=False, **options)
 
 
-def _comparison(request: Any) -> str:
-    fields = request if isinstance(request, dict) else {}
-    epsilon, spend = fields.get("epsilon", 0), fields.get("spend", "")
-    if type(epsilon) not in (int, float) or not LOWEST_EPSILON <= epsilon <= HIGHEST_EPSILON or spend not in [*SPENDS]:
-        raise PpmlError(f"Send an `epsilon` from {LOWEST_EPSILON} to {HIGHEST_EPSILON}, and a `spend` of split or one.")
-    # The owner's code, which a server loads only once a visitor opens this demo.
-    from ppml_hf.workflows.space.comparison import REPEATS, SCHEMA, compare
+def _page_route(name: str, answer: Callable[..., Any]) -> None:
+    def reply(request: Any) -> wire.Reply:
+        return wire.reply(lambda: answer(request))
 
-    return render("comparison", comparison=compare(epsilon, spend), schema=SCHEMA, repeats=REPEATS)
+    gr.api(reply, api_name=name, api_visibility="undocumented", concurrency_limit=None)
+
+
+def _simulated(name: str, settings: dict[str, Setting], request: Any) -> str:
+    given = {field: request.get(field) if isinstance(request, dict) else None for field in settings}
+    for field, (low, high, step, _) in settings.items():
+        value: Any = given[field]
+        if type(value) not in (int, type(step)) or not low <= value <= high:
+            raise PpmlError(f"Send `{field}`, a number from {low} to {high}.")
+    from ppml_hf.workflows.space import simulations  # the owner's code, which a server loads only for these demos
+
+    return getattr(simulations, name)(**given)

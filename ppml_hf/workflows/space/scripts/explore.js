@@ -27,8 +27,8 @@ function render({ picture, key }) {
   }
   const moving = sliders.map(({ value, max }) => max - value);
   const lonely = sliders[moving.indexOf(1)];
-  find(".setting").textContent = explanation(moving, lonely);
-  find(".setting").classList.toggle("warning", Boolean(lonely) || !moving.some(Boolean));
+  find(".effect").textContent = explanation(moving, lonely);
+  find(".effect").classList.toggle("warning", Boolean(lonely) || !moving.some(Boolean));
 }
 
 function setKey() {
@@ -45,7 +45,7 @@ for (const button of findAll("button.preset")) {
 }
 onPicture((file) =>
   fill("picture", async (signal) => {
-    const { pixels, descriptor } = await ppmlPictures.read(file, SIZE, { window: "auto", signal });
+    const { pixels, descriptor } = await ppmlPictures.read(file, SIZE, { rendering: { window: "auto" }, signal });
     if (descriptor) throw new Refusal(`${file.name} is already encrypted. Choose a plain picture.`);
     return { pixels, name: file.name };
   }),

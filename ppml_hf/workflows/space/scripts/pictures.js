@@ -52,20 +52,33 @@ const ppmlPictures = (() => {
     }
   }
 
-  // 16 bits to 8, by the rule of public/pictures/window.py. `faint` says that most of the contrast was lost.
-  function toLevels({ values, grey }, window) {
+  // 16 bits to 8, by the rules of public/pictures/window.py.
+  function toLevels({ values, grey }, { window: stated, edition }, name) {
     const counts = new Uint32Array(65536);
     for (let i = 0; i < values.length; i++) counts[values[i]]++;
     const present = [...counts.keys()].filter((value) => counts[value]);
-    const [low, high] = window === "auto" ? [present[0], present.at(-1)] : (window ?? "0:65535").split(":").map(Number);
+    const window = stated === "header" ? null : stated;
+    const full = present.at(-1) <= 4095 && edition !== 1 ? "0:4095" : "0:65535";
+    const [low, high] = window === "auto" ? [present[0], present.at(-1)] : (window ?? full).split(":").map(Number);
     const scaled = (value) => Math.min(Math.max((value - low) * (255 / (high - low || 1)) + 0.5, 0), 255);
-    const level = new Uint8Array(65536).map((_, value) => (grey || window ? scaled(value) : value >> 8));
+    const level = new Uint8Array(65536).map((_, value) => (grey || stated || edition !== 1 ? scaled(value) : value >> 8));
     const levelAt = (share, seen = 0) => level[present.find((v) => (seen += counts[v]) / values.length >= share)];
     const [darkest, brightest] = [levelAt(0.001), levelAt(0.999)];
     const body = present.filter((value) => level[value] >= darkest && level[value] <= brightest);
     const merged = body.length >= 2 * new Set(body.map((value) => level[value])).size;
-    const levels = new Uint8Array(values.length).map((_, i) => level[values[i]]);
-    return { levels, faint: merged && brightest - darkest <= (window ? 16 : 64) };
+    if (merged && window !== "auto" && brightest - darkest <= (window ? 16 : 64)) {
+      throw new Refusal(`${name} would lose most of its contrast in 8 bits. Use ppml-hf predict with a --window that fits it.`);
+    }
+    return new Uint8Array(values.length).map((_, i) => level[values[i]]);
+  }
+
+  // A box is in percent of the upright picture, and each pixel that it touches becomes black.
+  function paintBlack({ data, width, height, start, across, down }, [left, top, right, bottom]) {
+    for (let y = Math.floor((top * height) / 100); y < Math.ceil((bottom * height) / 100); y++) {
+      for (let x = Math.floor((left * width) / 100); x < Math.ceil((right * width) / 100); x++) {
+        data.fill(0, start + x * across + y * down, start + x * across + y * down + 3);
+      }
+    }
   }
 
   function overWhite(levels, alpha) {
@@ -95,8 +108,8 @@ const ppmlPictures = (() => {
     return file;
   }
 
-  // Gives {pixels, faint}. For a PNG that ppml-hf encrypted it gives {pixels, descriptor}, with the pixels as stored.
-  async function read(blob, size, { window = null, signal } = {}) {
+  // Gives {pixels}. For a PNG that ppml-hf encrypted it gives {pixels, descriptor}, with the pixels as stored.
+  async function read(blob, size, { rendering = {}, signal } = {}) {
     const [name, pause] = [blob.name ?? "The picture", pauses(signal)];
     try {
       const file = await open(blob, name);
@@ -110,10 +123,11 @@ const ppmlPictures = (() => {
         }
         throw new Refusal(`${name} was resized or converted after it was encrypted. Encrypt the original again.`);
       }
-      const { levels, faint } = deep ? toLevels(decoded, window) : { levels: values, faint: false };
+      const levels = deep ? toLevels(decoded, rendering, name) : values;
       if (alpha) overWhite(levels, alpha);
       const image = ppmlResize.upright(ppmlResize.image(levels, width, height), ppmlContainers.orientation(file));
-      return { pixels: await ppmlResize.resize(image, size, pause), faint };
+      for (const box of rendering.mask ?? []) paintBlack(image, box);
+      return { pixels: await ppmlResize.resize(image, size, pause) };
     } catch (error) {
       if (error instanceof Refusal || signal?.aborted) throw error;
       throw new Refusal(`${name} is damaged or cut short, or is a variant that this browser cannot decode.`);

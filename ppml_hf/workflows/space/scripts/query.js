@@ -1,7 +1,9 @@
-// The Query panel. The answer is dropped whenever the key or the picture changes, so it always belongs to both.
+// The Query panel. The answer is dropped whenever the picture changes, so it always belongs to the one on screen.
+// Only one key fits the model. So `key` holds it once it is loaded, whatever becomes of a later `keyFile`.
 const { model: modelText, demoKey } = find(".panel").dataset;
 const model = JSON.parse(modelText);
-const { slots, fill, clear } = ppmlState(["key", "picture", "answer"], render);
+const top = model.findings ? 100 : 5; // each finding is an answer of its own
+const { slots, fill, clear } = ppmlState(["key", "keyFile", "picture", "answer"], render);
 
 // The plain and the encrypted pixels, as far as the key and the picture give them.
 function sides({ key, picture }) {
@@ -10,23 +12,20 @@ function sides({ key, picture }) {
   return descriptor ? [other(ppmlCipher.decrypt), pixels] : [pixels, other(ppmlCipher.encrypt)];
 }
 
-function rankingRow({ label, score }) {
-  const row = make("li", {}, make("span", {}, label), make("b", {}, `${(100 * score).toFixed(1)}%`));
-  row.style.setProperty("--share", `${100 * score}%`);
-  return row;
-}
-
-function render({ key, picture, answer }) {
+function render({ key, keyFile, picture, answer }) {
   const [plain, encrypted] = sides({ key, picture });
   ppmlPictures.draw(find("canvas.plain"), plain);
   ppmlPictures.draw(find("canvas.encrypted"), encrypted);
   pictureStatus(picture, "Choose a picture or an example.");
-  showStatus(find(".key-name"), key, {
+  const name = demoKey ? "Demo key, which is public" : `Key ${model.key_id}`;
+  const kept = keyFile.error && key.value && new Refusal(`${keyFile.error.message} Still in use: ${name}.`, keyFile.error.remedy);
+  showStatus(find(".key-name"), kept ? { ...keyFile, error: kept } : keyFile, {
     empty: `No key yet. This model takes key ${model.key_id}.`,
     busy: "Reading the key…",
-    ready: demoKey ? "Demo key, which is public" : `Key ${key.value?.id}`,
+    ready: name,
   });
-  find(".ranking").replaceChildren(...(answer.value?.ranking ?? []).map(rankingRow));
+  const ranking = answer.value?.ranking ?? [];
+  find(".ranking").replaceChildren(...ranking.map(({ label, score }) => bar(label, percent(score), score)));
   const needed = [key.value ? [] : "the model's key", picture.value ? [] : "a picture"].flat().join(" and ");
   const words = {
     empty: `Nothing is sent without ${needed}.`,
@@ -36,23 +35,27 @@ function render({ key, picture, answer }) {
   showStatus(find(".answer-status"), answer, words, ask);
 }
 
+const same = (one, other) => JSON.stringify(one, sorted) === JSON.stringify(other, sorted);
+const sorted = (_, value) => (value?.constructor === Object ? Object.entries(value).sort() : value);
+
 // A server that was restarted with another model would refuse the right key, or misread the picture.
 async function requireSameModel(signal) {
   const { pictures } = await ppmlAsk("describe", {}, signal);
-  if (["key_id", "window", "adapted"].some((fact) => pictures?.[fact] !== model[fact])) {
+  if (Object.keys({ ...model, ...pictures }).some((fact) => !same(pictures?.[fact], model[fact]))) {
     throw new Refusal("The server has another model than when this page was loaded. Reload the page.", "reload");
   }
 }
 
-function ask() {
+async function ask() {
   if (!slots.key.value || !slots.picture.value) return;
   const pixels = btoa(Array.from(sides(slots)[1], (byte) => String.fromCharCode(byte)).join(""));
-  fill("answer", async (signal) => {
+  await fill("answer", async (signal) => {
     await requireSameModel(signal);
     const started = performance.now();
-    const ranking = await ppmlAsk("classify_picture", { key_id: model.key_id, pixels, top: 5 }, signal);
+    const ranking = await ppmlAsk("classify_picture", { key_id: model.key_id, pixels, top }, signal);
     return { ranking, milliseconds: Math.round(performance.now() - started) };
   });
+  (find(".ranking li") ?? find(".answer-status")).scrollIntoView({ block: "nearest" });
 }
 
 // Refuses what does not fit the model, unless the cause is that this page is out of date.
@@ -78,26 +81,38 @@ async function readKey(file, signal) {
   return refuseMisfit(`${file.name} is key ${key.id}, but the model takes key ${model.key_id}.`, signal);
 }
 
+// How pictures became pixels, as public/pictures/rendering.py records it. Edition 0 goes with any other.
+const renderingOf = ({ rendering, window }) => rendering ?? { window, edition: 1 };
+
 async function readPicture(file, signal) {
-  const picture = await ppmlPictures.read(file, model.image_size, { window: model.window, signal });
+  const picture = await ppmlPictures.read(file, model.image_size, { rendering: renderingOf(model), signal });
   if (!picture.descriptor) return { ...picture, name: file.name };
-  const { key_id: id, window } = picture.descriptor;
+  const id = picture.descriptor.key_id;
   const already = `${file.name} is already encrypted`;
   if (id !== model.key_id) {
     return refuseMisfit(`${already}, under key ${id}, but the model takes key ${model.key_id}.`, signal);
   }
-  if (model.window && window !== model.window) {
-    return refuseMisfit(`${already}, without the model's window, ${model.window}. Choose the original.`, signal);
+  const [own, models] = [picture.descriptor, model].map(renderingOf);
+  const editions = !own.window && own.edition && models.edition && own.edition !== models.edition;
+  if (own.window !== models.window || !same(own.mask, models.mask) || editions) {
+    return refuseMisfit(`${already}, with another window or mask than the model's. Choose the original.`, signal);
   }
   return { ...picture, name: `${already}, so it is sent as it is` };
 }
 
-const choosing = (name, read) => async (file) => {
+async function choosePicture(file) {
   clear("answer");
-  if (await fill(name, (signal) => read(file, signal))) ask();
-};
+  if (await fill("picture", (signal) => readPicture(file, signal))) ask();
+}
 
-onPicture(choosing("picture", readPicture));
-onFile(find("input.key"), choosing("key", readKey));
-if (demoKey || !crypto.subtle) choosing("key", readKey)(new File([demoKey], "The demo key"));
+async function chooseKey(file) {
+  if (!(await fill("keyFile", (signal) => readKey(file, signal))) || slots.key.value) return;
+  await fill("key", () => slots.keyFile.value);
+  ask();
+}
+
+onPicture(choosePicture);
+onFile(find("input.key"), chooseKey);
+onDrop((file) => (file.name.endsWith(".key") ? chooseKey : choosePicture)(file));
+if (demoKey || !crypto.subtle) chooseKey(new File([demoKey], "The demo key"));
 else render(slots);

@@ -1,0 +1,63 @@
+"""A table model that may be published, as the plain data from which the page's scripts compute its answers."""
+
+import hashlib
+import json
+from typing import Any
+
+from ppml_hf.public.errors import listing
+from ppml_hf.public.records import plain
+from ppml_hf.public.regression.equation import event_class
+from ppml_hf.public.table_models.model import TableModel
+from ppml_hf.public.table_summaries.bayes import SummaryBayes
+from ppml_hf.public.tables.schema import Column
+
+SCORES = {"balanced_accuracy": "balanced accuracy", "auc": "AUC"}
+UNSCORED = "None. Score it on your own people with `ppml-hf evaluate` before you rely on it."
+
+
+def calculator_of(model: TableModel) -> dict[str, Any] | None:
+    """None for a model that holds rows, or whose default classifier the scripts do not know."""
+    default = model.classifiers.get(model.best)
+    bayes = default.scorer if default and not default.calibration else None
+    if model.holds_rows or not (model.equation or isinstance(bayes, SummaryBayes)):
+        return None
+    schema, outcome = model.schema, model.schema.outcome
+    record = {
+        "columns": [_column(column) for column in schema.released],
+        "combines": bool(schema.combine and schema.person),
+        "outcome": {
+            "label": schema.label,
+            "classes": outcome.classes,
+            "event": event_class(schema),
+            "bounds": getattr(outcome, "bounds", None),
+        },
+        "prevalence": model.prevalence.tolist(),
+        "equation": plain(model.equation),
+        "histograms": bayes.to_dict() if isinstance(bayes, SummaryBayes) else None,
+    }
+    return record | {"digest": hashlib.sha256(json.dumps(record).encode()).hexdigest()}
+
+
+def _column(column: Column) -> dict[str, Any]:
+    date = column.date and column.date.to_dict() | {"other": column.date.other_column}
+    entries = {name: getattr(column, name) for name in ("name", "type", "values", "missing", "unit", "decimal")}
+    return entries | {"date": date} | ({"bounds": column.bounds} if column.bounds else {})
+
+
+def card_of(model: TableModel) -> dict[str, str]:
+    """Its score and its ε, in a sentence each."""
+    origin, scores = model.origin, model.origin.metrics.get(model.best, {})
+    said = [f"{title} {score:.1%}" for name, title in SCORES.items() if (score := scores.get(name)) is not None]
+    score = f"On {origin.scored_on}: {', and '.join(said)}." if said else UNSCORED
+    if study := origin.study:
+        epsilon = (
+            f"ε = {study['epsilon']:g} and δ = {study['delta']:g}, in the study {study['name']} of "
+            f"{len(study['sites'])} site(s)."
+        )
+    else:
+        header, *releases = origin.owners or [["ε"]]
+        stated = dict.fromkeys(release[list(header).index("ε")] for release in releases)
+        epsilon = (
+            f"ε = {listing(stated)}, in {len(releases)} release(s)." if releases else "Its releases state their ε."
+        )
+    return {"score": model.validation.sentence() if model.validation else score, "epsilon": epsilon}
