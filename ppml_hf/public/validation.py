@@ -13,7 +13,6 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 from msgspec import Meta
-from scipy.special import expit, logit
 
 from ppml_hf.public.models import scores
 from ppml_hf.public.models.scored import (
@@ -27,7 +26,7 @@ from ppml_hf.public.models.scored import (
     written,
     written_interval,
 )
-from ppml_hf.public.models.scores import Ranked, defined_mean, mean, ratio
+from ppml_hf.public.models.scores import Ranked, defined_mean, expit, logit, mean, ratio
 from ppml_hf.public.records import Floats, Record, checked, plain
 from ppml_hf.public.reports import COLOURS, Section
 from ppml_hf.public.rounds import Planner, Question

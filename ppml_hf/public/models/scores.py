@@ -9,13 +9,21 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import expit, logit
 
 from ppml_hf.public.records import Floats, Integers
 
 Truth = NDArray[np.bool_]
 CALIBRATION_BINS = 10
 SURE = 1e-6  # probabilities are kept this far from 0 and 1, where their logits are infinite
+
+
+def expit(logits: ArrayLike) -> Any:
+    """As scipy's, whose import would add a fifth to the time that a site takes."""
+    return np.exp(-np.logaddexp(0, np.negative(logits)))
+
+
+def logit(chances: ArrayLike) -> Any:
+    return np.log(chances) - np.log1p(np.negative(chances))
 
 
 def ratio(part: Any, whole: Any) -> Any:
