@@ -18,7 +18,7 @@ class Answer:
     values: Integers
     sensitivity: float  # adding or removing one person moves the values by at most this length
     unit: float  # the planner is given values / unit
-    faults: Sequence[str] = ()  # of a Check: what each value counts the votes for. The sensitivity bounds each alone
+    faults: Sequence[str] = ()  # of a Check, what each value votes for: "its age …". The sensitivity bounds each
 
 
 class Site(Protocol):

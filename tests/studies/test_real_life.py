@@ -239,7 +239,7 @@ def test_a_site_far_from_the_pool_stops_and_tells_only_its_operator(consortium):
     trial.join_all(), trial.provide(*ROUNDS), trial.join_all(), trial.provide(*ROUNDS)
     before = set(trial.exchange.iterdir())
     for _ in range(2):
-        with pytest.raises(PpmlError, match=r"lies far from the other sites'\. The numbers are too large"):
+        with pytest.raises(PpmlError, match="east stops here, because its numbers are too large"):
             trial.join("east")
     assert set(trial.exchange.iterdir()) == before and trial.rho("east") == pytest.approx(0.3 * RHO)
 

@@ -242,11 +242,10 @@ def test_whether_a_person_is_held_out_depends_on_nobody_else():
     assert (holding_out(0.2, b"another" * 4)(people) != sides).mean() > 0.25
 
 
-def test_a_site_stops_on_a_noisy_vote_and_not_on_the_exact_one():
+def test_a_site_stops_on_a_noisy_vote_and_not_on_the_exact_one(consortium):
     """A provider can put the exact vote just at the limit. One person must not then decide whether the site stops."""
-    site, check = member.Member.__new__(member.Member), Above(0, share=0.05)
-    site.study = type("Terms", (), {"epsilon": 1.0, "delta": 1e-6})
+    study, check = consortium(epsilon=1).study, Above(0, share=0.05)
     limit = member.DEVIATIONS * math.hypot(ExactGaussian(1).scale(1, 0.05), member.CHANCE)
     for people in (math.floor(limit), math.ceil(limit)):
         (answer,) = Numbers(np.ones(people)).answer([check])
-        assert 0.25 < np.mean([bool(site._fault(check, answer)) for _ in range(200)]) < 0.75
+        assert 0.25 < np.mean([bool(member.fault_of(study, check, answer)) for _ in range(200)]) < 0.75

@@ -49,7 +49,7 @@ class Numbers:
 
     def _vote(self, question):
         votes = np.where(self.numbers > question.limit, UNIT, -UNIT).sum(keepdims=True)
-        return Answer(votes, UNIT, UNIT, ["The numbers are too large."])
+        return Answer(votes, UNIT, UNIT, ["its numbers are too large"])
 
 
 @contextmanager

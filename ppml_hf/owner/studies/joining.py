@@ -12,6 +12,7 @@ from ppml_hf.owner.studies.cohort import Cohort, Seat, holding_out
 from ppml_hf.owner.studies.member import Member
 from ppml_hf.owner.studies.state import START_AGAIN, Journal
 from ppml_hf.public.errors import PpmlError, listing
+from ppml_hf.public.models.scored import MEANINGS, title, written
 from ppml_hf.public.reporting import say
 from ppml_hf.public.studies.mailbox import Mailbox, Steps, StudyLike, StudyStatus
 from ppml_hf.public.studies.signing import public_text, signing_key
@@ -91,15 +92,15 @@ def join(
             _show_terms(member)
             say(spending.preview(member.charge), headline=True)
             return mailbox.status(0, [site])
-        status = mailbox.follow(_steps(member, mailbox, accept_outlier), once)
+        status = mailbox.follow(site_steps(member, mailbox, accept_outlier), once)
         if status.ended:
             stack.close()
             shutil.rmtree(journal.features)
-            say(f"{status} The provider has the model. {spending.ledger.account(spending.account)}", headline=True)
+            say(f"{status} Ask the provider for the result. {spending.ledger.account(spending.account)}", headline=True)
         return status
 
 
-def _steps(member: Member, mailbox: Mailbox, accept_outlier: bool) -> Steps[StudyStatus]:
+def site_steps(member: Member, mailbox: Mailbox, accept_outlier: bool) -> Steps[StudyStatus]:
     study, journal, site = member.study, member.journal, member.site
     sizes: list[int] = []  # of the answers that this process has seen in the exchange, by round
     while True:
@@ -117,8 +118,9 @@ def _steps(member: Member, mailbox: Mailbox, accept_outlier: bool) -> Steps[Stud
             mailbox.post(mailbox.name(round, site), answer)
             sizes.append(len(answer))
         if member.own_score:  # after the answer has left, so that nothing about it can hold the answer back
-            say("The model's exact score on your own held-out people, which stays here:", headline=True)
-            member.own_score.show()
+            scores = [(name, own) for name, own in member.own_score.scores.items() if name in MEANINGS]
+            said = listing((f"{title(name)} {written(name, own)}" for name, own in scores), len(scores))
+            say(f"The model's exact score on your own held-out people, which stays here: {said}.", headline=True)
             member.own_score = None
         last = len(sizes) - 1
         yield mailbox.status(last, (name for name in study.names if mailbox.name(last, name) not in mailbox.sizes))

@@ -1,7 +1,7 @@
 """How a site answers one round of a study, whoever wrote the questions. docs/protocol.md has the proof.
 
 In this order: check the questions and the budget, charge the ledger, draw the noise, mask, sign, and store. Only a
-stored answer is ever sent. Whether a round is refused depends on public values alone, but for the noised `_fault`.
+stored answer is ever sent. Whether a round is refused depends on public values alone, but for the noised `fault_of`.
 """
 
 import math
@@ -108,13 +108,14 @@ class Member:
         checks = [(question, answer) for question, answer in answers if isinstance(question, Check)]
         if checks and round == len(turns):  # the verdict is stored, so that a restart does not draw another
             self._pay(before.training + math.fsum(question.share for question, _ in checks))
-            turn = Turn(asked, training, validation, " ".join(filter(None, (self._fault(*own) for own in checks))))
+            faults = [fault_of(self.study, question, answer) for question, answer in checks]
+            turn = Turn(asked, training, validation, "; ".join(filter(None, faults)))
             self.journal.take_up(round, turn, **fixed)
         if turn.fault and not accept_outlier:
             raise PpmlError(
-                f"The data of {self.site} lies far from the other sites'. {turn.fault} The others see only that this "
-                f"site is awaited. If the data is right, go on with {argument('accept_outlier', True)}. If not, mend "
-                f"it and tell them. {START_AGAIN}"
+                f"{self.site} stops here, because {turn.fault}. The others see only that this site is awaited. If the "
+                f"data is right, go on with {argument('accept_outlier', True)}. If not, mend it and tell them. "
+                f"{START_AGAIN}"
             )
 
         self._pay(max(training, validation))
@@ -149,14 +150,15 @@ class Member:
     def _pay(self, share: float) -> None:
         self._spending.charge(replace(self.charge, rho=self._rho * min(share, 1.0)))
 
-    def _fault(self, check: Question, answer: Answer) -> str:
-        """The provider chooses the totals and sees a site stop, so the largest vote gets all of the noise, here."""
-        if not answer.values.size:
-            return ""
-        noise = ExactGaussian(self.study.epsilon, self.study.delta)
-        votes = noise.add(answer.values.max(keepdims=True), answer.sensitivity, check.share).item()
-        limit = DEVIATIONS * math.hypot(noise.scale(answer.sensitivity, check.share), CHANCE * answer.unit)
-        return answer.faults[answer.values.argmax()] if votes > limit else ""
+
+def fault_of(study: Study, check: Question, answer: Answer) -> str:
+    """The provider chooses the totals and sees a site stop, so the largest vote gets all of the noise, at home."""
+    if not answer.values.size:
+        return ""
+    noise = ExactGaussian(study.epsilon, study.delta)
+    votes = noise.add(answer.values.max(keepdims=True), answer.sensitivity, check.share).item()
+    limit = DEVIATIONS * math.hypot(noise.scale(answer.sensitivity, check.share), CHANCE * answer.unit)
+    return answer.faults[answer.values.argmax()] if votes > limit else ""
 
 
 _ASK_PROVIDER = "Nothing was spent on them. Tell the provider, and check that all use one version of ppml-hf."

@@ -7,6 +7,7 @@ rounds that the exchange holds.
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -74,11 +75,14 @@ class Coordinator:
             questions = next(planner)
             while True:
                 try:
-                    totals = yield from self._round(questions, held_out)
+                    go_on = partial(planner.send, (yield from self._round(questions, held_out)))
                 except OutOfRounds as cut:
-                    questions = planner.throw(cut)
-                else:
-                    questions = planner.send(totals)
+                    go_on = partial(planner.throw, cut)
+                try:
+                    questions = go_on()
+                except PpmlError:  # these totals will never give a model, so no site should wait for one
+                    self.end()
+                    raise
         except StopIteration as end:
             return end.value
 

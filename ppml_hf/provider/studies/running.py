@@ -85,7 +85,7 @@ def run_study(
     return model
 
 
-def _steps(study: Study, coordinator: Coordinator) -> Steps["Findings"]:
+def _steps(study: Study, coordinator: Coordinator) -> Steps["StudyResult"]:
     try:
         noise = yield from coordinator.open()
         fitted = yield from coordinator.ask(plan(study, noise))
@@ -95,17 +95,17 @@ def _steps(study: Study, coordinator: Coordinator) -> Steps["Findings"]:
             f"{listing(coordinator.left)}, or have the sites agree on a study without them, under a new `name`."
         ) from None
     if not (study.holdout and fitted.scale):
-        return Findings(fitted, None)
+        return StudyResult(fitted, None)
     people = fitted.people * study.holdout / (1 - study.holdout)
     try:
         validating = plan_validation(fitted.scorer, fitted.scale, people, noise)
-        return Findings(fitted, (yield from coordinator.ask(validating, held_out=True)))
+        return StudyResult(fitted, (yield from coordinator.ask(validating, held_out=True)))
     except OutOfRounds:
-        return Findings(fitted, None)
+        return StudyResult(fitted, None)
 
 
 @dataclass(frozen=True)
-class Findings:
+class StudyResult:
     fitted: Fitted
     validation: Validation | None
 

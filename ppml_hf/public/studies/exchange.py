@@ -38,7 +38,7 @@ class Exchange:
             raise self._refusal(error) from None
         self._local, self._hub = "file" in self._files.protocol, self._files.protocol == "hf"
         self._patient, self._reached = patient, False
-        shortest = HUB_PAUSE_PER_PARTY * parties if self._hub else 0.02 if self._local else 0.5
+        shortest = HUB_PAUSE_PER_PARTY * parties if self._hub else 0.1 if self._local else 1
         self._pauses, self._pause = (shortest, max(shortest, 5 if self._local else 60)), shortest
 
     def prepare(self) -> None:
@@ -105,7 +105,7 @@ class Exchange:
     def wait(self) -> None:
         """A little longer each time, until this party writes again."""
         time.sleep(self._pause)
-        self._pause = min(self._pause * 1.3, self._pauses[1])
+        self._pause = min(self._pause * 1.4, self._pauses[1])
 
     def _retried(self, call: Callable[[], Result]) -> Result:
         for attempt in count(1):

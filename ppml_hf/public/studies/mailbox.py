@@ -27,7 +27,7 @@ class StudyStatus:
         name: The study's.
         round: The round under way, or the last complete one once it has ended. Sites join in round 0.
         awaited: The sites that have not answered it. With none, it is the provider's turn.
-        ended: Whether the provider has written the model.
+        ended: Whether the provider has ended it.
 
     Example:
         >>> print(ppml_hf.StudyStatus("lungs", 2, ("north", "west")))

@@ -1,0 +1,181 @@
+"""What a study costs a site and the provider, and how often its check stops a site.
+
+python -m benchmarks.studies table FRAMINGHAM.csv [--sites 10 100] [--people 424]
+python -m benchmarks.studies pictures MRI.parquet [--sites 10 100] [--people 120]
+python -m benchmarks.studies checks FRAMINGHAM.csv [--sites 8] [--people 530]
+
+One site and the provider are real commands, and their processor time includes their looks at the exchange. The other
+sites answer from this process, with the real masks and signatures, but with one shared cohort and no noise.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import ExitStack, chdir
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+import yaml
+
+from benchmarks.measuring import keep_apart, machine
+from ppml_hf.owner.answering import answer_at_home
+from ppml_hf.owner.gaussian import SharedGaussian, SimulatedGaussian
+from ppml_hf.owner.ledger import Ledger, Spending
+from ppml_hf.owner.studies import joining
+from ppml_hf.owner.studies.cohort import Seat, holding_out
+from ppml_hf.owner.studies.member import Member, fault_of
+from ppml_hf.owner.studies.state import Journal
+from ppml_hf.provider.studies.running import plan
+from ppml_hf.public.rounds import Check
+from ppml_hf.public.storage import cards
+from ppml_hf.public.studies.mailbox import Mailbox
+from ppml_hf.public.studies.signing import signing_key, study_keygen
+from ppml_hf.public.studies.study import Study
+
+LABEL, FLAGS = "TenYearCHD", ("male", "currentSmoker", "prevalentHyp", "diabetes")
+BOUNDS = {"age": (18, 100), "totChol": (0, 700), "sysBP": (60, 300), "BMI": (10, 60), "glucose": (0, 400)}
+SCHEMA = {"version": 1, "label": LABEL, "classes": [0, 1], "positive": 1}
+COLUMNS = {name: {"role": "sensitive", "type": "category", "values": [0, 1]} for name in FLAGS} | {
+    name: {"role": "sensitive", "type": "real", "bounds": list(bounds)} for name, bounds in BOUNDS.items()
+}
+# A small parent measures the command, as a child inherits its parent's peak.
+MEASURING = """import resource, subprocess, sys
+subprocess.run([sys.executable, "-m", "ppml_hf", *sys.argv[1:]], check=True, stdout=subprocess.DEVNULL)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss * 1024 / 1e6)"""
+
+
+def start(*arguments: object) -> "subprocess.Popen[str]":
+    home = {"PPML_HF_HOME": tempfile.mkdtemp(dir=Path.cwd()), "OMP_NUM_THREADS": "1"}
+    command = [sys.executable, "-c", MEASURING, *map(str, arguments)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | home)
+
+
+def used(process: "subprocess.Popen[str]") -> list[float]:
+    """Processor seconds and peak megabytes."""
+    return list(map(float, process.communicate()[0].split()))
+
+
+def agreed(sites: int, **fields: Any) -> Path:
+    Path("schema.yaml").write_text(yaml.safe_dump(SCHEMA | {"columns": COLUMNS}))
+    folder = Path(tempfile.mkdtemp(dir=Path.cwd()))
+    keys = {f"site{number:03}": study_keygen(folder / f"site{number:03}") for number in range(sites)}
+    (folder / "study.yaml").write_text(yaml.safe_dump({"version": 1, "name": "s", "sites": keys, **fields}))
+    return folder / "study.yaml"
+
+
+def conduct(file: Path, data: str, others: str) -> list[str]:
+    study, folder = Study.of(file), file.parent
+    place = "--exchange", folder / "exchange"
+    site = start("study", "join", file, data, "--key", folder / "site000", "--accept-outlier", *place)
+    provider = start("study", "run", file, "--out", folder / "model", *place)
+    with ExitStack() as stack:
+        stack.enter_context(patch.object(SharedGaussian, "_noised", lambda _, totals, scale: totals))
+        seat = Seat(1, holding_out(study.holdout, bytes(32)))
+        cohort, mailbox = stack.enter_context(joining.open_cohort(study, others, seat)), Mailbox(study, place[1])
+        steps = []
+        for name in study.names[1:]:
+            (home := folder / f"{name}.home").mkdir()
+            spending = Spending(ledger=Ledger(home / "ledger.json"))
+            member = Member(study, name, signing_key(folder / name), Journal(home, study), spending, lambda: cohort)
+            steps.append(joining.site_steps(member, mailbox, accept_outlier=True))
+        while provider.poll() is None and not site.poll():
+            seen = len(mailbox.sizes)
+            mailbox.look()
+            if seen < len(mailbox.sizes):
+                for own in steps:
+                    next(own, None)
+            time.sleep(0.1)
+    sent, asked = (sum(own.stat().st_size for own in place[1].glob(name)) for name in ("*site000*", "*asked*"))
+    rounds = json.loads((folder / "model" / "study.json").read_text())["rounds"]
+    return [rounds, *used(site), sent / 1e3, asked / 1e3, *used(provider)]
+
+
+def costs(kind: str, source: Path, counts: list[int], people: int) -> None:
+    if kind == "table":
+        frame, data = pd.read_csv(source), ["own.csv", "others.csv"]
+        for name, count in zip(data, (people, 424), strict=True):
+            frame.sample(count, replace=True, random_state=0)[[*COLUMNS, LABEL]].to_csv(name, index=False)
+        fields: dict[str, Any] = {"table": {"schema": "../schema.yaml"}}
+        summary = ["table", "summarize", data[0], "summary", "--schema", "schema.yaml"]
+    else:
+        from datasets import Dataset
+
+        pictures, data = Dataset.from_parquet(str(source)).shuffle(0), ["own", "others"]
+        for name, count in zip(data, (people, 24), strict=True):
+            pictures.select(range(count)).save_to_disk(name)
+        fields = {"pictures": {"classes": pictures.features["label"].names}}
+        summary = ["summarize", data[0], "summary", "--classes", ",".join(fields["pictures"]["classes"])]
+    files = [agreed(sites, epsilon=4, **fields) for sites in counts]
+    alone, memory = used(start(*summary, "--epsilon", 4))
+    print(f"{machine()}. The site's own summary takes {alone:.1f} s and {memory:.0f} MB.\n")
+    lines = []
+    for sites, file in zip(counts, files, strict=True):
+        rounds, seconds, *rest = conduct(file, *data)
+        lines.append([sites, rounds, f"{seconds / alone:.2f}", *(f"{own:,.1f}" for own in (seconds, *rest))])
+    header = "sites, rounds, × summary, site s, site MB, kB sent, kB read, provider s, provider MB"
+    print(cards.table(header.split(", "), lines))
+
+
+class Watched:
+    """A site that notes whether it would stop."""
+
+    def __init__(self, study: Study, data: pd.DataFrame, place: int) -> None:
+        with joining.open_cohort(study, data, Seat(place, holding_out(0, bytes(32)))) as cohort:
+            self._site, self._study, self.stops = cohort.training, study, False
+        self.questions = self._site.questions
+
+    def answer(self, questions: Any) -> Any:
+        answers = self._site.answer(questions)
+        checks = [own for own in zip(questions, answers, strict=True) if isinstance(own[0], Check)]
+        self.stops |= any(fault_of(self._study, *own) for own in checks)
+        return answers
+
+
+def checks(source: Path, sites: int, people: int, repeats: int = 20) -> None:
+    frame, lines = pd.read_csv(source)[[*COLUMNS, LABEL]], []
+    faults = {"backwards": {LABEL: lambda own: 1 - own[LABEL]}, "units": {"glucose": lambda own: own.glucose / 18}}
+    for epsilon in (1, 4):
+        study, stops = (
+            Study.of(agreed(sites, epsilon=epsilon, holdout=0, table={"schema": "../schema.yaml"})),
+            Counter(),
+        )
+        for seed in range(repeats):
+            dealt = frame.sample(sites * people, random_state=seed)
+            for fault, change in faults.items():
+                parts = [dealt[:people].assign(**change), *(dealt[n * people :][:people] for n in range(1, sites))]
+                watched = [Watched(study, own, place) for place, own in enumerate(parts)]
+                noise = SimulatedGaussian(epsilon, study.delta, seed, sites, study.colluders)
+                answer_at_home(plan(study, noise.scale(1, 1)), watched, noise)
+                stops.update({fault: watched[0].stops, "sound": int(np.sum([own.stops for own in watched[1:]]))})
+        found = [f"{stops[fault]} of {repeats}" for fault in faults]
+        lines.append([people, epsilon, *found, f"{stops['sound']} of {2 * repeats * (sites - 1)}"])
+    print(cards.table(["people a site", "ε", "outcome backwards", "glucose in mmol/L", "sound sites"], lines))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=["table", "pictures", "checks"])
+    parser.add_argument("source", type=lambda path: Path(path).resolve())
+    parser.add_argument("--sites", type=int, nargs="+")
+    parser.add_argument("--people", type=int)
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        keep_apart(Path(scratch))
+        people = given.people or {"table": 424, "pictures": 120, "checks": 530}[given.what]
+        if given.what == "checks":
+            checks(given.source, (given.sites or [8])[0], people)
+        else:
+            costs(given.what, given.source, given.sites or [10, 100], people)
+
+
+if __name__ == "__main__":
+    main()
