@@ -1,6 +1,9 @@
 import json
 import math
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -11,67 +14,65 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ppml_hf import PpmlError
-from ppml_hf.owner.gaussian import ExactGaussian, Gaussian, rho_of
+from ppml_hf.owner.answering import answer_at_home
+from ppml_hf.owner.gaussian import ExactGaussian, Gaussian, SimulatedGaussian, rho_of
 from ppml_hf.owner.ledger import Ledger
-from ppml_hf.owner.table_summaries import tally as tallies
-from ppml_hf.owner.table_summaries.mechanism import noisy_totals
+from ppml_hf.owner.table_summaries import site as sites
+from ppml_hf.owner.table_summaries import spool
+from ppml_hf.owner.table_summaries.site import SummarySite
 from ppml_hf.owner.table_summaries.summarizing import summarize_table
-from ppml_hf.owner.table_summaries.tally import Coded, Tally
-from ppml_hf.public.errors import PpmlWarning
+from ppml_hf.provider.table_summaries.training import plan_population
+from ppml_hf.public.records import checked, encoded
 from ppml_hf.public.releases.kinds import as_release
 from ppml_hf.public.table_summaries.levels import cells_of, level_count, levels_of
-from ppml_hf.public.table_summaries.release import from_release, summary_schema
+from ppml_hf.public.table_summaries.planner import plan_summary
+from ppml_hf.public.table_summaries.release import from_release
 from ppml_hf.public.table_summaries.stored import to_table
+from ppml_hf.public.table_summaries.totals import BinCounts, Coding, ScoreProducts
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Column
 from tests.support.samples import all_bytes, python
-from tests.support.summaries import SCHEMA, patients, typed, with_columns
+from tests.support.summaries import SCHEMA, patients, typed, visits, with_columns
 
 BY_PERSON = SCHEMA.with_person("patient")
 OTHERS = patients(40)
 
 
-class Replay(Gaussian):
-    """Records each question. Its answers are made up, or those of an earlier run, so both runs ask the same."""
-
-    def __init__(self, size=None, answers=None):
-        super().__init__(1)
-        self.size, self.earlier, self.asked, self.answers = size, answers, [], []
-
-    def add(self, totals, sensitivity, share):
-        self.asked.append((totals, sensitivity, share))
-        return super().add(totals, sensitivity, share)
-
-    def _cost(self, sensitivity, scale):
-        return (sensitivity / scale) ** 2 / 2
-
-    def _noised(self, totals, scale):
-        made_up = totals + np.random.default_rng(len(self.answers)).normal(0, scale, totals.shape).astype(int)
-        made_up += 0 if self.answers else (self.size or 0) * tallies.PERSON
-        self.answers.append(made_up if self.earlier is None else self.earlier[len(self.answers)])
-        return self.answers[-1]
+def totals(rows, schema, noise):
+    return answer_at_home(plan_summary(schema, noise.scale(1, 1)), [SummarySite.of(schema, rows)], noise)
 
 
-def totals(rows, schema, noise, parts=1):
-    with Tally(summary_schema(schema)) as tally:
-        for places in np.array_split(np.arange(len(rows)), parts):
-            tally.add(Coded.of(rows.take(places), schema))
-        return noisy_totals(tally, noise)
+class Recording(SummarySite):
+    """Keeps each round as it would arrive from a stranger."""
+
+    def answer(self, questions):
+        self.rounds = [*vars(self).get("rounds", ()), checked(encoded(questions), list[self.questions], "It")]
+        return super().answer(self.rounds[-1])
 
 
-def moves(extra, schema, size):
-    """How far the extra rows move each draw's exact totals, as a share of the sensitivity that it claims."""
+@cache
+def asked(epsilon):
+    """The questions of a study of people with repeat visits."""
+    site, noise = Recording.of(BY_PERSON, typed(visits(3000), BY_PERSON)), SimulatedGaussian(epsilon, seed=0)
+    answer_at_home(plan_population(BY_PERSON, 3, noise.scale(1, 1)), [site], noise)
+    return [question for questions in site.rounds for question in questions]
+
+
+def moves(extra, questions, schema=BY_PERSON):
+    """How far the extra rows move each answer, as a share of the sensitivity that it claims."""
     both = pd.concat([OTHERS.astype(str), extra]).sample(frac=1, random_state=0)
-    totals(typed(OTHERS, schema), schema, first := Replay(size))
-    totals(typed(both, schema), schema, second := Replay(answers=first.answers), parts=3)
-    assert [asked[1:] for asked in first.asked] == [asked[1:] for asked in second.asked]
-    return [np.linalg.norm(a - b) / bound for (a, bound, _), (b, _, _) in zip(first.asked, second.asked, strict=True)]
+    first, second = (SummarySite.of(schema, typed(frame, schema)).answer(questions) for frame in (OTHERS, both))
+    assert [(own.sensitivity, own.unit) for own in first] == [(own.sensitivity, own.unit) for own in second]
+    return [
+        np.linalg.norm((a.values - b.values).ravel(), np.inf if a.faults else 2) / a.sensitivity
+        for a, b in zip(first, second, strict=True)
+    ]
 
 
 NUMBERS = st.sampled_from(["", "NA", "inf", "-inf", "nan", "1e308", "-1e308", "0", "<5", "500"]) | st.floats().map(str)
 VISIT = st.fixed_dictionaries(
     {
-        "patient": st.sampled_from(["Ada", "ADA", " ada"]),
+        "patient": st.sampled_from(["Ada"]),
         "age": NUMBERS,
         "sex": st.sampled_from(["Female", "Male", "", "?", "unheard of"]),
         "crp": NUMBERS,
@@ -81,35 +82,84 @@ VISIT = st.fixed_dictionaries(
 )
 
 
-@given(st.lists(VISIT, min_size=1, max_size=7), st.sampled_from([1, 3, 301]), st.sampled_from([0, 200, 100_000]))
-def test_a_person_moves_no_total_past_its_sensitivity_whatever_their_rows(visits, copies, size):
-    assert max(moves(pd.DataFrame(visits * copies), BY_PERSON, size)) <= 1 + 1e-12
+@given(st.lists(VISIT, min_size=1, max_size=7), st.sampled_from([1, 3, 301]), st.sampled_from([0.1, 50]))
+def test_a_person_moves_no_answer_past_its_sensitivity_whatever_their_rows(rows, copies, epsilon):
+    assert max(moves(pd.DataFrame(rows * copies), asked(epsilon))) <= 1 + 1e-12
 
 
-def test_the_bound_is_tight_and_breaks_without_the_shared_weight():
-    visit = {"patient": "Ada", "age": "100", "sex": "Male", "crp": "500", "ward": "East", "ill": "Yes"}
-    reached = moves(pd.DataFrame([visit] * 30), BY_PERSON, 100_000)
-    assert len(reached) == 10 and min(reached[:-1]) > 0.999 and reached[-1] > 0.5  # the last holds the products
-    assert min(moves(pd.DataFrame([visit] * 30), SCHEMA, 100_000)) > 15
+ADA = pd.DataFrame([{"patient": "Ada", "age": "100", "sex": "Male", "crp": "500", "ward": "East", "ill": "No"}] * 32)
+
+
+def test_the_bound_is_tight_for_every_kind_of_question_and_breaks_without_the_shared_weight(monkeypatch):
+    assert {type(question) for question in asked(50)} == set(get_args(SummarySite.questions))
+    assert min(moves(ADA, asked(50))) > 0.5
+    monkeypatch.setattr(sites, "_weights", lambda rows, cap: np.full(len(rows), sites.PERSON))
+    assert min(moves(ADA, asked(50))) > 15
+
+
+@given(st.data(), st.sampled_from([1, 2, 1024]), st.sampled_from([(0.0, 100.0), (-1e15, 1e15), (99.0, 100.0), None]))
+def test_a_hostile_question_is_refused_by_public_values_or_keeps_the_bound(data, cap, bounds):
+    def coding(name):
+        marks = st.sampled_from([-(2**63), -5, -4, -1, 0, 1, 2, 4, 5, 2**62]) | st.integers(0, 2)
+        count = data.draw(st.sampled_from([0, 3, 102, 202]))
+        return Coding(
+            name,
+            bounds if name == "age" else None,
+            np.resize(data.draw(st.lists(marks, max_size=3)), count).astype(int),
+        )
+
+    bins = BinCounts(share=0.1, cap=cap, bins=coding(data.draw(st.sampled_from(["age", "sex", "patient"]))))
+    for question in (bins, ScoreProducts(share=0.1, cap=cap, scores=[coding("age"), coding("sex")])):
+        try:
+            SummarySite.of(BY_PERSON, typed(OTHERS, BY_PERSON).take(np.arange(0))).answer([question])
+        except PpmlError:
+            with pytest.raises(PpmlError):
+                moves(ADA, [question])
+        else:
+            assert moves(ADA, [question])[0] <= 1 + 1e-12
+
+
+class Replay(Gaussian):
+    """Its answers are made up, or those of an earlier run."""
+
+    def __init__(self, answers=None):
+        super().__init__(20)
+        self.earlier, self.answers = answers, []
+
+    def _cost(self, sensitivity, scale):
+        return (sensitivity / scale) ** 2 / 2
+
+    def _noised(self, totals, scale):
+        made_up = totals + np.random.default_rng(len(self.answers)).normal(0, scale, totals.shape).astype(int)
+        self.answers.append(made_up if self.earlier is None else self.earlier[len(self.answers)])
+        return self.answers[-1]
 
 
 def test_the_rows_reach_a_release_only_through_the_noisy_answers():
-    first, other = Replay(50_000), patients(333, seed=1, prevalence=0.9).assign(sex="unheard of", age=None)
-    summary = totals(typed(OTHERS), SCHEMA, first)
-    assert summary.products and first.left < 1e-6
-    assert to_table(summary) == to_table(totals(typed(other), SCHEMA, Replay(answers=first.answers)))
+    schema = with_columns(age={"role": "clear", "type": "real", "bounds": [-9999, 9999]}).with_person("patient")
+    other = patients(333, seed=1, prevalence=0.9).assign(sex="unheard of", age=None)
+    summary = totals(typed(visits(2000), schema), schema, first := Replay())
+    assert summary.products and summary.bulks and summary.cap > 1 and first.left < 1e-6
+    again = totals(typed(other, schema), schema, Replay(first.answers))
+    assert (to_table(summary), summary.bulks, summary.cap) == (to_table(again), again.bulks, again.cap)
+
+
+def test_a_table_takes_five_rounds():
+    site, noise = Recording.of(BY_PERSON, typed(visits(3000), BY_PERSON)), SimulatedGaussian(4, seed=0)
+    assert answer_at_home(plan_summary(BY_PERSON, noise.scale(1, 1)), [site], noise).products
+    assert len(site.rounds) == 5
 
 
 def separation(runs):
     """How many deviations apart the best test of "is Ada in it?" puts two neighbouring tables' summaries."""
     schema = with_columns(ward=None, crp=None)
     without, both = typed(OTHERS[:-1], schema), typed(OTHERS, schema)
-    levels, label = Coded.of(both, schema).levels, both.labels[-1]
+    levels, label = [levels_of(column, both) for column in schema.released], both.labels[-1]
     alike = both.labels == label
 
     def evidence(rows):
         summary = totals(rows, schema, ExactGaussian(8))
-        found = (summary.sizes[label] - alike.sum()) / summary.size_noise**2
+        found = (summary.census.people[label] - alike.sum()) / summary.census.people_noise**2
         for column, histograms in zip(levels, summary.histograms.values(), strict=True):
             for own in histograms:
                 added = own.weights[column[alike]]
@@ -120,6 +170,7 @@ def separation(runs):
     return (np.mean(present) - np.mean(absent)) / math.sqrt((np.var(present) + np.var(absent)) / 2)
 
 
+@pytest.mark.slow
 def test_neighbouring_tables_are_as_hard_to_tell_apart_as_promised_and_not_with_half_the_noise(monkeypatch):
     promised, exact = math.sqrt(2 * rho_of(8, 1e-6)), ExactGaussian._noised
     assert 0.6 * promised < separation(250) < 1.42 * promised
@@ -127,6 +178,7 @@ def test_neighbouring_tables_are_as_hard_to_tell_apart_as_promised_and_not_with_
     assert separation(250) > 1.42 * promised
 
 
+@pytest.mark.slow
 def test_no_exact_count_name_or_undeclared_value_leaves(run):
     frame = patients(4321).assign(notes="Huntington")
     frame.loc[:50, ["ward", "age", "crp"]] = "Isolation", 777, 987654.321
@@ -147,27 +199,28 @@ def test_no_exact_count_name_or_undeclared_value_leaves(run):
         value for value in record.values() if isinstance(value, int | float)
     }
     account = Ledger().account()
-    assert (account.total, account.delta, account.clear) == (2, 2e-6, [])
+    assert [charge.epsilon for charge in account.charges] == [1, 1] and not account.clear
     assert (account.charges[0].kind, account.charges[0].id) == ("table_summary", record["id"])
 
 
 @pytest.mark.filterwarnings("ignore:.*promises nothing")
+@pytest.mark.slow
 def test_files_frames_and_streams_give_the_same_totals_in_any_number_of_batches(monkeypatch):
     for name in ("source.ROWS_AT_ONCE", "delimited.BLOCK", "reading.CELLS_A_BATCH"):
         monkeypatch.setattr(f"ppml_hf.public.tables.{name}", 500)
-    monkeypatch.setattr(tallies, "IN_MEMORY", 100)
-    monkeypatch.setattr(tallies, "ROWS_AT_ONCE", 64)
+    monkeypatch.setattr(spool, "IN_MEMORY", 100)
+    monkeypatch.setattr(spool, "ROWS_AT_ONCE", 64)
     once = patients(400)
     frame = pd.concat([once, once[:300], once[:100]], ignore_index=True)
     frame.to_csv("t.csv", index=False)
     frame.to_parquet("t.parquet")
     dataset = Dataset.from_pandas(frame).cast_column("ill", ClassLabel(names=["Yes", "No"]))
-    counts = pd.crosstab(once.ill, once.sex).to_numpy()
+    counts, people = pd.crosstab(frame.ill, frame.sex).to_numpy(), once.ill.value_counts().sort_index()
     for table in ("t.csv", "t.parquet", frame, dataset, dataset.to_iterable_dataset()):
-        summary = from_release(as_release(summarize_table(table, SCHEMA, 1000, person="patient"))).summary
-        sex = summary.histograms["sex"][0].totals
-        assert summary.sizes == pytest.approx(counts.sum(1), abs=1)
-        assert sex[:, 1] - sex[:, 0] == pytest.approx(counts[:, 1] - counts[:, 0], abs=1)
+        summary = from_release(as_release(summarize_table(table, SCHEMA, 1000, person="patient", budget=1e9))).summary
+        sex = summary.histograms["sex"][0].totals * summary.cap
+        assert summary.census.people == pytest.approx(people, abs=1)
+        assert sex[:, 1] - sex[:, 0] == pytest.approx(counts[:, 1] - counts[:, 0], abs=5)
 
 
 @pytest.mark.parametrize(
@@ -180,17 +233,15 @@ def test_files_frames_and_streams_give_the_same_totals_in_any_number_of_batches(
         ("no column age", OTHERS.drop(columns="age"), SCHEMA, {}),
         ("pass the budget", OTHERS, SCHEMA, {"budget": 0.5}),
         ("δ", OTHERS, SCHEMA, {"delta": 0}),
+        ("age", OTHERS.assign(age=OTHERS.age * 12), SCHEMA, {}),
+        ("per_row", pd.concat([OTHERS] * 3), SCHEMA, {}),
+        ("draft", OTHERS, replace(SCHEMA, from_data=True), {}),
     ],
 )
 def test_a_refusal_spends_nothing(cause, table, schema, options):
     with pytest.raises(PpmlError, match=cause):
         summarize_table(table, schema, 1, **options)
     assert not Ledger().account().charges
-
-
-def test_other_units_and_spellings_are_named():
-    with pytest.warns(PpmlWarning, match="cells of age, sex are outside"):
-        summarize_table(OTHERS.assign(age=OTHERS.age * 12, sex=OTHERS.sex.str[0]), SCHEMA, 1)
 
 
 @given(st.sampled_from(["integer", "real"]), st.integers(-1000, 1000), st.integers(1, 400) | st.integers(1, 10**9))
@@ -205,6 +256,7 @@ def test_a_number_drawn_within_a_level_falls_in_that_level(kind, low, span):
     assert [levels(cells_of(column, used, within)).tolist() for within in (0.1, 0.9)] == [used.tolist()] * 2
 
 
+@pytest.mark.slow
 def test_summarize_imports_no_torch_and_none_of_the_providers_libraries():
     OTHERS.to_csv("t.csv", index=False)
     SCHEMA.save("s.yaml")

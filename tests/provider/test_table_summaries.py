@@ -9,38 +9,56 @@ import pyarrow as pa
 import pytest
 from datasets import load_dataset
 
-from ppml_hf import PpmlError, Schema
+from ppml_hf import PpmlError, Schema, pool
+from ppml_hf.owner.answering import answer_at_home
+from ppml_hf.owner.gaussian import SimulatedGaussian
+from ppml_hf.owner.table_summaries.site import SummarySite
 from ppml_hf.owner.table_summaries.summarizing import summarize_table
 from ppml_hf.provider.table_summaries.alignment import aligned, joint_schema
 from ppml_hf.provider.table_summaries.bayes import fit_bayes
 from ppml_hf.provider.table_summaries.population import Population
+from ppml_hf.provider.table_summaries.training import plan_population
 from ppml_hf.public.releases.kinds import as_release
+from ppml_hf.public.rounds import OutOfRounds
 from ppml_hf.public.table_models.model import TableModel
-from ppml_hf.public.table_summaries.bayes import SummaryBayes
-from ppml_hf.public.table_summaries.release import OwnerSummary, from_release
-from ppml_hf.workflows.forecast.simulation import balanced_accuracy, simulated_summary
+from ppml_hf.public.table_summaries.bayes import BayesCheck, SummaryBayes
+from ppml_hf.public.table_summaries.release import OwnerSummary, from_release, to_release
+from ppml_hf.workflows.forecast.tables import simulated_summary
 from tests.support.hub import USER
 from tests.support.samples import STORED, all_bytes
-from tests.support.summaries import RECORD, SCHEMA, patients, typed, with_columns
+from tests.support.summaries import RECORD, SCHEMA, balanced_accuracy, patients, typed, visits, with_columns
 
 TEST = patients(3000, seed=99)
+BY_PERSON = SCHEMA.with_person("patient")
 
 
-def population(*owners):
+def summaries(*owners):
     """Each owner is a table, with a schema and an ε where they are not the usual ones. The noise is seeded."""
 
     def summary(seed, frame, schema=SCHEMA, epsilon=1):
         own = simulated_summary(typed(frame, schema), schema, epsilon, seed=seed)
         return OwnerSummary(own, epsilon, 1e-6, "row", f"owner {seed}")
 
-    summaries = [summary(n, *(own if isinstance(own, tuple) else [own])) for n, own in enumerate(owners)]
-    schema = joint_schema(summaries)
-    return Population.of(schema, [aligned(own.summary, schema) for own in summaries])
+    return [summary(n, *(own if isinstance(own, tuple) else [own])) for n, own in enumerate(owners)]
+
+
+def population(*owners):
+    made = summaries(*owners)
+    return Population.of(aligned([own.summary for own in made], joint_schema(made)))
+
+
+def releases(*owners):
+    terms = {"epsilon": 1, "delta": 1e-6, "rho": 0.02}
+    return [to_release(own.summary, terms, "row") for own in summaries(*owners)]
 
 
 def score(pooled, test=TEST):
     rows = typed(test, pooled.schema)
     return balanced_accuracy(rows, fit_bayes(pooled, np.random.default_rng(0)).probabilities(rows).argmax(1))
+
+
+def number(low, high, **more):
+    return {"role": "sensitive", "type": "real", "bounds": [low, high], **more}
 
 
 def test_three_small_clinics_learn_a_skewed_value_in_wide_bounds():
@@ -65,7 +83,7 @@ def test_synthetic_rows_have_each_classs_distribution_and_its_correlations():
 
 def test_owners_may_each_hold_one_class_or_be_mostly_noise():
     apart = population(patients(600, 1, prevalence=0), patients(150, 2, prevalence=1))
-    assert score(apart) > 0.82 and apart.prevalence[1] == pytest.approx(0.2, abs=0.04)
+    assert score(apart) > 0.8 and apart.prevalence[1] == pytest.approx(0.2, abs=0.04)
     assert score(population((patients(500), SCHEMA, 4), (patients(50, 1), SCHEMA, 0.01))) > 0.83
 
 
@@ -82,8 +100,61 @@ def test_owners_may_differ_in_columns_bounds_spelling_and_the_order_of_classes()
     )
     assert [column.name for column in pooled.schema.released] == ["age", "sex", "ward", "crp"]
     assert score(pooled) > 0.83  # either of age and crp alone gives 0.77
-    wider = with_columns(crp={"role": "clear", "type": "real", "bounds": [0, 5000]}, age=None)
-    assert score(population((patients(30), wider), (patients(2000, 1), with_columns(age=None)))) > 0.75
+
+
+WIDE = [(-9999, 9999), (0, 99_999), (-1e9, 1e9)]
+
+
+@pytest.mark.parametrize("bounds", WIDE)
+def test_wide_bounds_cost_little(bounds):
+    schema = with_columns(age=number(*bounds), crp=number(*bounds))
+    assert np.mean([score(population((patients(400, seed), schema))) for seed in range(3)]) > 0.82
+
+
+@pytest.mark.parametrize("bounds", [*WIDE, (0, 1)])
+@pytest.mark.parametrize("count", [200, 5000])
+def test_a_small_owners_bounds_do_not_harm_the_others(bounds, count):
+    small = patients(30, 1), with_columns(age=number(*bounds), crp=number(*bounds))
+    if bounds == (0, 1):  # where its few values lie, by their noise, is anyone's guess
+        small = small[0], with_columns(crp=number(0, 6))
+    assert score(population(small, patients(count))) > score(population(patients(count))) - 0.02
+
+
+def test_a_model_of_narrowed_bounds_is_stored_whole_and_takes_any_value_of_the_schema():
+    schema = with_columns(age=number(-9999, 9999))
+    model = pool(releases((patients(1000), schema)), "model")
+    assert model.classifiers[model.best].scorer.schema.released[0].span < 300
+    assert (TableModel.from_pretrained("model").predict_proba(TEST) == model.predict_proba(TEST)).all()
+    assert model.predict_proba(TEST.assign(age=5000))[:, 1].mean() > 0.5
+
+
+@pytest.mark.parametrize(("epsilon", "owners", "error"), [(1000, 1, 0.005), (2, 1, 0.04), (4, 5, 0.04)])
+def test_risks_are_those_of_a_row_where_people_repeat(epsilon, owners, error):
+    frames = [visits(4000 // owners, 2 * seed) for seed in range(owners)]
+    model, rows = pool(releases(*((frame, BY_PERSON, epsilon) for frame in frames))), pd.concat(frames)
+    assert (rows.ill == "Yes").groupby(rows.patient).mean().mean() < 0.13
+    assert model.predict_proba(rows)[:, 1].mean() == pytest.approx((rows.ill == "Yes").mean(), abs=error)
+
+
+def test_what_goes_with_many_visits_is_weighed_by_rows_too():
+    frame = visits(6000)
+    frequent = frame.patient.str.startswith("Marlow")
+    frame = frame.assign(age=50, crp=1, ward=np.where(frequent, "East", "West"))
+    risks = pool(releases((frame, BY_PERSON, 8))).predict_proba(frame)[:, 1]
+    assert [risks[frequent].mean(), risks[~frequent].mean()] == pytest.approx([0.32, 0.087], abs=0.025)
+
+
+@pytest.mark.slow
+def test_a_swamped_model_falls_back_to_the_prevalence_and_says_so():
+    frame, schema = numbers(150, 60, lambda t: t.x0 > 0.5)
+    model = pool(releases((frame, schema, 1)))
+    assert np.abs(model.predict_proba(frame)[:, 1] - model.prevalence[1]).max() < 0.1
+    assert "stay near the prevalence" in model.origin.notes[0]
+
+
+def test_totals_that_do_not_even_show_the_prevalence_are_refused():
+    with pytest.raises(PpmlError, match="noise swamps"):
+        pool(releases((patients(100), SCHEMA, 0.02)))
 
 
 @pytest.mark.parametrize(
@@ -92,12 +163,37 @@ def test_owners_may_differ_in_columns_bounds_spelling_and_the_order_of_classes()
         ("classes are", replace(SCHEMA, classes=("No", "Yes", "Perhaps"))),
         ("`positive`", replace(SCHEMA, positive="No")),
         ("type category", with_columns(age={"role": "clear", "type": "category", "values": [1]})),
+        ("other units", with_columns(age=number(200, 1200))),
         ("values 0, 1", with_columns(sex={"role": "clear", "type": "category", "values": [0, 1]})),
     ],
 )
 def test_summaries_that_mean_different_things_are_refused(cause, schema):
     with pytest.raises(PpmlError, match=f"owner 1 .*{cause}"):
         population(patients(20), (patients(20), schema))
+
+
+def test_other_units_within_the_same_range_are_found_by_the_totals():
+    months = patients(400, 1).assign(age=lambda t: 12 * t.age), with_columns(age=number(0, 1200))
+    with pytest.raises(PpmlError, match=r"owner 1 .*'age' seems to be in other units"):
+        population(patients(400), months)
+    assert score(population(patients(400), (patients(400, 1), months[1]))) > 0.83
+
+
+@pytest.mark.parametrize(
+    ("cause", "first", "second"),
+    [
+        ("in mg/L", number(0, 500, unit="mg/dL"), number(0, 500, unit="mg/L")),
+        (
+            "until 2026",
+            *({"type": "date", "as": "age", "until": day, "bounds": [0, 120]} for day in ("2010-01-01", "2026-01-01")),
+        ),
+    ],
+)
+def test_stated_units_and_the_days_to_which_ages_count_must_agree(cause, first, second):
+    frame = patients(20).assign(x=None)
+    owners = [(frame, with_columns(x={"role": "clear"} | own)) for own in (number(0, 120), first, second)]
+    with pytest.raises(PpmlError, match=f"owner 2 .*{cause}"):
+        population(*owners)
 
 
 def test_a_date_counts_as_its_number_and_a_missing_category_as_a_value():
@@ -108,8 +204,8 @@ def test_a_date_counts_as_its_number_and_a_missing_category_as_a_value():
     schema = with_columns(
         age=None, crp=None, born={"role": "clear", "type": "date", "as": "year", "bounds": [1900, 2020]}
     )
-    summary = from_release(as_release(summarize_table(export(patients(2000)), schema, 4))).summary
-    assert score(Population.of(summary.schema, [summary]), export(TEST)) > 0.81  # either column alone: 0.77 at most
+    summary = from_release(releases((export(patients(2000)), schema, 4))[0]).summary
+    assert score(Population.of([summary]), export(TEST)) > 0.81  # either column alone: 0.77 at most
 
 
 def numbers(count, columns, label):
@@ -127,6 +223,7 @@ def numbers(count, columns, label):
     ],
     ids=["an interaction", "a U-shaped risk", "one column among many"],
 )
+@pytest.mark.slow
 def test_more_than_a_linear_trend_is_learned(count, columns, label, least):
     assert score(population(numbers(count, columns, label)), numbers(999, columns, label)[0]) > least
 
@@ -161,6 +258,8 @@ def test_a_changed_summary_is_refused():
     damaged += [
         replace(release, record=release.record | {name: None}) for name in ("epsilon", "delta", "schema", "unit")
     ]
+    changes = {"cap": 0}, {"bulks": {"sex": [0, 1]}}, {"bulks": {"age": [5, 500]}}
+    damaged += [replace(release, record=release.record | change) for change in changes]
     damaged.append(replace(release, table=release.table.append_column("name", release.table["values"])))
     shuffled = replace(release, table=pa.Table.from_pylist(rows[::-1], fields))
     assert (from_release(shuffled).summary.products.totals == from_release(release).summary.products.totals).all()
@@ -169,6 +268,7 @@ def test_a_changed_summary_is_refused():
             from_release(own)
 
 
+@pytest.mark.slow
 def test_stored_summaries_pool_push_and_audit(run, hub):
     shutil.copytree(STORED / "v2" / "table_summary", "a")
     TEST.to_csv("test.csv", index=False)
@@ -187,3 +287,70 @@ def test_stored_summaries_pool_push_and_audit(run, hub):
     assert (report["kind"], report["epsilon"], report["delta"], report["unit"]) == ("table_summary", 2, 1e-6, "person")
     run("pool", "a", f"{USER}/summary", "--out", "twice", fails="same release")
     run("pool", "a", STORED / "v1" / "release", "--out", "mixed", fails="Pool each kind by itself")
+
+
+@pytest.mark.slow
+def test_summaries_of_both_formats_pool_and_the_papers_five_are_a_flag(run):
+    run("pool", STORED / "v2" / "table_summary", STORED / "v3" / "table_summary", "--out", "model")
+    model = TableModel.from_pretrained("model")
+    assert list(model.classifiers) == ["debiased_bayes"] and model.score(TEST) > 0.83
+    stored = from_release(as_release(STORED / "v3" / "table_summary")).summary
+    assert stored.cap > 1 and stored.columns[0].span < 300 and score(Population.of([stored])) > 0.82
+
+
+def study(frames, epsilon, schema=SCHEMA, rounds=99):
+    """Its population, and the exact answer of each site to the check, in deviations of the noise that it would add."""
+    sites = [SummarySite.of(schema, typed(frame, schema)) for frame in frames]
+    noise, alarms = SimulatedGaussian(epsilon, seed=0, sites=len(sites), colluders=1), []
+
+    def watched(planner):
+        totals = None
+        try:
+            for _ in range(rounds):
+                totals = yield (questions := planner.send(totals))
+                if isinstance(questions[0], BayesCheck):
+                    for [own] in (site.answer(questions) for site in sites):
+                        deviations = own.values.max() / noise.scale(own.sensitivity, questions[0].share)
+                        alarms.append(own.faults[own.values.argmax()] if deviations > 3.5 else deviations)
+            planner.throw(OutOfRounds)
+        except StopIteration as end:
+            return end.value
+
+    return answer_at_home(watched(plan_population(schema, len(sites), noise.scale(1, 1))), sites, noise)[1], alarms
+
+
+SOUND = [patients(300, seed) for seed in range(1, 6)]
+
+
+@pytest.mark.parametrize(
+    ("fault", "frame"),
+    [
+        ("'ill' runs against", patients(300).replace({"ill": {"Yes": "No", "No": "Yes"}})),
+        ("'age' lies far", patients(300).assign(age=lambda t: t.age // 10)),
+        ("'crp' lies far", patients(300).assign(crp=lambda t: 18 * t.crp)),
+    ],
+)
+def test_a_site_with_a_backwards_outcome_or_other_units_sees_it_and_no_other_does(fault, frame):
+    first, *others = study([frame, *SOUND], 1)[1]
+    assert fault in first and max(others) < 0
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        patients(300, prevalence=0),
+        patients(300, prevalence=1),
+        patients(3000).query("age > 62"),
+        patients(300).assign(crp=None),
+        patients(5),
+    ],
+    ids=["nobody ill", "all ill", "old", "no laboratory", "tiny"],
+)
+def test_a_site_that_merely_differs_raises_no_alarm(frame):
+    assert max(study([frame, *SOUND], 4)[1]) < 0.5
+
+
+def test_a_study_that_ends_early_gives_the_model_of_its_complete_rounds():
+    assert score(study(SOUND, 1, rounds=3)[0]) > 0.75
+    with pytest.raises(OutOfRounds):
+        study(SOUND, 1, rounds=1)

@@ -6,6 +6,7 @@ import pandas as pd
 from ppml_hf import Schema
 from ppml_hf.public.tables.rows import typed_rows
 from ppml_hf.public.tables.source import open_table
+from ppml_hf.workflows.forecast.dry_run import class_recalls
 
 RECORD = {
     "version": 1,
@@ -44,5 +45,16 @@ def patients(count, seed=0, prevalence=0.3):
     )
 
 
+def visits(count, seed=0):
+    """A tenth of the people come ten times, and are ill more often: 21% of the rows, and 11% of a typical person's."""
+    frequent = patients(count, seed + 1, prevalence=0.32)
+    frequent["patient"] = [f"Marlow {seed}-{number // 10}" for number in range(count)]
+    return pd.concat([patients(count * 9 // 10, seed, prevalence=0.087), frequent], ignore_index=True)
+
+
 def typed(frame, schema=SCHEMA):
-    return typed_rows(open_table(frame), schema)
+    return typed_rows(open_table(frame, schema=schema), schema)
+
+
+def balanced_accuracy(rows, answers):
+    return np.nanmean(class_recalls(rows.labels, answers, rows.labels.max() + 1))

@@ -4,18 +4,19 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ppml_hf.workflows.forecast import forecast_table, forecasting
+from ppml_hf.workflows.forecast import dry_run, tables
 from ppml_hf.workflows.forecast.result import Forecast, Score
-from ppml_hf.workflows.forecast.simulation import splits
+from ppml_hf.workflows.forecast.tables import TableTrials, forecast_table
 from tests.support.summaries import SCHEMA, patients, typed, with_columns
 
 
+@pytest.mark.slow
 def test_a_forecast_tracks_the_truth_and_the_noise():
     schema = with_columns(
         crp={"role": "sensitive", "type": "real", "bounds": [0, 500]}, ward={"role": "clear", "type": "category"}
     )
     forecast = forecast_table(patients(600), schema, 2, epsilons=[0.01], repeats=5)
-    summary, rows = forecast.scores["summary"], forecast.scores["noised rows, spend split"]
+    summary, rows = forecast.scores["summary"], forecast.scores["noised rows"]
     assert summary[2].mean == pytest.approx(0.86, abs=0.05) == forecast.baselines["no privacy"].mean
     assert summary[0.01].mean < 0.75 and rows[0.01].mean < 0.8 and forecast.baselines["clear columns alone"].mean < 0.6
     assert forecast.recommendation.startswith("Release a summary")
@@ -23,12 +24,12 @@ def test_a_forecast_tracks_the_truth_and_the_noise():
 
 def test_a_person_is_never_on_both_sides_nor_cut_by_the_sample():
     visits = typed(pd.concat([patients(50)] * 4), SCHEMA.with_person("patient"))
-    turns, tested = splits(visits, np.random.default_rng(0)), []
-    for train, test in (next(turns) for _ in range(5)):
-        assert not set(train.people.to_pylist()) & set(test.people.to_pylist())
-        tested += test.people.to_pylist()
-    assert sorted(tested) == sorted(visits.people.to_pylist())
-    sample, total = forecasting._sample((visits.take(part) for part in np.array_split(np.arange(200), 7)), 80)
+    turns, tested = dry_run._splits(TableTrials(visits, SCHEMA), 3, np.random.default_rng(0)), []
+    for sites, test in (next(turns) for _ in range(5)):
+        assert sum(len(set(visits.take(own).people.to_pylist())) for own in (*sites, test)) == 50
+        tested += test.tolist()
+    assert sorted(tested) == list(range(200))
+    sample, total = tables._sample((visits.take(part) for part in np.array_split(np.arange(200), 7)), 80)
     assert total == 200 and np.bincount(sample.person_numbers()).tolist() == [4] * 20
 
 
@@ -37,20 +38,24 @@ def test_a_person_is_never_on_both_sides_nor_cut_by_the_sample():
     [
         ((0.78, 0.8), 0.6, 0.8, "Release a summary"),
         ((0.55, 0.78), 0.5, 0.8, "Consider ε = 4"),
-        ((0.55, 0.6), 0.75, 0.8, "publishes every row's label, ward"),
+        ((0.55, 0.6), 0.75, 0.8, "publishes each row's label, ward"),
         ((0.5, 0.5), 0.5, 0.52, "Spend no ε"),
     ],
 )
 def test_the_recommendation_follows_the_scores(summary, rows, plain, advice):
     scores = {"summary": {1: Score(summary[0], 0), 4: Score(summary[1], 0)}, "noised rows": {1: Score(rows, 0)}}
-    assert advice in Forecast(1, scores, {"no privacy": Score(plain, 0)}, 0.5, ("ward",), "").recommendation
+    exposes = {"summary": "nothing", "noised rows": "label, ward"}
+    assert (
+        advice in Forecast(1, {"No": 9, "Yes": 9}, 1, scores, {"no privacy": Score(plain, 0)}, exposes).recommendation
+    )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [4, 60])
 def test_a_dry_run_spends_and_writes_nothing_and_says_that_it_is_private(run, monkeypatch, count):
-    monkeypatch.setattr(forecasting, "MOST_REPEATS", 2)
+    monkeypatch.setattr(dry_run, "MOST_REPEATS", 2)
     patients(count).to_csv("t.csv", index=False)
     SCHEMA.save("s.yaml")
     shown = run("table", "summarize", "t.csv", "out", "--schema", "s.yaml", "--epsilon", 3, "--budget", 5, "--dry-run")
     assert sorted(path.name for path in Path().iterdir()) == ["s.yaml", "t.csv"]
-    assert "not covered by ε" in shown.err and ("ε = 3 (yours)" in shown.out) == (count > 4)
+    assert "keep them private" in shown.out and ("ε = 3 (yours)" in shown.out) == (count > 4)

@@ -154,7 +154,7 @@ def _medians(summary: TableSummary, population: Population) -> dict[str, float]:
         noise = summary.histograms[column.name][-1].noise * math.sqrt(len(shares))
         if column.bounds and people > CLEAR_MEDIAN * noise and (column.type == "real" or column.span > 10):
             below = np.cumsum(population.prevalence @ shares[:, :-1])
-            tenth, median = level_numbers(column)[np.searchsorted(below, np.array([0.1, 0.5]) * below[-1])]
-            if tenth > 0 and below[-1] > 1 / 3:
+            lower, median = level_numbers(column)[np.searchsorted(below, np.array([0.4, 0.5]) * below[-1])]
+            if lower > median / 2 > 0 and below[-1] > 1 / 3:
                 medians[column.name] = float(median)
     return medians

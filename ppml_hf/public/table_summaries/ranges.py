@@ -15,7 +15,7 @@ from ppml_hf.public.table_summaries.levels import has_exact_levels
 from ppml_hf.public.tables.schema import Column
 
 Bounds = tuple[float, float]
-STANDS_OUT, ADJOINS = 4.0, 1.5  # deviations of the noise, for a run of bins and for a bin beside such a run
+STANDS_OUT, ADJOINS = 3.7, 1.5  # deviations of the noise, for a run of bins and for a bin beside such a run
 LONGEST_RUN = 6
 MARGIN, NARROWER = 1.5, 4  # the bulk times the first gives new bounds, if they are narrower by the second
 SUSPECT = 999  # bounds that reach this far may well be placeholders
@@ -28,9 +28,9 @@ class Magnitudes(Question, frozen=True, kw_only=True):
 
 
 def magnitude_cuts(column: Column) -> Floats:
-    """…, −2, −1, −½, …, ½, 1, 2, …, past both bounds. The bin in the middle holds zero."""
+    """±1.1·2ᵏ, past both bounds, so that no round value lies on a cut. The bin in the middle holds zero."""
     top = math.frexp(_reach(column))[1]
-    powers = 2.0 ** np.arange(-1 if column.type == "integer" else min(-10, top - 20), top + 1)
+    powers = 1.1 * 2.0 ** np.arange(-1 if column.type == "integer" else min(-10, top - 20), top + 1)
     return np.r_[-powers[::-1], powers]
 
 
@@ -42,10 +42,10 @@ def magnitudes_share(column: Column, signal: float) -> float:
     """The part of a column's budget to spend on `Magnitudes`, where the whole gives people / noise = `signal`."""
     if column.type == "category" or has_exact_levels(column) or column.span < _reach(column) * 7 / 8:
         return 0
-    needed = (10 / signal) ** 2
-    if needed <= 0.2:
-        return max(needed, 0.1)
-    return min(needed, 0.5) if _reach(column) >= SUSPECT and signal > 7 else 0
+    needed = max((16 / signal) ** 2, 0.1)
+    if _reach(column) >= SUSPECT and signal > 7:
+        return min(needed, 0.45)
+    return needed if needed <= 0.2 else 0
 
 
 def bulk_of(column: Column, counts: Total) -> Bounds | None:

@@ -17,6 +17,7 @@ AT_LOW, AT_LOW_CHANCES = np.array([[0, 0.3, 0.6, 0.85, 0.97], [0.84, 0.04, 0.04,
 MISSING, MISSING_CHANCES = np.array([[0.003, 0.1, 0.35, 0.7, 0.97], [0.8, 0.13, 0.04, 0.02, 0.01]])
 SKEWED = 0.4  # the chance that a number is bell-shaped on a logarithmic scale
 MISFIT = 0.02  # of the people: how far the nearest curve may be off in a bin, whatever the noise
+RAKINGS, UNEXPLAINED = 6, 3  # steps toward the counts that lie over this many deviations from the nearest curve
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,22 @@ def shape(column: Column, evidence: Evidence) -> Floats:
     missing, present = posterior.sum((0, 1)) @ MISSING, posterior @ (1 - MISSING)
     shares = present @ (1 - AT_LOW) @ curves
     shares[0] += present.sum(0) @ AT_LOW
-    return np.r_[0.99 * shares + 0.01 * (1 - missing) * (chances @ curves), missing]  # no level is ruled out
+    shares = 0.99 * shares + 0.01 * (1 - missing) * (chances @ curves)  # no level is ruled out
+    return _raked(np.r_[shares, missing], evidence)
+
+
+def _raked(shares: Floats, evidence: Evidence) -> Floats:
+    """Moved as little as may be (in Fisher's metric) toward the counts that no curve explains, such as a spike's."""
+    people, weights = evidence.people.sum(0), evidence.weights
+    deviation = np.sqrt(len(evidence.totals) * evidence.noise**2 + people + (MISFIT * people) ** 2)
+    for _ in range(RAKINGS):
+        residuals = (evidence.totals.sum(0) - people * (shares @ weights)) / deviation
+        if not (excess := residuals - residuals.clip(-UNEXPLAINED, UNEXPLAINED)).any():
+            break
+        slopes = shares[:, None] * (weights - shares @ weights) * people / deviation
+        step = np.linalg.solve(slopes @ slopes.T + np.diag(shares + 1e-12) / 10, slopes @ excess)
+        shares = softmax(np.log(shares + 1e-30) + step.clip(-2, 2))
+    return shares
 
 
 def log_joint(column: Column, evidence: Evidence) -> Floats:

@@ -60,7 +60,7 @@ class Census:
         mix = self.people.clip(self.people_noise / 2)
         for place, total in enumerate(totals[:top].clip(0)):
             mix = mix / mix.sum()
-            prior = (UNLIKE * total) ** 2 * (mix * (1 - mix)).clip(0.02)
+            prior = (UNLIKE * total) ** 2 / len(mix)
             excess = counts[:, place] - totals[place] * mix
             found[:, place] = (total * mix + excess * prior / (prior + noise**2)).clip(0)
             mix = found[:, place] + 3 * noise * mix
@@ -87,7 +87,8 @@ class Census:
         kept = np.minimum(CAPS, CAPS[:, None]) * people  # for each cap, the rows of the people with each m
         shares = kept / kept.sum(1, keepdims=True)
         bias = UNLIKE * np.abs(shares - shares[-1]).sum(1) / 2
-        return int(CAPS[np.hypot(bias, noise * len(self.people) * CAPS / kept.sum(1)).argmin()])
+        rarer = np.sort(rows := self.rows())[-2:][0] / rows.sum()  # the share of the second largest class
+        return int(CAPS[np.hypot(bias, noise * CAPS / (rarer * kept.sum(1))).argmin()])
 
     def refined(self, again: Total) -> "Census":
         """With a second answer to `Repeats`."""
@@ -106,6 +107,6 @@ def count_people(schema: Schema, by_person: bool = True, share: float | None = N
     """One round, in which the sizes take `share`. A site of a study may name its people though the schema does not."""
     asked: list[Question] = [Sizes(share=share or size_share(schema))]
     if by_person and not schema.combine:
-        asked.append(Repeats(share=REPEATS_SHARE if schema.person else REPEATS_SHARE / 3))
+        asked.append(Repeats(share=max(size_share(schema), REPEATS_SHARE) if schema.person else REPEATS_SHARE / 3))
     people, *repeats = yield asked
     return Census(people.values, people.noise, next(iter(repeats), None), sum(own.share for own in asked))

@@ -82,11 +82,15 @@ def dry_run(
     sites: int = 1,
     colluders: int = 0,
     share: float = 1.0,
+    validating: float = 0.0,
     repeats: int | None = None,
     ways: Sequence[str] | None = None,
     seed: int = 0,
 ) -> Forecast:
-    """Score each way on held-out people. The real release has `share` times the people of `trials`, at all `sites`."""
+    """Score each way on held-out people. The real release has `share` times the people of `trials`, at all `sites`.
+
+    In a study, the share `validating` of them is held out.
+    """
     epsilon, delta = checked_epsilon(epsilon), checked_delta(delta)
     if repeats is not None and not (isinstance(repeats, int) and repeats > 0):
         raise PpmlError(f"{argument('repeats')} is a whole number from 1.")
@@ -105,7 +109,9 @@ def dry_run(
     with progress("Simulating", repeats * len(runs)) as advance:
         for training, test in islice(_splits(trials, sites, generator), repeats):
             for name, own in runs:
-                trial = Trial(training, test, own, delta, colluders, generator, size)
+                trial = Trial(
+                    training, test, own, delta, colluders, generator, size * (1 - validating * (name == STUDY))
+                )
                 for answer in filter(None, (chosen[name].answer, chosen[name].otherwise)):
                     recalls[name, own][answer].append(class_recalls(trials.labels[test], answer(trial), len(counts)))
                 advance(1)
