@@ -1,14 +1,11 @@
 """Pictures as cameras and scanners save them."""
 
 import io
-import json
 import sys
-import warnings
 from pathlib import Path
 
 import numpy as np
 import pillow_heif
-import pydicom
 import pytest
 import tifffile
 from datasets import Dataset
@@ -16,28 +13,26 @@ from datasets import Image as ImageFeature
 from PIL import Image
 
 from ppml_hf import Decrypt, Encrypt, Key, PpmlError, encrypt_dataset
-from ppml_hf.public.encrypted.descriptor import Descriptor, single_descriptor
+from ppml_hf.public.encrypted.descriptor import Descriptor
 from ppml_hf.public.errors import BadPictureError, PpmlWarning
+from ppml_hf.public.pictures.decoding import rendering_of
 from ppml_hf.public.pictures.pixels import embedded_descriptor, plain_image, plain_pixels
+from ppml_hf.public.pictures.rendering import ORDINARY, Rendering, as_window, common
 from ppml_hf.public.pictures.sources import open_splits
-from ppml_hf.public.pictures.window import as_window, window_for
-from tests.support.samples import SIZE, STORED, all_bytes, class_folders, photos
-from tests.support.scans import CT, RAMP, write_dicom
+from ppml_hf.public.pictures.window import _point_out_first_edition
+from tests.support.picture_files import handmade_png
+from tests.support.samples import SIZE, STORED, class_folders, photos
+from tests.support.scans import CT, RAMP, between, near, write_dicom
 
-pytestmark = pytest.mark.filterwarnings("error::ppml_hf.public.errors.PpmlWarning")
 KEY, PHOTO = Key.generate(image_size=SIZE), photos(1)[0]
 
 
+def pixels(picture, window=None):
+    return plain_pixels(picture, SIZE, rendering=Rendering.of(window))
+
+
 def grey(picture, window=None):
-    return plain_pixels(picture, SIZE, window=window)[..., 0].astype(int)
-
-
-def between(values, low, high):
-    return np.rint(np.clip((values.astype(float) - low) / (high - low), 0, 1) * 255)
-
-
-def near(found, expected):
-    return np.abs(found - expected).max() <= 1
+    return pixels(picture, window)[..., 0].astype(int)
 
 
 def saved(name, pixels, **options):
@@ -51,24 +46,38 @@ def tiff(values, **options):
     return buffer.getvalue()
 
 
-def test_without_a_window_the_old_rule_holds_and_lost_contrast_is_pointed_out():
+def test_a_12_bit_scan_in_a_16_bit_file_is_read_as_its_8_bit_twin():
+    twelve = np.rint(PHOTO * (4095 / 255)).astype(np.uint16)
+    with_alpha = np.stack([twelve[..., 0], np.full_like(twelve[..., 0], 65535)], axis=-1)
+    for data in (twelve[..., 0], saved("scan.png", twelve[..., 0]), tiff(twelve[..., 0]), handmade_png(with_alpha, 4)):
+        assert np.array_equal(grey(data), PHOTO[..., 0])
+    assert np.array_equal(pixels(handmade_png(twelve, 2)), PHOTO)
+    assert np.array_equal(pixels(handmade_png(PHOTO.astype(np.uint16) * 257, 2)), PHOTO)
+
+
+def test_a_scan_whose_depth_is_in_doubt_is_refused():
     stuck = CT.copy()
     stuck[0, 0] = 65535
-    for name, values in [("ct.png", CT), ("stuck.png", stuck), ("bytes.tif", (RAMP * 255).astype(np.int32))]:
-        with pytest.warns(PpmlWarning, match=f"{name} has lost most of its contrast.*window="):
-            assert np.array_equal(grey(saved(name, values)), (values.astype(int) + 128) // 257)
-    every = np.arange(65536, dtype=np.uint16).reshape(256, 256)
-    assert np.array_equal(np.asarray(plain_image(every))[..., 0], (every.astype(int) + 128) // 257)
+    for values in (stuck, CT * 4, CT // 4, CT + 32768, (RAMP * 255).astype(np.uint16)):
+        with pytest.raises(BadPictureError, match=r"scan.png would lose most of its contrast.*window="):
+            grey(saved("scan.png", values))
     assert grey(saved("dim.png", (RAMP * 20).astype(np.uint16) * 257)).max() == 20  # dark, but nothing was lost
+
+
+def test_a_stored_model_keeps_the_reading_that_it_was_trained_on():
+    rendering = Rendering.read(None).for_query(Rendering())
+    _point_out_first_edition.cache_clear()
+    with pytest.warns(PpmlWarning, match="contrast"):
+        assert np.array_equal(plain_pixels(CT, SIZE, rendering=rendering)[..., 0], (CT + 128) // 257)
 
 
 def test_a_window_gives_the_contrast_back_and_leaves_8_bit_pictures_alone():
     scan = saved("ct.png", CT)
     assert near(grey(scan, "0:4095"), between(CT, 0, 4095)) and near(grey(scan, (500, 900)), between(CT, 500, 900))
     assert near(grey(scan, "auto"), RAMP * 255)
-    assert np.array_equal(plain_pixels(saved("photo.png", PHOTO), SIZE, window="auto"), PHOTO)
-    with pytest.warns(PpmlWarning, match="contrast"):
-        assert not grey(scan, "3000:4000").any()
+    assert np.array_equal(pixels(saved("photo.png", PHOTO), "auto"), PHOTO)
+    with pytest.raises(BadPictureError, match="contrast"):
+        grey(scan, "3000:4000")
 
 
 def test_a_window_has_one_spelling_and_a_query_gets_the_recorded_one():
@@ -76,9 +85,41 @@ def test_a_window_has_one_spelling_and_a_query_gets_the_recorded_one():
     for wrong in ("", "5", "9:1", "1:1", "0:inf", "nan:1", "0:1:2", 7):
         with pytest.raises(PpmlError, match="LOW:HIGH"):
             as_window(wrong)
-    assert (window_for(None, "0:9"), window_for("Auto", None), window_for((0, 9), "0:9")) == ("0:9", "auto", "0:9")
+    for recorded, given, used in [("0:9", None, "0:9"), (None, "Auto", "auto"), ("0:9", (0, 9), "0:9")]:
+        assert Rendering.of(recorded).for_query(Rendering.of(given)).window == used
     with pytest.raises(PpmlError, match="0:9"):
-        window_for("auto", "0:9")
+        Rendering.of("0:9").for_query(Rendering.of("auto"))
+
+
+def test_a_mask_has_one_spelling_and_leaves_the_callers_picture_alone():
+    assert len({Rendering.of(mask=mask) for mask in ("top:25", "Top:25%", (0, 0, 100, 25), ["0,0,100,25"] * 2)}) == 1
+    for wrong in ("top", "0,0,1,0.1", "top:0", "top:101", "5,5,4,9", (1, 2, 3), 7):
+        with pytest.raises(PpmlError, match="percent"):
+            Rendering.of(mask=wrong)
+    picture = Image.fromarray(PHOTO)
+    masked = np.asarray(
+        plain_image(picture, rendering=Rendering.of(mask="top:25").for_query(Rendering.of(mask="left:50")))
+    )
+    assert not (masked[:8].any() or masked[:, :16].any())
+    assert np.array_equal(masked[8:, 16:], PHOTO[8:, 16:])
+    assert np.array_equal(picture, PHOTO)
+
+
+def test_renderings_go_together_only_where_a_picture_looks_the_same_in_each():
+    old, new = Rendering.read(None), Rendering()
+    photograph, scan = (rendering_of(picture, new) for picture in (tiff(PHOTO), saved("ct.png", CT)))
+    assert (photograph, scan) == (ORDINARY, new)
+    assert (common([old, photograph], ""), common([photograph, scan], "")) == (old, new)
+    assert common([Rendering.read("0:9"), Rendering.of("0:9")], "") == Rendering.of("0:9")
+    for other, reason in [(old, "0.2"), (Rendering.of("lung"), "window="), (Rendering.of(mask="top:9"), "mask=")]:
+        with pytest.raises(PpmlError, match=reason):
+            common([scan, other], "Two sites")
+
+
+@pytest.mark.parametrize("record", [{"edition": 3}, {"window": "9:1"}, {"mask": [[0, 0, 101, 5]]}, {"crop": 1}, 7])
+def test_a_damaged_or_later_record_is_refused(record):
+    with pytest.raises(PpmlError, match="how pictures were read"):
+        Rendering.read(record)
 
 
 @pytest.mark.parametrize("kind", ["i1", "i2", ">i2", "i4", "f2", "f4", "f8"])
@@ -97,40 +138,10 @@ def test_floats_from_0_to_1_need_no_window_and_a_gap_is_black():
 
 
 @pytest.mark.parametrize("options", [{}, {"byteorder": ">"}, {"compression": "zlib"}])
-def test_12_bit_colour_keeps_all_its_bits_under_a_window(options):
+def test_12_bit_colour_keeps_all_its_bits(options):
     data = tiff(PHOTO.astype(np.uint16) * 16, photometric="rgb", **options)
-    assert np.array_equal(plain_pixels(data, SIZE, window=(0, 255 * 16)), PHOTO)
-    with pytest.warns(PpmlWarning, match="contrast"):
-        assert np.array_equal(plain_pixels(data, SIZE), PHOTO // 16)
-
-
-def test_dicom_is_rescaled_windowed_and_inverted(tmp_path):
-    units, file = CT * 2.0 - 1024, tmp_path / "IM0001"
-    tags = {"RescaleSlope": 2, "RescaleIntercept": -1024, "WindowCenter": [40, 600], "WindowWidth": [400, 90]}
-    assert near(grey(write_dicom(file, **tags)), between(units, -160, 239))
-    assert near(grey(file, "-1000:1000"), between(units, -1000, 1000))
-    assert near(grey(write_dicom(file, look="MONOCHROME1", **tags)), 255 - between(units, -160, 239))
-    assert near(grey(write_dicom(file, preamble=b"II*\0".ljust(128, b"\0"))), RAMP * 255)
-    padded = CT.astype(np.int16)
-    padded[0, 0] = -2000
-    assert near(grey(write_dicom(file, padded, PixelPaddingValue=-2000)), RAMP * 255)
-    assert np.array_equal(plain_pixels(write_dicom(file, PHOTO, "RGB"), SIZE), PHOTO)
-    assert embedded_descriptor(file) is None
-
-
-@pytest.mark.parametrize("function", ["LINEAR", "LINEAR_EXACT", "SIGMOID"])
-def test_a_dicom_window_is_the_one_that_pydicom_computes(tmp_path, function):
-    file = write_dicom(tmp_path / "a.dcm", WindowCenter=900, WindowWidth=700, VOILUTFunction=function)
-    assert near(grey(file), pydicom.pixels.apply_windowing(CT, pydicom.dcmread(file)) / 257)
-
-
-def test_no_dicom_tag_reaches_the_output_and_burned_in_text_is_pointed_out(run, tmp_path):
-    KEY.save("owner.key")
-    for name in ("ill/IM0001", "ill/1.2.840.7", "well/a.DCM"):
-        write_dicom(tmp_path / "scans" / name, BurnedInAnnotation="YES")
-    outcome = run("encrypt", "scans", "out", "--key", "owner.key")
-    assert "3 train" in outcome.out and outcome.err.count("often names the patient") == 1
-    assert not any(text in all_bytes(tmp_path / "out") for text in (b"Hollis", b"MRN-4471", b"DICM", b"IM0001"))
+    assert np.array_equal(pixels(data, (0, 255 * 16)), PHOTO)
+    assert near(pixels(data).astype(int), PHOTO)
 
 
 def test_heic_is_read_upright():
@@ -149,7 +160,7 @@ def test_a_missing_decoder_names_its_extra(tmp_path, monkeypatch):
             grey(file)
 
 
-def test_several_frames_are_refused_and_a_preview_is_no_frame(tmp_path):
+def test_several_frames_are_not_one_picture_and_a_preview_is_no_frame(tmp_path):
     more = {"save_all": True, "append_images": [Image.fromarray(255 - PHOTO)]}
     stacks = [saved(f"two.{suffix}", PHOTO, **more) for suffix in ("tif", "gif", "png", "webp")]
     stacks += [
@@ -186,30 +197,23 @@ def test_a_picture_that_runs_out_of_memory_is_never_skipped(run, tmp_path, monke
     run("encrypt", "scans", "out", "--key", "owner.key", "--skip-bad", fails="not enough memory")
 
 
-def test_the_window_travels_with_the_pictures_and_is_never_mixed(run, tmp_path):
+def test_the_window_and_the_mask_travel_with_the_pictures(run, tmp_path):
     KEY.save("owner.key")
     (tmp_path / "scans/ill").mkdir(parents=True)
-    files = [str(saved(f"scans/ill/{number}.png", CT)) for number in range(3)]
-    warned = run("encrypt", "scans", "old", "--key", "owner.key").err
-    assert warned.count("0.png has lost") == 1 and "1.png" not in warned and "Each of 3" in warned
-    assert "contrast" not in run("encrypt", "scans", "new", "--key", "owner.key", "--window", "-10:2200").err
-    run("encrypt", files[0], "one.png", "--key", "owner.key", "--window", "auto")
-    assert embedded_descriptor(Path("one.png")).window == "auto"
-    old, new = (next(iter(open_splits(name)["train"])) for name in ("old", "new"))
-    assert json.loads(old["ppml"]) == KEY.descriptor.to_dict() and json.loads(new["ppml"])["version"] == 2
-    assert near(np.asarray(Decrypt(KEY)(dict(new))["image"])[..., 0], between(CT, -10, 2200))
-    rows = Dataset.from_dict({"image": files}).cast_column("image", ImageFeature())
-    assert encrypt_dataset(rows, KEY, window=(-10, 2200))[0]["ppml"] == new["ppml"]
-    with pytest.raises(PpmlError, match="-10:2200"):
-        single_descriptor([old["ppml"], new["ppml"]])
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        rows.map(Encrypt(KEY))
-    assert sum("contrast" in str(warning.message) for warning in caught) == 1
+    file, rendering = saved("scans/ill/0.png", CT), Rendering.of((-10, 2200), "top:25")
+    flags = "--key", "owner.key", "--window", "-10:2200", "--mask", "top:25"
+    run("encrypt", "scans", "out", *flags)
+    run("encrypt", file, "one.png", *flags)
+    row = next(iter(open_splits("out")["train"]))
+    assert embedded_descriptor(Path("one.png")).rendering == Descriptor.from_json(row["ppml"]).rendering == rendering
+    assert near(np.asarray(Decrypt(KEY)(dict(row))["image"])[..., 0], between(CT, -10, 2200) * (RAMP > 0.25))
+    rows = Dataset.from_dict({"image": [str(file)]}).cast_column("image", ImageFeature())
+    assert encrypt_dataset(rows, KEY, window=(-10, 2200), mask="top:25")[0]["ppml"] == row["ppml"]
 
 
 def test_the_stored_windowed_picture_opens():
     folder = STORED / "v2" / "window"
     descriptor = embedded_descriptor(folder / "encrypted.png")
-    assert descriptor.window == "0:4095" and Descriptor.from_dict(descriptor.to_dict()).window == "0:4095"
+    assert descriptor.rendering == Descriptor.from_dict(descriptor.to_dict()).rendering == Rendering.read("0:4095")
     plain = Decrypt(Key(bytes(range(32)), descriptor.geometry))(folder / "encrypted.png")
     assert np.array_equal(np.asarray(plain)[..., 0], between(CT, 0, 4095))

@@ -1,26 +1,28 @@
 """Folders, labels and stored datasets as sites really keep them."""
 
 import json
+import logging
 import os
 import shutil
 from collections import Counter
 from pathlib import Path
 
 import datasets
+import pandas as pd
 import pytest
 from datasets import ClassLabel, Dataset, DatasetDict, Features
 from PIL import Image
 
 from ppml_hf import Key, PpmlError
-from ppml_hf.public.errors import PpmlWarning
-from ppml_hf.public.pictures.columns import Classes, column_values
+from ppml_hf.public.pictures.columns import column_values
+from ppml_hf.public.pictures.labels import Classes
 from ppml_hf.public.pictures.pixels import encode
 from ppml_hf.public.pictures.sources import open_splits
 from ppml_hf.public.storage import shards
 from tests.support.guides import follow
 from tests.support.hub import TOKEN, Repo
 from tests.support.samples import SIZE, all_bytes, class_folders, photos, write_csv
-from tests.support.scans import CT, write_dicom
+from tests.support.scans import pacs_export
 
 
 @pytest.fixture
@@ -61,7 +63,8 @@ def test_nested_folders_are_read_right_or_put_in_doubt(encrypt):
     assert labels("out", "folder2") == {"train": ["acne", "eczema", "acne"]} and b"north" not in all_bytes(Path("out"))
     encrypt(place("ill/Hollis/1.png", "ill/Okoro/2.png", root="wrapped"), out="b", fails="folder2")
     patients = place("ill/Hollis/1.png", "well/Okoro/2.png", root="patients")
-    assert "outermost" in encrypt(patients, out="c").err
+    encrypt(patients, out="c", fails="nested folders")
+    encrypt(patients, "--person", "folder2", out="c")
     assert labels("c") == {"train": ["ill", "well"]} and b"Hollis" not in all_bytes(Path("c"))
 
 
@@ -73,6 +76,20 @@ def test_split_folders_count_at_any_depth_and_a_train_can_be_a_class(encrypt):
     encrypt(place("car/1.png", "train/2.png", root="vehicles"), out="c")
     assert labels("c") == {"train": ["car", "train"]}
     encrypt(place("train/a/1.png", "new/a/2.png", root="stray"), out="d", fails="outside its split folders, in new")
+
+
+def test_one_picture_outside_the_split_folders_never_pulls_the_test_split_in():
+    root = place("train/1.png", "test/2.png", "new/3.png")
+    write_csv(
+        root / "metadata.csv",
+        [["file_name", "label"], *([name, "a"] for name in ("train/1.png", "test/2.png", "new/3.png"))],
+    )
+    with pytest.raises(PpmlError, match="outside its split folders, in new"):
+        open_splits(root)
+    (root / "metadata.csv").unlink()
+    write_csv(root / "new/metadata.csv", [["file_name", "label"], ["3.png", "a"]])
+    with pytest.raises(PpmlError, match="none for test"):
+        open_splits(root)
 
 
 def test_a_split_column_and_json_lines_are_honoured(encrypt):
@@ -101,21 +118,27 @@ def test_a_metadata_file_from_a_spreadsheet_is_read_or_its_fault_named(encrypt):
     assert column_values(open_splits("out")["train"], "Label") == [0, -1]
 
 
-def classes(*splits):
-    return Classes.of([Dataset.from_dict({"y": cells}) for cells in splits], "y")
+def classes(*splits, listed=None):
+    return Classes.of([Dataset.from_dict({"y": cells}) for cells in splits], "y", listed)
 
 
-def test_minus_one_is_a_class_beside_one_and_otherwise_no_label():
+def test_minus_one_is_a_class_beside_one_or_where_listed_and_never_vanishes():
     assert classes([1, -1, 1]).encode([-1, 1]) == classes(["1", "-1"]).encode(["-1", "1"]) == [0, 1]
     assert classes([0, -1, -2, 1]).names == ["-2", "-1", "0", "1"]
     assert classes([0, 1], [-1, -1]).encode([-1, 0]) == [-1, 0]
-    with pytest.warns(PpmlWarning, match="2 pictures have -1"):
-        assert classes([0, 1, -1, -1]).names == ["0", "1"]
+    with pytest.raises(PpmlError, match="-1 could be a class"):
+        classes([0, 1, -1, -1])
+    assert classes([0, 1, -1], listed=["-1", "1"]).encode([-1, 1, 0]) == [0, 1, -1]
+    assert classes([0, 1, -1], listed=["0", "1"]).encode([-1, 1, 0]) == [-1, 1, 0]
 
 
-@pytest.mark.parametrize(
-    "cells", [["eczema;acne", "acne;eczema"], ["a|b", "b"], ["a, b", "a", "b"], ["['a', 'b']"], [[0, 1], [1]]]
-)
+def test_spellings_of_a_class_are_merged_or_refused():
+    assert classes(["Well", "well ", "1.0", "1"]).names == ["1", "Well"]
+    with pytest.raises(PpmlError, match="look alike"):
+        classes(["no tumor", "no_tumor", "glioma"])
+
+
+@pytest.mark.parametrize("cells", [["eczema;acne", "acne;eczema"], ["a|b", "c"], ["a, b", "a", "b"], ["['a', 'b']"]])
 def test_several_labels_on_one_picture_are_refused(cells):
     with pytest.raises(PpmlError, match="several labels"):
         classes(cells)
@@ -124,15 +147,16 @@ def test_several_labels_on_one_picture_are_refused(cells):
 def test_a_comma_in_a_name_is_no_second_label_but_a_second_row_is(encrypt):
     assert len(classes(["nevus, benign", "keratosis, benign", "nevus", "B+", "B"]).names) == 5
     write_csv(place("1.png") / "metadata.csv", [["file_name", "label"], ["1.png", "acne"], ["1.png", "eczema"]])
-    encrypt("scans", fails="second label")
+    encrypt("scans", fails="several labels")
 
 
 @pytest.mark.parametrize("streaming", [True, False])
-def test_two_datasets_in_one_folder_are_merged_by_class_name(encrypt, streaming):
+def test_two_datasets_in_one_folder_are_merged_by_class_name(encrypt, streaming, caplog):
     encrypt(place("eczema/1.png", "melanoma/2.png", root="north"), out="both/north")
     encrypt(place("Melanoma/1.png", "nevus/2.png", root="south"), out="both/south")
-    with pytest.warns(PpmlWarning, match="matched by name"):
+    with caplog.at_level(logging.INFO, "ppml_hf"):
         assert labels("both", streaming=streaming) == {"train": ["eczema", "melanoma", "melanoma", "nevus"]}
+    assert "matched by name" in caplog.text
     table(["a"], [0]).to_parquet("both/plain/data/train-00000-of-00001.parquet")
     with pytest.raises(PpmlError, match="different datasets"):
         open_splits("both", streaming)
@@ -194,7 +218,7 @@ def test_links_and_earlier_outputs_add_no_picture(encrypt):
     (root / "report/report.json").touch()
     for link, target in {"a/loop": "..", "a/up": "../..", "a/twin": "../b", "c": "../elsewhere"}.items():
         (root / link).symlink_to(target)
-    assert "a/loop" in encrypt(root).err and labels("out") == {"train": ["a", "b", "c"]}
+    assert "a/loop" in encrypt(root).out and labels("out") == {"train": ["a", "b", "c"]}
 
 
 def test_a_pipe_is_named_and_a_latin_1_name_is_read(encrypt):
@@ -206,6 +230,7 @@ def test_a_pipe_is_named_and_a_latin_1_name_is_read(encrypt):
     assert "x.png" in encrypt(root, "--skip-bad").err and labels("out") == {"train": ["a", "a"]}
 
 
+@pytest.mark.slow
 def test_the_guide_runs_as_written(run):
     Key(bytes(range(32)), Key.generate(image_size=SIZE).geometry).save("scans.key")
     root = class_folders(Path("scans"), 60)
@@ -213,9 +238,14 @@ def test_the_guide_runs_as_written(run):
     rows = [[f"{file.parent.name}/{file.name}", file.parent.name, file.stem[-2:]] for file in visits.glob("*/*")]
     write_csv(visits / "metadata.csv", [["file_name", "diagnosis", "patient"], *rows])
     place("north/acne/1.png", "south/acne/2.png", "south/eczema/3.png", root="sites")
-    for name in ("ill", "well"):
-        write_dicom(Path("ct", name, "IM0001"), CT, RescaleSlope=1, RescaleIntercept=-1024)
+    pacs_export(Path("export"), Modality="CT", RescaleSlope=1, RescaleIntercept=-500)
+    ids = [f"MRN0000{person}" for person in range(4)]
+    pd.DataFrame({"PatientID": ids, "diagnosis": ["ill", "well"] * 2}).to_excel("labels.xlsx", index=False)
     _, variables = follow("docs/picture-sources.md", run)
     assert Counter(labels("encrypted")["train"]) == {"flower": 30, "temple": 30}
     assert sum(map(len, labels("encrypted-visits", "diagnosis").values())) == 60
+    assert Counter(labels("encrypted-export", "diagnosis")["train"]) == {"ill": 8, "well": 8}
+    assert not any(
+        text in all_bytes(Path("encrypted-export")) for text in (b"Hollis", b"MRN", b"DICM", b"IM000", b"North")
+    )
     assert list(variables["encrypted"]) == ["train", "test"]

@@ -231,22 +231,23 @@ class Pictures:
         return len(counts) > few and max(counts.values()) > 1
 
     def _refuse_people_as_classes(self, label: str) -> None:
-        """Where a class is named after its one patient, or hardly any class has a second."""
-        if label in person_columns(self.features):
+        """Where a class is named after its one patient, or there are several classes and hardly any has a second."""
+        feature, named = self.features[label], person_columns(self.features)
+        if label in named:
             raise labels.people_as_classes(label)
-        feature = self.features[label]
-        if hasattr(feature, "feature") or not (known := {*person_columns(self.features), self.person} - {None, FILE}):
+        known = [column for column in self.features if column in (*named, self.person, TAG + "PatientName")]
+        if hasattr(feature, "feature") or known in ([], [FILE]):
             return
         spelled = dict(enumerate(getattr(feature, "names", ())))
         names = [class_key(label_text(spelled.get(cell, cell))) for cell in self._cells(label)]
-        for column in filter(None, known):
+        for column in known:
             held = defaultdict(set)
             for name, person in zip(names, map(label_text, self._cells(column)), strict=True):
                 if name and person:
-                    held[name].add(person.casefold())
+                    held[name].add(person.casefold().partition("^")[0])  # of DICOM's Family^Given
             alone = {name: person for name, people in held.items() if len(people) == 1 for person in people}
-            many = len(set(alone.values())) >= (2 if self.label_is_folder else 3) and len(alone) >= 0.8 * len(held)
-            is_named = any(len(person) > 3 and person in name for name, person in alone.items())
+            is_named = any(len(person) > 2 and person in name for name, person in alone.items())
+            many = len(set(alone.values())) >= (3 if self.label_is_folder else 5) and len(alone) >= 0.8 * len(held)
             if is_named or (many and not spelled and self.reading.classes is None):
                 raise labels.people_as_classes(label)
 

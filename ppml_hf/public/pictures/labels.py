@@ -217,7 +217,7 @@ def _in_order(texts: Iterable[str], column: str) -> list[str]:
 
 def _bare(name: str) -> str:
     """`cat` and `cat.` are likely a slip, but `B` and `B+` are not."""
-    return re.sub(r"(?<=[^\W\d])[\s_-]+(?=\w)", "", unicodedata.normalize("NFKC", name).casefold().strip(".,;:'\""))
+    return re.sub(r"(?<=[^\W\d])[\s_-]+(?=\w)", "", unicodedata.normalize("NFKC", name).casefold().strip(".,;:'\"\0"))
 
 
 def _check_list(listed: Sequence[str], found: Counter[str], column: str, skip: bool, multi_label: bool) -> None:
@@ -269,7 +269,7 @@ def refuse_people(names: Sequence[str], column: str, pattern: re.Pattern[str] = 
 
 def people_as_classes(column: str) -> PpmlError:
     return PpmlError(
-        f"The labels in {column!r} seem to be patients, and their names would leave as classes. Join a table of labels "
+        f"The labels ({column}) seem to be patients, and their names would leave as classes. Join a table of labels "
         f"with {argument('labels')} and {argument('on')}, or name another {argument('label_column')}. "
         f"If they are classes, list them with {argument('classes')}."
     )
