@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from ppml_hf.owner.evaluating import evaluate_table
 from ppml_hf.provider.pooling import pool
 from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.table_models.evaluating import evaluate_table
 from ppml_hf.public.table_models.model import NAMES, TableModel
 
 pytestmark = pytest.mark.filterwarnings("error::FutureWarning", "ignore::ppml_hf.public.errors.PpmlWarning")

@@ -10,9 +10,9 @@ from typing import Annotated, Literal
 
 import numpy as np
 from msgspec import Meta
-from scipy.special import expit
 
 from ppml_hf.public.errors import PpmlError, argument, listing
+from ppml_hf.public.models.scores import expit
 from ppml_hf.public.records import Floats, Record
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Schema
@@ -32,6 +32,7 @@ class Factor(Record, frozen=True):
     value: str = ""
     centre: float = 0.0
     fill: float = 0.0  # stands in for a missing cell
+    reach: float | None = None  # a number counts as at most this far from its centre
 
 
 class Term(Record, frozen=True):
@@ -77,7 +78,10 @@ def design_matrix(terms: Sequence[Term], covariates: Covariates, schema: Schema)
         cells = covariates[factor.column]
         if factor.kind == "missing":
             return np.isnan(cells).astype(float)
-        known = cells - factor.centre if factor.kind == "number" else cells == values[factor.column].index(factor.value)
+        if factor.kind == "number":
+            known = (cells - factor.centre).clip(-(factor.reach or np.inf), factor.reach or np.inf)
+        else:
+            known = cells == values[factor.column].index(factor.value)
         return np.where(np.isnan(cells), factor.fill, known)
 
     return np.stack([np.prod([read(factor) for factor in term.factors], axis=0) for term in terms], axis=1)
@@ -110,7 +114,8 @@ class Equation(Record, frozen=True):
                 "to predict for a new site."
             )
         offset = 0 if site is None else self.sites[site]
-        return self.intercept + offset + design_matrix(self.terms, covariates, schema) @ self.coefficients
+        # Summed row by row: BLAS would round a row's sum differently with the number of rows.
+        return self.intercept + offset + (design_matrix(self.terms, covariates, schema) * self.coefficients).sum(1)
 
     def predict(self, rows: Rows, schema: Schema, site: str | None = None, time: float | None = None) -> Floats:
         """The number, or the risk of the event. For survival it is the risk by `time`, by default the horizon."""

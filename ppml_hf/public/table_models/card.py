@@ -55,7 +55,7 @@ def write_card(model: Contents, folder: Path) -> None:
         "## Results",
         *_results(model, folder),
         f"`{EFFECTS}` has each term's effect with its interval. `report.html` shows them beside a Table 1."
-        * (isinstance(model.files, dict) and EFFECTS in model.files),
+        * (EFFECTS in model.files),
         *map(cards.text, origin.notes),
         "## Use",
         f"```sh\nppml-hf table predict rows.csv --model {cards.THIS_REPO} --out predictions.csv\n"

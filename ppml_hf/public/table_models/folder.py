@@ -90,11 +90,7 @@ class Contents:
     @property
     def validation(self) -> Validation | None:
         """A study's scores on its held-out people."""
-        return (
-            Validation.from_json(self.files[VALIDATION])
-            if isinstance(self.files, dict) and VALIDATION in self.files
-            else None
-        )
+        return Validation.from_json(self.files[VALIDATION]) if VALIDATION in self.files else None
 
 
 def write_contents(model: Contents, folder: Path) -> None:
@@ -114,9 +110,7 @@ def write_contents(model: Contents, folder: Path) -> None:
     record |= {"prevalence": model.prevalence, "classifiers": entries, REGRESSION: model.equation}
     (folder / RECORD).write_text(json.dumps(plain(record), ensure_ascii=False), encoding="utf-8")
     (folder / METRICS).write_text(json.dumps(model.origin.metrics, indent=2), encoding="utf-8")
-    if callable(model.files):
-        return model.files(folder)
-    for name, content in (model.files or {}).items():
+    for name, content in model.files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
 

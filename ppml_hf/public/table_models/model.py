@@ -12,7 +12,7 @@ from ppml_hf.public.errors import PpmlError, argument
 from ppml_hf.public.models.evaluation import Evaluation, NumberEvaluation, SurvivalEvaluation
 from ppml_hf.public.models.scored import Scored
 from ppml_hf.public.noised_rows.release import OwnerRows
-from ppml_hf.public.regression.equation import event_class
+from ppml_hf.public.regression.equation import Equation, event_class
 from ppml_hf.public.storage.locations import local_folder
 from ppml_hf.public.storage.outputs import staged
 from ppml_hf.public.table_models.card import protection_lines, write_card
@@ -23,6 +23,7 @@ from ppml_hf.public.table_models.folder import (
     RECORD,
     REGRESSION,
     Contents,
+    Lineage,
     check_name,
     read_contents,
     write_contents,
@@ -31,6 +32,7 @@ from ppml_hf.public.table_models.predictors import Floats, Integers
 from ppml_hf.public.table_models.reading import open_questions, question_rows, says_nothing
 from ppml_hf.public.tables.outcomes import Number, Survival
 from ppml_hf.public.tables.rows import Rows
+from ppml_hf.public.tables.schema import Schema
 from ppml_hf.public.tables.source import Cells, open_table
 
 if TYPE_CHECKING:
@@ -91,6 +93,13 @@ class TableModel(Contents):
         """With the classifier `only` (by default `best`), which is quicker, or with all of them."""
         folder = local_folder(source, "model", LAYOUT.patterns, revision, token)
         return cls(**vars(read_contents(folder, source, only, everything)))
+
+    @classmethod
+    def of_regression(cls, schema: Schema, equation: Equation, rate: float) -> "TableModel":
+        """`rate` is the share of the rows that had the event."""
+        is_event = np.arange(len(schema.outcome.classes)) == event_class(schema)
+        prevalence = np.where(is_event, rate, (1 - rate) / max(len(is_event) - 1, 1))
+        return cls(schema, {}, REGRESSION, prevalence, Lineage("study"), equation=equation)
 
     def save_pretrained(self, out: str | Path, overwrite: bool = False) -> None:
         """Write the model, its card and the scores into a folder that `from_pretrained` and `push` take.

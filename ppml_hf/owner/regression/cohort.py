@@ -1,0 +1,76 @@
+"""A site of a study of tables. It answers the questions of a regression and of the histograms' model alike."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ppml_hf.owner.answering import Answer, Site
+from ppml_hf.owner.regression.site import RegressionSite
+from ppml_hf.owner.studies.cohort import Cohort, Seat
+from ppml_hf.owner.table_summaries import cohort as histograms
+from ppml_hf.owner.table_summaries.site import SummarySite
+from ppml_hf.owner.validation import ValidationSite
+from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.models.scored import Scored
+from ppml_hf.public.regression.design import require_model
+from ppml_hf.public.regression.equation import Equation, event_class
+from ppml_hf.public.regression.questions import RegressionCheck, Scorer
+from ppml_hf.public.studies.study import Study
+from ppml_hf.public.table_models.model import TableModel
+from ppml_hf.public.table_summaries.totals import summary_schema
+from ppml_hf.public.tables.rows import Rows
+from ppml_hf.public.tables.schema import Schema
+
+
+class TableSite:
+    """It hands each question to the site that bounds it."""
+
+    questions: Any = RegressionSite.questions | SummarySite.questions | RegressionCheck
+
+    def __init__(self, schema: Schema, rows: Rows, place: int = 0, sites: int = 1) -> None:
+        self.regression = RegressionSite(summary_schema(schema), rows, place, sites)
+        self.summary = SummarySite.of(schema, rows)
+
+    def answer(self, questions: Sequence[Any]) -> list[Answer]:
+        own = iter(self.regression.answer([q for q in questions if isinstance(q, RegressionSite.questions)]))
+        return [next(own) if isinstance(q, RegressionSite.questions) else self._other(q) for q in questions]
+
+    def _other(self, question: Any) -> Answer:
+        if not isinstance(question, RegressionCheck):
+            return self.summary.answer([question])[0]
+        schema, classes = self.regression.schema, len(self.regression.schema.outcome.classes)
+        with np.errstate(all="ignore"):
+            eta = _fitting(question.equation, schema).linear_predictor(self.regression.covariates, schema)
+            is_event = np.arange(classes or 1) == event_class(schema)
+            evidence = np.nan_to_num(np.outer(eta - question.typical, is_event))
+            return self.summary.votes(question.medians, evidence, np.where(is_event, question.rate, 1 - question.rate))
+
+
+def _fitting(equation: Equation, schema: Schema) -> Equation:
+    if not equation.fits(schema):
+        raise PpmlError("A question holds a model that does not fit the study's schema.")
+    return equation
+
+
+def scored(scorer: Scorer, schema: Schema, rows: Rows, site: str | None) -> Scored:
+    if scorer.bayes:
+        return histograms.scored(scorer.bayes, schema, rows)
+    if not scorer.equation or not 0 < scorer.rate <= 1:
+        raise PpmlError("The question that validates the model holds none.")
+    site = site if scorer.equation.sites else None
+    with np.errstate(all="ignore"):
+        return TableModel.of_regression(schema, _fitting(scorer.equation, schema), scorer.rate).scored(rows, site=site)
+
+
+def open_cohort(study: Study, data: Any, seat: Seat, **reading: Any) -> AbstractContextManager[Cohort]:
+    schema = summary_schema(study.schema)
+    require_model(schema, study.table and study.table.model)
+
+    def validator(rows: Rows) -> Site:
+        return ValidationSite(Scorer, partial(scored, schema=schema, rows=rows, site=study.names[seat.place]))
+
+    site = partial(TableSite, study.schema, place=seat.place, sites=len(study.names))
+    return nullcontext(histograms.cohort_of(study, data, seat, site, validator, **reading))

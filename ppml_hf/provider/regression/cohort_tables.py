@@ -1,0 +1,138 @@
+"""Table 1 and the Kaplan–Meier curves, from the noisy counts of a regression's second round.
+
+A figure's noise is its deviation over counts that are redrawn with the noise that they were given.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppml_hf.public.records import Floats
+from ppml_hf.public.regression.description import Counts, Description
+from ppml_hf.public.regression.equation import event_class
+from ppml_hf.public.regression.survival import at_risk, kaplan_meier
+from ppml_hf.public.tables.column import Column
+from ppml_hf.public.tables.schema import Schema
+
+DRAWS = 200
+CLEAR = 3  # a group needs this many deviations of its size's noise, or its figures are left out
+QUARTILES = {"median": 0.5, "lower quartile": 0.25, "upper quartile": 0.75}
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """One statistic, for all rows and then for each group. NaN stands where the noise hides it."""
+
+    variable: str
+    statistic: str
+    values: Floats
+    noise: Floats  # one deviation
+
+
+@dataclass(frozen=True)
+class Curve:
+    name: str
+    times: Floats
+    at_risk: Floats
+    survival: Floats
+    noise: Floats  # one deviation
+    error: Floats  # of the sampling and the noise together
+
+
+def group_names(schema: Schema, description: Description) -> list[str]:
+    outcome = schema.outcome
+    if outcome.type == "number":
+        return ["all", *(f"{outcome.label} {sign} {description.middle:g}" for sign in "≤>")]
+    event = f"{outcome.label}={outcome.classes[event_class(schema)]}"
+    if outcome.type == "survival":
+        return ["all", "censored", f"{event} by the horizon"]
+    return ["all", f"{outcome.label}={outcome.classes[1 - event_class(schema)]}", event]
+
+
+def _redrawn(counts: Counts, sizes: Floats | None = None) -> Floats:
+    """The counts, and then DRAWS noisier copies. Each group's are moved alike, so that they sum to its size."""
+    noise = np.random.default_rng(0).normal(0, counts.noise, (DRAWS + 1, *counts.values.shape))
+    drawn = counts.values + noise * (np.arange(DRAWS + 1) > 0)[:, None, None]
+    return drawn if sizes is None else drawn + (sizes - drawn.sum(2))[..., None] / drawn.shape[2]
+
+
+def _quantile(counts: Floats, edges: Floats, level: float, whole: bool) -> tuple[Floats, Floats]:
+    """Along the last axis, with the width of the bin that it lies in."""
+    sums = np.concatenate([0 * counts[..., :1], counts.cumsum(-1)], -1)
+    rising = (np.maximum.accumulate(sums, -1) + np.minimum.accumulate(sums[..., ::-1], -1)[..., ::-1]) / 2
+    wanted = level * sums[..., -1:]
+    place = ((rising < wanted).sum(-1, keepdims=True) - 1).clip(0, len(edges) - 2)
+    below, above = (np.take_along_axis(rising, place + own, -1) for own in (0, 1))
+    widths = np.diff(edges)[place]
+    found = edges[place] + widths * ((wanted - below) / (above - below).clip(1e-9)).clip(0, 1)
+    return (np.rint(found) if whole else found)[..., 0], (widths - whole)[..., 0]
+
+
+def _number_lines(name: str, counts: Counts, drawn: Floats, shown: Floats) -> list[Statistic]:
+    lines, known = [], drawn[0, :, :-1].sum(1)
+    shown = np.where(known > CLEAR * drawn[1:, :, :-1].sum(2).std(0), shown, np.nan)
+    for statistic, level in QUARTILES.items():
+        found, widths = _quantile(drawn[..., :-1], counts.edges, level, counts.whole)
+        noise = np.hypot(found[1:].std(0), widths[0] / 6)  # where in its bin it lies is a guess
+        lines.append(Statistic(name, statistic, found[0] * shown, noise * shown))
+    return lines
+
+
+def _column_lines(column: Column, counts: Counts, sizes: Floats, shown: Floats) -> list[Statistic]:
+    drawn = _redrawn(counts, sizes)
+    drawn, totals = np.concatenate([drawn.sum(1, keepdims=True), drawn], 1), np.r_[sizes.sum(), sizes].clip(1e-9)
+    name = f"{column.name} ({column.unit})" if column.unit else column.name
+    lines = _number_lines(name, counts, drawn, shown) if column.bounds else []
+    for place, value in [*enumerate(column.values), (-1, "missing")]:
+        percent = 100 * drawn[..., place] / totals
+        lines.append(Statistic(name, f"{value}, %", percent[0].clip(0, 100) * shown, percent[1:].std(0) * shown))
+    return lines
+
+
+def table_1(schema: Schema, description: Description) -> list[Statistic]:
+    sizes, noise = description.sizes, description.size_noise * np.sqrt([2, 1, 1])
+    totals = np.r_[sizes.sum(), sizes]
+    shown = np.where(totals > np.maximum(CLEAR * noise, 0.5), 1, np.nan)
+    lines = [Statistic("rows", "count", totals.clip(0).round(), noise)]
+    if description.outcome and schema.outcome.type == "number":
+        drawn = _redrawn(description.outcome).repeat(3, 1)
+        lines += _number_lines(schema.label, description.outcome, drawn, shown * [1, np.nan, np.nan])
+    for column in schema.released:
+        lines += _column_lines(column, description.columns[column.name], sizes, shown)
+    return lines
+
+
+def survival_curves(schema: Schema, description: Description) -> list[Curve]:
+    """For all rows, and for each value of some categories. A curve ends where the noise hides who is still at risk."""
+    if not description.outcome or schema.outcome.type != "survival":
+        return []
+    tables = {"all": (description.outcome, description.sizes.sum())}
+    for column in schema.released:
+        sizes = description.columns[column.name].pooled
+        for value, own, size in zip(column.values, description.life_tables.get(column.name, ()), sizes, strict=False):
+            tables[f"{column.name}={value}"] = own, size
+    return [curve for name, own in tables.items() if len((curve := _curve(name, *own)).times) > 1]
+
+
+def _curve(name: str, table: Counts, size: float) -> Curve:
+    drawn = _redrawn(table)
+    drawn += (size - drawn.sum((1, 2), keepdims=True)) / table.values.size
+    survival, entering = kaplan_meier(drawn), at_risk(drawn)[:, :-1]
+    clear = np.logical_and.accumulate(entering[0] > np.maximum(CLEAR * entering[1:].std(0), 0.5))
+    clear &= np.logical_and.accumulate((noise := survival[1:].std(0)) < 0.15)
+    rising = np.maximum.accumulate(survival[0, clear][::-1])[::-1]
+    found = ((np.minimum.accumulate(survival[0, clear]) + rising) / 2).clip(0, 1)
+    before, risk = np.r_[1, found][:-1].clip(1e-9), entering[0, clear]
+    greenwood = found**2 * np.cumsum((before - found) / (risk * found).clip(1e-9))
+    times, noise = np.r_[0, table.edges[1:][clear]], np.r_[0, noise[clear]]
+    left = at_risk(drawn[0])[: len(times)].clip(0)
+    return Curve(name, times, left, np.r_[1, found], noise, np.hypot(noise, np.sqrt(np.r_[0, greenwood.clip(0)])))
+
+
+def with_noise(value: float, noise: float) -> str:
+    """To the second digit of its noise, and to four digits at most."""
+    if math.isnan(value):
+        return "–"
+    digits = max(1 - math.floor(math.log10(max(noise, abs(value) * 1e-2, 1e-2 * (not value)))), 0)
+    return f"{value:,.{digits}f} ± {noise:,.{digits}f}"
