@@ -13,6 +13,7 @@ _HOMES = {
     "join_study": "owner.studies.joining",
     "run_study": "provider.studies.running",
     "study_status": "public.studies.mailbox",
+    "simulate_study": "workflows.forecast.studies",
     "StudyStatus": "public.studies.mailbox",
     "summarize_table": "owner.table_summaries.summarizing",
     "forecast_table": "workflows.forecast.tables",
@@ -81,6 +82,7 @@ if TYPE_CHECKING:
     from ppml_hf.public.table_models.model import TableModel as TableModel
     from ppml_hf.public.tables.schema import Schema as Schema
     from ppml_hf.workflows.forecast.result import Forecast as Forecast
+    from ppml_hf.workflows.forecast.studies import simulate_study as simulate_study
     from ppml_hf.workflows.forecast.tables import forecast_table as forecast_table
 else:
     __all__ = list(_HOMES)
