@@ -83,7 +83,7 @@ def summary(scratch: Path) -> None:
     schema.write_text(yaml.safe_dump({"version": 1, "label": "y", "classes": [0, 1], "columns": columns}))
     read = "import sys, pyarrow.csv; pyarrow.csv.read_csv(sys.argv[1])"
     for name, *flags in (["table.csv"], ["table.parquet"], ["visits.csv", "--person", "patient"]):
-        arguments = scratch / name, scratch / f"{name}.summary", "--schema", schema, "--epsilon", 1, *flags
+        arguments = scratch / name, scratch / f"{name}.summary", "--schema", schema, "--epsilon", 0.5, *flags
         command = "-m", "ppml_hf", "table", "summarize", *arguments, "--overwrite"
         seconds, peak = min(command_cost(*command) for _ in range(3))
         line = f"summarize {len(whole):,} rows of {' '.join([name, *flags])}: {seconds:.1f} s, peak {peak:.0f} MB"

@@ -1,6 +1,6 @@
 """Accuracy against ε on five UCI tables, for summaries and for noised rows.
 
-python -m benchmarks.tables FOLDER [--repeats 30] [--tables heart Adult] [--summaries-only]
+python -m benchmarks.tables FOLDER [--repeats 30] [--tables heart Adult] [--summaries-only] [--schemas FOLDER]
 
 Each repeat holds out a fifth of the rows, clean, and has the owners release the rest with fresh noise. Every column is
 sensitive. Summaries get simulated noise of the exact sampler's scale, which is several times as fast.
@@ -8,7 +8,7 @@ sensitive. Summaries get simulated noise of the exact sampler's scale, which is 
 """
 
 import argparse
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -16,27 +16,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
-from ppml_hf.owner.tables.plan import Wishes, suggest
+from ppml_hf import plan_table
 from ppml_hf.provider.table_models.fitting import Fitter
 from ppml_hf.provider.table_summaries.bayes import fit_bayes
 from ppml_hf.provider.table_summaries.population import Population
 from ppml_hf.provider.table_summaries.synthetic import synthetic_rows
 from ppml_hf.public.models.holdout import held_out
-from ppml_hf.public.noised_rows.mechanism import SPENDS, Mechanism
 from ppml_hf.public.noised_rows.release import OwnerRows
 from ppml_hf.public.storage import cards
-from ppml_hf.public.table_models.model import TableModel
+from ppml_hf.public.table_models.classifier import PAPERS
 from ppml_hf.public.tables.rows import Rows, typed_rows
 from ppml_hf.public.tables.schema import Schema
 from ppml_hf.public.tables.source import open_table
-from ppml_hf.workflows.forecast.simulation import (
-    balanced_accuracy,
-    from_noised_rows,
-    from_plain_rows,
-    simulated_summary,
-)
+from ppml_hf.workflows.forecast.dry_run import Trial
+from ppml_hf.workflows.forecast.tables import TableTrials
 
 OUT = Path("outputs/benchmarks")
 TABLES = {
@@ -47,53 +42,64 @@ TABLES = {
     "arrhythmia": ("arrhythmia.csv", "diagnosis"),
 }
 EPSILONS, OWNERS = (1, 4, 16), 3
-ON_SYNTHETIC = ("logistic", "svm", "knn", "random_forest", "naive_bayes", "mlp")
 SLOW_REPEATS = 3  # for the two large tables, and for the classifiers that train on synthetic rows
 Run = dict[str, Any]
 
 
-def from_summaries(owners: Sequence[Rows], test: Rows, schema: Schema, epsilon: float, every: bool) -> Iterator[Run]:
-    summaries, generator = [simulated_summary(rows, schema, epsilon) for rows in owners], np.random.default_rng()
-    population = Population.of(summaries[0].schema, summaries)
+def public_table(path: Path, label: str, schemas: Path | None = None) -> tuple[Rows, Schema]:
+    """With the schema of its name in `schemas`, or else with the draft of `table plan`, taken as public."""
+    if schemas:
+        schema = Schema.load(schemas / f"{path.stem}.yaml")
+    else:
+        schema = plan_table(path, label, all_sensitive=True, per_row=True).as_public()
+    return typed_rows(open_table(path, schema=schema), schema), schema
+
+
+def split(rows: Rows, repeat: int, sites: int, epsilon: float) -> Trial:
+    """The same fifth is held out for any number of sites and any ε."""
+    generator, held = np.random.default_rng(repeat), held_out(np.asarray(rows.labels), 0.2, repeat)
+    training = np.array_split(generator.permutation(np.flatnonzero(~held)), sites)
+    return Trial(training, np.flatnonzero(held), epsilon, 1e-6, min(sites - 1, 1), generator)
+
+
+def from_summaries(population: Population, test: Rows, compare: bool) -> Iterator[Run]:
+    generator = np.random.default_rng(0)
     chances = fit_bayes(population, generator).probabilities(test)
-    auc = roc_auc_score(test.labels, chances[:, 1]) if len(schema.classes) == 2 else np.nan
-    yield {"classifier": "default", "score": balanced_accuracy(test, chances.argmax(1)), "auc": auc}
-    if every:
+    auc = roc_auc_score(test.labels, chances[:, 1]) if chances.shape[1] == 2 else np.nan
+    yield {"classifier": "default", "score": balanced_accuracy_score(test.labels, chances.argmax(1)), "auc": auc}
+    if compare:
         fitter = Fitter(population.schema, [OwnerRows(synthetic_rows(population, generator))], population.prevalence, 0)
-        for name in ON_SYNTHETIC:
-            model = TableModel(population.schema, {name: fitter.fit(name)}, name, population.prevalence)
-            yield {"classifier": name, "score": balanced_accuracy(test, model.classify(OwnerRows(test)))}
+        yield {
+            "classifier": "default, in the runs of the five",
+            "score": balanced_accuracy_score(test.labels, chances.argmax(1)),
+        }
+        for name in PAPERS:
+            answers = fitter.fit(name).judge(OwnerRows(test), population.prevalence)[0]
+            yield {"classifier": name, "score": balanced_accuracy_score(test.labels, answers)}
 
 
-def runs(path: Path, label: str, repeats: int, summaries_only: bool) -> Iterator[Run]:
-    cells = open_table(path)
-    schema = suggest(cells, Wishes(label, all_sensitive=True)).schema
-    rows = typed_rows(cells, schema)
-    for repeat in range(repeats if len(rows) * len(schema.released) < 100_000 else min(repeats, SLOW_REPEATS)):
-        generator = np.random.default_rng(repeat)
-        held = held_out(np.asarray(rows.labels), 0.2, repeat)
-        train, test = rows.take(generator.permutation(np.flatnonzero(~held))), rows.take(np.flatnonzero(held))
-        shares = {n: [train.take(own) for own in np.array_split(np.arange(len(train)), n)] for n in (OWNERS, 1, 10)}
-        for count, epsilon in [*product(shares, EPSILONS[:2]), *([] if summaries_only else [(OWNERS, EPSILONS[2])])]:
-            every = (
-                (count, epsilon) == (OWNERS, 1) and repeat < SLOW_REPEATS and (len(rows) > 10_000 or not summaries_only)
-            )
-            for run in from_summaries(shares[count], test, schema, epsilon, every):
-                yield {"release": "summary", "owners": count, "epsilon": epsilon, **run}
+def runs(rows: Rows, schema: Schema, repeats: int, summaries_only: bool) -> Iterator[Run]:
+    trials, small = TableTrials(rows, schema), len(rows) * len(schema.released) < 100_000
+    settings = list(product([OWNERS], EPSILONS[:2]))
+    settings += [] if summaries_only else [(OWNERS, EPSILONS[2]), *product((1, 10), EPSILONS[:2])]
+
+    def scored(trial: Trial, answers: Any, release: str, classifier: str = "default") -> Run:
+        score = balanced_accuracy_score(trials.labels[trial.test], answers)
+        setting = {"release": release, "owners": len(trial.sites), "epsilon": trial.epsilon}
+        return setting | {"classifier": classifier, "score": score}
+
+    for repeat in range(repeats if small else min(repeats, SLOW_REPEATS)):
+        for owners, epsilon in settings:
+            trial = split(rows, repeat, owners, epsilon)
+            compare = small and not summaries_only and (owners, epsilon) == (OWNERS, 1) and repeat < SLOW_REPEATS
+            for run in from_summaries(trials.pooled(trial), rows.take(trial.test), compare):
+                yield {"release": "summary", "owners": owners, "epsilon": epsilon, **run}
         if summaries_only:
             continue
-        for spend, epsilon in product(SPENDS, EPSILONS):
-            score = balanced_accuracy(test, from_noised_rows(shares[OWNERS], test, Mechanism(schema, epsilon, spend)))
-            yield {
-                "release": f"rows, {spend}",
-                "owners": OWNERS,
-                "epsilon": epsilon,
-                "classifier": "default",
-                "score": score,
-            }
-        for name in ("logistic", "random_forest"):
-            score = balanced_accuracy(test, from_plain_rows(train, test, schema, name))
-            yield {"release": "no privacy", "owners": 1, "epsilon": np.inf, "classifier": name, "score": score}
+        for trial in (split(rows, repeat, OWNERS, epsilon) for epsilon in EPSILONS):
+            yield scored(trial, trials.noised_rows(trial), "noised rows")
+        trial = split(rows, repeat, 1, np.inf)
+        yield from (scored(trial, trials.plain(trial, n), "no privacy", n) for n in ("logistic", "random_forest"))
 
 
 def draw(results: pd.DataFrame) -> Figure:
@@ -134,12 +140,17 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--repeats", type=int, default=30)
     parser.add_argument("--tables", nargs="+", choices=list(TABLES), default=list(TABLES))
-    parser.add_argument("--summaries-only", action="store_true", help="Skip the other ways, and draw no chart.")
+    parser.add_argument("--summaries-only", action="store_true", help="Only three owners at ε = 1 and 4, and no chart.")
+    parser.add_argument("--schemas", type=Path, help="A folder with a schema for each table, named as its file is.")
     args = parser.parse_args()
     results = pd.DataFrame(
         {"table": table, **run}
         for table in args.tables
-        for run in runs(args.folder / TABLES[table][0], TABLES[table][1], args.repeats, args.summaries_only)
+        for run in runs(
+            *public_table(args.folder / TABLES[table][0], TABLES[table][1], args.schemas),
+            args.repeats,
+            args.summaries_only,
+        )
     )
     OUT.mkdir(parents=True, exist_ok=True)
     results.to_json(OUT / "tables.json", orient="records")

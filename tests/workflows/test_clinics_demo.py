@@ -1,18 +1,25 @@
 import json
 from pathlib import Path
 
+import pytest
 from PIL import Image
 
-from ppml_hf.workflows.demos import table_summaries
+from ppml_hf import PpmlError
+from ppml_hf.workflows.demos import table_summaries as demo
 
 
-def test_three_clinics_pool_summaries_into_a_model_that_learned_and_the_users_ledger_is_untouched(run, monkeypatch):
-    monkeypatch.setattr(table_summaries, "REPEATS", 1)
-    monkeypatch.setattr(table_summaries, "EPSILONS", (1.0, 4.0))
+@pytest.mark.slow
+def test_clinics_run_a_study_between_processes_and_the_users_ledger_is_untouched(run, monkeypatch):
+    for name, value in {"CLINICS": ("a", "b"), "EPSILON": 8, "REPEATS": 1, "SITES": (1, 3)}.items():
+        monkeypatch.setattr(demo, name, value)
     run("demo-clinics", "--out", "out")
-    assert [json.loads(file.read_text())["kind"] for file in Path("out").glob("*/release.json")] == [
-        "table_summary"
-    ] * 3
-    assert json.loads(Path("out/model/metrics.json").read_text())["debiased_bayes"]["auc"] > 0.7
+    assert json.loads(Path("out/model/study.json").read_text())["sites"] == ["a", "b"]
+    assert json.loads(Path("out/model/validation.json").read_text())["auc"]["estimate"] > 0.8
     assert Image.open("out/chart.png").width > 500 and not Path("home").exists()
     run("demo-clinics", "--out", "out", fails="--overwrite")
+
+
+@pytest.mark.slow
+def test_a_party_that_fails_ends_the_demo_with_its_reason():
+    with pytest.raises(PpmlError, match=r"provider stopped: .*absent\.yaml"):
+        demo._run_all({"provider": ["study", "run", "absent.yaml", "--exchange", "e", "--out", "m"]}, Path.cwd())

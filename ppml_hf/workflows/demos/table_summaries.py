@@ -1,93 +1,118 @@
-"""Three simulated clinics pool summaries of scikit-learn's breast cancer table."""
+"""Simulated clinics run a real study of scikit-learn's breast cancer table, each in a process of its own."""
 
+import os
+import subprocess
+import sys
 import tempfile
-from collections.abc import Mapping
-from dataclasses import replace
-from itertools import islice
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
+import yaml
 from matplotlib.figure import Figure
+from pandas import DataFrame
 from sklearn.datasets import load_breast_cancer
 
-from ppml_hf.owner.gaussian import DEFAULT_DELTA
-from ppml_hf.owner.ledger import Ledger, Spending
-from ppml_hf.owner.table_summaries.summarizing import summarize
-from ppml_hf.owner.tables.plan import Wishes, suggest
-from ppml_hf.provider.pooling import pool
-from ppml_hf.public import protection
-from ppml_hf.public.noised_rows.mechanism import Mechanism
-from ppml_hf.public.reporting import progress, say, show_table, warn
-from ppml_hf.public.storage.layouts import Layout
+from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.reporting import say, show_table
+from ppml_hf.public.storage.layouts import REPORT, Layout
 from ppml_hf.public.storage.marks import says
 from ppml_hf.public.storage.outputs import check_free, staged
+from ppml_hf.public.studies.signing import study_keygen
+from ppml_hf.public.table_models.model import LAYOUT, TableModel
 from ppml_hf.public.tables.rows import Rows, typed_rows
 from ppml_hf.public.tables.schema import Schema
 from ppml_hf.public.tables.source import open_table
-from ppml_hf.workflows.forecast import simulation
+from ppml_hf.workflows.forecast.result import NO_PRIVACY, STUDY, SUMMARY, Score
+from ppml_hf.workflows.forecast.tables import forecast_rows
 
-CLINICS, LABEL = ("clinic-a", "clinic-b", "clinic-c"), "diagnosis"
-EPSILON, EPSILONS, REPEATS = 2.0, (0.5, 1.0, 2.0, 4.0, 8.0), 5
-TITLE = "Three clinics of about 150 patients each"
+CLINICS, LABEL, EPSILON = ("clinic-a", "clinic-b", "clinic-c", "clinic-d"), "diagnosis", 2
+SITES, STRICT, REPEATS = (1, 3, 10, 20, 30), 0.5, 5  # the chart has the smaller ε, at which the noise shows
+CURVES = {NO_PRIVACY: ("no privacy", "k--"), STUDY: ("a study", "o-"), SUMMARY: ("separate summaries", "s-")}
+TITLE = "The same 569 patients, at more and more sites"
 CHART = Layout("the demo's chart", mark=says(TITLE))
 
 
 def run_clinics_demo(out: Path, overwrite: bool = False) -> None:
     check_free(out / "chart.png", CHART, overwrite)
+    check_free(out / "model", LAYOUT, overwrite)
     data = load_breast_cancer(as_frame=True)
     frame = data.data.iloc[:, :10].assign(**{LABEL: data.target_names[data.target]}).sample(frac=1, random_state=0)
-    test, training = frame[::5], frame.drop(frame.index[::5])
-    # The table is public, so its ranges are too. A clinic takes its own from public knowledge.
-    schema = suggest(open_table(frame), Wishes(LABEL, all_sensitive=True, per_row=True)).schema
-    schema = replace(schema, from_data=False, columns=tuple(replace(c, from_data=False) for c in schema.columns))
+    # The table is public, so its ranges are too. Real clinics take theirs from what is known without their patients.
+    ranges = {name: (0, float(f"{1.5 * most:.1g}")) for name, most in frame.drop(columns=LABEL).max().items()}
+    schema = Schema.declare(LABEL, data.target_names.tolist(), ranges, positive="malignant")
 
-    say(f"1. Each clinic turns its patients into noisy totals, at ε = {EPSILON:g}. No row leaves.", headline=True)
-    with tempfile.TemporaryDirectory() as scratch:  # for the ledger, as these patients are not the user's
-        for number, clinic in enumerate(CLINICS):
-            own, spending = (
-                training[number :: len(CLINICS)],
-                Spending(clinic, ledger=Ledger(Path(scratch, "ledger.json"))),
-            )
-            summarize(own, schema, EPSILON, DEFAULT_DELTA, spending, {}, out / clinic, overwrite)
+    say(f"1. {len(CLINICS)} clinics and a provider run a study at ε = {EPSILON}, each as a process:", headline=True)
+    with tempfile.TemporaryDirectory() as scratch:  # for the ledgers too, as these patients are not the user's
+        _run_all(_commands(frame, schema, Path(scratch)), Path(scratch))
+        model = TableModel.from_pretrained(Path(scratch, "model"))
+    model.save_pretrained(out / "model", overwrite)
+    say("The provider saw only masked messages, and their noisy sums.")
+    say(model.validation.sentence() if model.validation else "")
 
-    say("\n2. The provider pools the three summaries, and scores on patients whom no clinic had.", headline=True)
-    pool([out / clinic for clinic in CLINICS], out / "model", test=test, overwrite=overwrite)
-
-    say(f"\n3. What privacy costs: balanced accuracy, as the mean of {REPEATS} simulated runs.", headline=True)
-    curves = _compare(typed_rows(open_table(frame), schema), schema)
-    lines = ([way, *(f"{score:.0%}" for score in scores)] for way, scores in curves.items())
-    show_table(["what leaves", *(f"ε = {epsilon:g}" for epsilon in EPSILONS)], lines)
+    say(f"\n2. Balanced accuracy in % at ε = {STRICT}, as the patients are spread over more sites:", headline=True)
+    scores = _compare(typed_rows(open_table(frame, schema=schema), schema), schema)
+    show_table(["sites", *map(str, SITES)], [[CURVES[way][0], *own] for way, own in scores.items()])
     with staged(out / "chart.png", CHART, overwrite) as file:
-        _chart(curves).savefig(file, dpi=110, metadata={"Title": TITLE})
-    say(f"Look at {out / 'chart.png'}.", headline=True)
-    warn(protection.SUMMARY)
+        _chart(scores).savefig(file, dpi=110, metadata={"Title": TITLE})
+    say(f"Look at {out / 'chart.png'}, and at the study's report, {out / 'model' / REPORT}.", headline=True)
 
 
-def _compare(rows: Rows, schema: Schema) -> dict[str, np.ndarray]:
-    generator, scores = np.random.default_rng(), []
-    with progress("Simulating", REPEATS * len(EPSILONS)) as advance:
-        for train, test in islice(simulation.splits(rows, generator), REPEATS):
-            owners = [train.take(np.arange(number, len(train), len(CLINICS))) for number in range(len(CLINICS))]
-            plain = simulation.from_plain_rows(train, test, schema, "logistic")
-            for epsilon in EPSILONS:
-                summaries = [simulation.simulated_summary(own, schema, epsilon) for own in owners]
-                pooled = simulation.bayes_of(summaries, generator).probabilities(test).argmax(1)
-                noised = simulation.from_noised_rows(owners, test, Mechanism(schema, epsilon, "one"))
-                scores.append([simulation.balanced_accuracy(test, answers) for answers in (plain, pooled, noised)])
-                advance(1)
-    means = np.reshape(scores, (REPEATS, len(EPSILONS), -1)).mean(0).T
-    return dict(zip(("plain rows (no privacy)", "summaries", "noised rows"), means, strict=True))
+def _commands(frame: DataFrame, schema: Schema, folder: Path) -> dict[str, list[str]]:
+    """Write the study's files, and return what each party runs."""
+    schema.save(folder / "schema.yaml")
+    sites = {clinic: study_keygen(folder / f"{clinic}.key") for clinic in CLINICS}
+    study = {"version": 1, "name": "demo", "epsilon": EPSILON, "sites": sites, "table": {"schema": "schema.yaml"}}
+    (folder / "study.yaml").write_text(yaml.safe_dump(study), encoding="utf-8")
+    commands = {"provider": ["run", "study.yaml", "--out", "model"]}
+    for number, clinic in enumerate(CLINICS):
+        frame[number :: len(CLINICS)].to_csv(folder / f"{clinic}.csv", index=False)
+        commands[clinic] = ["join", "study.yaml", f"{clinic}.csv", "--key", f"{clinic}.key"]
+    return {party: ["study", *words, "--exchange", "exchange"] for party, words in commands.items()}
 
 
-def _chart(curves: Mapping[str, np.ndarray]) -> Figure:
+def _run_all(commands: Mapping[str, Sequence[str]], folder: Path) -> None:
+    """If one party fails, the others would wait for ever, so they are stopped."""
+    with ThreadPoolExecutor(len(commands)) as threads, ExitStack() as running:
+        waiting = {}
+        for party, words in commands.items():
+            say(f"   {party}: ppml-hf {' '.join(words)}")
+            process = subprocess.Popen(
+                [sys.executable, "-m", "ppml_hf", *words],
+                cwd=folder,
+                env=os.environ | {"PPML_HF_HOME": str(folder / party)},
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+            )
+            running.callback(process.kill)
+            waiting[threads.submit(process.communicate)] = party, process
+        for ended in as_completed(waiting):
+            party, process = waiting[ended]
+            if process.returncode:
+                raise PpmlError(f"The demo's {party} stopped: {ended.result()[1].decode(errors='replace').strip()}")
+
+
+def _compare(rows: Rows, schema: Schema) -> dict[str, list[Score]]:
+    plain = forecast_rows(rows, schema, STRICT, repeats=REPEATS, ways=[NO_PRIVACY]).baselines[NO_PRIVACY]
+    forecasts = [
+        forecast_rows(rows, schema, STRICT, sites=n, colluders=min(n - 1, 1), repeats=REPEATS, ways=[STUDY, SUMMARY])
+        for n in SITES
+    ]
+    private = {way: [own.scores[way][STRICT] for own in forecasts] for way in (STUDY, SUMMARY)}
+    return {NO_PRIVACY: [plain] * len(SITES)} | private
+
+
+def _chart(scores: Mapping[str, Sequence[Score]]) -> Figure:
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
-    for (way, scores), style in zip(curves.items(), ("k--", "o-", "s-"), strict=True):
-        axes.plot(EPSILONS, 100 * scores, style, label=way)
-    axes.set(xscale="log", ylim=(45, 100), title=TITLE, ylabel="balanced accuracy, % (a coin gets 50)")
-    axes.set_xticks(EPSILONS, [f"{epsilon:g}" for epsilon in EPSILONS])
-    axes.set_xlabel("ε (smaller protects more)")
-    axes.minorticks_off()
+    for way, own in scores.items():
+        means, spreads = 100 * np.array([(score.mean, score.spread) for score in own]).T
+        [line] = axes.plot(SITES, means, CURVES[way][1], label=CURVES[way][0])
+        if way != NO_PRIVACY:
+            axes.fill_between(SITES, means - spreads, means + spreads, color=line.get_color(), alpha=0.12, linewidth=0)
+    axes.set(ylim=(45, 100), xticks=SITES, title=TITLE, xlabel="sites", ylabel="balanced accuracy, % (a coin gets 50)")
     axes.grid(alpha=0.3)
-    axes.legend(title="what leaves a clinic", loc="lower right")
+    axes.legend(title=f"ε = {STRICT}, {REPEATS} simulations", loc="lower left")
     return figure

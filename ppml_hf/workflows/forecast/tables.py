@@ -123,10 +123,10 @@ class TableTrials:
         clear = listing(["label", *(column.name for column in self.schema.clear)], 4)
         ways = {STUDY: Way(self.study or self._study), SUMMARY: Way(self._summaries)}
         if self.schema.sensitive:
-            ways[NOISED_ROWS] = Way(self._noised_rows, clear)
+            ways[NOISED_ROWS] = Way(self.noised_rows, clear)
         if self.schema.clear:
-            ways[CLEAR_ONLY] = Way(lambda trial: self._plain(trial, "clear_only"), clear, private=False)
-        return ways | {NO_PRIVACY: Way(self._plain, "everything", private=False, otherwise=self._without_noise)}
+            ways[CLEAR_ONLY] = Way(lambda trial: self.plain(trial, "clear_only"), clear, private=False)
+        return ways | {NO_PRIVACY: Way(self.plain, "everything", private=False, otherwise=self._without_noise)}
 
     @cached_property
     def _ranged(self) -> Schema:
@@ -141,21 +141,25 @@ class TableTrials:
         planner = plan_population(self._ranged, len(trial.sites), noise.scale(1, 1))
         return self._answers(answer_at_home(planner, [site], noise)[1], trial)
 
-    def _summaries(self, trial: Trial) -> Integers:
+    def pooled(self, trial: Trial) -> Population:
+        """From a summary of each site."""
         summaries = [_summary(self.rows.take(own), self._ranged, trial.noise(shared=False)) for own in trial.sites]
-        return self._answers(Population.of(aligned(summaries, summaries[0].schema)), trial)
+        return Population.of(aligned(summaries, summaries[0].schema))
+
+    def _summaries(self, trial: Trial) -> Integers:
+        return self._answers(self.pooled(trial), trial)
 
     def _without_noise(self, trial: Trial) -> Integers:
         return self._summaries(replace(trial, sites=[trial.training], epsilon=MAX_EPSILON, size=1))
 
-    def _noised_rows(self, trial: Trial) -> Integers:
+    def noised_rows(self, trial: Trial) -> Integers:
         """By the classifier that `pool` would usually choose. Its own choice needs a slow cross-validation."""
         noise = RowNoise(self.schema, trial.epsilon, None, self.rows_per_person)
         released = OwnerRows(sanitize_rows(self.rows.take(trial.training), noise)[0], noise)
         name = "debiased_bayes" if len(self.schema.sensitive) > len(self.schema.clear) else "logistic"
         return fit_model([released], [name]).classify(OwnerRows(self.rows.take(trial.test)))
 
-    def _plain(self, trial: Trial, name: str = "logistic") -> Integers:
+    def plain(self, trial: Trial, name: str = "logistic") -> Integers:
         training = OwnerRows(self.rows.take(trial.training), RowNoise(self.schema, MAX_EPSILON, "split"))
         return fit_model([training], [name]).classify(OwnerRows(self.rows.take(trial.test)), name)
 
