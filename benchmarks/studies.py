@@ -1,8 +1,7 @@
-"""What a study costs a site and the provider, and how often its check stops a site.
+"""What a study costs a site and the provider.
 
 python -m benchmarks.studies table FRAMINGHAM.csv [--sites 10 100] [--people 424]
 python -m benchmarks.studies pictures MRI.parquet [--sites 10 100] [--people 120]
-python -m benchmarks.studies checks FRAMINGHAM.csv [--sites 8] [--people 530]
 
 One site and the provider are real commands, and their processor time includes their looks at the exchange. The other
 sites answer from this process, with the real masks and signatures, but with one shared cohort and no noise.
@@ -15,26 +14,21 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
 from contextlib import ExitStack, chdir
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-import numpy as np
 import pandas as pd
 import yaml
 
 from benchmarks.measuring import keep_apart, machine
-from ppml_hf.owner.answering import answer_at_home
-from ppml_hf.owner.gaussian import SharedGaussian, SimulatedGaussian
+from ppml_hf.owner.gaussian import SharedGaussian
 from ppml_hf.owner.ledger import Ledger, Spending
 from ppml_hf.owner.studies import joining
 from ppml_hf.owner.studies.cohort import Seat, holding_out
-from ppml_hf.owner.studies.member import Member, fault_of
+from ppml_hf.owner.studies.member import Member
 from ppml_hf.owner.studies.state import Journal
-from ppml_hf.provider.studies.running import plan
-from ppml_hf.public.rounds import Check
 from ppml_hf.public.storage import cards
 from ppml_hf.public.studies.mailbox import Mailbox
 from ppml_hf.public.studies.signing import signing_key, study_keygen
@@ -72,7 +66,7 @@ def agreed(sites: int, **fields: Any) -> Path:
     return folder / "study.yaml"
 
 
-def conduct(file: Path, data: str, others: str) -> list[str]:
+def conduct(file: Path, data: str, others: str) -> list[float]:
     study, folder = Study.of(file), file.parent
     place = "--exchange", folder / "exchange"
     site = start("study", "join", file, data, "--key", folder / "site000", "--accept-outlier", *place)
@@ -125,56 +119,16 @@ def costs(kind: str, source: Path, counts: list[int], people: int) -> None:
     print(cards.table(header.split(", "), lines))
 
 
-class Watched:
-    """A site that notes whether it would stop."""
-
-    def __init__(self, study: Study, data: pd.DataFrame, place: int) -> None:
-        with joining.open_cohort(study, data, Seat(place, holding_out(0, bytes(32)))) as cohort:
-            self._site, self._study, self.stops = cohort.training, study, False
-        self.questions = self._site.questions
-
-    def answer(self, questions: Any) -> Any:
-        answers = self._site.answer(questions)
-        checks = [own for own in zip(questions, answers, strict=True) if isinstance(own[0], Check)]
-        self.stops |= any(fault_of(self._study, *own) for own in checks)
-        return answers
-
-
-def checks(source: Path, sites: int, people: int, repeats: int = 20) -> None:
-    frame, lines = pd.read_csv(source)[[*COLUMNS, LABEL]], []
-    faults = {"backwards": {LABEL: lambda own: 1 - own[LABEL]}, "units": {"glucose": lambda own: own.glucose / 18}}
-    for epsilon in (1, 4):
-        study, stops = (
-            Study.of(agreed(sites, epsilon=epsilon, holdout=0, table={"schema": "../schema.yaml"})),
-            Counter(),
-        )
-        for seed in range(repeats):
-            dealt = frame.sample(sites * people, random_state=seed)
-            for fault, change in faults.items():
-                parts = [dealt[:people].assign(**change), *(dealt[n * people :][:people] for n in range(1, sites))]
-                watched = [Watched(study, own, place) for place, own in enumerate(parts)]
-                noise = SimulatedGaussian(epsilon, study.delta, seed, sites, study.colluders)
-                answer_at_home(plan(study, noise.scale(1, 1)), watched, noise)
-                stops.update({fault: watched[0].stops, "sound": int(np.sum([own.stops for own in watched[1:]]))})
-        found = [f"{stops[fault]} of {repeats}" for fault in faults]
-        lines.append([people, epsilon, *found, f"{stops['sound']} of {2 * repeats * (sites - 1)}"])
-    print(cards.table(["people a site", "ε", "outcome backwards", "glucose in mmol/L", "sound sites"], lines))
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["table", "pictures", "checks"])
+    parser.add_argument("what", choices=["table", "pictures"])
     parser.add_argument("source", type=lambda path: Path(path).resolve())
-    parser.add_argument("--sites", type=int, nargs="+")
+    parser.add_argument("--sites", type=int, nargs="+", default=[10, 100])
     parser.add_argument("--people", type=int)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         keep_apart(Path(scratch))
-        people = given.people or {"table": 424, "pictures": 120, "checks": 530}[given.what]
-        if given.what == "checks":
-            checks(given.source, (given.sites or [8])[0], people)
-        else:
-            costs(given.what, given.source, given.sites or [10, 100], people)
+        costs(given.what, given.source, given.sites, given.people or {"table": 424, "pictures": 120}[given.what])
 
 
 if __name__ == "__main__":

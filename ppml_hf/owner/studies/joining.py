@@ -18,7 +18,7 @@ from ppml_hf.public.studies.mailbox import Mailbox, Steps, StudyLike, StudyStatu
 from ppml_hf.public.studies.signing import public_text, signing_key
 from ppml_hf.public.studies.study import Study
 
-COHORTS = {"tables": "table_summaries.cohort:open_cohort", "pictures": "picture_summaries.cohort:open_cohort"}
+COHORTS = {"tables": "regression.cohort:open_cohort", "pictures": "picture_summaries.cohort:open_cohort"}
 
 
 def open_cohort(study: Study, data: Any, seat: Seat, **reading: Any) -> AbstractContextManager[Cohort]:

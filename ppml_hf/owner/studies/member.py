@@ -7,7 +7,7 @@ stored answer is ever sent. Whether a round is refused depends on public values 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -103,14 +103,15 @@ class Member:
         if sum(part.size for part in parts) > messages.MAX_WORDS or not all(p.noise < MAX_SCALE for p in parts):
             raise _refusal(round, "their answers would be too large")
 
-        fixed = {"keys": keys, "fingerprint": self.cohort.fingerprint, "account": self._spending.account}
+        account, fingerprint = self._spending.account, self.cohort.fingerprint
+        take_up = partial(self.journal.take_up, round, keys=keys, account=account, fingerprint=fingerprint)
         turn = turns[round] if round < len(turns) else Turn(asked, training, validation)
         checks = [(question, answer) for question, answer in answers if isinstance(question, Check)]
         if checks and round == len(turns):  # the verdict is stored, so that a restart does not draw another
             self._pay(before.training + math.fsum(question.share for question, _ in checks))
             faults = [fault_of(self.study, question, answer) for question, answer in checks]
             turn = Turn(asked, training, validation, "; ".join(filter(None, faults)))
-            self.journal.take_up(round, turn, **fixed)
+            take_up(turn)
         if turn.fault and not accept_outlier:
             raise PpmlError(
                 f"{self.site} stops here, because {turn.fault}. The others see only that this site is awaited. If the "
@@ -126,7 +127,7 @@ class Member:
         ]
         values, secrets = np.concatenate([np.zeros(0, np.int64), *noisy]), pair_secrets(self.journal.state.secret, keys)
         words = masked(values, self.study.names.index(self.site), secrets, asked, parts)
-        self.journal.take_up(round, turn, messages.sealed(Reply(asked, self.site, parts), self._key, words), **fixed)
+        take_up(turn, messages.sealed(Reply(asked, self.site, parts), self._key, words))
         self.own_score = self.cohort.held_out.own if asking.held_out and self.cohort.held_out else None
 
     def _roster(self, hellos: Sequence[bytes]) -> tuple[bytes, ...]:
@@ -158,7 +159,7 @@ def fault_of(study: Study, check: Question, answer: Answer) -> str:
     noise = ExactGaussian(study.epsilon, study.delta)
     votes = noise.add(answer.values.max(keepdims=True), answer.sensitivity, check.share).item()
     limit = DEVIATIONS * math.hypot(noise.scale(answer.sensitivity, check.share), CHANCE * answer.unit)
-    return answer.faults[answer.values.argmax()] if votes > limit else ""
+    return answer.faults[int(answer.values.argmax())] if votes > limit else ""
 
 
 _ASK_PROVIDER = "Nothing was spent on them. Tell the provider, and check that all use one version of ppml-hf."

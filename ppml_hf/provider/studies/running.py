@@ -1,7 +1,7 @@
 """The provider's part in a study: asking, summing, and writing the model."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from pkgutil import resolve_name
@@ -22,7 +22,7 @@ from ppml_hf.public.studies.mailbox import Mailbox, Steps, StudyLike, StudyStatu
 from ppml_hf.public.studies.study import Study
 from ppml_hf.public.validation import Validation, plan_validation
 
-PLANNERS = {"tables": "table_summaries.training:plan", "pictures": "picture_summaries.training:plan"}
+PLANNERS = {"tables": "regression.training:plan", "pictures": "picture_summaries.training:plan"}
 
 
 def plan(study: Study, noise: float) -> Planner[Fitted]:
@@ -62,7 +62,7 @@ def run_study(
         >>> model.predict_proba(frame).shape
         (120, 2)
     """
-    inputs, study, out = [study, exchange], Study.of(study), Path(out)
+    inputs, study, out = [study], Study.of(study), Path(out)
     if study.table:
         study.schema.require_public()
         inputs.append(study.table.schema)
@@ -112,17 +112,18 @@ class StudyResult:
     def remarks(self, coordinator: Coordinator) -> list[str]:
         course = f"The study took {coordinator.rounds} rounds."
         if coordinator.left:
-            course = f"The study was cut short after round {coordinator.rounds}, by {listing(coordinator.left)}."
+            course = f"The study was cut short after round {coordinator.rounds}, awaiting {listing(coordinator.left)}."
         return [course, self.validation.sentence() if self.validation else "The model was not validated."]
 
     def published(self, study: Study, coordinator: Coordinator) -> tuple[Any, Callable[[Path], None]]:
         """The model, and what writes it together with the study's own files."""
         remarks = self.remarks(coordinator)
         record = {"version": 1, **study.record(), "rounds": coordinator.rounds, "complete": not coordinator.left}
-        sections: Sequence[Section] = [
+        digest = f"The study's digest is {study.digest}."
+        sections = [
             *(self.validation.sections() if self.validation else ()),
             *self.fitted.sections,
-            Section("The study", [*study.guarantee(), *remarks], after=[f"Its digest is {study.digest}."]),
+            Section("The study", [*study.guarantee(), *remarks[: 1 if self.validation else 2]], after=[digest]),
         ]
         texts = {
             STUDY_RECORD: json.dumps(record | {"transcript": coordinator.asked}, indent=2, ensure_ascii=False),
