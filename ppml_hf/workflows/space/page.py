@@ -51,7 +51,7 @@ def draw_page(service: Service, has_login: bool = False) -> None:
     tabs["modes"] = (), {}
     _panel("header", ("header",), {"tabs": list(tabs), "has_login": has_login})
     for name, (scripts, values) in tabs.items():
-        _panel(name, scripts, values, elem_id=f"{name}-tab", elem_classes="tab")
+        _panel(name, scripts, values, elem_id=f"{name}-tab")
 
     line = Line(MOST_SIMULATIONS)
     for name, settings in (("compare_tables", TABLE_SETTINGS), ("simulate_study", STUDY_SETTINGS)):

@@ -16,9 +16,9 @@ from sklearn.datasets import load_breast_cancer
 from ppml_hf.owner.answering import answer_at_home
 from ppml_hf.owner.gaussian import DEFAULT_DELTA, SharedGaussian, SimulatedGaussian
 from ppml_hf.owner.noised_rows.sanitize import sanitize_rows
+from ppml_hf.owner.regression.cohort import TableSite
 from ppml_hf.owner.studies.masking import exchange_key, masked, pair_secrets
-from ppml_hf.owner.table_summaries.site import SummarySite
-from ppml_hf.provider.table_summaries.training import plan
+from ppml_hf.provider.regression.training import plan
 from ppml_hf.public.noised_rows.mechanism import RowNoise
 from ppml_hf.public.privacy import epsilon_caveats, epsilon_in_words
 from ppml_hf.public.studies.messages import Part
@@ -229,7 +229,7 @@ def demo_table_model() -> TableModel:
         table = {"schema": schema, "model": "regression"}
         study = Study.of({"version": 1, "name": "demo", "epsilon": 2, "holdout": 0, "sites": keys, "table": table})
         *own, test = map(_patients(4000).take, np.arange(4000).reshape(len(keys) + 1, -1))
-        sites = [SummarySite.of(study.schema, rows) for place, rows in enumerate(own)]
+        sites = [TableSite(study.schema, rows, place, len(own)) for place, rows in enumerate(own)]
     noise = SimulatedGaussian(study.epsilon, study.delta, 0, len(keys), study.colluders)
     model = answer_at_home(plan(study, noise.scale(1, 1)), sites, noise).model
     scores = {"metrics": {model.best: model.scored(test).scores}, "scored_on": f"{len(test):,} simulated patients"}

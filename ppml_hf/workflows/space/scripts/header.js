@@ -1,9 +1,10 @@
 // The tabs and the end of a login. The open tab is in the address, so a reload and a link keep it.
 const tabs = findAll("[role=tab]");
+const rule = document.head.appendChild(make("style", {})); // it also reaches panels that Gradio has yet to draw
 const named = () => tabs.find(({ dataset }) => `#${dataset.name}` === location.hash);
 
 function open(chosen) {
-  document.documentElement.dataset.tab = chosen.dataset.name;
+  rule.textContent = `[id$="-tab"]:not(#${chosen.dataset.name}-tab) { display: none !important; }`;
   for (const tab of tabs) {
     tab.setAttribute("aria-selected", tab === chosen);
     tab.tabIndex = tab === chosen ? 0 : -1;
