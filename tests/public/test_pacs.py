@@ -74,12 +74,13 @@ def test_a_workbook_inside_the_export_joins_and_what_did_not_match_is_told(tmp_p
     report = Tags()
     report.SOPClassUID, report.SOPInstanceUID, report.PatientID = uid.BasicTextSRStorage, "1.2", "MRN00000"
     report.save_as(root / "DOE_MRN00000/SR0001", implicit_vr=True, enforce_file_format=True)
+    write_dicom(root / "DOE_MRN00000/DOSE", PatientID="MRN00000", ImageType=["DERIVED", "SECONDARY", "SCREEN SAVE"])
     ids = ["MRN00000", "MRN00001", "MRN00002", "MRN00077"]
     pd.DataFrame({"PatientID": ids, "diagnosis": DIAGNOSES}).to_excel(root / "labels.xlsx", index=False)
     with caplog.at_level(logging.INFO, "ppml_hf"):
         pictures = opened(root, labels=root / "labels.xlsx", on="PatientID")
     assert pictures.targets("train").tolist() == BY_PICTURE[:12]
-    assert all(text in caplog.text for text in ("12 of 16", "DOE_MRN00003", "MRN00077", "1 DICOM files that hold no"))
+    assert all(text in caplog.text for text in ("12 of 16", "DOE_MRN00003", "MRN00077", "2 DICOM files"))
 
 
 @pytest.mark.parametrize(

@@ -62,6 +62,11 @@ def level_column(depth: int) -> str:
     return f"folder{depth}"
 
 
+def title_of(column: str) -> str:
+    """As users write it."""
+    return column.removeprefix(TAG)
+
+
 def is_level(column: str) -> bool:
     return re.fullmatch(r"folder\d+", column) is not None
 

@@ -5,7 +5,6 @@ doubt, the source is refused.
 """
 
 import re
-from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
@@ -21,8 +20,8 @@ from numpy.typing import NDArray
 from ppml_hf.public.encrypted.descriptor import COLUMN
 from ppml_hf.public.errors import BadPictureError, PpmlError, argument, listing
 from ppml_hf.public.people import person_numbers
-from ppml_hf.public.pictures import columns, labels
-from ppml_hf.public.pictures.columns import FILE, TAG, column_values, features_of, is_level, person_columns
+from ppml_hf.public.pictures import columns, identities, labels
+from ppml_hf.public.pictures.columns import FILE, TAG, column_values, features_of, is_level, person_columns, title_of
 from ppml_hf.public.pictures.dicom import HEAD_BYTES, is_dicom
 from ppml_hf.public.pictures.files import Picture, name_of
 from ppml_hf.public.pictures.folders import read_files, read_folder
@@ -33,11 +32,10 @@ from ppml_hf.public.pictures.objects import gathered, object_splits, tables_of
 from ppml_hf.public.pictures.options import PictureReading
 from ppml_hf.public.pictures.sources import Source, row_count, source_name, stored_splits
 from ppml_hf.public.pictures.splits import Splits, by_split_column, split_column
-from ppml_hf.public.pictures.unpacking import IDS, stopped_by, unpacked
+from ppml_hf.public.pictures.unpacking import stopped_by, unpacked
 from ppml_hf.public.reporting import progress, say, warn
 from ppml_hf.public.storage.column_names import find_column, folded, named_column
 from ppml_hf.public.storage.locations import opening
-from ppml_hf.public.tables import vocabulary
 
 Work = Callable[[Picture, str | None, str], Any]  # of a picture, its `ppml` record and its name for errors
 NUMBERED_FOLDER = re.compile(r"^(?!n\d{8}$).*\d{4}|^\d{3}$|\^")  # but not ImageNet's
@@ -84,7 +82,7 @@ class Pictures:
         reading = self.reading
         with self._opening():
             if COLUMN not in self.features:
-                self._refuse_people_as_classes(self.label)
+                identities.refuse_people_as_classes(self, self.label)
             found = Classes.of(
                 self.splits.values(), self.label, reading.classes, reading.multi_label, reading.skip_unlisted
             )
@@ -99,47 +97,42 @@ class Pictures:
                 f"{self.name} has no labels. Name their column ({listing(others)}) with {argument('label_column')}, "
                 f"or join a table with {argument('labels')} and {argument('on')}."
             )
-        return self.classes.targets(self._cells(self.label, split))
+        return self.classes.targets(self.cells(self.label, split))
+
+    def cells(self, column: str, split: str | None = None) -> list[Any]:
+        with self._opening():
+            return [
+                cell
+                for name in ([split] if split else self.splits)
+                for cell in column_values(self.splits[name], column)
+            ]
 
     def names(self, split: str, column: str) -> list[str]:
-        return list(map(label_text, self._cells(column, split)))
+        return list(map(label_text, self.cells(column, split)))
+
+    @cached_property
+    def person_numbers(self) -> dict[str, NDArray[np.int64]]:
+        """Numbered across the splits, with −1 for nobody."""
+        cells = [self.cells(self.person or "", split) for split in self.splits]
+        where = f"{title_of(self.person or '')!r} of {self.name}"
+        near_ids = "different" if self.person == FILE else self.reading.near_ids
+        numbers = person_numbers([cell for own in cells for cell in own], where, near_ids)
+        return dict(zip(self.splits, np.split(numbers, np.cumsum([*map(len, cells)])[:-1]), strict=True))
 
     def people(self, split: str) -> NDArray[np.int64]:
         """Each row's person, from 0. A row that names nobody is a person of its own."""
         if self.person is None:
             rows = self.splits[split]
-            return np.arange(len(rows) if isinstance(rows, Dataset) else self._count(split))
-        numbers = self._people[split]
+            return np.arange(
+                len(rows) if isinstance(rows, Dataset) else len(self.cells(self.label or self.image, split))
+            )
+        numbers = self.person_numbers[split]
         return np.unique(np.where(numbers < 0, -1 - np.arange(len(numbers)), numbers), return_inverse=True)[1]
 
     def require_people(self) -> None:
         """Refuse unless it is clear which pictures are one person's."""
-        if self.reading.per_row:
-            return
-        remedy = f"Name each picture's person with {argument('person')}, or pass {argument('per_row', True)}."
-        if self.person in (None, FILE):
-            if doubt := next((column for column in self.features if self._may_name_people(column)), None):
-                raise PpmlError(
-                    f"Several pictures share a value of {_title(doubt)}, so they may be one person's. If it names "
-                    f"people, pass {argument('person', _title(doubt))}. If not, name the column that does, or pass "
-                    f"{argument('per_row', True)}."
-                )
-            return
-        numbers, title = np.concatenate(list(self._people.values())), _title(self.person or "")
-        if (numbers < 0).any():
-            raise PpmlError(
-                f"{(numbers < 0).sum():,} pictures name nobody in {title!r}, the first in row "
-                f"{np.argmax(numbers < 0)}. They could all be one person's, so fill it in or remove them. {remedy}"
-            )
-        if self.reading.person is not None:
-            return
-        if len(numbers) > 1 and not numbers.any():
-            raise PpmlError(f"Every picture has the same {title}, as after a careless anonymisation. {remedy}")
-        for other in person_columns(self.features):
-            theirs = person_numbers(self._cells(other), other, "different")
-            pairs = np.unique(np.stack([theirs, numbers])[:, theirs >= 0], axis=1)
-            if len(np.unique(pairs[0])) < pairs.shape[1]:
-                raise PpmlError(f"{title} and {_title(other)} disagree on which pictures are one person's. {remedy}")
+        if not self.reading.per_row:
+            identities.require_people(self)
 
     def batches(
         self,
@@ -192,64 +185,6 @@ class Pictures:
         if self.name != source_name({}) and picture and picture.get("bytes") is None:  # a file, whose path says all
             name = name_of(picture, name)
         return attempt(work, picture, record, name, self.reading.skip_bad)
-
-    def _cells(self, column: str, split: str | None = None) -> list[Any]:
-        with self._opening():
-            return [
-                cell
-                for name in ([split] if split else self.splits)
-                for cell in column_values(self.splits[name], column)
-            ]
-
-    def _count(self, split: str) -> int:
-        return len(self._cells(self.label or self.image, split))
-
-    @cached_property
-    def _people(self) -> dict[str, NDArray[np.int64]]:
-        """Numbered across the splits, with −1 for nobody."""
-        cells = [self._cells(self.person or "", split) for split in self.splits]
-        where = f"{_title(self.person or '')!r} of {self.name}"
-        near_ids = "different" if self.person == FILE else self.reading.near_ids
-        numbers = person_numbers([cell for own in cells for cell in own], where, near_ids)
-        return dict(zip(self.splits, np.split(numbers, np.cumsum([*map(len, cells)])[:-1]), strict=True))
-
-    def _may_name_people(self, column: str) -> bool:
-        """Whether a value recurs on several files, in a column that names folders, scans or other numbered things."""
-        title, is_id = _title(column), column == self.series or (column.startswith(TAG) and _title(column) in IDS)
-        hints = is_level(column) or column == find_column((self.reading.on or "").partition("=")[0], self.features)
-        hints = hints or any(vocabulary.mentions(title, topic) for topic in ("identifier", "name", "numbered thing"))
-        if (
-            column in (self.label, self.image, FILE)
-            or not isinstance(self.features[column], Value)
-            or not (is_id or hints)
-        ):
-            return False
-        cells = self._cells(column)
-        files = self._cells(FILE) if FILE in self.features else range(len(cells))
-        counts = Counter(cell for cell, _ in set(zip(cells, files, strict=True)) if cell is not None)
-        few = 0 if is_id else max(2, len(self.classes.names) if self.classes else 0)  # as many may be sites or classes
-        return len(counts) > few and max(counts.values()) > 1
-
-    def _refuse_people_as_classes(self, label: str) -> None:
-        """Where a class is named after its one patient, or there are several classes and hardly any has a second."""
-        feature, named = self.features[label], person_columns(self.features)
-        if label in named:
-            raise labels.people_as_classes(label)
-        known = [column for column in self.features if column in (*named, self.person, TAG + "PatientName")]
-        if hasattr(feature, "feature") or known in ([], [FILE]):
-            return
-        spelled = dict(enumerate(getattr(feature, "names", ())))
-        names = [class_key(label_text(spelled.get(cell, cell))) for cell in self._cells(label)]
-        for column in known:
-            held = defaultdict(set)
-            for name, person in zip(names, map(label_text, self._cells(column)), strict=True):
-                if name and person:
-                    held[name].add(person.casefold().partition("^")[0])  # of DICOM's Family^Given
-            alone = {name: person for name, people in held.items() if len(people) == 1 for person in people}
-            is_named = any(len(person) > 2 and person in name for name, person in alone.items())
-            many = len(set(alone.values())) >= (3 if self.label_is_folder else 5) and len(alone) >= 0.8 * len(held)
-            if is_named or (many and not spelled and self.reading.classes is None):
-                raise labels.people_as_classes(label)
 
 
 def open_pictures(
@@ -316,10 +251,6 @@ def point_out_skipped(reasons: list[str]) -> None:
         warn("\n  ".join([f"Skipped {len(reasons)}:", *reasons]))
 
 
-def _title(column: str) -> str:
-    return column.removeprefix(TAG)
-
-
 def _without(files: list[Path], table: str | Path | None) -> list[Path]:
     own = [
         file for file in files if table and file.name == Path(table).name and file.resolve() == Path(table).resolve()
@@ -343,9 +274,9 @@ def _in_place(splits: Splits) -> dict[str, Dataset]:
 
 def _column(name: str, features: Features, purpose: str) -> str:
     """The column, folder level or DICOM tag of that name."""
-    tags = {_title(column).casefold(): column for column in features if column.startswith(TAG)}
+    tags = {title_of(column).casefold(): column for column in features if column.startswith(TAG)}
     found = find_column(name, features) or tags.get(re.sub(r"[\W_]", "", name).casefold())
-    return found or named_column(name, dict.fromkeys(map(_title, features)), purpose)
+    return found or named_column(name, dict.fromkeys(map(title_of, features)), purpose)
 
 
 def _with_people(pictures: Pictures) -> Pictures:
@@ -368,10 +299,12 @@ def _with_label(pictures: Pictures, offered: list[str]) -> Pictures:
         return _with_findings(pictures, {name.strip(): named_column(name, features, "a finding") for name in each})
     if named == "label" and not find_column(named, features) and any(map(is_level, offered)):
         named = None
-    label = columns.label_column(
-        features, named and (named if named == columns.NO_LABEL else _column(named, features, "the labels"))
-    )
-    if label is None and named is None and (label := _offered_label(pictures, offered)) and is_level(label):
+    if named:
+        label = None if named == columns.NO_LABEL and named not in features else _column(named, features, "the labels")
+    elif reading.labels is not None:  # whose columns come before the source's own
+        label = columns.label_column(Features({column: features[column] for column in offered}))
+        label = label or _offered_label(pictures, offered) or columns.label_column(features)
+    elif (label := columns.label_column(features) or _offered_label(pictures, offered)) and is_level(label):
         splits = {name: split.rename_column(label, "label") for name, split in pictures.splits.items()}
         return replace(pictures, splits=splits, label="label", label_is_folder=True)
     if label and label == pictures.person and reading.person:

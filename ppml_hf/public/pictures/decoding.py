@@ -118,7 +118,7 @@ def _decode(picture: Picture, rendering: Rendering, name: str) -> Image.Image:
         if HEIF.match(head):
             pictures = _heif(file, name)
             chosen = pictures[frame_index(frame, len(pictures), name)]
-            check_size(*chosen.size, name)
+            check_size(chosen.size[0], chosen.size[1], name)
             return chosen.to_pillow()
         if TIFF.match(head) and (pages := _tiff_pages(file)):
             page = pages[frame_index(frame, len(pages), name)]

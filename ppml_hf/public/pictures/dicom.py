@@ -1,7 +1,8 @@
 """DICOM files: their pixels as a viewer shows them (PS3.3, C.7.6.3 and C.11), and the tags that describe them."""
 
+import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import IO, Any
@@ -20,6 +21,7 @@ COLOURS = ("Red", "Green", "Blue")
 DEEP_JPEG = ("1.2.840.10008.1.2.4.51", "1.2.840.10008.1.2.4.57", "1.2.840.10008.1.2.4.70")  # 12-bit, and lossless
 # Without GDCM, which pydicom would try first if it is installed, and which ends the process on some damaged files.
 DECODERS = ("pydicom", "pyjpegls", "pillow", "pylibjpeg", "imagecodecs")
+SAVED_SCREEN = re.compile("SCREEN SAVE|DOSE_INFO|CT_SOM5 PROT")  # dose reports, which show the patient's name
 Values = NDArray[np.float64]
 
 
@@ -48,7 +50,7 @@ def header(file: IO[bytes], names: Iterable[str], name: str) -> tuple[int, dict[
     """The number of frames, which is 0 for a report or an index, and the text of each tag that `names` spell."""
     pydicom = _pydicom(name)
     wanted = list(filter(None, map(keyword_of, names)))
-    needed = [*wanted, "SOPClassUID", "Rows", "NumberOfFrames"]
+    needed = [*wanted, "SOPClassUID", "ImageType", "Rows", "NumberOfFrames"]
     with warnings.catch_warnings(action="ignore"):  # which quote the values that break the standard, names included
         scan = pydicom.dcmread(file, force=True, stop_before_pixels=True, specific_tags=needed)
         kind = scan.get("SOPClassUID") or scan.file_meta.get("MediaStorageSOPClassUID")
@@ -56,6 +58,8 @@ def header(file: IO[bytes], names: Iterable[str], name: str) -> tuple[int, dict[
             if kind and "Image" not in kind.name:
                 return 0, {}
             raise BadPictureError(f"{name} is a DICOM file that is cut short.")
+        if SAVED_SCREEN.search(str(scan.get("ImageType"))):
+            return 0, {}
         tags = {keyword: scan.get(keyword) for keyword in wanted}
         texts = {keyword: None if value is None else str(value).strip() or None for keyword, value in tags.items()}
         return _frames(scan, name), texts
@@ -176,13 +180,14 @@ def _grey(scan: Any, index: int, stored: NDArray[Any], rendering: Rendering, nam
     """Stored values → modality transform (C.11.1) → window or VOI table (C.11.2) → polarity (C.11.6)."""
     first_edition, eight_bits = rendering.edition == FIRST_EDITION, stored.dtype == np.uint8
     transform = _group(scan, index, "PixelValueTransformationSequence")
+    stored, spread = _distinct(stored)
     values = _rescaled(scan, transform, stored, name)
     if (padding := _padding(scan, stored, first_edition)) is not None:
         values[padding] = np.nan
     if not eight_bits and (ends := given_range(rendering, values)):
         shown = scaled(values, ends)
         if rendering.window != AUTO:
-            check_contrast(values, shown, FAINT_IN_A_WINDOW, rendering, name)
+            check_contrast(spread(values), spread(shown), FAINT_IN_A_WINDOW, rendering, name)
     elif not (eight_bits or rendering.window or first_edition) and _in_hounsfield_units(scan, transform):
         shown = scaled(values, HOUNSFIELD)  # a header's window is one technician's choice, and differs between sites
     elif (own := _own_window(scan, _group(scan, index, "FrameVOILUTSequence"), values, name)) is not None:
@@ -195,7 +200,16 @@ def _grey(scan: Any, index: int, stored: NDArray[Any], rendering: Rendering, nam
         shown = 255 - shown
     if padding is not None and not first_edition:
         shown[padding] = 0
-    return shown
+    return spread(shown)
+
+
+def _distinct(stored: NDArray[Any]) -> tuple[NDArray[Any], Callable[[NDArray[Any]], NDArray[Any]]]:
+    """The few values that a picture holds, and what puts a result for each back in its pixels' places."""
+    if stored.dtype.itemsize > 2:
+        return stored, lambda results: results
+    places = np.subtract(stored, lowest := int(stored.min()), dtype=np.intp)
+    held = np.bincount(places.ravel()) > 0
+    return (np.flatnonzero(held) + lowest).astype(stored.dtype), lambda results: results[held.cumsum() - 1].take(places)
 
 
 def _group(scan: Any, index: int, keyword: str) -> Any:

@@ -66,11 +66,11 @@ def _read_once(stream: IterableDataset) -> Dataset:
     if stream.features is not None:
         return gathered(tables_of(stream := _as_seen(stream)), stream.features)
     batches = stream.with_format(None).iter(BATCH)
-    first = next(batches, {})
+    first: dict[str, list[Any]] = next(batches, {})
     pictures = Features({name: Image() for name, cells in first.items() if any(_is_picture(c, False) for c in cells)})
     if not pictures:
         raise PpmlError("The stream's first rows hold no PIL picture. Give it `features`, with an Image column.")
-    others = defaultdict(list)
+    others: dict[str, list[Any]] = defaultdict(list)
 
     def stored(batch: dict[str, list[Any]]) -> pa.Table:
         for name in first:

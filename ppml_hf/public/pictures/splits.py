@@ -1,5 +1,6 @@
 """The names by which people call the splits, in folders and in a column."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -22,7 +23,7 @@ SPELLINGS = {"train": "train", "training": "train", "test": "test", "testing": "
 
 
 def split_called(name: object) -> str | None:
-    return SPELLINGS.get(str(name).strip().casefold())
+    return SPELLINGS.get(re.sub(r"[ _-]?(set|data|images|split)$", "", str(name).strip().casefold()))
 
 
 def split_column(columns: Iterable[str]) -> str | None:

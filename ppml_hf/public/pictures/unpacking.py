@@ -1,8 +1,10 @@
 """What files hold beside one picture: further frames, which become rows, and DICOM tags, which become columns."""
 
+import hashlib
 import io
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -44,13 +46,14 @@ def unpacked(splits: Splits, image: str, reading: PictureReading, skipped: list[
     undecoded = {name: split.cast_column(image, Image(decode=False)) for name, split in splits.items()}
     named = [reading.person, reading.series, reading.label_column, *(reading.on or "").split("=")]
     named += [(reading.split_by or "").partition("=")[0], *(JOINED_BY if reading.labels else ())]
-    asked = reading.frames is not None or reading.person == "PatientID"
+    features = features_of(next(iter(splits.values())))
+    asked = reading.frames is not None or (reading.person == "PatientID" and reading.person not in features)
     if not asked and not any(_holds_more(split, image) for split in undecoded.values()):
         return splits
     job = _Unpacking(image, reading, [*IDS, *filter(None, named)], skipped)
     parts = {name: job.rows_of(split) for name, split in undecoded.items()}
     if job.reports:
-        say(f"Left out {job.reports:,} DICOM files that hold no picture, such as reports.")
+        say(f"Left out {job.reports:,} DICOM files that are no scans, such as reports and saved screens.")
     if job.stacks:
         say(f"{job.stacks:,} files hold several frames, and each frame that is taken counts as a picture.")
     filled = dict.fromkeys(column for _, tags in parts.values() for row in tags for column, cell in row.items() if cell)
@@ -67,15 +70,14 @@ def _holds_more(split: Any, image: str) -> bool:
     """Of a stream, only the first rows are looked at. `Pictures.batches` refuses what comes later."""
     for table in islice(tables_of(split.select_columns([image])), None if isinstance(split, Dataset) else 1):
         heads = pc.binary_slice(pc.struct_field(table[image], "bytes"), 0, dicom.HEAD_BYTES).to_pylist()
-        for row, head in enumerate(heads):
-            if head and ONE_FRAME.match(head) and not dicom.is_dicom(head):
-                continue
-            if (cell := table[image][row].as_py()) and (head or path_of(cell) or name_of(cell).endswith(".dcm")):
-                try:
+        doubtful = [
+            row for row, head in enumerate(heads) if not head or dicom.is_dicom(head) or not ONE_FRAME.match(head)
+        ]
+        for row, cell in zip(doubtful, table[image].take(pa.array(doubtful, pa.int64())).to_pylist(), strict=True):
+            if heads[row] or path_of(cell) or name_of(cell).endswith(".dcm"):  # others would be fetched twice
+                with suppress(BadPictureError):
                     if dicom.is_dicom(head := head_of(cell)) or (not ONE_FRAME.match(head) and _count(cell) > 1):
                         return True
-                except BadPictureError:
-                    continue
     return False
 
 
@@ -94,7 +96,8 @@ class _Unpacking:
     stacks: int = 0
 
     def rows_of(self, split: Any) -> tuple[Dataset, list[dict[str, str | None]]]:
-        features, tags = Features({**features_of(split), self.image: Image(decode=False)}), []
+        features = Features({**features_of(split), self.image: Image(decode=False)})
+        tags: list[dict[str, str | None]] = []
 
         def tables() -> Iterator[pa.Table]:
             with progress("Reading headers", len(split) if isinstance(split, Dataset) else None) as advance:
@@ -120,8 +123,10 @@ class _Unpacking:
                 count, found = dicom.header(file, self.wanted, name) if is_dicom else (count_frames(file, name), {})
                 tags = {TAG + keyword: text for keyword, text in found.items()}
                 self.reports += not count
+                # Stored bytes keep only a base name, such as IM0001, which other files share.
+                tags[FILE] = hashlib.sha256(file.getbuffer()).hexdigest() if isinstance(file, io.BytesIO) else name
                 if count < 2 or frame_of(cell):
-                    return [(cell, tags | {FILE: name_of(cell, private_path().name)})] * bool(count)
+                    return [(cell, tags)] * bool(count)
                 frame_index(MAX_FRAMES, count, name)
                 if (path := path_of(cell)) is None:  # so that its frames need not each hold all of its bytes
                     assert isinstance(file, io.BytesIO)
@@ -135,7 +140,7 @@ class _Unpacking:
             return []
         self.stacks += 1
         frames = self.reading.frames_of(count)
-        return [({"bytes": None, "path": path_as_cell(path, frame)}, tags | {FILE: name_of(path)}) for frame in frames]
+        return [({"bytes": None, "path": path_as_cell(path, frame)}, tags) for frame in frames]
 
 
 def stopped_by(reason: object) -> PpmlError:
