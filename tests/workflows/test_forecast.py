@@ -3,11 +3,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 
+from ppml_hf import Schema, simulate_study, study_keygen
 from ppml_hf.workflows.forecast import dry_run, tables
 from ppml_hf.workflows.forecast.result import Forecast, Score
 from ppml_hf.workflows.forecast.tables import TableTrials, forecast_table
-from tests.support.summaries import SCHEMA, patients, typed, with_columns
+from tests.support.summaries import RECORD, SCHEMA, patients, typed, with_columns
 
 
 @pytest.mark.slow
@@ -59,3 +61,27 @@ def test_a_dry_run_spends_and_writes_nothing_and_says_that_it_is_private(run, mo
     shown = run("table", "summarize", "t.csv", "out", "--schema", "s.yaml", "--epsilon", 3, "--budget", 5, "--dry-run")
     assert sorted(path.name for path in Path().iterdir()) == ["s.yaml", "t.csv"]
     assert "keep them private" in shown.out and ("ε = 3 (yours)" in shown.out) == (count > 4)
+
+
+def study_of(schema, sites, **fields):
+    schema.save("schema.yaml")
+    keys = {f"site{number}": study_keygen(f"{number}.key") for number in range(sites)}
+    return {"version": 1, "name": "trial", "epsilon": 0.5, "sites": keys, "table": {"schema": "schema.yaml"}} | fields
+
+
+@pytest.mark.slow
+def test_a_study_of_many_sites_is_forecast_to_beat_their_separate_summaries():
+    forecast = simulate_study(study_of(SCHEMA, 20, holdout=0), patients(400), epsilons=[1e-3], repeats=3)
+    study, separate = forecast.scores["study"], forecast.scores["summary"]
+    assert study[0.5].mean > max(0.75, separate[0.5].mean + 0.03) and study[1e-3].mean == forecast.chance
+    assert forecast.recommendation.startswith("Run the study") and not Path("home").exists()
+
+
+@pytest.mark.slow
+def test_a_study_of_a_number_is_sized_by_its_intervals(run):
+    record = {"version": 1, "label": "crp", "outcome": {"type": "number", "bounds": [0, 500]}}
+    schema = Schema.from_dict(record | {"columns": {"age": RECORD["columns"]["age"]}})
+    Path("study.yaml").write_text(yaml.safe_dump(study_of(schema, 2, epsilon=4)))
+    patients(500).to_csv("t.csv", index=False)
+    shown = run("study", "simulate", "study.yaml", "t.csv").out
+    assert "95% interval" in shown and "Balanced accuracy" not in shown

@@ -2,8 +2,9 @@ import json
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
-from ppml_hf.workflows.forecast import forecasting
+from ppml_hf.workflows.forecast import dry_run
 from tests.support.guides import blocks, follow
 from tests.support.summaries import patients
 
@@ -11,8 +12,9 @@ PAGE = "docs/table-summaries.md"
 PLACES = {"clinic A": "a", "clinic B": "b", "clinic C": "c", "the provider": "provider"}
 
 
+@pytest.mark.slow
 def test_the_guide_takes_three_clinics_to_a_useful_model(run, monkeypatch):
-    monkeypatch.setattr(forecasting, "MOST_REPEATS", 2)
+    monkeypatch.setattr(dry_run, "MOST_REPEATS", 2)
     for seed, name in enumerate(["a", "b", "c", "exchange"]):
         Path(name).mkdir()
         first = patients(200, seed)

@@ -43,6 +43,10 @@ SWAMPED = (
 UNCHECKED = "The study ended early, before the sites had compared their data with the pool's."
 
 
+class SwampedError(PpmlError):
+    """The noise hides even how many people there are."""
+
+
 def train_table_summaries(releases: Sequence[Release], options: PoolOptions) -> Pooled:
     from ppml_hf.provider.table_models.training import CLEAN, clean_rows, report
 
@@ -80,7 +84,7 @@ def _line(number: int, owner: OwnerSummary) -> list[str]:
 def require_people(census: Census) -> None:
     """Below this not even the prevalence is known, so there is nothing to fall back to."""
     if census.people.sum() < FEWEST_DEVIATIONS * census.people_noise * math.sqrt(len(census.people)):
-        raise PpmlError(
+        raise SwampedError(
             f"The noise swamps these totals: they count {census.in_words()} people, so no model can be learned from "
             "them. Add owners or people, or spend a larger ε. A dry run shows what would be enough."
         )

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from html import escape
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -77,6 +78,8 @@ class Forecast:
     @property
     def recommendation(self) -> str:
         """What to do, in a sentence or two."""
+        if self.sections and not self.scores:
+            return "Run the study if these intervals are narrow enough for your question."
         if not self.scores:
             return "These people are too few, or all of one class, to simulate a score. Pool them with other owners'."
         way = STUDY if STUDY in self.scores else SUMMARY
@@ -117,8 +120,6 @@ class Forecast:
         return pd.DataFrame([(way, e, own.mean, own.spread, *own.recalls) for way, e, own in found], columns=columns)
 
     def _repr_html_(self) -> str:
-        from html import escape
-
         return (
             f"{self.to_frame().to_html(index=False, float_format='{:.2f}'.format)}<p>{escape(self.recommendation)}</p>"
         )
@@ -130,8 +131,7 @@ class Forecast:
         for title, header, lines in self.sections:
             say(title)
             show_table(header, lines)
-        if self.scores or not self.sections:
-            say(f"Recommendation: {self.recommendation}", headline=True)
+        say(f"Recommendation: {self.recommendation}", headline=True)
         say("These figures come from plain data, so keep them private. ε does not cover a choice made by them.")
 
     def _show_scores(self) -> None:

@@ -1,8 +1,11 @@
 """The dry run of a study."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
+from ppml_hf.provider.table_summaries.training import SwampedError
 from ppml_hf.public.studies.mailbox import StudyLike
 from ppml_hf.public.studies.study import Study
 from ppml_hf.workflows.forecast.dry_run import Trials, dry_run
@@ -15,7 +18,7 @@ def simulate_study(
     """Simulate a study on your own or public data, beside separate summaries and no privacy. Nothing is spent or sent.
 
     The data stands for the people of all sites together, and is dealt out among them. Where it is private, so is the
-    result.
+    result. Where a regression fits the table, `sections` says how wide its intervals will be.
 
     Args:
         study: The study file, or a dictionary of its fields. Its schema may still be a draft.
@@ -50,7 +53,16 @@ def simulate_study(
             return scored(trials)
 
     from ppml_hf.workflows.forecast.tables import TableTrials, sampled_rows
+    from ppml_hf.workflows.interval_widths import interval_widths
 
+    assert study.table
     schema = study.schema.with_person(reading.pop("person", None))
     rows, size = sampled_rows(data, schema, **reading)
-    return scored(TableTrials(rows, schema), size)
+    forecast = Forecast(study.epsilon, {}, len(study.sites))
+    if schema.outcome.type == "classes":
+        forecast = scored(TableTrials(rows, schema, model=study.table.model), size)
+    with suppress(SwampedError):
+        if widths := interval_widths(study, rows):
+            title, header, lines = widths
+            return replace(forecast, sections=[(title + " of the sample" * (size > 1), header, lines)])
+    return forecast

@@ -1,6 +1,6 @@
 """The dry run of a table."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,21 +14,26 @@ from pandas.util import hash_array
 from ppml_hf.owner.answering import answer_at_home
 from ppml_hf.owner.gaussian import DEFAULT_DELTA, Gaussian, SimulatedGaussian
 from ppml_hf.owner.noised_rows.sanitize import sanitize_rows
+from ppml_hf.owner.regression.cohort import TableSite
 from ppml_hf.owner.table_summaries.site import SummarySite
 from ppml_hf.owner.tables.batches import checked_batches
+from ppml_hf.provider.regression.training import choose, plan_sites
 from ppml_hf.provider.table_models.training import fit_model
 from ppml_hf.provider.table_summaries.alignment import aligned
 from ppml_hf.provider.table_summaries.bayes import fit_bayes
 from ppml_hf.provider.table_summaries.population import Population
-from ppml_hf.provider.table_summaries.training import plan_population
+from ppml_hf.provider.table_summaries.training import SwampedError, plan_population
 from ppml_hf.public.errors import listing
 from ppml_hf.public.noised_rows.mechanism import RowNoise
 from ppml_hf.public.noised_rows.release import OwnerRows
 from ppml_hf.public.privacy import MAX_EPSILON
 from ppml_hf.public.records import Integers
 from ppml_hf.public.reporting import say
+from ppml_hf.public.rounds import Planner
+from ppml_hf.public.table_models.classifier import BAYES, Classifier
+from ppml_hf.public.table_models.model import TableModel
 from ppml_hf.public.table_summaries.planner import plan_summary
-from ppml_hf.public.table_summaries.totals import TableSummary
+from ppml_hf.public.table_summaries.totals import TableSummary, summary_schema
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import MAX_BOUND, MAX_VALUES, Column, Schema
 from ppml_hf.public.tables.source import Reading
@@ -100,7 +105,7 @@ class TableTrials:
     rows: Rows
     schema: Schema
     rows_per_person: int = 1  # of noised rows
-    study: Callable[[Trial], Integers] | None = None  # in place of a study of histograms
+    model: str | None = None  # a study's
 
     @property
     def classes(self) -> Sequence[str]:
@@ -121,7 +126,7 @@ class TableTrials:
     @cached_property
     def ways(self) -> dict[str, Way]:
         clear = listing(["label", *(column.name for column in self.schema.clear)], 4)
-        ways = {STUDY: Way(self.study or self._study), SUMMARY: Way(self._summaries)}
+        ways = {STUDY: Way(self._study), SUMMARY: Way(self._summaries)}
         if self.schema.sensitive:
             ways[NOISED_ROWS] = Way(self.noised_rows, clear)
         if self.schema.clear:
@@ -132,14 +137,14 @@ class TableTrials:
     def _ranged(self) -> Schema:
         return replace(self.schema, columns=tuple(_with_range(column, self.rows) for column in self.schema.columns))
 
-    def _answers(self, population: Population, trial: Trial) -> Integers:
-        return fit_bayes(population, trial.generator).probabilities(self.rows.take(trial.test)).argmax(1)
-
     def _study(self, trial: Trial) -> Integers:
-        """The sites' totals add up, so one holds them all."""
-        site, noise = SummarySite.of(self._ranged, self.rows.take(trial.training)), trial.noise()
-        planner = plan_population(self._ranged, len(trial.sites), noise.scale(1, 1))
-        return self._answers(answer_at_home(planner, [site], noise)[1], trial)
+        count, noise = len(trial.sites), trial.noise()
+        sites = [TableSite(self._ranged, self.rows.take(own), place, count) for place, own in enumerate(trial.sites)]
+        try:
+            model = answer_at_home(plan_classifier(self._ranged, count, noise.scale(1, 1), self.model), sites, noise)
+        except SwampedError:
+            return np.zeros(len(trial.test), np.int64)
+        return model.classify(OwnerRows(self.rows.take(trial.test)))
 
     def pooled(self, trial: Trial) -> Population:
         """From a summary of each site."""
@@ -147,7 +152,7 @@ class TableTrials:
         return Population.of(aligned(summaries, summaries[0].schema))
 
     def _summaries(self, trial: Trial) -> Integers:
-        return self._answers(self.pooled(trial), trial)
+        return fit_bayes(self.pooled(trial), trial.generator).probabilities(self.rows.take(trial.test)).argmax(1)
 
     def _without_noise(self, trial: Trial) -> Integers:
         return self._summaries(replace(trial, sites=[trial.training], epsilon=MAX_EPSILON, size=1))
@@ -156,12 +161,24 @@ class TableTrials:
         """By the classifier that `pool` would usually choose. Its own choice needs a slow cross-validation."""
         noise = RowNoise(self.schema, trial.epsilon, None, self.rows_per_person)
         released = OwnerRows(sanitize_rows(self.rows.take(trial.training), noise)[0], noise)
-        name = "debiased_bayes" if len(self.schema.sensitive) > len(self.schema.clear) else "logistic"
+        name = BAYES if len(self.schema.sensitive) > len(self.schema.clear) else "logistic"
         return fit_model([released], [name]).classify(OwnerRows(self.rows.take(trial.test)))
 
     def plain(self, trial: Trial, name: str = "logistic") -> Integers:
         training = OwnerRows(self.rows.take(trial.training), RowNoise(self.schema, MAX_EPSILON, "split"))
         return fit_model([training], [name]).classify(OwnerRows(self.rows.take(trial.test)), name)
+
+
+def plan_classifier(schema: Schema, sites: int, noise: float, wanted: str | None = None) -> Planner[TableModel]:
+    """The rounds of a study of classes, and its model without a card or a report."""
+    is_regression, first = yield from choose(schema, wanted, sites, noise)
+    if is_regression and first:
+        fit = yield from plan_sites(summary_schema(schema), list(map(str, range(sites))), noise, first)
+        return TableModel.of_regression(summary_schema(schema), fit.equation, fit.null.rate)
+    begun = (first.census, first.budget) if first else (None, 1)
+    summary, population, _ = yield from plan_population(schema, sites, noise, *begun)
+    bayes = Classifier(fit_bayes(population, np.random.default_rng(0)))
+    return TableModel(summary.schema, {BAYES: bayes}, BAYES, population.prevalence)
 
 
 def simulated_summary(
