@@ -24,7 +24,10 @@ def person_ids(cells: Iterable[Any], near_ids: NearIds = None) -> pa.Array:
     """Each cell as text, whatever the others hold, and null where it names nobody."""
     if near_ids not in (None, "same", "different"):
         raise PpmlError(f"{argument('near_ids')} is `same` or `different`.")
-    texts, places = values.distinct(values.as_text(cells))
+    text = values.as_text(cells)
+    if near_ids != "same" and pc.all(pc.ascii_is_decimal(text)).as_py():
+        return text
+    texts, places = values.distinct(text)
     texts = pc.if_else(pc.is_in(pc.utf8_lower(texts), pa.array(values.MISSING)), None, texts)
     return (_loosely(texts) if near_ids == "same" else texts).take(places)
 
@@ -38,8 +41,9 @@ def person_numbers(cells: Iterable[Any], where: str, near_ids: NearIds = None) -
 
 def require_distinct(ids: pa.Array | pa.ChunkedArray, where: str, near_ids: NearIds) -> None:
     """Refuse `ids`, as `person_ids` gives them, where they leave a doubt about who is who."""
-    if pc.all(pc.and_(pc.ascii_is_decimal(ids), pc.invert(pc.starts_with(ids, "0")))).as_py() is not False:
-        return
+    padded = pc.and_(pc.starts_with(ids, "0"), pc.not_equal(ids, "0"))
+    if pc.all(pc.and_not(pc.ascii_is_decimal(ids), padded)).as_py() is not False:
+        return  # plain numbers have one spelling
     ids = pc.unique(ids)
     if pc.any(pc.match_substring_regex(ids, ROUNDED)).as_py():
         raise PpmlError(

@@ -61,6 +61,7 @@ HEADS = {
     "groups": ([["Patient", None, "ill"], ["age", "crp", None]], []),
     "title": ([["Ward list"], [], list(CLEAN)], ["A1:C1"]),
     "units": ([list(CLEAN), ["years", "mg/L", None]], []),
+    "no units": ([list(CLEAN), ["-", "-", None]], []),
     "units in brackets": ([list(CLEAN), ["(y)", "[mg/dl]", None]], ["C1:C2"]),
 }
 
@@ -68,6 +69,11 @@ HEADS = {
 @pytest.mark.parametrize(("head", "merged"), HEADS.values(), ids=HEADS)
 def test_a_header_may_take_several_rows_and_totals_are_no_patient(head, merged):
     assert read(workbook([*head, *LINES, [], ["Total", 600.5, 20], ["Mean", 15.2, "50%"]], merged)) == LINES
+
+
+def test_a_table_may_begin_anywhere_on_its_sheet():
+    rows = [[], *([None, *line] for line in (list(CLEAN), LINES[0], [None, 5, "no"], ["Total (n=2)", 9, 0]))]
+    assert read(workbook(rows, ["B3:B4"])) == [LINES[0], [LINES[0][0], 5, "no"]]
 
 
 def test_names_that_repeat_under_two_groups_take_their_group():

@@ -75,15 +75,8 @@ def row(**cells):
     return tuple((dict(zip(NAMES, ["1", "401", "2", "2025-02-01", "1", ""], strict=True)) | cells).values())
 
 
-@pytest.mark.parametrize(
-    "saved",
-    [
-        as_csv,
-        as_frame,
-        pytest.param(as_parquet, marks=pytest.mark.slow),
-        pytest.param(as_workbook, marks=pytest.mark.slow),
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("saved", [as_csv, as_frame, as_parquet, as_workbook])
 @settings(max_examples=80)
 @given(others=OTHERS, added=st.lists(ADDED, min_size=1, max_size=2), place=st.integers(0, 3), combine=st.booleans())
 @example(others=[row()], added=[row(id="3", code="")], place=0, combine=False)

@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any, TypeVar, Unpack
 
 import pyarrow as pa
@@ -46,26 +47,33 @@ def checked_batches(
         ids = None if rows.people is None else pc.unique(rows.people)
         return convert(rows), len(rows), fits(rows, schema, cells), ids
 
-    attendance, read, kept, found, people = Attendance(schema), 0, 0, Fits(), []
-    # A person's rows may lie anywhere, so those that combine are read at once.
-    whole = schema.combine and open_table(table, schema=schema, **reading)
-    batches = table_batches(whole or table, schema=schema, **reading)
-    with progress("Reading rows", None) as advance:
-        for cells, (result, own_kept, own, ids) in _in_threads(work, batches):
-            read, kept = read + cells.table.num_rows, kept + own_kept
-            people += [] if ids is None else [ids]
-            found = {column: found.get(column, Fit()) + fit for column, fit in own.items()}
+    def batches() -> Iterator[Cells]:
+        nonlocal source
+        # A person's rows may lie anywhere, so those that combine are read at once.
+        whole = open_table(table, schema=schema, **reading) if schema.combine else table
+        for cells in table_batches(whole, schema=schema, **reading):
+            source = replace(cells, table=pa.table({}), rows_before=cells.rows_before + cells.table.num_rows)
             if not per_row:
                 attendance.add(cells)
             advance(cells.table.num_rows)
+            yield cells
+
+    source = Cells(pa.table({}), "")  # the name and options of what was read, and the count of its rows
+    attendance, kept, found, people = Attendance(schema), 0, Fits(), []
+    with progress("Reading rows", None) as advance:
+        for result, count, own, ids in _in_threads(work, batches()):
+            kept += count
+            people += [] if ids is None else [ids]
+            found = {column: found.get(column, Fit()) + fit for column, fit in own.items()}
             yield result
     if not kept:
-        raise PpmlError(f"None of the {read:,} rows of {cells.name} has a label{' and a person' * bool(people)}.")
+        raise PpmlError(f"No row of {source.name} has a label{' and a person' * bool(people)}.")
     attendance.require_no_repeats(people, kept)
     if people:
-        require_distinct(pa.chunked_array(people), f"{schema.person!r} of {cells.name}", cells.reading.get("near_ids"))
-    require_fits(found, cells)
-    _report(schema, read, kept, found)
+        near_ids = source.reading.get("near_ids")
+        require_distinct(pa.chunked_array(people), f"{schema.person!r} of {source.name}", near_ids)
+    require_fits(found, source)
+    _report(schema, source.rows_before, kept, found)
 
 
 def checked_rows(
@@ -100,12 +108,12 @@ def _report(schema: Schema, read: int, kept: int, found: Fits) -> None:
         say(f"Cells outside the schema's ranges, which count at the nearest bound or as unlisted: {counts}.")
 
 
-def _in_threads(work: Callable[[Cells], Result], batches: Iterable[Cells]) -> Iterator[tuple[Cells, Result]]:
+def _in_threads(work: Callable[[Cells], Result], batches: Iterable[Cells]) -> Iterator[Result]:
     """In order, and with only a few batches ahead. `Executor.map` would read the whole table first."""
-    threads, running = min(os.cpu_count() or 1, MOST_THREADS), deque[Future[tuple[Cells, Result]]]()
+    threads, running = min(os.cpu_count() or 1, MOST_THREADS), deque[Future[Result]]()
     with ThreadPoolExecutor(threads) as pool:
         for cells in batches:
-            running.append(pool.submit(lambda own: (own, work(own)), cells))
+            running.append(pool.submit(work, cells))
             if len(running) > threads:
                 yield running.popleft().result()
         yield from (future.result() for future in running)

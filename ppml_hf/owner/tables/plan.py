@@ -6,7 +6,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from ppml_hf.owner.noised_rows.exposure import cautions, giveaways
+from ppml_hf.owner.noised_rows.exposure import GIVEN_AWAY, cautions, giveaways
 from ppml_hf.owner.tables import dictionaries
 from ppml_hf.owner.tables.judging.contents import Contents, Integers, read_contents
 from ppml_hf.owner.tables.judging.identifiers import FEW
@@ -64,10 +64,10 @@ class Plan:
         elif isinstance(outcome, Survival):
             what = f"the event {schema.positive} after the time in {outcome.time}, followed up to {outcome.horizon:g}"
         else:
-            what = f"one of {listing(schema.classes)}" + (
+            what = f"one of {listing(outcome.classes)}" + (
                 f", and {schema.positive} is a finding" if schema.positive else ""
             )
-        flags = listing(argument(name) for name in ("outcome", *(["positive"] * (len(schema.classes) == 2))))
+        flags = listing(argument(name) for name in ("outcome", *(["positive"] * (len(outcome.classes) == 2))))
         remarks = [f"The outcome {schema.label} is {what}. To change that: {flags}.", *self.notes]
         if coded := [f"{c.name} ({listing(c.missing)})" for c in schema.released if c.missing]:
             remarks.append(f"These numbers seem to be codes, and are listed as `missing`: {listing(coded, 40)}.")
@@ -260,7 +260,7 @@ def _outcome(
 
 def _telling(rows: Rows, schema: Schema, wishes: Wishes) -> Roles:
     """The clear columns that would undo the noise on a sensitive one."""
-    found = giveaways(rows, schema) if schema.clear else {}
+    found = giveaways(rows, schema, GIVEN_AWAY) if schema.clear else {}
     pairs = (
         (clear, name) for name, own in found.items() for clear in own if clear not in (schema.label, *wishes.clear)
     )

@@ -10,11 +10,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.tables import values
-from ppml_hf.public.tables.rows import Rows
+from ppml_hf.public.tables.rows import Rows, is_filled
 from ppml_hf.public.tables.schema import Column, Schema
 from ppml_hf.public.tables.source import Cells
-from ppml_hf.public.tables.values import MISSING_VALUE, OTHER_VALUE
+from ppml_hf.public.tables.values import OTHER_VALUE
 
 FEW = 5  # odd cells that any column may hold
 MOST_UNLISTED, MOST_OUTSIDE = 0.1, 0.2  # of a column's filled cells
@@ -112,9 +111,9 @@ def fits(rows: Rows, schema: Schema, cells: Cells) -> Fits:
 
 
 def _of_values(cells: pa.ChunkedArray, column: Column) -> Fit:
-    texts, places = values.distinct(cells)
-    counts = np.bincount(places, minlength=len(texts))
-    filled = pc.not_equal(texts, MISSING_VALUE).fill_null(False).to_numpy(zero_copy_only=False)
+    tallies = pc.value_counts(cells)
+    texts, counts = tallies.field("values").cast(pa.string()), tallies.field("counts").to_numpy()
+    filled = is_filled(texts)
     listed = pc.is_in(texts, pa.array(column.values, pa.string())).to_numpy(zero_copy_only=False) | (not column.values)
     return Fit(len(cells), int(counts[filled].sum()), int(counts[filled & ~listed].sum()))
 

@@ -78,4 +78,6 @@ def _joined(upper: Sequence[str], lower: Sequence[str]) -> list[str]:
 
 def _holds_units(row: Sequence[str], names: Sequence[str]) -> bool:
     cells = [cell for cell, name in zip(row, names, strict=False) if cell not in ("", "-", name)]
+    if not cells:
+        return "-" in row and len(row) > 2
     return not any(map(NUMBER.fullmatch, cells)) and 2 * sum(bool(UNIT.fullmatch(cell)) for cell in cells) > len(cells)

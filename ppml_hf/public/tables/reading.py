@@ -55,7 +55,7 @@ def read_batches(
         if path.suffix.lower() == ".parquet":
             yield from _parquet_batches(path)
         elif path.suffix.lower() in SHEETS:
-            rows = _sheet_rows(path, sheet)
+            rows = _sheet_rows(path, sheet, header)
             yield from _below_header(rows, lambda names: iter([rows]), header, header_rows, keep_empty, path)
         else:
             with path.open(encoding=encoding or "utf-8") as text:
@@ -100,7 +100,7 @@ def as_text(table: pa.Table | pa.RecordBatch) -> pa.Table:
     return pa.table({title.strip(): values.as_text(own) for title, own in plain})
 
 
-def _sheet_rows(path: Path, sheet: str | int | None) -> TextRows:
+def _sheet_rows(path: Path, sheet: str | int | None, header: bool | None) -> TextRows:
     """A cell that is merged down over several rows belongs to each of them."""
     from python_calamine import CalamineError, CalamineWorkbook
 
@@ -113,12 +113,16 @@ def _sheet_rows(path: Path, sheet: str | int | None) -> TextRows:
     if len(sheets) > 1:
         names = [own.name for own in sheets]
         raise PpmlError(f"{path} has data on several sheets ({listing(names)}). Pick one with {argument('sheet')}.")
-    rows = sheets[0].to_python(skip_empty_area=False) if sheets else []
-    for (top, left), (bottom, _) in (sheets[0].merged_cell_ranges if sheets else None) or ():
-        if top < len(rows) and left < len(rows[top]):
-            for row in rows[top + 1 : bottom + 1]:
+    if not sheets or not (start := sheets[0].start):
+        return iter(())
+    rows = sheets[0].to_python()
+    for first, last in sheets[0].merged_cell_ranges or ():
+        top, left = first[0] - start[0], first[1] - start[1]
+        if 0 <= top < len(rows) and 0 <= left < len(rows[top]):
+            for row in rows[top + 1 : last[0] - start[0] + 1]:
                 row[left] = rows[top][left]
-    return (list(map(values.cell_text, row)) for row in rows)
+    margin = [""] * start[1] if header is False else []  # so that no one's cell in column A renumbers the others
+    return (margin + list(map(values.cell_text, row)) for row in rows)
 
 
 def _named_sheet(sheet: str, names: list[str], path: Path) -> str:

@@ -23,7 +23,7 @@ __all__ = ["Cells", "Reading", "Renaming", "open_table", "table_batches"]
 ROWS_AT_ONCE = 20_000
 TOTALS = (
     r"(?i)^((grand|sub) ?)?(totals?|totale?|totaal|sum|summe|gesamt|insgesamt|mean|average|median|mittelwert|moyenne"
-    r"|promedio|razem|итого|всего|合计|合計):?$"
+    r"|promedio|razem|итого|всего|合计|合計)( ?\(.*\))?:?$"
 )
 
 

@@ -49,11 +49,13 @@ def as_text(cells: Any) -> pa.Array:
 def _float_text(cells: pa.Array, text: pa.Array) -> pa.Array:
     """A stored number has no thousands separator, so 1.234 is written 1.2340, which no decimal mark reads otherwise."""
     numbers = cells.to_numpy(zero_copy_only=False)
-    if (long := (abs(numbers) >= 1e9) & (abs(numbers) <= 2**53) & (numbers == np.rint(numbers))).any():
+    small = abs(numbers) < 1e9
+    if not small.all() and (long := ~small & (abs(numbers) <= 2**53) & (numbers == np.rint(numbers))).any():
         text = pc.if_else(long, pa.array(np.where(long, numbers, 0).astype(np.int64)).cast(pa.string()), text)
-    point = pc.find_substring(text, ".")
-    doubtful = pc.and_(pc.greater(point, 0), pc.equal(pc.subtract(pc.binary_length(text), point), 4))
-    if doubtful.true_count:
+    hundredths = np.where(small, numbers, 0) * 100
+    if (abs(hundredths - np.rint(hundredths)) > 0.05).any():  # spares most columns the search
+        point = pc.find_substring(text, ".")
+        doubtful = pc.and_(pc.greater(point, 0), pc.equal(pc.subtract(pc.binary_length(text), point), 4))
         text = pc.if_else(doubtful, pc.binary_join_element_wise(text, "0", ""), text)
     return pc.if_else(np.isnan(numbers), None, text) if pc.is_nan(cells).true_count else text
 
