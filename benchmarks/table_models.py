@@ -1,6 +1,6 @@
-"""What class weights do for a rare class, and the memory that wide categories take in training.
+"""What class weights do for a rare class, the memory that wide categories take, and what noise costs a query.
 
-python -m benchmarks.table_models [--repeats 5] [--wide-rows 20000]
+python -m benchmarks.table_models [--repeats 5] [--wide-rows 20000] [--queries TABLE LABEL]
 """
 
 import argparse
@@ -10,11 +10,18 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import recall_score
 
 import ppml_hf
 from benchmarks.measuring import command_cost, keep_apart, machine
+from ppml_hf.owner.noised_rows.sanitize import sanitize_rows
+from ppml_hf.provider.serving.noised_queries import NoisedQueries
+from ppml_hf.public.noised_rows.mechanism import RowNoise
+from ppml_hf.public.noised_rows.release import OwnerRows
 from ppml_hf.public.storage import cards
+from ppml_hf.public.tables.rows import typed_rows
 from ppml_hf.public.tables.schema import Column, Schema
+from ppml_hf.public.tables.source import open_table
 
 
 def rare_class(rows: int, seed: int) -> pd.DataFrame:
@@ -49,14 +56,42 @@ def wide_memory(rows: int, scratch: Path) -> str:
     return f"{rows:,} rows of five 1,000-value categories: {peak - imports:.0f} MB above {imports:.0f} MB of imports."
 
 
+def noised_queries(path: Path, label: str, repeats: int) -> str:
+    """A summary at ε = 4 of two thirds of the rows, asked about the others."""
+    schema = ppml_hf.plan_table(path, label, all_sensitive=True, per_row=True).as_public()
+    frame, lines = open_table(path, schema=schema).table.to_pandas(), []
+    for seed in range(repeats):
+        held = frame.sample(frac=1 / 3, random_state=seed)
+        summary = ppml_hf.summarize_table(frame.drop(held.index), schema, 4, per_row=True, account=f"run {seed}")
+        server, test = NoisedQueries(ppml_hf.pool([summary])), typed_rows(open_table(held), schema)
+        recalls = recall_score(test.labels, server.model.classify(OwnerRows(test)), average=None)
+        lines.append(("at home", recalls.mean(), recalls.min(), np.nan, np.nan))
+        for epsilon, spend in ((4, None), (8, None), (32, None), (1000, "one"), (1000, None)):
+            sent, order = sanitize_rows(test, noise := RowNoise(schema, epsilon, spend))
+            recalls = recall_score(test.take(order).labels, server.classify(sent, noise), average=None)
+            outlook, query = server.outlook(noise), f"ε = {epsilon}, `{noise.spend}`"
+            lines.append((query, recalls.mean(), recalls.min(), outlook.noised, float(outlook.is_guess)))
+    header = ["query", "balanced accuracy", "lowest recall", "the server's estimate", "refused"]
+    means = pd.DataFrame(lines, columns=header).groupby("query", sort=False).mean()
+    return cards.table(header, ([name, *map(percent, own)] for name, own in means.iterrows()))
+
+
+def percent(share: float) -> str:
+    return "" if np.isnan(share) else f"{share:.0%}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--wide-rows", type=int, default=20_000)
+    parser.add_argument("--queries", nargs=2, metavar=("TABLE", "LABEL"), help="Measure only noised queries, on this.")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
         keep_apart(Path(scratch))
-        print(machine(), rare_class_table(args.repeats), wide_memory(args.wide_rows, Path(scratch)), sep="\n\n")
+        if args.queries:
+            print(noised_queries(Path(args.queries[0]), args.queries[1], args.repeats))
+        else:
+            print(machine(), rare_class_table(args.repeats), wide_memory(args.wide_rows, Path(scratch)), sep="\n\n")
 
 
 if __name__ == "__main__":

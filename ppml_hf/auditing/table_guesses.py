@@ -40,7 +40,7 @@ def guess_sensitive(plain: Rows, mechanism: RowNoise) -> dict[str, Guess]:
     released, order = sanitize_rows(plain, mechanism)
     plain, schema = plain.take(order), pooled_schema([OwnerRows(released, mechanism)])
     parts = {column.name: matrix(released, [column]) for column in schema.released}
-    labels = np.asarray(released.labels)[:, None] == np.arange(len(schema.classes))
+    labels = np.asarray(released.labels)[:, None] == np.arange(len(schema.outcome.classes))
     guesses, attacked = {}, mechanism.schema.sensitive[:MOST_COLUMNS]
     with progress("Guessing", len(attacked)) as advance:
         for column in attacked:

@@ -36,7 +36,7 @@ CASES = {
     "histograms": ("histograms", {}),
     "three classes": ("three", {}),
 }
-AGE, CRP = Factor("born", "number", centre=55, fill=2), Factor("crp", "number", centre=20)
+AGE, CRP = Factor("born", "number", centre=55, fill=2), Factor("crp", "number", centre=20, reach=120)
 MALE = Factor("sex", "value", "M", fill=0.5)
 TERMS = {
     Term("born", (AGE,)): 0.04,

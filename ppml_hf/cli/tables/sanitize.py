@@ -62,7 +62,7 @@ def sanitize(
     reading |= {"skip_unlabelled": skip_unlabelled, "per_row": per_row}
     leaving, charge = prepare(table, noise, spending, **reading)
     if spending.dry_run:
-        from ppml_hf.workflows.forecast import forecast_table
+        from ppml_hf.workflows.forecast.tables import forecast_table
 
         forecast_table(table, noise.schema, epsilon or 1, rows_per_person=rows_per_person, **reading).show()
         say(spending.preview(charge), headline=True)

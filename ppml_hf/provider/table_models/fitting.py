@@ -24,7 +24,7 @@ class MatrixFitter:
 
     def __init__(self, schema: Schema, columns: Sequence[Column], parts: Sequence[OwnerRows], seed: int) -> None:
         self.design: Design = design(joined(parts, schema), columns, seed)
-        self.classes, self.seed = len(schema.classes), seed
+        self.classes, self.seed = len(schema.outcome.classes), seed
         self.trials: dict[str, Trial] = {}
 
     def trial(self, name: str) -> Trial:
@@ -78,7 +78,7 @@ class Fitter:
             scores = np.concatenate([bayes.scores(part) for part in parts_at(self.parts, scored)])
             return scores[np.argsort(np.argsort(scored))]  # the parts come in the owners' order
 
-        trial = cross_validate(scores_of, self.labels, len(self.schema.classes), self.seed)
+        trial = cross_validate(scores_of, self.labels, len(self.schema.outcome.classes), self.seed)
         return Classifier(DebiasedBayes.fit(self.schema, self.parts), True, trial.calibration)
 
     def default(self) -> tuple[str, str]:

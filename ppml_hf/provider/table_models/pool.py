@@ -40,14 +40,18 @@ def pooled_schema(parts: Sequence[OwnerRows], most_values: int = CLEAR_VALUES) -
     positives = {spelling(schema.positive) for schema in schemas if schema.positive is not None}
     if len(positives) > 1:
         raise PpmlError("The releases name different `positive` classes. Owners share one schema.")
-    positive = next((name for name in schemas[0].classes if spelling(name) in positives), None)
+    positive = next((name for name in schemas[0].outcome.classes if spelling(name) in positives), None)
     return replace(schemas[0], columns=columns, positive=positive, from_data=any(s.from_data for s in schemas))
 
 
 def _pooled(versions: list[Column], parts: Sequence[OwnerRows], most_values: int) -> Column:
     first, noised = versions[0], [column for column in versions if column.sensitive]
     marked = any(column.from_data for column in noised)
-    column = Column(first.name, "clear", first.type, from_data=marked, date=_date_rule(versions))
+    unit = next((column.unit for column in versions if column.unit), None)
+    codes = tuple(dict.fromkeys(code for column in versions for code in column.missing))
+    column = Column(
+        first.name, "clear", first.type, from_data=marked, date=_date_rule(versions), unit=unit, missing=codes
+    )
     role = "sensitive" if noised else "clear"
     if first.type != "category":
         bounds = [bound for own in noised for bound in own.bounds or ()]

@@ -28,14 +28,14 @@ class DebiasedBayes:
     @classmethod
     def fit(cls, schema: Schema, parts: Sequence[OwnerRows]) -> "DebiasedBayes":
         fitters = {c.name: _fit_category if c.type == "category" else _fit_number for c in schema.released}
-        return cls(schema, {c.name: fitters[c.name](c, parts, len(schema.classes)) for c in schema.released})
+        return cls(schema, {c.name: fitters[c.name](c, parts, len(schema.outcome.classes)) for c in schema.released})
 
     def to_dict(self) -> dict[str, Any]:
         return {name: table.tolist() for name, table in self.tables.items()}
 
     @classmethod
     def from_dict(cls, record: Any, schema: Schema) -> "DebiasedBayes":
-        tables, classes = checked(record, dict[str, Floats], "debiased_bayes"), len(schema.classes)
+        tables, classes = checked(record, dict[str, Floats], "debiased_bayes"), len(schema.outcome.classes)
         for column in schema.released:
             table, category = tables[column.name], column.type == "category"
             fits = table.shape == ((classes, len(column.values)) if category else (2, classes))
@@ -57,7 +57,7 @@ class DebiasedBayes:
 
     def scores(self, part: OwnerRows) -> Floats:
         """Noised rows are judged by how likely their noised cells are; a null cell says nothing."""
-        scores = np.zeros((len(part.rows), len(self.schema.classes)))
+        scores = np.zeros((len(part.rows), len(self.schema.outcome.classes)))
         for column in self.schema.released:
             table = self.tables[column.name]
             if column.type == "category":

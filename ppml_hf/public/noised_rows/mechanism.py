@@ -128,9 +128,6 @@ class RowNoise:
             raise PpmlError(f"{name} is damaged. {error}") from None
 
 
-Mechanism = RowNoise  # until its callers are renamed
-
-
 def _share(epsilon: float, parts: int) -> float:
     """Rounded down, so that the parts never add up to more."""
     share = epsilon / parts

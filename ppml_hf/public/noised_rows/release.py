@@ -36,7 +36,7 @@ def to_release(rows: Rows, mechanism: RowNoise, exposed: Exposure) -> Release:
     """`exposed` counts people, which the rows alone no longer allow."""
     schema = mechanism.schema
     columns = {c.name: rows.features[c.name].cast(STORED[str(c.type)], safe=False) for c in schema.released}
-    labels = pa.array(schema.typed_classes).take(rows.labels)
+    labels = pa.array(schema.outcome.typed_classes).take(rows.labels)
     record = mechanism.to_dict() | {"exposure": asdict(exposed) | {"rare": list(exposed.rare)}}
     return Release.new(KIND.name, pa.table(columns | {schema.label: labels}), record)
 
@@ -47,7 +47,9 @@ def from_release(release: Release, shared: Schema | None = None) -> OwnerRows:
     schema, table = mechanism.schema, release.table
     if shared is not None and (difference := shared.difference(schema)):
         raise PpmlError(f"{release.name} does not pool with the first release: {difference}. Owners share one schema.")
-    types = {c.name: STORED[str(c.type)] for c in schema.released} | {schema.label: pa.array(schema.typed_classes).type}
+    types = {c.name: STORED[str(c.type)] for c in schema.released} | {
+        schema.label: pa.array(schema.outcome.typed_classes).type
+    }
     if table.schema != pa.schema(types) or not table.num_rows:
         raise PpmlError(f"The columns of {release.name} are not those of its schema. Sanitize the table again.")
     rows = stored_rows(table, schema, shared)
@@ -64,7 +66,9 @@ def stored_rows(table: pa.Table, schema: Schema, shared: Schema | None = None) -
         c.name: table[c.name] if c.type == "category" else table[c.name].cast(pa.float64(), safe=False)
         for c in schema.released
     }
-    return Rows(pa.table(features), values.codes(table[schema.label].cast(pa.string()), (shared or schema).classes))
+    return Rows(
+        pa.table(features), values.codes(table[schema.label].cast(pa.string()), (shared or schema).outcome.classes)
+    )
 
 
 def exposure_of(release: Release) -> Exposure:

@@ -51,13 +51,11 @@ def card_of(model: TableModel) -> dict[str, str]:
     score = f"On {origin.scored_on}: {', and '.join(said)}." if said else UNSCORED
     if study := origin.study:
         epsilon = (
-            f"ε = {study['epsilon']:g} and δ = {study['delta']:g}, in the study {study['name']} of "
-            f"{len(study['sites'])} site(s)."
+            f"ε = {study['epsilon']:g} and δ = {study['delta']:g}, in the study {study['name']}, at "
+            f"{listing(study['sites'])}."
         )
     else:
         header, *releases = origin.owners or [["ε"]]
         stated = dict.fromkeys(release[list(header).index("ε")] for release in releases)
-        epsilon = (
-            f"ε = {listing(stated)}, in {len(releases)} release(s)." if releases else "Its releases state their ε."
-        )
+        epsilon = f"ε = {listing(stated)} in its releases." if releases else "Its releases state their ε."
     return {"score": model.validation.sentence() if model.validation else score, "epsilon": epsilon}

@@ -20,7 +20,7 @@ const ppmlCalculator = (() => {
       if (kind === "missing") return Number(Number.isNaN(cell));
       if (Number.isNaN(cell)) return fill;
       if (kind === "value") return Number(values[cell] === value);
-      return clip(clip(cell, bounds) - centre, [-(reach ?? Infinity), reach ?? Infinity]);
+      return clip(clip(cell, bounds) - centre, [-(reach || Infinity), reach || Infinity]);
     }
     const parts = equation.terms.map(({ name, factors }, term) => {
       return { name, part: factors.map(factor).reduce((product, own) => product * own, equation.coefficients[term]) };

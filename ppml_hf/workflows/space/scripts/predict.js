@@ -21,14 +21,15 @@ function headline({ columns, shown }) {
   const { label, classes } = slots.model.value.outcome;
   if ("survival" in columns) return `Risk of ${label} by ${find("input.time").value}: ${percent(columns.risk)}`;
   if (shown === undefined) return `Expected ${label}: ${number(columns.prediction)}`;
-  return `Risk of ${label} = ${classes[shown]}: ${percent(columns[`probability_${classes[shown]}`])}`;
+  const what = /^(1|yes|true)$/i.test(classes[shown]) && classes.length === 2 ? `Risk of ${label}` : `Probability that ${label} is ${classes[shown]}`;
+  return `${what}: ${percent(columns[`probability_${classes[shown]}`])}`;
 }
 
 function comparison({ columns, shown }) {
-  const { outcome, prevalence } = slots.model.value;
+  const { prevalence } = slots.model.value;
   if ("survival" in columns) return `Survival until then: ${percent(columns.survival)}.`;
   if (shown === undefined) return "";
-  return `Among the people that the model learned from, it is ${percent(prevalence[shown])}. The class that is most above its usual share: ${columns.prediction}.`;
+  return `The average is ${percent(prevalence[shown])}. Judged against that, the prediction is ${columns.prediction}.`;
 }
 
 function partRows({ parts, columns, shown }) {
@@ -91,7 +92,7 @@ function toForm(row) {
     const cell = row[place];
     fields[place].value = Number.isNaN(cell) ? "" : type === "category" ? values[cell] : `${cell}`.replace(/\.\d{3}$/, "$&0");
   });
-  calculate().then(() => find(".headline").scrollIntoView({ block: "center" }));
+  calculate().then(() => find(".person-status").scrollIntoView({ block: "center" }));
 }
 
 let chosen = null;
