@@ -19,6 +19,7 @@ from ppml_hf.public.storage import layouts
 from ppml_hf.public.storage.column_names import folded
 from ppml_hf.public.storage.locations import STOCK_MODEL, local_folder
 from ppml_hf.public.storage.outputs import check_free, check_outside, staged
+from ppml_hf.public.tables.schema import Schema
 from ppml_hf.public.tables.source import open_table
 
 # Each takes the release, and an audit of tables also the plain table or None. Each returns Findings.
@@ -94,7 +95,8 @@ def audit(
         key = Key.load(key) if isinstance(key, str | Path) else key
         findings = audit_pictures(data, key, model, base_model, recognise, revision=revision, token=token)
     else:
-        cells = [None if plain is None else open_table(plain, **reading)] if of_tables else []
+        schema = None if plain is None else Schema.from_dict(release.record.get("schema"))
+        cells = [schema and open_table(plain, schema=schema, **reading)] if of_tables else []
         findings = registered(AUDITS, "auditing", release)(release, *cells)
         findings = _with_spending(findings, lambda charge: charge.id == release.record["id"])
     if out is not None:
