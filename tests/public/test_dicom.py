@@ -75,6 +75,13 @@ def test_ct_follows_its_header_on_request_and_for_a_model_that_was_trained_so(re
     assert near(grey(rendering=rendering, Modality="CT", WindowCenter=500, WindowWidth=401), between(CT, 300, 700))
 
 
+def test_a_window_may_blank_a_ct_slice_but_not_a_scan_in_other_units():
+    tags = {"rendering": Rendering.of("brain"), "RescaleSlope": 1, "RescaleIntercept": -3000}
+    assert not grey(Modality="CT", **tags).any()
+    with pytest.raises(BadPictureError, match="contrast"):
+        grey(Modality="MR", **tags)
+
+
 def test_empty_tags_count_as_absent():
     empty = ("RescaleSlope", "RescaleIntercept", "WindowCenter", "WindowWidth", "NumberOfFrames", "PixelPaddingValue")
     assert near(grey(**dict.fromkeys(empty), VOILUTSequence=[], ModalityLUTSequence=[Dataset()]), RAMP * 255)

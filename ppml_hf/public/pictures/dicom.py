@@ -186,7 +186,7 @@ def _grey(scan: Any, index: int, stored: NDArray[Any], rendering: Rendering, nam
         values[padding] = np.nan
     if not eight_bits and (ends := given_range(rendering, values)):
         shown = scaled(values, ends)
-        if rendering.window != AUTO:
+        if rendering.window != AUTO and not _in_hounsfield_units(scan, transform):  # where a slice of air is black
             check_contrast(spread(values), spread(shown), FAINT_IN_A_WINDOW, rendering, name)
     elif not (eight_bits or rendering.window or first_edition) and _in_hounsfield_units(scan, transform):
         shown = scaled(values, HOUNSFIELD)  # a header's window is one technician's choice, and differs between sites
