@@ -1,53 +1,70 @@
 """The command for picture summaries."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option, Typer
 
-from ppml_hf.cli import options, release_options
-from ppml_hf.cli.picture_options import Window
+from ppml_hf.cli import options
+from ppml_hf.cli.groups import with_flags
+from ppml_hf.cli.picture_options import picture_reading
 from ppml_hf.public import protection
+from ppml_hf.public.reporting import say
 from ppml_hf.public.storage.locations import STOCK_MODEL
+
+if TYPE_CHECKING:
+    from ppml_hf.owner.ledger import Spending
 
 app = Typer()
 
 
 @app.command(epilog=protection.SUMMARY)
+@with_flags(spending=options.spending, reading=picture_reading)
 def summarize(
     source: options.Source,
     out: options.Out,
     epsilon: options.Epsilon,
+    spending: "Spending",
+    reading: dict[str, Any],
     delta: options.Delta = 1e-6,
-    classes: Annotated[
-        str | None,
+    model: Annotated[
+        str,
         Option(
-            metavar="A,B,...",
-            help="The public list of classes. Pictures of other classes are left out.",
-            show_default="read off the pictures, which ε does not cover",
+            metavar="DIR_OR_ID",
+            help="The backbone: a public image model that turns each picture into features. All owners must use the "
+            "same one, and it must not have been trained on their pictures.",
+        ),
+    ] = STOCK_MODEL,
+    features: Annotated[
+        str,
+        Option(
+            metavar="auto|middle|final|N",
+            help="The layer to read: `middle` for scans, `final` for photographs, or a number. `auto` tells scans by "
+            "their lack of colour. All owners must read the same one.",
+        ),
+    ] = "auto",
+    holdout: Annotated[
+        float | None,
+        Option(
+            metavar="F",
+            help="Keep about this share of the people out, and put their plain pictures in OUT-holdout for `evaluate`.",
         ),
     ] = None,
-    person: options.Person = None,
-    model: release_options.Backbone = STOCK_MODEL,
-    budget: options.Budget = None,
-    account: options.AccountName = "default",
-    dry_run: release_options.DryRun = False,
-    keep_features: release_options.KeepFeatures = True,
-    holdout: release_options.Holdout = None,
-    window: Window = None,
-    num_proc: options.NumProc = 1,
-    skip_bad: options.SkipBad = False,
-    image_column: options.ImageColumn = None,
-    label_column: options.LabelColumn = None,
+    keep_features: Annotated[
+        bool,
+        Option(help="After a dry run, keep the pictures' features beside your ledger, so that the real run is quick."),
+    ] = True,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Release only noisy totals over your training pictures, from which `pool` makes a classifier."""
-    from ppml_hf.owner.ledger import Spending
+    """Write noisy totals of labelled pictures, from which `pool` makes a classifier. It needs --classes."""
+    from ppml_hf.owner.picture_summaries import summarizing
+    from ppml_hf.public.pictures.options import PictureReading
 
-    spending = Spending(account, budget, dry_run)
-    from ppml_hf.owner.picture_summaries.summarizing import Summarizing
-    from ppml_hf.owner.pictures.labelled import Reading
-    from ppml_hf.owner.pictures.releasing import Destination
+    terms = source, epsilon, delta, PictureReading(**reading), spending, model, features
+    request = summarizing.SummaryRequest(*terms, out=out, overwrite=overwrite, holdout=holdout)
+    if spending.dry_run:
+        from ppml_hf.workflows.forecast.pictures import preview_summary
 
-    reading = Reading(model, classes, person, window, image_column, label_column, skip_bad, num_proc)
-    mechanism = Summarizing(epsilon, delta, classes_from_data=classes is None)
-    release_options.run(source, reading, mechanism, spending, Destination(out, overwrite, holdout), keep_features)
+        preview_summary(request, keep_features)
+    else:
+        summarizing.summarize(request)
+        say(f"Next: look it over with `ppml-hf audit {out}`, and send it to the provider for `ppml-hf pool`.")

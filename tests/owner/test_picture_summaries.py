@@ -1,151 +1,255 @@
-"""Picture summaries from the owner's pictures to the pooled model."""
+"""Picture summaries and studies, from the owner's pictures to the model."""
 
 import json
 import shutil
 import stat
 import time
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
-from datasets import load_dataset
+from datasets import List, Value, load_dataset
+from PIL import Image, ImageDraw, ImageOps
+from ppml_hf.workflows.forecast.pictures import forecast_pictures
 
-from ppml_hf.owner.ledger import Ledger
-from ppml_hf.owner.picture_summaries.summarizing import summarize_pictures
-from ppml_hf.owner.pictures.dry_run import forecast_pictures
-from ppml_hf.owner.pictures.features import KeptFeatures
+import ppml_hf
+from ppml_hf.owner import gaussian
+from ppml_hf.owner.ledger import Ledger, home
+from ppml_hf.owner.picture_summaries import summarizing
+from ppml_hf.owner.picture_summaries.cohort import open_cohort
+from ppml_hf.owner.picture_summaries.features import CACHE_NAME, is_monochrome
+from ppml_hf.owner.studies.cohort import Seat, holding_out
 from ppml_hf.provider.pooling import pool
-from ppml_hf.public.errors import PpmlError, PpmlWarning
-from ppml_hf.public.models.backbone import Backbone
-from ppml_hf.public.picture_summaries.release import CLASSES_FROM_DATA
+from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.models.backbone import Extractor
+from ppml_hf.public.picture_summaries.sealed import vector
+from ppml_hf.public.pictures.pixels import sample_photographs
+from ppml_hf.public.releases.release import Release
+from ppml_hf.public.studies.study import Study
 from tests.support.colours import COLOURS, colours, patients
 from tests.support.guides import follow, stand_in
-from tests.support.samples import STORED, all_bytes
+from tests.support.samples import STORED, all_bytes, tiny_vit
 
-pytestmark = pytest.mark.filterwarnings("ignore::ppml_hf.public.errors.PpmlWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::ppml_hf.public.errors.PpmlWarning")]
+LISTED = "--classes", ",".join(COLOURS)
 
 
 def record(folder):
     return json.loads(Path(folder, "release.json").read_text())
 
 
+def scans(count, seed=0):
+    """Grey pictures, whose brightness tells their class."""
+    return patients([1] * count, seed).map(lambda row: {"image": row["image"].convert("L")})
+
+
+@pytest.fixture(scope="module")
+def tiny(tmp_path_factory):
+    return tiny_vit(tmp_path_factory.mktemp("backbone") / "tiny")
+
+
+@pytest.fixture
+def summarize(tiny):
+    return partial(summarizing.summarize_pictures, classes=COLOURS, model=tiny, budget=1e9)
+
+
+@pytest.fixture(autouse=True)
+def seeded_noise(monkeypatch):
+    generator = np.random.default_rng(0)
+
+    def noised(self, totals, scale):
+        return totals + np.rint(generator.normal(0, scale, totals.shape)).astype(np.int64)
+
+    monkeypatch.setattr(gaussian.ExactGaussian, "_noised", noised)
+
+
 @pytest.fixture
 def passes(monkeypatch):
-    """How many pictures went through the backbone, call by call."""
-    counts, real = [], Backbone.features
-    monkeypatch.setattr(Backbone, "features", lambda self, inputs: counts.append(len(inputs)) or real(self, inputs))
-    return counts
+    """For each picture that went through the backbone, how many of its layers ran."""
+    layers, real = [], Extractor.__call__
+
+    def counted(self, images):
+        layers.extend([self.classifier.model.config.num_hidden_layers] * len(images))
+        return real(self, images)
+
+    monkeypatch.setattr(Extractor, "__call__", counted)
+    return layers
 
 
-def test_owners_with_different_classes_pool_into_an_ordinary_model(run, world, hub):
+def test_owners_with_different_classes_pool_into_an_ordinary_model(run, tiny, hub):
     from transformers import pipeline
 
-    flags = "--model", world / "tiny", "--epsilon"
-    run("summarize", colours(Path("a"), 120, 0, (0, 1)), "r0", *flags, 4, "--classes", "Red, green,blue")
-    run("summarize", colours(Path("b"), 60, 1, (1, 2)), "r1", *flags, 8, "--delta", 1e-5)
+    flags = "--model", tiny, "--epsilon", 4, "--classes"
+    run("summarize", colours(Path("a"), 120, 0, (0, 1)), "r0", *flags, "Red, green,blue", "--site", "a")
+    run("summarize", colours(Path("b"), 120, 1, (1, 2)), "r1", *flags, "green,blue", "--site", "b")
     run("push", "r1", "owner/summary")
-    run("train_sealed", "r0", "owner/summary", "--output_dir", "out", "--test_dataset", colours(Path("test"), 30, 9))
+    run("pool", "r0", "owner/summary", "--out", "out", "--test", colours(Path("test"), 30, 9))
     assert json.loads(Path("out/eval_results.json").read_text())["eval_balanced_accuracy"] > 0.9
     assert pipeline("image-classification", "out")("test/blue/2.png")[0]["label"] == "blue"
-    assert (Ledger().account().total, Ledger().account().delta) == (12, 1.1e-5)
-    assert [record(name)["classes_from_data"] for name in ("r0", "r1")] == [False, True]
-    marked = [CLASSES_FROM_DATA in Path(name, "README.md").read_text() for name in ("r0", "r1", "out")]
-    assert marked == [False, True, True]
-    assert not any(str(world.name).encode() in all_bytes(Path(name)) for name in ("r0", "out"))
+    assert not any(tiny.parent.name.encode() in all_bytes(Path(name)) for name in ("r0", "out"))
     run("audit", "r1", "--out", "report")
     assert json.loads(Path("report/report.json").read_text())["noisy_counts"].keys() == {"green", "blue"}
     assert "PLAIN" not in run("push", "out", "owner/pooled").err
 
 
-def test_a_summary_counts_people_and_holds_neither_their_names_nor_an_unlisted_class(world):
-    with pytest.warns(PpmlWarning, match="3 pictures are left out.*blue"):
-        summarize_pictures(
-            patients([30, 20, 3, 2]), 400, classes=COLOURS[:2], person="Patient", model=world / "tiny", out="out"
-        )
+def test_a_summary_counts_people_and_holds_neither_their_names_nor_an_unlisted_class(summarize):
+    summarize(patients([30, 20, 3, 2]), 400, classes=COLOURS[:2], skip_unlisted=True, out="out")
     rows = load_dataset("out", cache_dir="cache")["train"]
-    assert list(rows["count"]) == pytest.approx([2, 1], abs=1.5) and rows["count"][0] != 2
+    assert list(rows["count"]) == pytest.approx([2, 1], abs=1) and rows["count"][0] != 2
     assert record("out")["unit"] == Ledger().account().charges[0].unit == "person" and record("out")["rows"] == 2
     assert b"Hollis" not in all_bytes(Path("out")) and b"blue" not in all_bytes(Path("out"))
 
 
-def test_python_alone_gives_a_folder_that_stock_pipeline_loads(world):
+def test_scans_run_only_the_first_layers_and_give_a_model_that_stock_pipeline_loads(summarize, passes):
     from transformers import pipeline
 
-    pictures = patients([1] * 90)
-    with pytest.warns(PpmlWarning, match="person='patient'"):
-        summary = summarize_pictures(pictures.to_iterable_dataset(), 8, model=world / "tiny", window=(0, 4095))
-    pool([summary.shuffle()]).save_pretrained("m")
+    pictures = scans(150)
+    pool([summarize(pictures.to_iterable_dataset(), 8).shuffle()]).save_pretrained("m")
+    assert passes == [1] * 150
     classify = pipeline("image-classification", "m")
     assert [classify(pictures[row]["image"])[0]["label"] for row in range(3)] == COLOURS
-    assert classify.model.config.ppml_window == "0:4095" and Path("m/README.md").exists()
+    assert classify.model.config.num_hidden_layers == 1 and Path("m/README.md").exists()
+
+
+def test_photographs_read_the_final_layer_unless_a_flag_says_otherwise(summarize, passes):
+    summarize(patients([1] * 30), 8, out="auto")
+    summarize(patients([1] * 30), 8, features="middle", out="told")
+    assert [record(name)["layer"] for name in ("auto", "told")] == [0, 1] and passes == [2] * 30 + [1] * 30
+    with pytest.raises(PpmlError, match="auto, final, middle or a layer from 1 to 2"):
+        summarize(patients([1] * 30), 8, features=3)
+
+
+def test_a_tint_or_a_note_in_colour_leaves_a_scan_a_scan():
+    photographs = list(sample_photographs().values())
+    grey = photographs[0].convert("L")
+    ImageDraw.Draw(noted := grey.convert("RGB")).rectangle((0, 0, 200, 60), "yellow")
+    assert all(map(is_monochrome, [noted, ImageOps.colorize(grey, "black", "white", "steelblue")]))
+    assert not any(map(is_monochrome, photographs))
+
+
+def test_summaries_of_other_layers_or_windows_do_not_pool_unless_one_is_slight(summarize):
+    first = summarize(scans(90), 8, site="a")
+    with pytest.raises(PpmlError, match="another layer"):
+        pool([first, summarize(scans(90), 8, features="final", site="b")])
     with pytest.raises(PpmlError, match="window"):
-        pool([summary, summarize_pictures(pictures, 1, model=world / "tiny")])
+        pool([first, summarize(scans(90), 8, window=(0, 4095), site="b")])
+    assert pool([summarize(scans(6), 1, features="final", site="b"), first]).config.ppml_summaries["layer"] == 1
 
 
-@pytest.mark.parametrize("command", ["summarize", "seal"])
-def test_a_real_run_after_a_dry_run_computes_only_new_pictures_and_deletes_the_features(run, world, passes, command):
-    line = command, colours(Path("scans"), 30, 0), "out", "--epsilon", 3, "--model", world / "tiny"
-    rows = [row.split() for row in run(*line, "--dry-run").out.splitlines()]
-    assert [row[1] for row in rows if row[:1] == ["summary"]] == ["1", "2", "3", "4", "8"] and sum(passes) == 30
-    assert ["pictures", "30", "10", "10", "10"] in rows
-    assert stat.S_IMODE(KeptFeatures.path().stat().st_mode) == 0o600
+def with_findings(pictures):
+    findings = [[["red"], ["red", "green"], []][label] for label in pictures["label"]]
+    return pictures.remove_columns("label").add_column("labels", findings, feature=List(Value("string")))
+
+
+def test_findings_are_summarized_pooled_and_scored_each_with_its_auc(summarize):
+    parts = [
+        summarize(with_findings(patients([2] * 150, seed)), 8, classes=COLOURS[:2], site="ab"[seed]) for seed in (0, 1)
+    ]
+    ppml_hf.save_release(parts[0], "first")
+    ppml_hf.audit("first", out="audit")
+    model = pool(["first", parts[1]], "model", test=with_findings(patients([1] * 30, 9)))
+    scores = json.loads(Path("model/eval_results.json").read_text())
+    assert min(scores["eval_auc_red"], scores["eval_auc_green"]) > 0.95 and scores["eval_calibration_error"] < 0.15
+    assert model.config.problem_type == "multi_label_classification"
+    assert model.config.ppml_prevalence == pytest.approx([2 / 3, 1 / 3], abs=0.08)
+
+
+def test_a_real_run_after_a_dry_run_computes_only_new_pictures_and_deletes_the_features(run, tiny, passes):
+    line = "summarize", colours(Path("scans"), 30, 0), "out", "--epsilon", 3, "--model", tiny, *LISTED
+    shown = run(*line, "--dry-run").out
+    assert "features: middle" in shown and "features: final" in shown and sorted(passes) == [1] * 30 + [2] * 30
+    assert stat.S_IMODE((home() / CACHE_NAME).stat().st_mode) == 0o600
     assert not Ledger().account().charges and not Path("out").exists()
     colours(Path("scans"), 2, 5)  # changes two pictures
     run(*line)
-    assert sum(passes) == 32
+    assert len(passes) == 62
     run(*line, "--overwrite")
-    assert sum(passes) == 62
+    assert len(passes) == 92
 
 
-def test_kept_features_are_used_up_expire_and_can_be_declined(world, monkeypatch):
-    pictures, model = patients([1] * 6), world / "tiny"
-    forecast_pictures(pictures, [1], model=model, keep_features=False)
-    assert not KeptFeatures.path().exists()
-    forecast_pictures(pictures, [1], model=model)
-    summarize_pictures(pictures, 1, model=model)
-    assert not KeptFeatures.path().exists()
-    forecast_pictures(pictures, [1], model=model)
+def test_kept_features_are_used_up_expire_and_can_be_declined(summarize, tiny, monkeypatch):
+    pictures, cache = patients([1] * 6), home() / CACHE_NAME
+    forecast_pictures(pictures, [1], model=tiny, keep_features=False)
+    assert not cache.exists()
+    forecast_pictures(pictures, [1], model=tiny)
+    summarize(pictures, 1)
+    assert not cache.exists()
+    forecast_pictures(pictures, [1], model=tiny)
     later = time.time() + 8 * 86400
     monkeypatch.setattr(time, "time", lambda: later)
-    summarize_pictures(patients([1] * 6, seed=1), 1, model=model)
-    assert not KeptFeatures.path().exists()
+    summarize(patients([1] * 6, seed=1), 1)
+    assert not cache.exists()
 
 
-def test_the_forecast_comes_from_the_owners_own_pictures(world):
+def test_the_forecast_comes_from_the_owners_own_pictures(tiny):
+    forecast = partial(forecast_pictures, model=tiny, repeats=3, features="final")
     pictures = patients([1] * 150)
-    table = forecast_pictures(pictures, [0.02, 8], model=world / "tiny").set_index(["method", "epsilon"])
-    scores = table["balanced_accuracy"]
-    assert scores["summary", 0.02] < 0.6 < 0.95 < scores["summary", 8] and scores["sealed", 0.02] < scores["sealed", 8]
-    assert list(table.columns[1:]) == [f"recall_{name}" for name in COLOURS]
+    scores = forecast(pictures, [0.02, 8]).scores["summary"]
+    assert scores[0.02].mean < 0.6 < 0.95 < scores[8].mean
+    assert forecast(with_findings(pictures), [8]).scores["summary"][8].mean > 0.9
     muddled = pictures.remove_columns("label").add_column("label", np.arange(150) // 50)
-    assert forecast_pictures(muddled, [8], model=world / "tiny")["balanced_accuracy"].max() < 0.55
+    assert forecast(muddled, [8]).to_frame()["balanced_accuracy"].max() < 0.55
 
 
-def test_held_out_people_stay_whole_and_out_of_the_summary(world, passes):
-    summarize_pictures(patients([3] * 40), 4, person="patient", holdout=0.5, out="out", model=world / "tiny")
+def test_held_out_people_stay_whole_and_out_of_the_summary(summarize, passes):
+    summarize(patients([3] * 40), 4, features="final", holdout=0.5, out="out")
     held = load_dataset("out-holdout", cache_dir="cache")["test"]
-    assert 0 < len(held) == 120 - sum(passes) and not (np.bincount(held["label"]) % 3).any()
+    assert 0 < len(held) == 120 - len(passes) and not (np.bincount(held["label"]) % 3).any()
     assert stat.S_IMODE(Path("out-holdout").stat().st_mode) == 0o700
 
 
-def test_what_cannot_be_summarized_is_refused_and_spends_nothing(run, world):
-    patients([2, 2]).map(lambda _, row: {"patient": " " * row}, with_indices=True).save_to_disk("nameless")
-    flags = "out", "--model", world / "tiny", "--epsilon", 1
-    run("summarize", "nameless", *flags, "--person", "patient", fails="4 pictures name nobody")
-    run("summarize", "nameless", *flags, "--person", "label", fails="another column")
-    run("summarize", "nameless", *flags, "--person", "who", fails="patient")
-    run("summarize", "nameless", *flags, "--classes", "cat,dog", fails="The pictures have red, green")
-    run("summarize", "nameless", *flags, "--classes", "red,RED", fails="names that differ")
-    run("summarize", "nameless", *flags, "--delta", 0.5, fails="δ must")
-    run("summarize", "nameless", *flags, "--holdout", 1, fails="between 0 and 1")
-    run("summarize", world / "encrypted", *flags, fails="already encrypted")
-    run("summarize", "nameless", *flags, "--budget", 0.5, fails="budget")
+def test_what_cannot_be_summarized_is_refused_and_spends_nothing(run, tiny):
+    patients([2, 2, 2]).save_to_disk("scans")
+    line = "summarize", "scans", "out", "--model", tiny, "--epsilon", 1
+    run(*line, fails="--classes")
+    run(*line, "--classes", "red,grean,blue", fails="grean")
+    run(*line, *LISTED, "--features", "last", fails="--features takes")
+    run(*line, *LISTED, "--delta", 0.5, fails="δ must")
+    run(*line, *LISTED, "--holdout", 1, fails="between 0 and 1")
+    run(*line, *LISTED, "--budget", 0.5, fails="budget")
     assert not Ledger().account().charges and not Path("out").exists()
+
+
+def study_of(tiny, names, **pictures):
+    sites = {name: ppml_hf.study_keygen(f"{name}.key") for name in names}
+    terms = {"classes": COLOURS, "backbone": str(tiny)} | pictures
+    return Study.of({"version": 1, "name": "eyes", "epsilon": 8, "sites": sites, "pictures": terms})
+
+
+@pytest.mark.parametrize("findings", [False, True])
+def test_a_study_gives_a_validated_model_and_no_restart_repeats_the_backbones_pass(tiny, passes, monkeypatch, findings):
+    study = study_of(tiny, "ab", classes=COLOURS[: 3 - findings], findings=findings)
+    held = {name: (with_findings if findings else lambda own: own)(scans(90, ord(name))) for name in "ab"}
+    for _ in range(26):
+        ppml_hf.run_study(study, "exchange", "model", once=True)
+        if Path("model").exists():
+            break
+        for name in "ab":
+            monkeypatch.setenv("PPML_HF_HOME", f"home-{name}")
+            ppml_hf.join_study(study, held[name], f"{name}.key", "exchange", once=True)
+    assert passes == [1] * 180 and "eyes" in Path("model/README.md").read_text()
+    assert json.loads(Path("model/validation.json").read_text())["auc"]["estimate"] > 0.7
+    assert ppml_hf.evaluate("model", held["a"]).scores["auc"] > 0.9
+
+
+def test_a_sites_fingerprint_shows_a_changed_picture_label_or_person(tiny):
+    study, seat, pictures = study_of(tiny, "a"), Seat(0, holding_out(0.2, b"secret")), patients([2] * 6)
+
+    def fingerprint(**change):
+        with open_cohort(study, pictures.map(lambda _, row: {} if row else change, with_indices=True), seat) as own:
+            return own.fingerprint
+
+    changes = [{}, {}, {"label": 1}, {"patient": "Ames"}, {"image": Image.new("RGB", (8, 8))}]
+    assert len({fingerprint(**change) for change in changes}) == 4
+    with pytest.raises(PpmlError, match="settles"), open_cohort(study, pictures, seat, window="lung"):
+        pass
 
 
 @pytest.mark.parametrize(
     "damage",
-    [{}, {"radius": 0}, {"centre": [0.0]}, {"check": None}, {"classes": ["a"]}, {"unit": "ward"}, {"noise": 1}],
+    [{}, {"radius": 0}, {"centre": [0.0]}, {"classes": ["a"]}, {"unit": "ward"}, {"noise": 1}, {"pictures": 9}],
 )
 def test_a_stored_summary_pools_unless_it_is_damaged(run, damage):
     shutil.copytree(STORED / "v2" / "picture_summary", "summary")
@@ -153,14 +257,32 @@ def test_a_stored_summary_pools_unless_it_is_damaged(run, damage):
     run("pool", "summary", "--out", "out", "--model", STORED / "v1" / "backbone", fails="damaged" if damage else None)
 
 
-@pytest.mark.parametrize("page", ["picture-summaries", "sealed"])
-def test_the_guide_runs_as_written(run, world, hub, page):
+def test_a_stored_summary_pools_with_a_new_one_of_ordinary_pictures(summarize):
+    backbone, pictures = STORED / "v1" / "backbone", patients([1] * 90)
+    model = pool([STORED / "v2" / "picture_summary", summarize(pictures, 8, model=backbone)], model=backbone)
+    assert ppml_hf.evaluate(model, pictures).balanced_accuracy > 0.9
+
+
+def test_a_stored_summary_whose_classes_were_read_off_pictures_is_not_pushed(run, hub):
+    stored = Release.open(STORED / "v2" / "picture_summary")
+    replace(stored, record=stored.record | {"classes_from_data": True}).write(Path("summary"))
+    run("push", "summary", "owner/summary", fails="read off the private pictures")
+
+
+@pytest.mark.parametrize("own", json.loads((STORED / "codebook_vectors.json").read_text()))
+def test_a_sealed_releases_vectors_are_those_that_were_frozen(own):
+    signs = vector(bytes.fromhex(own["seed"]), own["index"], own["dimension"])
+    assert "".join("+" if sign == 1 else "-" for sign in signs) == own["signs"]
+
+
+def test_the_guide_runs_as_written(run, tiny, hub, monkeypatch):
+    monkeypatch.setattr("ppml_hf.workflows.forecast.dry_run.MOST_REPEATS", 1)
     for name in ("google/vit-base-patch16-224", "facebook/dinov2-small"):
-        stand_in(hub, name, world / "tiny")
+        stand_in(hub, name, tiny)
     for seed, clinic in enumerate("ab"):
-        scans = patients([2] * 60, seed).rename_column("patient", "patient_id")
+        own = patients([2] * 60, seed).rename_column("patient", "patient_id")
         names = ["glioma", "meningioma", "no_tumor"]
-        scans.cast_column("label", type(scans.features["label"])(names=names)).save_to_disk(f"{clinic}/scans")
-        scans[0]["image"].save(f"{clinic}/new.png")
-    follow(f"docs/{page}.md", run, {"clinic A": "a", "clinic B": "b", "the provider": "provider"})
+        own.cast_column("label", type(own.features["label"])(names=names)).save_to_disk(f"{clinic}/scans")
+        own[0]["image"].save(f"{clinic}/new.png")
+    follow("docs/picture-summaries.md", run, {"clinic A": "a", "clinic B": "b", "the provider": "provider"})
     assert json.loads(Path("a/report/report.json").read_text())["classes"].keys() >= set(names)

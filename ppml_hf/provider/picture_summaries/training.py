@@ -1,59 +1,166 @@
-"""Pooling picture summaries into an ordinary picture classifier."""
+"""A picture classifier from separate summaries, from a study, or from stored sealed releases."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from ppml_hf.provider.frozen import FrozenModel, shared_backbone
+from ppml_hf.provider.picture_summaries.model import PictureModel
 from ppml_hf.provider.pooled import Pooled, PoolOptions
+from ppml_hf.provider.studies.fitted import Fitted
 from ppml_hf.public import protection
-from ppml_hf.public.errors import PpmlError, listing
-from ppml_hf.public.picture_summaries.pooling import pooled_counts, pooled_head
+from ppml_hf.public.errors import PpmlError, argument, listing
+from ppml_hf.public.models.backbone import Backbone
+from ppml_hf.public.models.heads import FINAL, nearest_mean
+from ppml_hf.public.models.provenance import CONDITION, Provenance
+from ppml_hf.public.picture_summaries import sealed
+from ppml_hf.public.picture_summaries.planner import plan_pictures
+from ppml_hf.public.picture_summaries.pooling import HeadFit, Places, alike, pooled_fit
+from ppml_hf.public.picture_summaries.questions import Task
 from ppml_hf.public.picture_summaries.release import CLASSES_FROM_DATA, CONFIG_ENTRY, from_release
-from ppml_hf.public.pictures.columns import class_key
+from ppml_hf.public.picture_summaries.summary import ClassSummary, FindingSummary
+from ppml_hf.public.pictures.labels import class_key
+from ppml_hf.public.pictures.options import PictureReading
+from ppml_hf.public.pictures.rendering import Rendering, common
 from ppml_hf.public.privacy import epsilon_caveats
 from ppml_hf.public.releases.release import Release
-from ppml_hf.public.reporting import say, warn
+from ppml_hf.public.reporting import say
+from ppml_hf.public.rounds import Planner
 from ppml_hf.public.storage import cards
+from ppml_hf.public.studies.study import Study
+from ppml_hf.public.validation import Scale
+
+SLIGHT = 0.15  # of all summaries' weight
+
+
+def plan(study: Study, noise: float) -> Planner[Fitted]:
+    assert study.pictures
+    task = Task.of(study)
+    summary = yield from plan_pictures(task, noise, sites=len(study.sites))
+    placed, classes = [(summary, np.arange(len(task.classes)))], list(task.classes)
+    fit = pooled_fit(placed, len(classes), task.space(summary.layer))
+    pooled = PictureModel(
+        study.backbone,
+        PictureReading(**study.pictures.reading).rendering,
+        classes,
+        fit,
+        CONFIG_ENTRY,
+        "a study",
+        _doubts(placed, classes),
+        [protection.STUDY, *map(cards.text, study.guarantee()), CONDITION, *epsilon_caveats(study.epsilon)],
+        {"ppml_study": study.record()},
+    ).pooled()
+    kind = "findings" if task.findings else "classes"
+    scale = Scale(kind, classes, fit.prevalence.tolist(), most_rows=summary.cap)  # type: ignore[arg-type]
+    return Fitted(pooled.model, pooled.write, fit, scale, summary.people)
 
 
 def train_picture_summaries(releases: Sequence[Release], options: PoolOptions) -> Pooled:
+    releases = _of_one_layer(releases)
     owners = [from_release(release) for release in releases]
-    names: dict[str, str] = {}
-    for release, own in zip(releases, owners, strict=True):
-        spellings = {class_key(name): name for name in own.totals.classes}
-        if len(spellings) < len(own.totals.classes):
-            raise PpmlError(f"{release.name} lists one class under two spellings. Summarize again with one.")
-        names |= {key: name for key, name in spellings.items() if key not in names}
-    classes, places = list(names.values()), {key: place for place, key in enumerate(names)}
-    if len(classes) < 2:
-        raise PpmlError(f"Training needs two classes or more, not only {listing(classes)}.")
-    backbone = shared_backbone(
-        releases, [own.origin for own in owners], [len(own.totals.centre) for own in owners], options
-    )
-    placed = [(own.totals, np.array([places[class_key(name)] for name in own.totals.classes])) for own in owners]
-
-    counts, noise = pooled_counts(placed, len(classes))
-    say(f"Pooled {len(owners)} release(s) of {len(classes)} classes. Their noisy size is {max(counts.sum(), 0):,.0f}.")
-    doubts = []
-    if faint := [name for name, count, own in zip(classes, counts, noise, strict=True) if count < own]:
-        doubts.append(
-            f"The noise is larger than the count of {listing(faint)}, so answers that name them may be guesses."
-        )
-        warn(f"{doubts[0]} More owners, or a larger ε, would help.")
+    records, layer = [own.record for own in owners], owners[0].record.layer
+    if len({type(own.summary) for own in owners}) > 1:
+        raise PpmlError("Some of these summaries are of findings, and some of classes. Pool each kind by itself.")
+    classes, places = _united(releases, [record.classes for record in records])
+    backbone, rendering = _shared(releases, records, layer, [own.width for own in owners], options)
+    placed = [(own.summary, own_places) for own, own_places in zip(owners, places, strict=True)]
+    size = sum(own.summary.people for own in owners)
+    say(f"Pooled {len(owners)} release(s) of {len(classes)} classes. Their noisy size is {size:,.0f}.")
     rows = [
-        (number, f"{max(own.totals.counts.sum(), 0):,.0f}", f"{own.epsilon:g} per {own.origin.unit}", f"{own.delta:g}")
+        (number, f"{own.summary.people:,.0f}", f"{own.record.epsilon:g} per {own.record.unit}", f"{own.record.delta:g}")
         for number, own in enumerate(owners, 1)
     ]
-    marks = [CLASSES_FROM_DATA for own in owners if own.classes_from_data]
-    return FrozenModel(
+    marks = [CLASSES_FROM_DATA for record in records if record.classes_from_data]
+    return PictureModel(
         backbone,
-        owners[0].origin.window,
+        rendering,
         classes,
-        pooled_head(placed, len(classes), backbone.directions),
+        pooled_fit(placed, len(classes), backbone.space(layer)),
         CONFIG_ENTRY,
-        "picture-summaries",
-        "A classifier from picture summaries",
-        "\n\n".join([cards.table(["summary", "noisy size", "ε", "δ"], rows), *map(cards.text, doubts)]),
-        [protection.SUMMARY, *marks, *epsilon_caveats(max(own.epsilon for own in owners))],
-    ).pooled(options)
+        "picture summaries",
+        [cards.table(["summary", "noisy size", "ε", "δ"], rows), *_doubts(placed, classes)],
+        [protection.SUMMARY, *marks, *epsilon_caveats(max(record.epsilon for record in records))],
+    ).pooled(options.test, options.token)
+
+
+def train_sealed(releases: Sequence[Release], options: PoolOptions) -> Pooled:
+    """The nearest of the classes' mean directions Σcv / Σc², each value of which has the variance 1 / Σc²."""
+    owners = [sealed.read_sealed(release) for release in releases]
+    records = [own.record for own in owners]
+    backbone, rendering = _shared(releases, records, FINAL, [record.dimension for record in records], options)
+    classes, places = _united(releases, [np.array(own.record.classes)[own.counts > 0].tolist() for own in owners])
+    space = backbone.space(FINAL)
+    sums, (weights, counts) = np.zeros((len(classes), space.width)), np.zeros((2, len(classes)))
+    for own, own_places in zip(owners, places, strict=True):
+        held = own.counts > 0
+        sums[own_places] += own.gain * own.sums()[held]
+        weights[own_places] += own.gain**2 * own.counts[held]
+        counts[own_places] += own.counts[held]
+    focus = space.focus(sealed.DIRECTIONS)
+    head = nearest_mean(sums @ focus.T / weights[:, None], 1 / weights).unfocused(focus / space.length(focus))
+    say(f"Pooled {counts.sum():,.0f} pictures of {len(classes)} classes from {len(owners)} release(s).")
+    rows = [(len(own.seeds), f"{own.record.epsilon:g} per {own.record.unit}") for own in owners]
+    return PictureModel(
+        backbone,
+        rendering,
+        classes,
+        HeadFit.of(FINAL, head, counts / counts.sum()),
+        sealed.CONFIG_ENTRY,
+        "sealed pictures",
+        [cards.table(["pictures", "ε"], rows)],
+        [protection.SEALED, *epsilon_caveats(max(record.epsilon for record in records))],
+    ).pooled(options.test, options.token)
+
+
+def _of_one_layer(releases: Sequence[Release]) -> list[Release]:
+    """A summary so small that noise chose its layer would add nothing, and must not hold up the others."""
+    summaries = [from_release(release).summary for release in releases]
+    kept, weight = alike(summaries)
+    if others := [release.name for release, own in zip(releases, kept, strict=True) if not own]:
+        layer = str(summaries[kept.index(True)].layer or "final")
+        differ = f"{listing(others)} read another layer of the backbone than the rest"
+        if weight < 1 - SLIGHT:
+            raise PpmlError(f"{differ}. Pool the rest alone, or summarize again with {argument('features', layer)}.")
+        say(f"{differ}, and would add little. Left out.")
+    return [release for release, own in zip(releases, kept, strict=True) if own]
+
+
+def _united(releases: Sequence[Release], listed: Sequence[Sequence[str]]) -> tuple[list[str], list[Places]]:
+    """All classes, matched by name, and the places of each release's among them."""
+    names: dict[str, str] = {}
+    for release, own in zip(releases, listed, strict=True):
+        spellings = {class_key(name): name for name in own}
+        if len(spellings) < len(own):
+            raise PpmlError(f"{release.name} lists one class under two spellings. Summarize again with one.")
+        names |= {key: name for key, name in spellings.items() if key not in names}
+    if len(names) < 2:
+        raise PpmlError(f"Training needs two classes or more, not only {listing(names.values())}.")
+    places = {key: place for place, key in enumerate(names)}
+    return list(names.values()), [np.array([places[class_key(name)] for name in own]) for own in listed]
+
+
+def _shared(
+    releases: Sequence[Release], records: Sequence[Provenance], layer: int, widths: Sequence[int], options: PoolOptions
+) -> tuple[Backbone, Rendering]:
+    """The one backbone and reading of pixels that all releases were made with."""
+    rendering = records[0].pixels
+    for release, record in zip(releases, records, strict=True):
+        rendering = common([rendering, record.pixels], f"{releases[0].name} and {release.name}")
+    ids = [(release.name, record.backbone) for release, record in zip(releases, records, strict=True)]
+    backbone = Backbone.shared(ids, options.model, options.token)
+    backbone.layers(layer or "final")
+    for release, width in zip(releases, widths, strict=True):
+        if width != backbone.space(layer).width:
+            raise PpmlError(f"{release.name} is damaged: its features are not as long as its backbone's.")
+    return backbone, rendering
+
+
+def _doubts(placed: Sequence[tuple[ClassSummary | FindingSummary, Places]], classes: list[str]) -> list[str]:
+    counts, variances = np.zeros((2, len(classes)))
+    for summary, places in placed:
+        counts[places] += summary.counts
+        variances[places] += summary.count_noise**2
+    if not (faint := [classes[place] for place in np.flatnonzero(counts < np.sqrt(variances))]):
+        return []
+    doubt = f"The noise is larger than the count of {listing(faint)}, so the model has learned little about them."
+    say(f"{doubt} More people, a study in place of separate summaries, or a larger ε would help.")
+    return [cards.text(doubt)]

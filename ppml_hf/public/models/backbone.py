@@ -1,10 +1,13 @@
 """The frozen public model that owners and provider share, and the features that it gives."""
 
 import hashlib
+import json
 import math
+import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -14,50 +17,55 @@ import numpy as np
 import torch
 from huggingface_hub import cached_assets_path
 from numpy.typing import NDArray
+from PIL import Image
+from transformers import Dinov2Config, Dinov2ForImageClassification, ViTImageProcessorPil
 
 from ppml_hf.public.errors import PpmlError, argument
 from ppml_hf.public.models.classifier import PictureClassifier
-from ppml_hf.public.models.heads import Floats, leading
-from ppml_hf.public.models.int8 import use_int8
+from ppml_hf.public.models.hardware import best_attention, use_int8
+from ppml_hf.public.models.heads import FINAL, FeatureSpace
 from ppml_hf.public.models.provenance import BackboneId, check_public
 from ppml_hf.public.pictures.pixels import sample_photographs
 from ppml_hf.public.storage.locations import STOCK_MODEL, is_hub_id
 
-DIRECTIONS = 128
+FEWEST_CLASSES = 128  # a head with no more says too little about where classes differ
+MIDDLE = {"vit": 5 / 12, "dinov2": 5 / 12}  # the models that can be cut, and the part of their layers that suits scans
+VIT_AS_DINOV2 = {"^layers": "encoder.layer", "layernorm_before": "norm1", "layernorm_after": "norm2"}
+SHARED_SETTINGS = ("hidden_size", "num_attention_heads", "hidden_act", "layer_norm_eps", "qkv_bias", "num_channels")
 
 
 @dataclass(frozen=True)
 class Backbone:
     id: BackboneId
-    classifier: PictureClassifier
-    readout: Floats | None  # the centred weights of the checkpoint's own head, if it has enough classes to go by
+    classifier: PictureClassifier  # its processor shows the model the whole picture
+    own_processor: Any  # the checkpoint's, which may crop. Version 0.2 used it
+    _spaces: dict[int, FeatureSpace] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
     def load(cls, source: str | Path, revision: str | None = None, token: str | None = None) -> "Backbone":
         check_public(source, revision, token)
-        classifier = PictureClassifier.load(source, needs_head=False, revision=revision, token=token)
-        weights, digest = classifier.head.weight.detach().double().numpy(), _digest(classifier)
-        readout = weights - weights.mean(0) if classifier.has_head and min(weights.shape) > DIRECTIONS else None
+        loaded = PictureClassifier.load(source, needs_head=False, revision=revision, token=token)
+        settings, digest = _whole_picture(loaded), _digest(loaded)
+        classifier = replace(loaded, processor=ViTImageProcessorPil(**settings))
+        settings |= {name: getattr(loaded.model.config, name, None) for name in SHARED_SETTINGS}
+        processor = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()
         if is_hub_id(source):
-            return cls(BackboneId(digest, str(source), revision), classifier, readout)
+            return cls(BackboneId(digest, processor, str(source), revision), classifier, loaded.processor)
         with suppress(OSError):  # a read-only cache only means that `pool` asks where the model lies
             draft = _whereabouts(f"{digest}.new")  # a full disk must not empty the note that is there
             draft.write_bytes(bytes(Path(source).resolve()))
             draft.replace(_whereabouts(digest))
-        return cls(BackboneId(digest), classifier, readout)
+        return cls(BackboneId(digest, processor), classifier, loaded.processor)
 
     @classmethod
     def shared(
         cls, ids: Sequence[tuple[str, BackboneId]], copy: str | Path | None = None, token: str | None = None
     ) -> "Backbone":
         """The backbone of several releases, each given with its name. `copy` says where it lies, if they do not."""
-        first, wanted = ids[0]
+        first, wanted = next((own for own in ids if own[1].processor), ids[0])
         for release, other in ids:
-            if other.digest != wanted.digest:
-                raise PpmlError(
-                    f"{release} was made with another backbone than {first}: {other}, not {wanted}. All owners must "
-                    "use the same model."
-                )
+            if difference := _difference(other, wanted):
+                raise PpmlError(f"{release} and {first} were made with {difference}. All owners must use one model.")
         named = next((other for _, other in ids if other.name), wanted)
         if not (source := copy or named.name or _last_seen(wanted.digest)):
             raise PpmlError(
@@ -65,64 +73,146 @@ class Backbone:
                 f"of the model, and name its folder with {argument('model')}."
             )
         backbone = cls.load(source, None if copy else named.revision, token)
-        if backbone.id.digest != wanted.digest:
+        if difference := _difference(wanted, backbone.id):
             raise PpmlError(
-                f"{first} was made with another backbone: {wanted}, not {backbone.id}. Name a copy of the owners' "
-                f"model with {argument('model')}, or have them all use one such as {STOCK_MODEL}."
+                f"{first} and this machine have {difference}. Name a copy of the owners' model with "
+                f"{argument('model')}, or have them all use one such as {STOCK_MODEL}."
             )
-        return backbone
+        if not (older := [release for release, other in ids if other.processor is None]):
+            return backbone
+        as_before = replace(backbone.classifier, processor=backbone.own_processor)
+        if wanted.processor:
+            picture = sample_photographs()["a temple"].resize((400, 300))
+            then, now = as_before.inputs(picture), backbone.classifier.inputs(picture)
+            if then.shape != now.shape or not torch.allclose(then, now, atol=1e-3):
+                raise PpmlError(
+                    f"{older[0]} is from ppml-hf 0.2, where this backbone saw the centre of a picture, and for {first} "
+                    "it saw all of it. Pool them apart, or make the older one again."
+                )
+        return replace(backbone, classifier=as_before)
 
-    @property
-    def width(self) -> int:
-        return self.classifier.head.in_features
+    def layers(self, features: str | int | None = None) -> tuple[int, ...]:
+        """What a user's choice of features allows: one layer, or that for photographs and that for scans."""
+        config, choice = self.classifier.model.config, "auto" if features is None else str(features).strip().casefold()
+        even = getattr(config, "intermediate_size", 0) % getattr(config, "hidden_size", 1) == 0
+        depth = config.num_hidden_layers if config.model_type in MIDDLE and even else 0
+        choices = {"auto": (FINAL,), "final": (FINAL,)} | {str(layer): (layer,) for layer in range(1, depth + 1)}
+        if depth:
+            middle = max(round(depth * MIDDLE[config.model_type]), 1)
+            choices |= {"auto": (FINAL, middle), "middle": (middle,)}
+        if choice not in choices:
+            more = f", middle or a layer from 1 to {depth}" if depth else ". Only a ViT or DINOv2 gives other layers"
+            raise PpmlError(f"For this backbone, {argument('features')} takes auto, final{more}.")
+        return choices[choice]
+
+    def space(self, layer: int) -> FeatureSpace:
+        if layer not in self._spaces:
+            self._spaces[layer] = self._final_space() if layer == FINAL else _middle_space(self.classifier.model.config)
+        return self._spaces[layer]
+
+    def up_to(self, layer: int) -> PictureClassifier:
+        """A new model whose head reads that layer. It shares the backbone's weights, and changing it leaves them be."""
+        model = self.classifier.model
+        if layer != FINAL:
+            return PictureClassifier(_first_layers(model, layer), self.classifier.processor)
+        shared = {id(weights): torch.nn.Parameter(weights.detach()) for weights in model.parameters()}
+        return replace(self.classifier, model=deepcopy(model, shared))
+
+    def fitted(self, image: Image.Image) -> Image.Image:
+        """At the model's size."""
+        processor = self.classifier.processor
+        return image.resize((processor.size["width"], processor.size["height"]), processor.resample)
 
     @cached_property
-    def directions(self) -> Floats | None:
-        """An orthonormal basis of the features, first what the model's own head reads most.
+    def photographs(self) -> list[torch.Tensor]:
+        return [self.classifier.inputs(picture) for picture in sample_photographs().values()]
 
-        It is public, and says where classes tend to differ, at no cost in ε.
-        """
-        return None if self.readout is None else np.linalg.eigh(self.readout.T @ self.readout)[1].T[::-1].copy()
-
-    def focus(self, count: int = DIRECTIONS) -> Floats:
-        """The leading directions as rows, or all of them where there is no head to go by."""
-        return leading(self.directions, count, self.width)
-
-    @cached_property
-    def _photographs(self) -> list[torch.Tensor]:
-        temple, flower = sample_photographs().values()
-        return [self.classifier.prepare(picture) for picture in (temple, flower.resize((400, 300)))]
-
-    @cached_property
-    def samples(self) -> NDArray[np.float32]:
-        """The features of two public photographs, which show how long a feature is."""
-        return np.concatenate([self.classifier.features(picture[None]) for picture in self._photographs])
-
-    def typical_length(self, focus: Floats | None = None) -> float:
-        length = float(np.linalg.norm(self.samples if focus is None else self.samples @ focus.T, axis=1).mean())
-        if not 0 < length < math.inf:
+    def _final_space(self) -> FeatureSpace:
+        """The directions that the model's own head reads most are public, and say where classes tend to differ."""
+        samples = np.concatenate([self.classifier.features(own[None]) for own in self.photographs]).astype(np.float64)
+        if not 0 < np.linalg.norm(samples) < math.inf:
             raise PpmlError("The backbone gives no usable features for an ordinary photograph. Choose another model.")
-        return length
+        weights = self.classifier.head.weight.detach().double().numpy()
+        if not self.classifier.has_head or min(weights.shape) <= FEWEST_CLASSES:
+            return FeatureSpace(samples)
+        directions = np.linalg.eigh(np.cov(weights.T))[1].T[::-1]
+        # An eigenvector's sign is the library's choice, and all sites must have the same.
+        largest = np.take_along_axis(directions, np.abs(directions).argmax(1)[:, None], 1)
+        return FeatureSpace(samples, directions * np.sign(largest))
 
-    def for_inference(self) -> "Backbone":
-        """Move to the fastest device and arithmetic. The model is then fit for features only, not for saving."""
-        model = self.classifier.for_inference().model
+
+class Extractor:
+    """One layer's features, on the fastest device and in the fastest arithmetic. Later layers do not run."""
+
+    def __init__(self, backbone: Backbone, layer: int) -> None:
+        self.classifier = backbone.up_to(layer).for_inference()
+        self._width = self.classifier.head.in_features // (1 if layer == FINAL else 2)
+        model = self.classifier.model
         if model.device.type == "cpu" and model.dtype == torch.float32:
-            use_int8(model.base_model, lambda: self.classifier.features(self._photographs[0][None]))
-        return self
+            use_int8(model.base_model, lambda: self._features(backbone.photographs[0][None]))
 
-    def features(self, prepared: Sequence[torch.Tensor]) -> NDArray[np.float32]:
-        """One row for each picture, which no other picture can move, not even by rounding.
+    def __call__(self, images: Sequence[Image.Image]) -> NDArray[np.float32]:
+        """A row for each of at most `batch_size` pictures, which no other picture can move, not even by rounding.
 
-        Kernels round differently at different batch sizes, so a short batch is filled up. Where the processor keeps
-        pictures at their own shapes, each runs alone.
+        Kernels round differently at different batch sizes, so a short batch is filled up.
         """
-        size = self.classifier.batch_size if len({picture.shape for picture in self._photographs}) == 1 else 1
-        rows = [np.zeros((0, self.width), np.float32)]
-        for start in range(0, len(prepared), size):
-            batch = list(prepared[start : start + size])
-            rows.append(self.classifier.features(torch.stack(batch + batch[:1] * (size - len(batch))))[: len(batch)])
-        return np.concatenate(rows)
+        batch = list(map(self.classifier.inputs, images))
+        return self._features(torch.stack(batch + batch[:1] * (self.classifier.batch_size - len(batch))))[: len(batch)]
+
+    def _features(self, batch: torch.Tensor) -> NDArray[np.float32]:
+        return self.classifier.features(batch)[:, -self._width :]
+
+
+def _first_layers(model: Any, layers: int) -> Dinov2ForImageClassification:
+    """DINOv2's classifier is a ViT with layer scales, whose head reads the class token and then the mean patch token.
+
+    So it can hold a ViT's first layers, and transformers runs it with no code of ours. Its last normalisation is plain.
+    """
+    own, width = model.config, model.config.hidden_size
+    settings = {name: getattr(own, name) for name in (*SHARED_SETTINGS, "image_size", "patch_size")}
+    if own.model_type == "vit":
+        settings["mlp_ratio"] = own.intermediate_size // width
+    else:
+        settings |= {"mlp_ratio": own.mlp_ratio, "use_swiglu_ffn": own.use_swiglu_ffn}
+    config = Dinov2Config(
+        **settings, num_hidden_layers=layers, use_mask_token=False, attn_implementation=best_attention()
+    )
+    with torch.device("meta"):
+        cut = Dinov2ForImageClassification(config)
+    weights = model.base_model.state_dict() | {"layernorm.weight": torch.ones(width)}
+    weights["layernorm.bias"] = torch.zeros(width)
+    for old, new in VIT_AS_DINOV2.items():
+        weights = {re.sub(old, new, name): tensor for name, tensor in weights.items()}
+    wanted = cut.dinov2.state_dict()
+    scales = {name: torch.ones(width) for name in wanted if "layer_scale" in name}
+    cut.dinov2.load_state_dict({name: (scales | weights)[name] for name in wanted}, assign=True)
+    cut.classifier = torch.nn.Linear(2 * width, config.num_labels)
+    return cut.eval()
+
+
+def _middle_space(config: Any) -> FeatureSpace:
+    """A normalised token has values of size 1, and the mean of a picture's tokens about half of that."""
+    return FeatureSpace(np.full((1, config.hidden_size), 0.45))
+
+
+def _whole_picture(classifier: PictureClassifier) -> dict[str, Any]:
+    """The settings of a processor with the model's own size and scaling, which resizes and never crops."""
+    black, white = (classifier.inputs(Image.new("RGB", (64, 64), colour)).double() for colour in ("black", "white"))
+    height, width = black.shape[1:]
+    black, white = black[:, height // 2, width // 2], white[:, height // 2, width // 2]
+    return {
+        "size": {"height": height, "width": width},
+        "resample": int(getattr(classifier.processor, "resample", Image.Resampling.BILINEAR)),
+        "image_mean": [float(f"{own + 0.0:.5g}") for own in (black / (black - white)).tolist()],
+        "image_std": [float(f"{own:.5g}") for own in (1 / (white - black)).tolist()],
+    }
+
+
+def _difference(first: BackboneId, second: BackboneId) -> str:
+    if first.digest != second.digest:
+        return f"another backbone each: {first} and {second}"
+    differs = first.processor and second.processor and first.processor != second.processor
+    return "one backbone, but with different image processors or settings" if differs else ""
 
 
 def _digest(classifier: PictureClassifier) -> str:

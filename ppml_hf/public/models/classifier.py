@@ -19,6 +19,7 @@ from transformers.utils.logging import get_logger
 
 from ppml_hf.public.errors import PpmlError, listing
 from ppml_hf.public.models.hardware import best_attention, best_device, best_dtype
+from ppml_hf.public.models.heads import most_evidence
 from ppml_hf.public.models.saving import without_bars
 from ppml_hf.public.pictures.pixels import Picture, plain_image
 from ppml_hf.public.pictures.rendering import DEFAULT, Rendering
@@ -123,10 +124,6 @@ class PictureClassifier:
         entries = {name: value for name, value in vars(self.model.config).items() if name.startswith("ppml_")}
         return Rendering.read(entries.get(RENDERING_ENTRY, entries.get(WINDOW_ENTRY))) if entries else DEFAULT
 
-    @property
-    def window(self) -> str | None:
-        return self.rendering.window
-
     def record(self, rendering: Rendering) -> None:
         vars(self.model.config).pop(WINDOW_ENTRY, None)
         setattr(self.model.config, RENDERING_ENTRY, rendering.stored)
@@ -176,9 +173,8 @@ class PictureClassifier:
             return (logits.sigmoid() if self.multi_label else logits.softmax(-1)).numpy()
 
     def decide(self, probabilities: NDArray[np.floating]) -> NDArray[np.int64]:
-        """The class that each picture speaks for most, or 0 or 1 for each finding. A rare class is not passed over."""
-        prevalence = np.array(getattr(self.model.config, PREVALENCE_ENTRY, 0.5))
-        return (probabilities > prevalence).astype(int) if self.multi_label else (probabilities / prevalence).argmax(-1)
+        """Each picture's class, or its 0 or 1 for each finding."""
+        return most_evidence(probabilities, getattr(self.model.config, PREVALENCE_ENTRY, 0.5), self.multi_label)
 
     @property
     def multi_label(self) -> bool:

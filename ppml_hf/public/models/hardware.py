@@ -1,12 +1,20 @@
 """The fastest device, precision and attention that this machine has."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import platform
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
 
+import numpy as np
 import torch
 
 from ppml_hf.public import internals
+
+# Seven bits: without VNNI, the CPU adds pairs of products in 16 bits, and eight would saturate them.
+WEIGHT_STEPS = 63
+NARROWEST = 256  # in a narrower layer, rounding the inputs costs more time than the integers save
+MOST_ERROR = 0.12  # of a feature's length
 
 
 def best_device() -> str:
@@ -42,3 +50,49 @@ def using_cores(threads: int | None = None) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+class Int8Linear(torch.nn.Module):
+    """For x86 CPUs without bf16. Each token has its own scale.
+
+    torch's dynamic quantization shares one over the batch, which costs five times the error, and lets one person's
+    picture move the features of the others, past the bound that a privacy proof rests on.
+    """
+
+    def __init__(self, layer: torch.nn.Linear) -> None:
+        super().__init__()
+        weight = layer.weight.detach()
+        self.scales = weight.abs().amax(1).clamp_min(1e-12) / WEIGHT_STEPS
+        self.zeros = torch.zeros(len(weight), dtype=torch.long)
+        self.packed = torch.ops.onednn.qlinear_prepack((weight / self.scales[:, None]).round().to(torch.int8), None)
+        self.bias = torch.zeros(len(weight)) if layer.bias is None else layer.bias.detach()
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        rows = inputs.reshape(-1, inputs.shape[-1])
+        step = torch.maximum(rows.amax(1, keepdim=True), -rows.amin(1, keepdim=True)).clamp_min_(1e-12) / 127
+        whole = torch.addcdiv(torch.tensor(128.5), rows, step).to(torch.uint8)
+        products = torch.ops.onednn.qlinear_pointwise(
+            whole, 1.0, 128, self.packed, self.scales, self.zeros, None, 1.0, 0, torch.float32, "none", [], ""
+        )
+        return torch.addcmul(self.bias, products, step, out=products).view(*inputs.shape[:-1], -1)
+
+
+def use_int8(model: torch.nn.Module, probe: Callable[[], Any]) -> bool:
+    """Swap the wide linear layers, unless that moves what `probe` computes too far. Say whether they were swapped."""
+    layers = {
+        name: layer
+        for name, layer in model.named_modules()
+        if type(layer) is torch.nn.Linear and min(layer.weight.shape) >= NARROWEST
+    }
+    if not layers or platform.machine().lower() not in ("x86_64", "amd64"):
+        return False
+    exact = probe()
+    # Some builds of torch lack the kernel, and some architectures read a layer's weight instead of calling it.
+    with suppress(AttributeError, RuntimeError):
+        for name, layer in layers.items():
+            model.set_submodule(name, Int8Linear(layer))
+        if np.linalg.norm(probe() - exact) <= MOST_ERROR * np.linalg.norm(exact):
+            return True
+    for name, layer in layers.items():
+        model.set_submodule(name, layer)
+    return False

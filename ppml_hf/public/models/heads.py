@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-Floats = NDArray[np.float64]
+from ppml_hf.public.records import Floats, Integers
+
+FINAL = 0  # as a layer's number: what the backbone's own head reads
 # These set confidences, and were fitted on training pictures of CIFAR-10 and brain MRI. Where class means lie at these
 # squared distances from their centre, a class has about these variances along the lines between them.
 SEPARATIONS, SPREADS = (0.08, 0.35), (0.07, 0.03)
@@ -32,9 +34,33 @@ class Head:
         return Head(self.weights @ focus, self.biases)
 
 
-def leading(directions: Floats | None, count: int, width: int) -> Floats:
-    """The first `count` of a backbone's directions, as rows. Where it has none, a feature stays as it is."""
-    return np.eye(width) if directions is None else directions[:count]
+@dataclass(frozen=True)
+class FeatureSpace:
+    """What is known of one layer's features without any private picture."""
+
+    samples: Floats  # one or more of a typical length
+    directions: Floats | None = None  # an orthonormal basis, first what the backbone's own head reads most
+
+    @property
+    def width(self) -> int:
+        return self.samples.shape[1]
+
+    def focus(self, count: int) -> Floats:
+        """The leading directions as rows. Where there are none to go by, a feature stays as it is."""
+        return np.eye(self.width) if self.directions is None or count >= self.width else self.directions[:count]
+
+    def length(self, focus: Floats) -> float:
+        """To two digits, so that the backbone's arithmetic does not show in it."""
+        return float(f"{np.linalg.norm(self.samples @ focus.T, axis=1).mean():.2g}")
+
+
+def most_evidence(probabilities: NDArray[np.floating], prevalence: ArrayLike, findings: bool) -> Integers:
+    """The class whose probability lies furthest above its prevalence, or whether each finding's does.
+
+    This gives the best balanced accuracy, where the likeliest class would pass over a rare one.
+    """
+    evidence = probabilities / np.asarray(prevalence)
+    return (evidence > 1).astype(np.int64) if findings else evidence.argmax(-1)
 
 
 def shrunk(mean: Floats, variance: float) -> Floats:
@@ -61,8 +87,3 @@ def nearest_mean(means: Floats, noise: Floats) -> Head:
     weights = offsets * (lengths.mean() / lengths)[:, None]
     spread = np.interp(kept.mean(), [0, 1], [NOISE_SPREAD / width, np.interp(separation, SEPARATIONS, SPREADS)])
     return Head(weights / spread, -(weights * (origin + offsets / 2)).sum(1) / spread)
-
-
-def head_of_directions(means: Floats, noise: Floats, focus: Floats, length: float) -> Head:
-    """`nearest_mean` for means of unit vectors within `focus`, where a feature is typically `length` long."""
-    return nearest_mean(means @ focus.T, noise).unfocused(focus / length)

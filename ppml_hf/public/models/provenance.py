@@ -1,12 +1,13 @@
 """What a release of pictures rests on, and whether a model may be one."""
 
-import re
-from dataclasses import dataclass
+import hashlib
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
 
 from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.pictures.window import as_window
+from ppml_hf.public.pictures.rendering import Rendering
 from ppml_hf.public.storage.layouts import CARD, MODEL_CONFIG
 from ppml_hf.public.storage.locations import STOCK_MODEL, is_hub_id, local_folder, read_json
 from ppml_hf.public.storage.marks import has_our_card
@@ -16,49 +17,35 @@ CONDITION = (
     "The guarantee needs a backbone that was not trained on these people's pictures: one that was can give them away "
     "by itself."
 )
+Sha256 = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]
 
 
-@dataclass(frozen=True)
-class BackboneId:
-    digest: str  # of the weights
+class BackboneId(Struct, frozen=True):
+    digest: Sha256 = field(name="sha256")  # of the weights
+    processor: Sha256 | None = None  # of all else that decides a feature. Version 0.2 had none
     name: str | None = None  # on the Hub. A folder's name stays on its machine
     revision: str | None = None
 
-    def __post_init__(self) -> None:
-        texts = all(isinstance(text, str | None) for text in (self.name, self.revision))
-        if not (texts and re.fullmatch(r"[0-9a-f]{64}", self.digest)):
-            raise ValueError("A backbone is known by a SHA-256 digest, and perhaps a name.")
-
-    @classmethod
-    def from_dict(cls, record: dict[str, Any]) -> "BackboneId":
-        return cls(record["sha256"], record["name"], record.get("revision"))
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"name": self.name, "sha256": self.digest} | ({"revision": self.revision} if self.revision else {})
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(f"{self.digest}{self.processor}".encode()).hexdigest()
 
     def __str__(self) -> str:
-        """Version 1 recorded a folder's name too, which is not repeated."""
+        """Version 0.1 recorded a folder's name too, which is not repeated."""
         return f"{self.name if self.name and is_hub_id(self.name) else 'a local model'} ({self.digest[:12]})"
 
 
-@dataclass(frozen=True)
-class Origin:
-    """What every release of pictures records beside its mechanism's own figures."""
+class Provenance(Struct, frozen=True, kw_only=True):
+    """What the record of every release of pictures holds, beside its mechanism's own figures."""
 
     backbone: BackboneId
-    unit: str = "picture"  # what ε protects as a whole
-    window: str | None = None
+    unit: Literal["picture", "person"] = "picture"  # what ε protects as a whole
+    rendering: Rendering | None = None
+    window: str | None = None  # what version 0.2 recorded in its place
 
-    @classmethod
-    def from_dict(cls, record: dict[str, Any]) -> "Origin":
-        if (unit := record.get("unit", "picture")) not in ("picture", "person"):
-            raise ValueError("ε is per picture or per person.")
-        return cls(BackboneId.from_dict(record["backbone"]), unit, as_window(record.get("window")))
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"unit": self.unit, "backbone": self.backbone.to_dict()} | (
-            {"window": self.window} if self.window else {}
-        )
+    @property
+    def pixels(self) -> Rendering:
+        return self.rendering or Rendering.read(self.window)
 
 
 def check_public(source: str | Path, revision: str | None = None, token: str | None = None) -> None:

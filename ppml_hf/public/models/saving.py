@@ -1,4 +1,4 @@
-"""Saving a transformers model with its processor and its card."""
+"""Saving a transformers model with its processor and its card, and loading it back."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
+from transformers.core_model_loading import revert_weight_conversion
 from transformers.utils.logging import set_tqdm_hook
 
 
@@ -37,3 +39,16 @@ def carrying(model: Any, processor: Any, write_card: Callable[[Path], None]) -> 
     """The same model, whose `save_pretrained` now writes all that `pipeline` and `push` need."""
     model.processor, model.save_pretrained = processor, _Saving(model, write_card)
     return model
+
+
+def accept_saved_names(model: Any, state: dict[str, torch.Tensor], prefix: str, *_: Any) -> None:
+    """A hook for `register_load_state_dict_pre_hook`.
+
+    transformers saves a ViT's encoder under its older names. `from_pretrained` translates them, but Trainer resumes
+    through `load_state_dict(strict=False)`, which skips them without an error (transformers issue 48805).
+    """
+    own = model.state_dict(keep_vars=True)
+    names = {tensor.data_ptr(): name for name, tensor in own.items()}
+    for saved, tensor in revert_weight_conversion(model, own).items():
+        if prefix + saved in state:
+            state[prefix + names[tensor.data_ptr()]] = state.pop(prefix + saved)

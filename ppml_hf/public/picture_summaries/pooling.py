@@ -1,79 +1,157 @@
 """One head from any number of picture summaries. All of it is post-processing, and costs no privacy."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit, logit, softmax
 
-from ppml_hf.public.models.heads import Floats, Head, leading, nearest_mean
-from ppml_hf.public.picture_summaries.totals import SHARPNESS, Totals, class_sizes, laplacian
+from ppml_hf.public.models.heads import FeatureSpace, Head, most_evidence, nearest_mean
+from ppml_hf.public.picture_summaries.questions import SHARPNESS
+from ppml_hf.public.picture_summaries.summary import ClassSummary, FindingSummary, Reliability, class_sizes, laplacian
+from ppml_hf.public.records import Floats, Integers, Record
 
-Placed = Sequence[tuple[Totals, NDArray[np.intp]]]  # each summary, and the place of its classes among all
+Places = NDArray[np.intp]  # of a summary's classes among all
+Placed = Sequence[tuple[ClassSummary, Places]]
 MEANS_WEIGHT = 0.03  # of the nearest mean beside the owners' heads; it decides the pairs that no owner holds
 SHARPENING = 0.4  # the average of m heads has less noise, and deserves logits about m to this power as large
+NO_SIGNAL = 0.2  # the chance, before its check, that a head from a descent has learned nothing
 
 
-def pooled_head(owners: Placed, classes: int, directions: Floats | None = None) -> Head:
+class HeadFit(Record, frozen=True):
+    """A finished head on a layer's features. Its probabilities are for pictures as common as those in training."""
+
+    layer: int
+    weights: Floats
+    biases: Floats
+    prevalence: Floats
+    findings: bool
+
+    @classmethod
+    def of(cls, layer: int, evidence: Head, prevalence: Floats, findings: bool = False) -> "HeadFit":
+        offsets = logit(prevalence) if findings else np.log(prevalence)
+        return cls(layer, evidence.weights, evidence.biases + offsets, prevalence, findings)
+
+    def probabilities(self, products: Floats) -> Floats:
+        """From features @ weights.T."""
+        logits = np.nan_to_num(products + self.biases, posinf=0, neginf=0)
+        return expit(logits) if self.findings or not len(logits) else softmax(logits, axis=1)
+
+    def decide(self, probabilities: Floats) -> Integers:
+        with np.errstate(all="ignore"):
+            return most_evidence(probabilities, self.prevalence, self.findings)
+
+
+def alike(summaries: Sequence[ClassSummary | FindingSummary]) -> tuple[list[bool], float]:
+    """Which summaries read the layer that has most weight, and its share of the weight: (people / noise)²."""
+    weights = np.array([(own.people / own.count_noise) ** 2 for own in summaries])
+    layers = np.array([own.layer for own in summaries])
+    kept = max((layers == layer for layer in layers), key=lambda own: weights[own].sum())
+    return kept.tolist(), float(weights[kept].sum() / weights.sum())
+
+
+def pooled_fit(owners: Sequence[tuple[Any, Places]], classes: int, space: FeatureSpace) -> HeadFit:
+    """The summaries are of one kind, and of one layer."""
+    first = owners[0][0]
+    if isinstance(first, FindingSummary):
+        return HeadFit.of(first.layer, *_pooled_findings(owners, classes, space.width), findings=True)
+    counts, variances, people, pictures = np.zeros((4, classes))
+    for summary, places in owners:
+        counts[places] += summary.recounted[0]
+        variances[places] += summary.recounted[1] ** 2
+        people[places] += summary.sizes
+        pictures[places] += summary.sizes * summary.pictures_each
+    sizes = class_sizes(counts, float(np.sqrt(variances.mean()))) * pictures / people
+    return HeadFit.of(first.layer, _pooled_head(owners, classes, space), sizes / sizes.sum())
+
+
+def _pooled_findings(owners: Sequence[tuple[FindingSummary, Places]], count: int, width: int) -> tuple[Head, Floats]:
+    """Each finding's head is the mean of the owners', weighted by (the rarer side's size / the noise)²."""
+    rows, (weights, squares, positives, pictures, variances) = np.zeros((count, width + 1)), np.zeros((5, count))
+    for summary, places in owners:
+        rarer = np.minimum(summary.counts, summary.pictures - summary.counts).clip(summary.count_noise / 2)
+        weight, head = (rarer / summary.descent.noise) ** 2, summary.descent.head
+        rows[places] += weight[:, None] * np.column_stack([head.weights, head.biases])
+        weights[places] += weight
+        squares[places] += weight**2
+        positives[places] += summary.counts
+        pictures[places] += summary.pictures
+        variances[places] += summary.count_noise**2
+    rows *= ((weights**2 / squares) ** SHARPENING / weights)[:, None]
+    least = np.minimum(np.sqrt(variances) / pictures / 2 + 1e-4, 0.5)
+    return Head(rows[:, :-1], rows[:, -1]), np.clip(positives / pictures, least, 1 - least)
+
+
+def _pooled_head(owners: Placed, classes: int, space: FeatureSpace) -> Head:
     """Each pair of classes is told apart by the heads of the owners who hold both, and else by the class means.
 
     Only differences between rows of a head matter. So this solves for the rows whose differences are closest to
     those of each head, with weights that grow with the smaller class of the pair and fall with the noise.
     """
-    means, evidence = _mean_rule(owners, classes, directions)
+    means, evidence = mean_rule(owners, classes, space)
+    nearest, sharpness = np.column_stack([means.weights, means.biases]), _sharpness(owners)
+    if len(owners) == 1 and (only := owners[0][0]).check:
+        nearest *= min(sharpness, 1) if only.descent else calibrating_factor(only.check, 0.0)
     pull = MEANS_WEIGHT * laplacian(np.minimum.outer(evidence, evidence))
-    target, sharpness = pull @ np.column_stack([means.weights, means.biases]), _sharpness(owners)
-    fitted, everyone = np.zeros((classes, classes)), np.zeros(classes)
-    for totals, places in owners:
-        held = totals.sizes**3 / (totals.sizes**2 + (2 * totals.count_noise) ** 2)  # near 0 for a class that it lacks
-        everyone[places] += held / totals.count_noise
-        if descent := totals.descent:
-            fitted[np.ix_(places, places)] += np.minimum.outer(held, held) / totals.count_noise
+    target, fitted, everyone = pull @ nearest, np.zeros((classes, classes)), np.zeros(classes)
+    for summary, places in owners:
+        held = summary.sizes**3 / (summary.sizes**2 + (2 * summary.count_noise) ** 2)  # near 0 for a class it lacks
+        everyone[places] += held / summary.count_noise
+        if descent := summary.descent:
+            fitted[np.ix_(places, places)] += np.minimum.outer(held, held) / summary.count_noise
             own = laplacian(np.minimum.outer(held, held)) / descent.noise
             pull[np.ix_(places, places)] += own
             target[places] += sharpness * own @ np.column_stack([descent.head.weights, descent.head.biases])
     rows = np.linalg.solve(pull + np.trace(pull) / classes**2, target)  # the constant makes the rows sum to 0
     # A head says anything about classes that it has not seen, so the heads count as far as they cover the pairs.
     covered = np.minimum(2 * fitted / np.minimum.outer(everyone, everyone), 1)[np.triu_indices(classes, 1)].mean()
-    rows = covered * rows + (1 - covered) * np.column_stack([means.weights, means.biases])
+    rows = covered * rows + (1 - covered) * nearest
     return Head(rows[:, :-1], rows[:, -1])
 
 
-def pooled_counts(owners: Placed, classes: int) -> tuple[Floats, Floats]:
-    """The noisy number of people in each class, and the deviation of its noise."""
-    counts, variances = np.zeros(classes), np.zeros(classes)
-    for totals, places in owners:
-        counts[places] += totals.counts
-        variances[places] += totals.count_noise**2
-    return counts, np.sqrt(variances)
-
-
-def _mean_rule(owners: Placed, classes: int, directions: Floats | None) -> tuple[Head, Floats]:
+def mean_rule(owners: Placed, classes: int, space: FeatureSpace) -> tuple[Head, Floats]:
     """The nearest of the pooled class means, and how well each of them is known."""
-    strengths = np.array([totals.sizes.sum() / totals.count_noise for totals, _ in owners])
-    radius = float(np.average([totals.radius for totals, _ in owners], weights=strengths))
-    centre = np.average([totals.centre for totals, _ in owners], axis=0, weights=strengths**2)
+    strengths = np.array([summary.sizes.sum() / summary.count_noise for summary, _ in owners])
+    radius = float(np.average([summary.radius for summary, _ in owners], weights=strengths))
+    centre = np.average([summary.centre for summary, _ in owners], axis=0, weights=strengths**2)
     sums, (counts, people, noise, doubt) = np.zeros((classes, len(centre))), np.zeros((4, classes))
-    for totals, places in owners:
-        deviation = totals.sum_noise * totals.radius / radius
-        weights = totals.sizes / deviation**2
-        own = totals.sums * totals.radius + np.outer(totals.sizes, totals.centre - centre)
+    for summary, places in owners:
+        deviation = summary.sum_noise * summary.radius / radius
+        weights = summary.sizes / deviation**2
+        own = summary.sums * summary.radius + np.outer(summary.sizes, summary.centre - centre)
         sums[places] += weights[:, None] * own / radius
-        counts[places] += weights * totals.recounted[0]
+        counts[places] += weights * summary.recounted[0]
         people[places] += weights
         noise[places] += (weights * deviation) ** 2
-        doubt[places] += (weights * totals.recounted[1]) ** 2
+        doubt[places] += (weights * summary.recounted[1]) ** 2
     sizes = class_sizes(counts / people, float(np.mean(np.sqrt(doubt) / people))) * people
-    focus = leading(directions, min(totals.directions for totals, _ in owners), len(centre))
+    focus = space.focus(min(summary.directions for summary, _ in owners))
     head = nearest_mean(sums @ focus.T / sizes[:, None], noise / sizes**2)
     return head.unfocused(focus).uncentred(centre, radius), sizes / np.sqrt(noise)
 
 
 def _sharpness(owners: Placed) -> float:
-    """The factor on the owners' logits at which their confidence equals their accuracy."""
-    descents = [totals.descent for totals, _ in owners if totals.descent]
-    if not descents:
-        return 1.0
-    strengths = np.array([totals.sizes.sum() / totals.descent.noise for totals, _ in owners if totals.descent])
-    checks = np.average([(own.accuracy, *own.confidences) for own in descents], axis=0, weights=strengths**2)
-    alone = np.exp(np.interp(checks[0], np.maximum.accumulate(checks[1:]), np.log(SHARPNESS)))
-    return float(alone * (strengths.sum() ** 2 / (strengths @ strengths)) ** SHARPENING)
+    """The factor on the logits of the owners' heads."""
+    checks = [summary.check for summary, _ in owners if summary.descent and summary.check]
+    if not checks:  # a study that ended early
+        return 0.7
+    weights = np.array([check.noise**-2 for check in checks])
+    accuracy, *confidences = np.average([(own.accuracy, *own.confidences) for own in checks], axis=0, weights=weights)
+    alone = calibrating_factor(Reliability(accuracy, tuple(confidences), weights.sum() ** -0.5), NO_SIGNAL)
+    return alone * float(np.sqrt(weights).sum() ** 2 / weights.sum()) ** SHARPENING
+
+
+def calibrating_factor(check: Reliability, no_signal: float) -> float:
+    """The factor s on a head's logits at which its confidence equals its accuracy: temperature scaling, under noise.
+
+    It is the posterior mean of log(s + 0.1). The prior has s = 0 with the chance `no_signal`, and else log s ~ N(0, ½).
+    At s = 0 the probabilities are the prevalence.
+    """
+    factors = np.r_[0, np.geomspace(0.03, SHARPNESS[-1], 40)]
+    prior = np.exp(-(np.log(factors[1:]) ** 2)) + 0.01
+    prior = np.r_[no_signal + 1e-3, (1 - no_signal) * prior / prior.sum()]
+    places = np.log(factors + 0.1)
+    confidence = np.interp(places, np.log(np.add(SHARPNESS, 0.1)), np.maximum.accumulate(check.confidences))
+    misfit = (check.accuracy - confidence) ** 2 / (2 * check.noise**2 + 0.01**2)
+    return max(float(np.exp(softmax(np.log(prior) - misfit / 2) @ places)) - 0.1, 1e-3)

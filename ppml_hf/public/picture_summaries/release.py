@@ -1,149 +1,167 @@
 """A picture summary as a release: its columns, its card, and the checks on one that arrives."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pyarrow as pa
+from msgspec import Meta
 
 from ppml_hf.public import protection
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.models.heads import Floats, Head
-from ppml_hf.public.models.provenance import CONDITION, Origin
-from ppml_hf.public.picture_summaries.totals import SHARPNESS, Descent, Totals
-from ppml_hf.public.privacy import checked_epsilon, epsilon_in_words
+from ppml_hf.public.errors import PpmlError, argument
+from ppml_hf.public.models.heads import FINAL, Head
+from ppml_hf.public.models.provenance import CONDITION, Provenance
+from ppml_hf.public.picture_summaries.questions import MAX_CLASSES, SHARPNESS
+from ppml_hf.public.picture_summaries.summary import ClassSummary, Descent, FindingSummary, Reliability
+from ppml_hf.public.privacy import epsilon_in_words
+from ppml_hf.public.records import Floats, Record, checked, plain
 from ppml_hf.public.releases.kinds import Kind
 from ppml_hf.public.releases.release import Release
 from ppml_hf.public.storage import cards
 
 CONFIG_ENTRY = "ppml_summaries"  # in the config of a model that was pooled from picture summaries
-MAX_CLASSES = 1000
 LARGEST = 1e15  # of any value, so that no arithmetic on a stranger's release overflows
-CLASSES_FROM_DATA = (
-    "The list of classes was read off the private pictures, so ε does not cover it: a class's name shows that some "
-    "picture has it."
-)
+CLASSES_FROM_DATA = "The list of classes was read off the private pictures, so ε does not cover it."
+Number = Annotated[float, Meta(gt=-LARGEST, lt=LARGEST)]
+Positive = Annotated[float, Meta(gt=1 / LARGEST, lt=LARGEST)]
+
+
+class _Deviations(Record, frozen=True):
+    count: Positive
+    sum: Positive | None = None
+    descent: Positive | None = None
+
+
+class _StoredCheck(Record, frozen=True):
+    accuracy: Number
+    confidences: Annotated[list[Number], Meta(min_length=len(SHARPNESS) - 1, max_length=len(SHARPNESS))]
+    noise: Positive | None = None
+
+
+class PictureRecord(Provenance, frozen=True, kw_only=True):
+    """release.json. The defaults are those of version 0.2."""
+
+    epsilon: Positive
+    delta: Annotated[float, Meta(gt=0, lt=1)]
+    classes: Annotated[list[str], Meta(min_length=1, max_length=MAX_CLASSES)]
+    noise: _Deviations
+    layer: Annotated[int, Meta(ge=0)] = FINAL
+    classes_from_data: bool = False
+    people: Positive = 1.0
+    pictures: Positive | None = None  # this and `people` are of findings, and the fields below of classes
+    directions: int = 0
+    check: _StoredCheck | None = None
+    radius: Positive = 1.0
+    centre: list[Number] = []  # noqa: RUF012
 
 
 @dataclass(frozen=True)
-class Summary:
-    totals: Totals
-    origin: Origin
-    epsilon: float
-    delta: float
-    classes_from_data: bool
+class ReleasedPictures:
+    record: PictureRecord
+    summary: ClassSummary | FindingSummary
+    width: int  # of its features
 
     @property
     def caveats(self) -> list[str]:
-        return [
-            *epsilon_in_words(self.epsilon, self.origin.unit, self.delta),
-            *[CLASSES_FROM_DATA] * self.classes_from_data,
-        ]
+        own = self.record
+        return [*epsilon_in_words(own.epsilon, own.unit, own.delta), *[CLASSES_FROM_DATA] * own.classes_from_data]
 
 
-def _table(totals: Totals) -> pa.Table:
-    from datasets import ClassLabel, Features, List, Value
-
-    number, vector = Value("float64"), List(Value("float64"))
-    columns = {
-        "label": (ClassLabel(names=totals.classes), range(len(totals.classes))),
-        "count": (number, totals.counts),
-        "sum": (vector, totals.sums.tolist()),
-    }
-    if descent := totals.descent:
-        columns |= {"weights": (vector, descent.head.weights.tolist()), "bias": (number, descent.head.biases)}
-    schema = Features({name: feature for name, (feature, _) in columns.items()}).arrow_schema
-    return pa.table([list(values) for _, values in columns.values()], schema=schema)
+def layer_in_words(layer: int) -> str:
+    return "those that the backbone's own head reads" if layer == FINAL else f"the mean patch token of layer {layer}"
 
 
-def to_release(totals: Totals, origin: Origin, terms: dict[str, float], classes_from_data: bool) -> Release:
+def to_release(summary: ClassSummary | FindingSummary, provenance: Provenance, terms: dict[str, float]) -> Release:
     """`terms` are the ε, δ and ρ of the noise that was drawn."""
-    descent = totals.descent
-    record = (
-        terms
-        | origin.to_dict()
-        | {
-            "mechanism": "discrete_gaussian",
-            "noise_scale": totals.sum_noise,
-            "noise": {"count": totals.count_noise, "sum": totals.sum_noise, "descent": descent and descent.noise},
-            "classes": totals.classes,
-            "classes_from_data": classes_from_data,
-            "directions": totals.directions,
-            "check": descent and {"accuracy": descent.accuracy, "confidences": list(descent.confidences)},
-            "radius": totals.radius,
-            "centre": totals.centre.tolist(),
-        }
-    )
-    return Release.new(KIND.name, _table(totals), record)
+    descent = summary.descent
+    columns = {"label": np.arange(len(summary.classes)), "count": summary.counts}
+    columns |= {"weights": descent.head.weights, "bias": descent.head.biases} if descent else {}
+    noise = {"count": summary.count_noise, "descent": descent and descent.noise}
+    own: dict[str, Any]
+    if isinstance(summary, FindingSummary):
+        own = {"pictures": summary.pictures, "people": summary.people}
+    else:
+        columns |= {"pictures_each": summary.pictures_each, "sum": summary.sums}
+        noise["sum"] = summary.sum_noise
+        own = {name: getattr(summary, name) for name in ("directions", "check", "radius", "centre")}
+    shared = {"mechanism": "discrete_gaussian", "noise": noise, "classes": summary.classes, "layer": summary.layer}
+    source = {"backbone": provenance.backbone, "unit": provenance.unit, "rendering": provenance.pixels.stored}
+    table = with_class_names(pa.table({name: values.tolist() for name, values in columns.items()}), summary.classes)
+    return Release.new(KIND.name, table, plain(terms | source | shared | own))
 
 
-def _numbers(values: Any, *shape: int) -> Floats:
-    array = np.array(values, np.float64)
-    if array.shape != shape or not (np.abs(array) < LARGEST).all():
-        raise ValueError
-    return array
+def with_class_names(table: pa.Table, classes: Sequence[str]) -> pa.Table:
+    from datasets import ClassLabel, Features
+
+    features = Features.from_arrow_schema(table.schema.remove_metadata())
+    return table.cast(Features({**features, "label": ClassLabel(names=list(classes))}).arrow_schema)
 
 
-def _positive(value: Any) -> float:
-    if not 1 / LARGEST < value < LARGEST:
-        raise ValueError
-    return float(value)
-
-
-def from_release(release: Release) -> Summary:
-    record = release.record
+@contextmanager
+def matching_its_record(release: Release) -> Iterator[None]:
     try:
-        classes, noise, check, width = record["classes"], record["noise"], record["check"], len(record["centre"])
-        count, table, descent = len(classes), release.table.sort_by("label").to_pydict(), None
-        if (
-            table.keys() != {"label", "count", "sum", *(("weights", "bias") if check else ())}
-            or not (0 < count <= MAX_CLASSES and table["label"] == list(range(count)))
-            or not (isinstance(classes, list) and all(isinstance(name, str) for name in classes))
-            or not (type(record["directions"]) is int and 0 < record["directions"] <= width and 0 < record["delta"] < 1)
-        ):
-            raise ValueError
-        if check:
-            head = Head(_numbers(table["weights"], count, width), _numbers(table["bias"], count))
-            accuracy, *confidences = _numbers([check["accuracy"], *check["confidences"]], 1 + len(SHARPNESS))
-            descent = Descent(head, _positive(noise["descent"]), accuracy, tuple(confidences))
-        totals = Totals(
-            classes,
-            counts=_numbers(table["count"], count),
-            count_noise=_positive(noise["count"]),
-            directions=record["directions"],
-            centre=_numbers(record["centre"], width),
-            radius=_positive(record["radius"]),
-            sums=_numbers(table["sum"], count, width),
-            sum_noise=_positive(noise["sum"]),
-            descent=descent,
-        )
-        terms = checked_epsilon(record["epsilon"]), float(record["delta"])
-        return Summary(totals, Origin.from_dict(record), *terms, bool(record["classes_from_data"]))
+        yield
     except (KeyError, TypeError, ValueError, pa.ArrowException):
-        raise PpmlError(
-            f"{release.name} is damaged: it holds other things than the totals that its record describes."
-        ) from None
+        raise PpmlError(f"{release.name} is damaged: it holds other things than its record describes.") from None
+
+
+def from_release(release: Release) -> ReleasedPictures:
+    record = checked(release.record, PictureRecord, release.name)
+    with matching_its_record(release):
+        table, count, noise = release.table.sort_by("label").to_pydict(), len(record.classes), record.noise
+        width = len(record.centre) or len(table["weights"][0])
+
+        def column(name: str, *shape: int) -> Floats:
+            array = np.array(table.pop(name), np.float64)
+            if array.shape != (count, *shape) or not (np.abs(array) < LARGEST).all():
+                raise ValueError
+            return array
+
+        summary: ClassSummary | FindingSummary
+        descent = Descent(Head(column("weights", width), column("bias")), noise.descent) if noise.descent else None
+        shared = record.classes, record.layer, (counts := column("count")), noise.count
+        if record.pictures and descent:
+            summary = FindingSummary(*shared, record.pictures, descent, people=record.people)
+        elif noise.sum and 0 < record.directions <= len(record.centre):
+            each = column("pictures_each").clip(1) if "pictures_each" in table else np.ones(count)
+            totals = record.directions, np.array(record.centre), record.radius, column("sum", width), noise.sum
+            summary = ClassSummary(*shared, each, *totals, descent, people=max(float(counts.sum()), 1.0))
+            summary = replace(summary, check=record.check and _reliability(record.check, summary))
+        else:
+            raise ValueError
+        if table != {"label": list(range(count))}:
+            raise ValueError
+    return ReleasedPictures(record, summary, width)
+
+
+def _reliability(check: _StoredCheck, summary: ClassSummary) -> Reliability:
+    """Version 0.2 measured no confidence at a factor of 0, and gave its check the share of its counts."""
+    confidences = (1 / len(summary.classes), *check.confidences)[-len(SHARPNESS) :]
+    return Reliability(check.accuracy, confidences, check.noise or summary.count_noise / float(summary.sizes.sum()))
 
 
 def write_release(release: Release, folder: Path) -> None:
-    summary = from_release(release)
-    totals = summary.totals
-    replace(release, table=_table(totals)).write(folder)  # with the class names in the shards
+    released = from_release(release)
+    record, summary = released.record, released.summary
+    replace(release, table=with_class_names(release.table, record.classes)).write(folder)
     tags = ["ppml-hf", "picture-summary", "differential-privacy"]
-    counts = [f"{count:,.0f} ± {2 * totals.count_noise:,.0f}" for count in np.maximum(totals.counts, 0)]
-    head = ", and a row of a linear classifier that was fitted with noise" if totals.descent else ""
+    counts = [f"{count:,.0f} ± {2 * summary.count_noise:,.0f}" for count in np.maximum(summary.counts, 0)]
+    kind, sums = ("finding", "") if record.pictures else ("class", ", and the noisy sum of its features")
+    head = ", with a row of a linear classifier that was fitted under noise" if summary.descent else ""
     cards.write_card(
         folder,
         {"task_categories": ["image-classification"], "tags": tags, **cards.data_files(["train"])},
         "# A summary of pictures",
-        f"Noisy totals at ε = {summary.epsilon:g} and δ = {summary.delta:g} per {summary.origin.unit}. It holds no "
-        f"picture, and no row for any one. Each row is a class: its noisy size, the noisy sum of its features{head}.",
-        f"The features are those of {cards.text(summary.origin.backbone)}.",
-        cards.table(["class", "noisy size"], zip(map(cards.text, totals.classes), counts, strict=True)),
+        f"Noisy totals at ε = {record.epsilon:g} and δ = {record.delta:g} per {record.unit}. It holds no picture, and "
+        f"no row for any one. Each row is a {kind}: its noisy size{sums}{head}.",
+        f"The backbone is {cards.text(record.backbone)}, and the features are {layer_in_words(record.layer)}.",
+        cards.table([kind, "noisy size"], zip(map(cards.text, record.classes), counts, strict=True)),
         "## What is and is not protected",
         protection.SUMMARY,
-        *summary.caveats,
+        *released.caveats,
         CONDITION,
         "## Use",
         cards.loading_lines(),
@@ -151,4 +169,9 @@ def write_release(release: Release, folder: Path) -> None:
     )
 
 
-KIND = Kind("picture_summary", "pictures", protection.SUMMARY, from_release, write_release)
+def _check_upload(release: Release) -> None:
+    if release.record.get("classes_from_data"):
+        raise PpmlError(f"{release.name} may not leave. {CLASSES_FROM_DATA} Make it again with {argument('classes')}.")
+
+
+KIND = Kind("picture_summary", "pictures", protection.SUMMARY, from_release, write_release, _check_upload)

@@ -1,39 +1,63 @@
 """What a picture summary holds. Every value in it is noised, or computed from noised values alone."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 
 import numpy as np
 
-from ppml_hf.public.models.heads import Floats, Head
+from ppml_hf.public.models.heads import Head
+from ppml_hf.public.records import Floats
 
-SHARPNESS = (0.25, 1.0, 4.0)  # the factors on a head's logits at which its owner measures its confidence
 UNEVEN = 0.03  # about how much classes differ in the product of their mean unit vector with that of all
 
 
 @dataclass(frozen=True)
 class Descent:
-    """A head that the owner fitted by noisy gradient descent, and how it did on the owner's pictures."""
+    """A head that was fitted by noisy gradient descent. Its logits leave the prevalence out."""
 
     head: Head
     noise: float  # the deviation that one measurement with all of the descent's budget would have
-    accuracy: float
-    confidences: tuple[float, ...]  # the mean top probability at each SHARPNESS
 
 
 @dataclass(frozen=True)
-class Totals:
-    """One owner's summary. A person counts once, however many pictures they have."""
+class Reliability:
+    """How a summary's own head did on its pictures."""
 
+    accuracy: float
+    confidences: tuple[float, ...]  # the mean probability of the predicted class, at each SHARPNESS
+    noise: float
+
+
+@dataclass(frozen=True)
+class PictureSummary:
     classes: list[str]
-    counts: Floats
+    layer: int
+    counts: Floats  # of the people in each class, or the pictures with each finding
     count_noise: float
+    _: KW_ONLY
+    people: float  # at least 1
+    cap: int = 1  # the pictures of one person that counted in full when the head was assessed
+    ordinary: bool = False  # most pictures have 8 bits
+
+
+@dataclass(frozen=True)
+class FindingSummary(PictureSummary):
+    pictures: float
+    descent: Descent  # calibrated
+
+
+@dataclass(frozen=True)
+class ClassSummary(PictureSummary):
+    """A person counts once, however many pictures they have."""
+
+    pictures_each: Floats  # of a person in each class
     directions: int  # how many of the backbone's leading directions were measured
     centre: Floats
     radius: float  # the typical length of feature − centre
     sums: Floats  # for each class, of the unit vectors along feature − centre
     sum_noise: float
-    descent: Descent | None  # none where the noise is too large for it to gain anything
+    descent: Descent | None = None  # none where the noise is too large for it to gain anything
+    check: Reliability | None = None  # of the descent's head, or else of the nearest mean
 
     @cached_property
     def recounted(self) -> tuple[Floats, float]:

@@ -1,1 +1,0 @@
-"""Sealing an owner's pictures."""

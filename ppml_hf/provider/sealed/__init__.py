@@ -1,1 +1,0 @@
-"""A ViT head from pooled sealed releases."""

@@ -1,0 +1,275 @@
+"""The planner of a picture summary or study: from noisy totals to a linear head, in at most 23 rounds.
+
+    1       the people in each class, and how many pictures they have
+    2       whether the pictures are scans, which decides the layer that is read
+    3 to 5  the features' centre and radius
+    6       each class's mean direction, or each finding's prevalence
+    7 to 22 gradient descent, where the classes are large enough to gain by it
+    23      how far the head can be trusted
+
+The constants were chosen by cross-validation on training pictures of CIFAR-10, brain MRI and chest X-rays.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import msgspec
+import numpy as np
+from scipy.special import logit
+
+from ppml_hf.public.models.heads import FINAL, Head, shrunk
+from ppml_hf.public.picture_summaries import questions as ask
+from ppml_hf.public.picture_summaries.pooling import mean_rule
+from ppml_hf.public.picture_summaries.questions import BIAS_INPUT, LOGIT_BOUND, Task, View, Weights
+from ppml_hf.public.picture_summaries.summary import (
+    ClassSummary,
+    Descent,
+    FindingSummary,
+    Reliability,
+    class_sizes,
+    laplacian,
+)
+from ppml_hf.public.records import Floats
+from ppml_hf.public.rounds import OutOfRounds, Planner, Question, Total
+from ppml_hf.public.table_summaries.sizes import Census, Repeats, Sizes
+
+# Shares of the budget. The descent, or else the class sums, get what is left.
+SIZES, REPEATS, MORE_REPEATS, PREVALENCES, RADIUS, SUMS, AGREEMENT = 0.03, 0.02, 0.06, 0.08, 0.005, 0.12, 0.04
+# These go by the strength: the size of a typical class, in deviations of the noise of the whole budget.
+DESCEND_FROM = 28
+FOCUS = ((12, 64), (50, 128), (100, 256))  # below each strength, only so many directions are measured
+CENTRING_STEPS = 3
+FEWEST_STEPS, MOST_STEPS, DRAWS_PER_PERSON = 8, 16, 200  # exact noise is slow, and must stay small beside the backbone
+LOGIT_NOISE = 2.0  # what all steps' noise adds to a logit. It sets the learning rate where noise is the limit
+CURVATURE = 0.012  # sets the learning rate where the loss is the limit
+MOMENTUM = 0.7
+OWN_PART = 0.7  # of what a picture adds to its own logits stays there, as later steps undo the rest
+
+
+@dataclass
+class _Budget:
+    noise: float  # on a count, from the whole budget
+    left: float = 1.0
+
+    def take(self, share: float) -> float:
+        self.left -= share
+        return share
+
+    def enough_for(self, deviation: float, least: float, most: float) -> float:
+        """Take the share that gives a count this deviation, within limits."""
+        return self.take(min(max((self.noise / deviation) ** 2, least), most))
+
+
+def plan_pictures(
+    task: Task, noise: float, by_person: bool = True, sites: int = 1
+) -> Planner[ClassSummary | FindingSummary]:
+    """`by_person` says that a person may have several pictures."""
+    budget = _Budget(noise)
+    asked: list[Question] = [Sizes(share=budget.take(SIZES / 3 if task.findings else SIZES))]
+    asked += [Repeats(share=budget.take(REPEATS))] if by_person else []
+    sizes, *repeats = yield asked
+    census = Census(sizes.values, sizes.noise, next(iter(repeats), None))
+    people = max(float(census.people.sum()), census.people_noise, 1.0)
+
+    second: dict[str, Question] = {}
+    if len(task.layers) > 1:  # separate summaries pool only if they all decide alike, hence 4.5 deviations
+        second["scans"] = ask.Monochrome(share=budget.enough_for(people / 4.5, 0.002, 0.15))
+    if by_person and (sites == 1 or people > 200 * noise or census.by_rows().any()):
+        second["repeats"] = Repeats(share=budget.take(MORE_REPEATS))
+    if sites == 1 and FINAL in task.layers:
+        second["ordinary"] = ask.EightBit(share=budget.enough_for(people / 3, 0.001, 0.01))
+    found = dict(zip(second, (yield [*second.values()]), strict=True)) if second else {}
+    layer = task.layers[int("scans" in found and found["scans"].values.item() > 0)]
+    census = census.refined(found["repeats"]) if "repeats" in found else census
+    ordinary = "ordinary" in found and found["ordinary"].values.item() > 0
+
+    # A check that stops a site only where it has over a sixth of all people is not worth its share.
+    checked = sites > 2 and 3.5 * noise / math.sqrt(AGREEMENT) < people / 6
+    agreement = budget.take(AGREEMENT * checked)
+    plan = _plan_findings if task.findings else _plan_classes
+    summary = yield from plan(task, layer, census, people, budget, agreement)
+    return replace(summary, ordinary=ordinary)
+
+
+def _plan_classes(
+    task: Task, layer: int, census: Census, people: float, budget: _Budget, agreement: float
+) -> Planner[ClassSummary]:
+    sizes, space = class_sizes(census.people, census.people_noise), task.space(layer)
+    strength = float(sizes @ sizes / sizes.sum()) / budget.noise
+    view = yield from _centred(task, layer, strength, people, budget)
+    focus, descends = space.focus(view.directions), strength > DESCEND_FROM
+    assessment, radius = budget.enough_for(0.02 * people, 0.02, 0.1 if descends else 0.05), budget.take(RADIUS)
+
+    # Classes that this owner lacks can be told from its own only by the sums, at the provider.
+    absent = float(np.mean(sizes < max(census.people_noise, 0.02 * sizes.max())))
+    share = budget.take(SUMS + 0.4 * absent * budget.left if descends else budget.left)
+    sums, logs = yield [ask.Directions(share=share, view=view, by_class=True), ask.LogRadius(share=radius, view=view)]
+    view = _resized(view, logs, people)
+    summary = ClassSummary(
+        classes=list(task.classes),
+        layer=layer,
+        people=people,
+        counts=census.people,
+        count_noise=census.people_noise,
+        pictures_each=census.rows() / census.rows(1),
+        directions=view.directions,
+        centre=view.centre @ focus,
+        radius=view.radius,
+        sums=sums.values @ focus,
+        sum_noise=sums.noise,
+    )
+    if descends:
+        shift = shrunk(sums.values.sum(0) / people, len(sizes) * (sums.noise / people) ** 2)
+        view = msgspec.structs.replace(view, centre=view.centre + shift * view.radius)
+        curvature = laplacian(np.minimum.outer(sizes, sizes)) / math.sqrt(len(sizes) * (len(sizes) - 1))
+        steps, spent = _steps(people, sums.values.size), budget.left
+        rate = _learning_rate(curvature, budget, steps)
+        # Start where the steps would be that the sums' share could have bought, but at logits of at most about 3.
+        means, first = sums.values / sizes[:, None] - shift, rate @ curvature * steps * share / spent
+        first *= min(1.0, 3 * len(sizes) / max(float(np.sum(first @ means * means)), 1e-12))
+        head = Weights(view, np.pad(first @ means, ((0, 0), (0, 1))), np.log(sizes))
+        head, taken = yield from _descended(head, rate @ (np.eye(len(sizes)) - 1 / len(sizes)), budget, steps)
+        summary = replace(summary, descent=Descent(_on_features(head, focus), budget.noise / math.sqrt(spent)))
+        if taken < steps:
+            return summary
+        own, influence = OWN_PART * _contrasts(first) / sizes, OWN_PART * steps * _contrasts(rate)
+    else:
+        rule, sizes = mean_rule([(summary, np.arange(len(sizes)))], len(sizes), space)[0], summary.sizes
+        weights, biases = rule.weights @ focus.T * view.radius, rule.logits(summary.centre)
+        head = Weights(view, np.column_stack([weights, biases / BIAS_INPUT]), np.log(sizes))
+        lengths = np.linalg.norm(sums.values - np.outer(sizes / sizes.sum(), sums.values.sum(0)), axis=1)
+        own, influence = np.linalg.norm(weights, axis=1) / np.maximum(lengths, 1), np.zeros(len(sizes))
+
+    cap = census.cap(budget.noise / math.sqrt(assessment))
+    weighed = class_sizes(census.weights(cap).values, census.weights(cap).noise)
+    head = msgspec.structs.replace(head, offsets=np.log(weighed))
+    question = ask.Confidence(share=assessment, head=head, own=own, influence=influence, cap=cap)
+    if not (found := (yield from _last_round([question], head, agreement))):
+        return summary
+    accuracy, *confidences = (found[0].values / weighed.sum() + 0.5).tolist()
+    check = Reliability(accuracy, tuple(confidences), found[0].noise / float(weighed.sum()))
+    return replace(summary, check=check, cap=cap)
+
+
+def _plan_findings(
+    task: Task, layer: int, census: Census, people: float, budget: _Budget, agreement: float
+) -> Planner[FindingSummary]:
+    """One logistic regression for each finding, under one bound on a person."""
+    count, cap = len(task.classes), census.cap(budget.noise / math.sqrt(PREVALENCES))
+    view = yield from _centred(task, layer, people / budget.noise / count, people, budget)
+    found, logs = yield [
+        ask.Prevalences(share=budget.take(PREVALENCES), cap=cap),
+        ask.LogRadius(share=budget.take(RADIUS), view=view),
+    ]
+    view = _resized(view, logs, people)
+    rows = max(float(census.weights(cap).values.sum()), census.weights(cap).noise, 1.0)
+    share, doubt = (found.values[1:] + found.values[0]) / rows, math.sqrt(2) * found.noise / rows
+    prevalence = share.clip(least := min(doubt / 2 + 1e-4, 0.5), 1 - least)
+
+    moments, positives = budget.take(0.03), budget.take(0.12)
+    steps, spent = _steps(people, count * view.directions), budget.left
+    rate = _learning_rate(np.diag(2 * people * np.minimum(prevalence, 1 - prevalence)), budget, steps)
+    head = Weights(view, np.zeros((count, view.directions + 1)), logit(prevalence))
+    head, taken = yield from _descended(head, rate, budget, steps)
+    slopes, midpoints = np.full(count, 0.5), np.zeros(count)
+    terms = {"head": head, "own": np.zeros(count), "influence": OWN_PART * steps * np.diag(rate), "cap": cap}
+    asked = [ask.LogitMoments(share=own, positives=own == positives, **terms) for own in (moments, positives)]
+    if taken == steps and (totals := (yield from _last_round(asked, head, agreement))):
+        slopes, midpoints = _discriminant(totals[0], totals[1], rows, prevalence)
+    fitted = _on_features(head, task.space(layer).focus(view.directions))
+    calibrated = Head(slopes[:, None] * fitted.weights, slopes * (fitted.biases - midpoints))
+    descent = Descent(calibrated, budget.noise / math.sqrt(spent))
+    pictures = float(census.rows().sum())
+    return FindingSummary(
+        list(task.classes), layer, share * pictures, doubt * pictures, pictures, descent, people=people, cap=cap
+    )
+
+
+def _discriminant(moments: Total, positives: Total, rows: float, prevalence: Floats) -> tuple[Floats, Floats]:
+    """For z ~ N(μ_y, v), the evidence is (μ₁ − μ₀) / v · (z − (μ₀ + μ₁) / 2). Returns that slope and midpoint."""
+    mean, square = LOGIT_BOUND * moments.values[0] / rows, LOGIT_BOUND**2 * moments.values[1] / rows
+    spread = prevalence * (1 - prevalence)
+    gap = (LOGIT_BOUND * positives.values / rows - prevalence * mean) / spread
+    noise = LOGIT_BOUND * np.hypot(positives.noise, prevalence * moments.noise) / rows / spread
+    # Each gap is shrunk toward that of the other findings, and all toward none. A floor keeps the head's ranking.
+    trust = 1 / (noise**2 + 1)
+    usual = max(float(trust @ gap / (trust.sum() + 0.25)), 0.0)
+    gap = np.maximum(usual + (gap - usual) * trust, 0.02)
+    variance = np.maximum(square - mean**2 - spread * gap**2, np.maximum(gap / 2, 0.5))
+    return gap / variance, mean + (0.5 - prevalence) * gap
+
+
+def _centred(task: Task, layer: int, strength: float, people: float, budget: _Budget) -> Planner[View]:
+    """Scans share most of a feature, and clipping would waste a person's bound on that part. So find the centre.
+
+    Each step is c ← c + r·mean(x / |x|). Its noise grows with the radius r, which the step before has shrunk.
+    """
+    space = task.space(layer)
+    focus = space.focus(next((count for size, count in FOCUS if strength < size), space.width))
+    view = View(layer, len(focus), np.zeros(len(focus)), space.length(focus))
+    error = len(focus) * (budget.noise / people) ** 2  # |noise|² of a mean that had the whole budget
+    share = min(max(1.3 * math.sqrt(error), 0.03), 0.3) / CENTRING_STEPS
+    error, offset = error / share, 0.8  # the second is the part of |x|² that the centre's error is expected to be
+    for _ in range(CENTRING_STEPS):
+        if offset**2 / (offset + error) < share:  # the step would gain less than it costs
+            break
+        sums, logs = yield [
+            ask.Directions(share=budget.take(share), view=view),
+            ask.LogRadius(share=budget.take(RADIUS), view=view),
+        ]
+        mean, radius = shrunk(sums.values[0] / people, error / len(focus)), _resized(view, logs, people).radius
+        moved = float(mean @ mean)
+        left = max(1 - moved, 0.05)
+        offset = min((error * moved / (moved + error) + moved**2 / 4) / left, 0.8)
+        view = View(layer, len(focus), view.centre + radius * mean, radius * math.sqrt(left))
+    return view
+
+
+def _resized(view: View, logs: Total, people: float) -> View:
+    """With the geometric mean of the distances as its radius, as far as the noise lets that be known."""
+    trust = 1 / (1 + (logs.noise / people / 0.4) ** 2)
+    factor = math.exp(min(max(trust * logs.values.item() / people, -1), 1))
+    return msgspec.structs.replace(view, radius=view.radius * factor)
+
+
+def _steps(people: float, values: int) -> int:
+    return int(min(max(DRAWS_PER_PERSON * people / values, FEWEST_STEPS), MOST_STEPS))
+
+
+def _learning_rate(curvature: Floats, budget: _Budget, steps: int) -> Floats:
+    """η = (σ√T·I / LOGIT_NOISE + CURVATURE·L)⁻¹, for T steps with noise σ, and a loss whose Hessian is about L."""
+    deviation = budget.noise * math.sqrt(steps / budget.left)
+    return np.linalg.inv(np.eye(len(curvature)) * deviation * math.sqrt(steps) / LOGIT_NOISE + CURVATURE * curvature)
+
+
+def _descended(head: Weights, rate: Floats, budget: _Budget, steps: int) -> Planner[tuple[Weights, int]]:
+    """Full-batch gradient descent with Nesterov's momentum: v ← βv + (1 − β)·η·g(W + βv), and W ← W + v."""
+    share, velocity = budget.take(budget.left) / steps, np.zeros_like(head.matrix)
+    for step in range(steps):
+        ahead = msgspec.structs.replace(head, matrix=head.matrix + MOMENTUM * velocity)
+        try:
+            (gradient,) = yield [ask.Gradient(share=share, head=ahead)]
+        except OutOfRounds:
+            return head, step
+        velocity = MOMENTUM * velocity + (1 - MOMENTUM) * rate @ gradient.values
+        head = msgspec.structs.replace(head, matrix=head.matrix + velocity)
+    return head, steps
+
+
+def _last_round(asked: Sequence[Question], head: Weights, agreement: float) -> Planner[Sequence[Total]]:
+    try:
+        return (yield [*asked, *([ask.Agreement(share=agreement, head=head)] if agreement else [])])
+    except OutOfRounds:
+        return []
+
+
+def _contrasts(matrix: Floats) -> Floats:
+    """For each class, how much `matrix` stretches the contrast of that class with all others."""
+    centring = np.eye(len(matrix)) - 1 / len(matrix)
+    return np.diag(centring @ matrix @ centring) / np.diag(centring)
+
+
+def _on_features(head: Weights, focus: Floats) -> Head:
+    within = Head(head.matrix[:, :-1], head.matrix[:, -1] * BIAS_INPUT)
+    return within.uncentred(head.view.centre, head.view.radius).unfocused(focus)

@@ -1,1 +1,0 @@
-"""Sealed pictures: the codebook, the backbone and the release."""
