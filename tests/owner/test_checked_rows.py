@@ -6,7 +6,7 @@ import pytest
 
 from ppml_hf import PpmlError, Schema, plan_table
 from ppml_hf.owner.tables.batches import checked_rows
-from ppml_hf.public.tables.fit import require_fit
+from ppml_hf.public.tables.fit import fits, require_fits
 from ppml_hf.public.tables.rows import typed_rows
 from ppml_hf.public.tables.source import open_table
 
@@ -84,7 +84,7 @@ def test_other_codes_and_units_are_refused_unless_taken_as_they_are(column):
     assert len(checked_rows(table, SCHEMA, as_is=[column])) == 200
     cells = open_table(table[:1])
     with pytest.raises(PpmlError, match="1 of 1 cells"):
-        require_fit(typed_rows(cells, SCHEMA, labelled=False), SCHEMA, cells)
+        require_fits(fits(typed_rows(cells, SCHEMA, labelled=False), SCHEMA, cells), cells)
 
 
 def test_a_few_odd_cells_and_wide_bounds_fit():

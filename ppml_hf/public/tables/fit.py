@@ -135,8 +135,3 @@ def require_fits(found: Fits, cells: Cells) -> None:
             f"If a column is right as it is, name it with {argument('as_is')}: then a number counts at the nearest "
             "bound, and an unlisted value as missing."
         )
-
-
-def require_fit(rows: Rows, schema: Schema, cells: Cells) -> None:
-    """For a whole table."""
-    require_fits(fits(rows, schema, cells), cells)

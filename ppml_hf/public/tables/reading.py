@@ -23,18 +23,6 @@ SHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 UNNAMED = b"unnamed"  # in a batch's metadata: the columns that the header leaves blank
 
 
-def read_cells(
-    path: Path, encoding: str | None = None, header: bool | None = None, keep_empty: bool = False
-) -> pa.Table:
-    """Trimmed text, with null for an empty cell. `header=None` expects a header, and stops if it looks like data.
-
-    A row of empty cells is left out, unless `keep_empty`. A blank line is such a row only in a file of one column.
-    """
-    table = pa.concat_tables(read_batches(path, encoding, header, None, None, keep_empty))
-    unnamed = (table.schema.metadata or {}).get(UNNAMED, b"").decode().split()
-    return table.drop_columns([n for n in unnamed if table[n].null_count == table.num_rows]).replace_schema_metadata()
-
-
 def read_batches(
     path: Path,
     encoding: str | None,
