@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+import numpy as np
 import pandas as pd
 import yaml
 
@@ -93,7 +94,7 @@ def conduct(file: Path, data: str, others: str) -> list[float]:
     return [rounds, *used(site), sent / 1e3, asked / 1e3, *used(provider)]
 
 
-def costs(kind: str, source: Path, counts: list[int], people: int) -> None:
+def costs(kind: str, source: Path, counts: list[int], people: int, repeats: int) -> None:
     if kind == "table":
         frame, data = pd.read_csv(source), ["own.csv", "others.csv"]
         for name, count in zip(data, (people, 424), strict=True):
@@ -108,15 +109,15 @@ def costs(kind: str, source: Path, counts: list[int], people: int) -> None:
             pictures.select(range(count)).save_to_disk(name)
         fields = {"pictures": {"classes": pictures.features["label"].names}}
         summary = ["summarize", data[0], "summary", "--classes", ",".join(fields["pictures"]["classes"])]
-    files = [agreed(sites, epsilon=4, **fields) for sites in counts]
-    alone, memory = used(start(*summary, "--epsilon", 4))
-    print(f"{machine()}. The site's own summary takes {alone:.1f} s and {memory:.0f} MB.\n")
     lines = []
-    for sites, file in zip(counts, files, strict=True):
-        rounds, seconds, *rest = conduct(file, *data)
-        lines.append([sites, rounds, f"{seconds / alone:.2f}", *(f"{own:,.1f}" for own in (seconds, *rest))])
-    header = "sites, rounds, × summary, site s, site MB, kB sent, kB read, provider s, provider MB"
-    print(cards.table(header.split(", "), lines))
+    for sites in counts:
+        runs = []
+        for file in (agreed(sites, epsilon=4, **fields) for _ in range(repeats)):
+            alone, study = used(start(*summary, "--epsilon", 4, "--overwrite")), conduct(file, *data)
+            runs.append([study[1] / alone[0], *alone, *study])
+        lines.append([sites, *(f"{own:,.2f}" for own in np.median(runs, axis=0))])
+    header = "sites, site / summary, summary s, MB, rounds, site s, MB, kB sent, kB read, provider s, MB"
+    print(f"{machine()}. Medians of {repeats}.\n\n{cards.table(header.split(', '), lines)}")
 
 
 def main() -> None:
@@ -125,10 +126,12 @@ def main() -> None:
     parser.add_argument("source", type=lambda path: Path(path).resolve())
     parser.add_argument("--sites", type=int, nargs="+", default=[10, 100])
     parser.add_argument("--people", type=int)
+    parser.add_argument("--repeats", type=int, default=3)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         keep_apart(Path(scratch))
-        costs(given.what, given.source, given.sites, given.people or {"table": 424, "pictures": 120}[given.what])
+        people = given.people or {"table": 424, "pictures": 120}[given.what]
+        costs(given.what, given.source, given.sites, people, given.repeats)
 
 
 if __name__ == "__main__":

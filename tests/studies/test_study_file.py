@@ -23,7 +23,8 @@ def test_the_digest_follows_the_terms_and_not_how_they_are_written(consortium, t
     (tmp_path / "elsewhere").mkdir()
     (tmp_path / "elsewhere" / "columns.yaml").write_text("# Agreed in March.\n" + samples.SCHEMA, newline="\r\n")
     same = trial.copy("elsewhere/s.yaml", table={"schema": "columns.yaml"}, epsilon="4.0", delta="1e-6", colluders=1)
-    assert Study.of(same).digest == trial.study.digest
+    in_python = trial.fields | {"table": {"schema": trial.study.schema}}
+    assert Study.of(same).digest == Study.of(in_python).digest == trial.study.digest
 
     (tmp_path / "wider.yaml").write_text(samples.SCHEMA.replace("100]", "120]"))
     fewer = dict(list(trial.fields["sites"].items())[:2])

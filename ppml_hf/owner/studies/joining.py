@@ -52,13 +52,12 @@ def join_study(
         accept_outlier: Go on although your data lies far from the other sites'.
         account: The ledger account that is charged.
         budget: The most ε that the account may spend in all.
-        dry_run: Check the data and the budget, and show the terms. Send and spend nothing.
+        dry_run: Check the data, the budget and your copy of the study, and show the terms. Nothing is sent or spent.
         **reading: How to read the data, as for `summarize_table` or `summarize_pictures`.
 
     Example:
-        >>> schema.save("shared.yaml")
         >>> sites = {"vale": ppml_hf.study_keygen("vale.key")}
-        >>> study = {"version": 1, "name": "one", "epsilon": 1, "sites": sites, "table": {"schema": "shared.yaml"}}
+        >>> study = {"version": 1, "name": "one", "epsilon": 1, "sites": sites, "table": {"schema": schema}}
         >>> print(ppml_hf.join_study(study, frame, "vale.key", "exchange", once=True))
         The study one is in round 0, and waits for the provider.
     """
@@ -89,6 +88,8 @@ def join(
             study, site, key, journal, spending, lambda: stack.enter_context(open_cohort(study, data, seat, **reading))
         )
         if spending.dry_run:
+            mailbox.look()
+            _compare_copies(mailbox)
             _show_terms(member)
             say(spending.preview(member.charge), headline=True)
             return mailbox.status(0, [site])

@@ -54,9 +54,8 @@ def run_study(
         A `TableModel` or a transformers model. With `once`, None until the last round is complete.
 
     Example:
-        >>> schema.save("common.yaml")
         >>> sites = {"lake": ppml_hf.study_keygen("lake.key")}
-        >>> study = {"version": 1, "name": "two", "epsilon": 4, "sites": sites, "table": {"schema": "common.yaml"}}
+        >>> study = {"version": 1, "name": "two", "epsilon": 4, "sites": sites, "table": {"schema": schema}}
         >>> while (model := ppml_hf.run_study(study, "exchange", "two", once=True)) is None:
         ...     status = ppml_hf.join_study(study, frame, "lake.key", "exchange", once=True, account="lake")
         >>> model.predict_proba(frame).shape

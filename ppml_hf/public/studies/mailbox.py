@@ -148,7 +148,7 @@ def study_status(study: StudyLike, exchange: str | Path) -> StudyStatus:
 
     Example:
         >>> sites = {"hill": ppml_hf.study_keygen("hill.key")}
-        >>> study = {"version": 1, "name": "new", "epsilon": 1, "sites": sites, "table": {"schema": "schema.yaml"}}
+        >>> study = {"version": 1, "name": "new", "epsilon": 1, "sites": sites, "table": {"schema": schema}}
         >>> ppml_hf.study_status(study, "exchange").awaited
         ('hill',)
     """

@@ -27,7 +27,7 @@ _UNSAID = -(2**31)
 
 
 class TableTerms(Record, frozen=True, omit_defaults=True):
-    schema: str  # a path
+    schema: str | dict[str, Any]  # its path, or its entries
     model: Literal["regression", "histograms"] | None = None  # by default, whichever will predict better
 
 
@@ -82,7 +82,9 @@ class Study(Record, frozen=True, kw_only=True, dict=True):
         if isinstance(study, Study):
             return study
         if isinstance(study, Mapping):
-            fields, name, folder = study, "The study", Path.cwd()
+            fields, name, folder = dict(study), "The study", Path.cwd()
+            if isinstance(table := study.get("table"), Mapping) and isinstance(table.get("schema"), Schema):
+                fields["table"] = {**table, "schema": table["schema"].to_dict()}
         else:
             path = Path(study).expanduser()
             fields, name, folder = read_yaml(path), str(path), path.absolute().parent
@@ -93,7 +95,7 @@ class Study(Record, frozen=True, kw_only=True, dict=True):
             reason = first_line(error).rstrip(".").replace("`$.", "`").replace("Object ", "It ")
             raise PpmlError(f"{name} is not a valid study. {reason}.") from None
         replace = msgspec.structs.replace
-        if read.table:
+        if read.table and isinstance(read.table.schema, str):
             return replace(read, table=replace(read.table, schema=str(folder / Path(read.table.schema).expanduser())))
         if read.pictures and (local := folder / Path(read.pictures.backbone).expanduser()).exists():
             return replace(read, pictures=replace(read.pictures, backbone=str(local)))
@@ -110,7 +112,7 @@ class Study(Record, frozen=True, kw_only=True, dict=True):
     @cached_property
     def schema(self) -> Schema:
         assert self.table
-        return Schema.load(self.table.schema)
+        return Schema.of(self.table.schema)
 
     @cached_property
     def backbone(self) -> "Backbone":
