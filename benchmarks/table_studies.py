@@ -19,6 +19,7 @@ from sklearn.metrics import balanced_accuracy_score
 from benchmarks.tables import public_table, split
 from ppml_hf import Schema
 from ppml_hf.owner.answering import Answer, answer_at_home
+from ppml_hf.owner.gaussian import SimulatedGaussian
 from ppml_hf.owner.regression.cohort import TableSite
 from ppml_hf.owner.studies.member import fault_of
 from ppml_hf.public.rounds import Check
@@ -41,7 +42,7 @@ def hospitals_table(folder: Path) -> tuple[Rows, Schema, np.ndarray]:
     """The four hospitals' rows, and each row's hospital."""
     frame = pd.read_csv(folder / "heart_four_sites.csv", na_values="?")
     frame = frame.assign(num=(frame.num > 0).astype(int), chol=frame.chol.where(frame.chol > 0))
-    schema = Schema.declare("num", [0, 1], HEART, positive=1)  # type: ignore[arg-type]
+    schema = Schema.declare("num", [0, 1], HEART, positive=1)
     return typed_rows(open_table(frame, schema=schema), schema), schema, pd.factorize(frame.site)[0]
 
 
@@ -87,20 +88,19 @@ def hospitals(args: argparse.Namespace) -> str:
 
 def stopped(parts: Sequence[Rows], schema: Schema, epsilon: float, seed: int) -> list[bool]:
     """For each site, whether the check stops it."""
-    trial = Trial([np.zeros(0, int)] * len(parts), np.zeros(0, int), epsilon, 1e-6, 1, np.random.default_rng(seed))
-    faults = []
+    noise = SimulatedGaussian(epsilon, seed=seed, sites=len(parts), colluders=1)
+    terms: Any = noise  # stands in for the study, of which the rule reads ε and δ
+    stops: list[bool] = []
 
     class Watched(TableSite):
         def answer(self, questions: Sequence[Any]) -> list[Answer]:
-            answers = super().answer(questions)
-            faults.extend(
-                fault_of(trial, q, a) for q, a in zip(questions, answers, strict=True) if isinstance(q, Check)
-            )  # type: ignore[arg-type]
-            return answers
+            answered = list(zip(questions, super().answer(questions), strict=True))
+            stops.extend(bool(fault_of(terms, *pair)) for pair in answered if isinstance(pair[0], Check))
+            return [answer for _, answer in answered]
 
-    noise, sites = trial.noise(), [Watched(schema, rows, place, len(parts)) for place, rows in enumerate(parts)]
+    sites = [Watched(schema, rows, place, len(parts)) for place, rows in enumerate(parts)]
     answer_at_home(plan_classifier(schema, len(parts), noise.scale(1, 1)), sites, noise)
-    return list(map(bool, faults))
+    return stops
 
 
 def faults(glucose: str) -> Iterator[tuple[str, Fault]]:

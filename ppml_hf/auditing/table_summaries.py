@@ -16,7 +16,7 @@ SHOWN_TOTALS, SHOWN_CLASSES = 300, 12
 REPLACE = "Replace them with public knowledge, and remove `from_data` from the schema."
 ADVICE = [
     "Check that the names of the columns and classes, and the schema's bounds and values, may be known.",
-    "Summarizing the same people again adds its ε and δ. `ppml-hf ledger` shows the total.",
+    "Summarizing the same people again costs more. `ppml-hf ledger` shows the total.",
 ]
 
 

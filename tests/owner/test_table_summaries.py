@@ -26,8 +26,7 @@ from ppml_hf.public.records import checked, encoded
 from ppml_hf.public.releases.kinds import as_release
 from ppml_hf.public.table_summaries.levels import cells_of, level_count, levels_of
 from ppml_hf.public.table_summaries.planner import plan_summary
-from ppml_hf.public.table_summaries.release import from_release
-from ppml_hf.public.table_summaries.stored import to_table
+from ppml_hf.public.table_summaries.release import from_release, to_table
 from ppml_hf.public.table_summaries.totals import BinCounts, Coding, ScoreProducts
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Column

@@ -23,7 +23,7 @@ from ppml_hf.public.tables.schema import Schema
 
 
 def open_cohort(study: Study, data: Any, seat: Seat, **reading: Any) -> AbstractContextManager[Cohort]:
-    def validator(rows: Rows) -> Site:
+    def validator(rows: Rows) -> ValidationSite:
         return ValidationSite(BayesFit, partial(scored, schema=study.schema, rows=rows))
 
     return nullcontext(cohort_of(study, data, seat, partial(SummarySite.of, study.schema), validator, **reading))
@@ -34,7 +34,7 @@ def cohort_of(
     data: Any,
     seat: Seat,
     make_site: Callable[[Rows], Site],
-    make_validator: Callable[[Rows], Site],
+    make_validator: Callable[[Rows], ValidationSite],
     person: str | None = None,
     **reading: Any,
 ) -> Cohort:

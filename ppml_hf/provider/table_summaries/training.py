@@ -69,10 +69,10 @@ def train_table_summaries(releases: Sequence[Release], options: PoolOptions) -> 
         say(note)
     notes += ["The scores are exact figures of the test file, which no ε covers."] * bool(testing)
     caveats = [*epsilon_caveats(max(owner.epsilon for owner in owners)), *schema.caveats()]
-    if any(owner.unit == "row" for owner in owners):
-        caveats.append("Where ε is per row, a person with five rows has five times that ε.")
     lines = [list(OWNERS), *(_line(number, owner) for number, owner in enumerate(owners, 1))]
     origin = Lineage("summaries", 0, lines, caveats, notes, f"{len(testing[0].rows):,} {CLEAN}" if testing else "")
+    if any(owner.unit == "row" for owner in owners):
+        origin = replace(origin, guarantee=["Where ε is per row, a person with five rows has five times that ε."])
     return report(_model(schema, population, origin, options.seed, options.compare), testing)
 
 
@@ -104,7 +104,10 @@ def _model(schema: Schema, population: Population, origin: Lineage, seed: int = 
     if belief(population) < 1 / 2:
         notes[0] = f"{notes[0]} {SWAMPED}"
     owners = [[cards.text(cell) for cell in line] for line in origin.owners]
-    said = [cards.table(owners[0], owners[1:]) if owners else "", *map(cards.text, origin.caveats)]
+    said = [
+        cards.table(owners[0], owners[1:]) if owners else "",
+        *map(cards.text, [*origin.guarantee, *origin.caveats]),
+    ]
     origin = replace(origin, training_rows=len(rows), notes=[*notes, *origin.notes])
     return TableModel(schema, classifiers, BAYES, population.prevalence, origin, synthetic_files(rows, schema, said))
 

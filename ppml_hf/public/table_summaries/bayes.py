@@ -90,6 +90,7 @@ class SummaryBayes:
         columns = tuple(replace(c, bounds=stored.bounds.get(c.name, c.bounds)) for c in schema.released)
         places, classes = {column.name: place for place, column in enumerate(columns)}, len(schema.outcome.classes)
         paired = {name for *names, _ in stored.interactions for name in names}
+        arrays: list[tuple[Floats | None, tuple[int, ...]]]
         arrays = [(stored.tables.get(column.name), (level_count(column), classes)) for column in columns]
         arrays += [(stored.trends.get(c.name), (level_count(c),)) for c in columns if c.name in paired]
         arrays += [(weights, (classes,)) for *_, weights in stored.interactions]

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ppml_hf.owner.gaussian import DEFAULT_DELTA, SimulatedGaussian, checked_delta
 from ppml_hf.public.errors import PpmlError, argument
@@ -16,6 +17,7 @@ from ppml_hf.public.records import Floats, Integers
 from ppml_hf.public.reporting import progress
 from ppml_hf.workflows.forecast.result import STUDY, Forecast, Score
 
+Answers = NDArray[np.integer]
 FOLDS, FEWEST_PEOPLE = 5, 10
 MOST_REPEATS, PATIENCE = FOLDS, 20  # the second is in seconds
 
@@ -46,10 +48,10 @@ class Trial:
 
 @dataclass(frozen=True)
 class Way:
-    answer: Callable[[Trial], Integers]  # the predicted class of each test record
+    answer: Callable[[Trial], Answers]  # the predicted class of each test record
     exposes: str = "nothing"
     private: bool = True  # whether it has an ε
-    otherwise: Callable[[Trial], Integers] | None = None  # a second model. The one with the better mean counts
+    otherwise: Callable[[Trial], Answers] | None = None  # a second model. The one with the better mean counts
 
 
 class Trials(Protocol):
@@ -105,7 +107,7 @@ def dry_run(
     runs = [(name, own) for name, way in chosen.items() for own in (epsilons if way.private else [epsilon])]
     repeats = repeats or min(max(int(PATIENCE / (trials.effort * len(runs))), 2), MOST_REPEATS)
     generator, size = np.random.default_rng(seed), share * FOLDS / (FOLDS - 1)
-    recalls = defaultdict(lambda: defaultdict(list))  # type: ignore[var-annotated]
+    recalls: dict[tuple[str, float], dict[object, list[Floats]]] = {run: defaultdict(list) for run in runs}
     with progress("Simulating", repeats * len(runs)) as advance:
         for training, test in islice(_splits(trials, sites, generator), repeats):
             for name, own in runs:
@@ -136,7 +138,7 @@ def _splits(trials: Trials, sites: int, generator: np.random.Generator) -> Itera
             yield [places[(folds != fold) & (homes == site)] for site in range(sites)], places[folds == fold]
 
 
-def class_recalls(labels: Integers, answers: Integers, classes: int) -> Floats:
+def class_recalls(labels: Integers, answers: Answers, classes: int) -> Floats:
     """NaN for a class that has no record."""
     sizes = np.bincount(labels, minlength=classes)
     return np.bincount(labels, answers == labels, classes) / np.where(sizes, sizes, np.nan)

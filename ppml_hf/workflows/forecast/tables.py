@@ -38,7 +38,7 @@ from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import MAX_BOUND, MAX_VALUES, Column, Schema
 from ppml_hf.public.tables.source import Reading
 from ppml_hf.public.tables.values import spelling
-from ppml_hf.workflows.forecast.dry_run import Trial, Way, dry_run
+from ppml_hf.workflows.forecast.dry_run import Answers, Trial, Way, dry_run
 from ppml_hf.workflows.forecast.result import CLEAR_ONLY, NO_PRIVACY, NOISED_ROWS, STUDY, SUMMARY, Forecast
 
 if TYPE_CHECKING:
@@ -137,7 +137,7 @@ class TableTrials:
     def _ranged(self) -> Schema:
         return replace(self.schema, columns=tuple(_with_range(column, self.rows) for column in self.schema.columns))
 
-    def _study(self, trial: Trial) -> Integers:
+    def _study(self, trial: Trial) -> Answers:
         count, noise = len(trial.sites), trial.noise()
         sites = [TableSite(self._ranged, self.rows.take(own), place, count) for place, own in enumerate(trial.sites)]
         try:
@@ -151,20 +151,20 @@ class TableTrials:
         summaries = [_summary(self.rows.take(own), self._ranged, trial.noise(shared=False)) for own in trial.sites]
         return Population.of(aligned(summaries, summaries[0].schema))
 
-    def _summaries(self, trial: Trial) -> Integers:
+    def _summaries(self, trial: Trial) -> Answers:
         return fit_bayes(self.pooled(trial), trial.generator).probabilities(self.rows.take(trial.test)).argmax(1)
 
-    def _without_noise(self, trial: Trial) -> Integers:
+    def _without_noise(self, trial: Trial) -> Answers:
         return self._summaries(replace(trial, sites=[trial.training], epsilon=MAX_EPSILON, size=1))
 
-    def noised_rows(self, trial: Trial) -> Integers:
+    def noised_rows(self, trial: Trial) -> Answers:
         """By the classifier that `pool` would usually choose. Its own choice needs a slow cross-validation."""
         noise = RowNoise(self.schema, trial.epsilon, None, self.rows_per_person)
         released = OwnerRows(sanitize_rows(self.rows.take(trial.training), noise)[0], noise)
         name = BAYES if len(self.schema.sensitive) > len(self.schema.clear) else "logistic"
         return fit_model([released], [name]).classify(OwnerRows(self.rows.take(trial.test)))
 
-    def plain(self, trial: Trial, name: str = "logistic") -> Integers:
+    def plain(self, trial: Trial, name: str = "logistic") -> Answers:
         training = OwnerRows(self.rows.take(trial.training), RowNoise(self.schema, MAX_EPSILON, "split"))
         return fit_model([training], [name]).classify(OwnerRows(self.rows.take(trial.test)), name)
 
