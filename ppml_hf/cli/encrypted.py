@@ -105,9 +105,8 @@ def encrypt(
     from ppml_hf.owner.encrypted.transforms import Encrypt
 
     if one:
-        export_picture(
-            Path(source), out, Encrypt(key, window=reading.get("window"), mask=reading.get("mask")), overwrite
-        )
+        transform = Encrypt(key, window=reading.get("window"), mask=reading.get("mask"))
+        export_picture(Path(source), out, transform, overwrite, reading.get("frames"))
         say(f"Wrote {out}, under key {key.id}.", headline=True)
         step = f"`ppml-hf predict {out} --model MODEL --key {key_file}`"
     else:

@@ -1,6 +1,8 @@
 """Commands that run or change a picture model."""
 
 import json
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -45,7 +47,8 @@ def predict(
     inputs = [*filter(Path.is_file, pictures), *filter(None, [key_file, model, reading.get("labels")])]
     if out:
         check_predictions_file(out, overwrite, inputs)
-    answers = predicting.predict(pictures, key, model=model, server=server, **reading)
+    with redirect_stdout(sys.stderr if as_json else sys.stdout):
+        answers = predicting.predict(pictures, key, model=model, server=server, **reading)
     if out:
         answers.write(out, overwrite, inputs)
     ranked = answers.rankings(top)

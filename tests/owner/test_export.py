@@ -186,3 +186,22 @@ def test_patients_folders_never_become_classes(run, key, tmp_path):
     run("encrypt", "scans", "out", "--key", key, fails="seem to be patients")
     with pytest.raises(PpmlError, match="seem to be patients"):
         load_dataset("imagefolder", data_dir="scans", cache_dir="cache").map(Encrypt(KEY), batched=True)
+
+
+def test_one_frame_of_a_loop_becomes_a_png(run, key, tmp_path):
+    loop = next(pacs_export(tmp_path / "pacs").rglob("IM0001"))
+    run("encrypt", loop, "one.png", "--key", key, fails="--frames middle")
+    run("encrypt", loop, "one.png", "--key", key, "--frames", "middle")
+    assert Image.open("one.png").size == (SIZE, SIZE)
+
+
+def test_a_stack_keeps_its_frames_together_and_its_side_when_the_folder_moves(run, key, tmp_path):
+    for number in range(12):
+        first, *others = map(Image.fromarray, photos(2, seed=number))
+        (folder := tmp_path / "scans" / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
+        first.save(folder / f"{number}.tif", save_all=True, append_images=others)
+    run("encrypt", "scans", "before", "--key", key, "--holdout", 0.4)
+    run("encrypt", (tmp_path / "scans").rename(tmp_path / "moved"), "after", "--key", key, "--holdout", 0.4)
+    before, after = (pictures(open_splits(name)["test"]) for name in ("before", "after"))
+    stacks = [{pixels.tobytes() for pixels in encrypt_pixels(photos(2, seed=number), KEY)} for number in range(12)]
+    assert before == after and {len(stack & set(before)) for stack in stacks} == {0, 2}

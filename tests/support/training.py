@@ -39,3 +39,8 @@ def watching(stop_at=None):
 
 def same_weights(first, second):
     return first.keys() == second.keys() and all(torch.equal(first[name], second[name]) for name in first)
+
+
+def without_curves(monkeypatch):
+    """Drawing them is half of a tiny run's time. The `world` fixture's model has real ones."""
+    monkeypatch.setattr("ppml_hf.provider.encrypted.outcome._draw_curves", lambda _, path: path.touch())

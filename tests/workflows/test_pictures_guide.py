@@ -11,7 +11,7 @@ from ppml_hf.public.storage.key_files import key_files
 from ppml_hf.public.storage.locations import STOCK_MODEL
 from tests.support.guides import follow, stand_in
 from tests.support.samples import class_folders, photos
-from tests.support.training import config, record
+from tests.support.training import config, record, without_curves
 
 pytestmark = pytest.mark.slow
 
@@ -20,6 +20,7 @@ def test_the_guide_runs_as_written(run, world, hub, monkeypatch):
     monkeypatch.setattr(hub, "repos", {})
     monkeypatch.setattr(audit, "COUNTS", (1,))  # the attack has tests of its own
     monkeypatch.setattr(audit, "guess_from_ciphertext", lambda *_: audit.Guess(range(49), range(768)))
+    without_curves(monkeypatch)
     stand_in(hub, STOCK_MODEL, world / "tiny")
     class_folders(Path("home/scans"), 30)
     shutil.copytree("home/scans/temple", "home/new")

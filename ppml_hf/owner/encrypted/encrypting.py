@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import compress
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,7 +19,7 @@ from ppml_hf.public.encrypted.checks import unnamed_columns
 from ppml_hf.public.encrypted.descriptor import COLUMN
 from ppml_hf.public.errors import BadPictureError, PpmlError, argument, listing
 from ppml_hf.public.people import NearIds
-from ppml_hf.public.pictures.columns import TAG, column_values, features_of, holds_files, other_columns
+from ppml_hf.public.pictures.columns import FILE, TAG, column_values, features_of, holds_files, other_columns
 from ppml_hf.public.pictures.dataset import Pictures, attempt, open_pictures, point_out_skipped, row_name
 from ppml_hf.public.pictures.decoding import rendering_of
 from ppml_hf.public.pictures.files import Picture
@@ -48,6 +49,7 @@ class Outgoing:
     holdout: Holdout | None
     person: str | None  # set where the provider will need folds
     near_ids: NearIds
+    root: str  # left out of the name of a file of frames, so that it keeps its side when the source is moved
 
     @classmethod
     def of(
@@ -79,7 +81,18 @@ class Outgoing:
         if cut is None and pictures.person and len(pictures.splits) == 1:
             person = pictures.person if pictures.people(next(iter(pictures.splits))).any() else None
         transform = Encrypt(key, image, encoding, reading.window, reading.mask)
-        return cls(transform, image, label, pictures.classes, passed, named, cut, person, reading.near_ids)
+        return cls(
+            transform,
+            image,
+            label,
+            pictures.classes,
+            passed,
+            named,
+            cut,
+            person,
+            reading.near_ids,
+            str(Path(pictures.name)),
+        )
 
     @property
     def features(self) -> Features:
@@ -100,7 +113,14 @@ class Outgoing:
         """The columns of `features`, and each row's split."""
         key, holdout = self.transform.key, self.holdout if split == "train" else None
         column = holdout.group if holdout else self.person
-        groups = group_names(cells[column], self.near_ids) if column else [""] * len(pictures)
+        ids = (
+            [file.removeprefix(self.root) for file in cells[FILE]]
+            if column == FILE
+            else cells[column]
+            if column
+            else []
+        )
+        groups = group_names(ids, self.near_ids if holdout else "same") if column else [""] * len(pictures)
         rows = {self.image: [cell for cell, _ in pictures], **{name: list(cells[name]) for name in self.passed}}
         if self.label and self.classes:
             rows[self.label] = self.classes.encode(rows[self.label])

@@ -19,6 +19,7 @@ from ppml_hf.public.encrypted.descriptor import COLUMN, single_descriptor
 from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.pictures import columns, pixels
 from ppml_hf.public.pictures.dataset import Pictures, open_pictures
+from ppml_hf.public.pictures.files import frame_of
 from ppml_hf.public.pictures.options import PictureReading
 from ppml_hf.public.pictures.sheets import sheet
 from ppml_hf.public.pictures.sources import Splits
@@ -42,14 +43,21 @@ class Export:
     sheet: Path | None = None
 
 
-def export_picture(source: Path, out: Path, transform: Encrypt | Decrypt, overwrite: bool = False) -> None:
+def export_picture(
+    source: Path, out: Path, transform: Encrypt | Decrypt, overwrite: bool = False, frames: str | None = None
+) -> None:
     if out.suffix.lower() != ".png":
         raise PpmlError(f"One picture is written as a PNG, which loses nothing. End {out} in .png.")
     layout = layouts.ENCRYPTED_PICTURE if isinstance(transform, Encrypt) else layouts.DECRYPTED_PICTURE
-    with staged(out, layout, overwrite, [source]) as file:
-        file.write_bytes(
-            pixels.encode(transform.pixels(source, None), pixels.Encoding.PNG, transform.descriptor_of(source))
+    opened = open_pictures([source], PictureReading(frames=frames), labelled=False)
+    if len(taken := columns.column_values(opened.splits["train"], opened.image)) != 1:
+        raise PpmlError(
+            f"{source} gives {len(taken):,} pictures. Pass {argument('frames', 'middle')}, or write to a folder."
         )
+    picture = taken[0] if frame_of(taken[0]) else source
+    with staged(out, layout, overwrite, [source]) as file:
+        done = transform.pixels(picture, None)
+        file.write_bytes(pixels.encode(done, pixels.Encoding.PNG, transform.descriptor_of(picture)))
 
 
 def export_encrypted(

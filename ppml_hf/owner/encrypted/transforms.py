@@ -210,7 +210,11 @@ class Encrypt(_Transform):
             ids = rows[person] if several else [rows[person]]
         else:
             ids = [_patient_in(picture) for picture in each]
-        folds = [fold_of(self.key, name) for name in group_names(ids)] if any(one is not None for one in ids) else ids
+        folds = (
+            [fold_of(self.key, name) for name in group_names(ids, "same")]
+            if any(one is not None for one in ids)
+            else ids
+        )
         records = [
             row_record(self.key, rendering_of(picture, self.rendering), kept, fold)
             for picture, fold in zip(each, folds, strict=True)

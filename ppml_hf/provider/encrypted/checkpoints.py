@@ -1,6 +1,5 @@
 """Trainer's checkpoints: which of them are whole, and how the other machines of a run get one."""
 
-import json
 import shutil
 import zipfile
 from collections.abc import Iterator
@@ -13,11 +12,18 @@ from accelerate.utils import broadcast, broadcast_object_list
 from transformers import TrainingArguments
 
 from ppml_hf.public.errors import PpmlError, argument
+from ppml_hf.public.records import Record, checked
 from ppml_hf.public.reporting import warn
+from ppml_hf.public.storage.locations import read_json
 from ppml_hf.public.storage.weights import check_weights
 
 STATE, WEIGHTS, OPTIMIZER, SCHEDULER = "trainer_state.json", "model.safetensors", "optimizer.pt", "scheduler.pt"
 CHUNK = 64_000_000
+
+
+class _TrainerState(Record, frozen=True, forbid_unknown_fields=False):
+    global_step: int
+    max_steps: int
 
 
 @dataclass(frozen=True)
@@ -30,10 +36,10 @@ class Checkpoint:
     def at(cls, path: Path) -> "Checkpoint | None":
         """Trainer writes its state last, so a checkpoint whose state does not parse was never completed."""
         try:
-            state = json.loads((path / STATE).read_bytes())
-            return cls(path, int(state["global_step"]), int(state["max_steps"]))
-        except (OSError, ValueError, KeyError, TypeError):
+            state = checked(read_json(path / STATE), _TrainerState, path)
+        except (OSError, PpmlError):
             return None
+        return cls(path, state.global_step, state.max_steps)
 
     def damaged_file(self) -> Path | None:
         """A file that was cut or lost since, as by an interrupted copy. torch's zip files end in an index."""

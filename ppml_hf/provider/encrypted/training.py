@@ -27,7 +27,6 @@ from ppml_hf.public.hub.checks import require_allowed_adapted, require_allowed_p
 from ppml_hf.public.hub.upload import open_repository, push_folder
 from ppml_hf.public.models.hardware import best_attention, using_cores
 from ppml_hf.public.models.vit import Model, Vit, model_name
-from ppml_hf.public.pictures.notices import warning_once
 from ppml_hf.public.pictures.rendering import Rendering
 from ppml_hf.public.reporting import say, warn
 from ppml_hf.public.storage.locks import locked
@@ -42,7 +41,7 @@ def train(settings: Mapping[str, Any], printing: bool = True) -> tuple[Vit, Outc
     run, args = build_arguments({**settings, "push_to_hub": False})
     repo_id = (args.hub_model_id or Path(args.output_dir).resolve().name) if settings.get("push_to_hub") else None
     set_seed(args.seed)
-    with using_cores(run.cpu_threads) if args.use_cpu else nullcontext(), warning_once():
+    with using_cores(run.cpu_threads) if args.use_cpu else nullcontext():
         if not args.do_train:
             with tempfile.TemporaryDirectory() as args.output_dir:  # Trainer makes this folder, whatever it does
                 return _score_only(run, args, printing)

@@ -10,9 +10,8 @@ from matplotlib.figure import Figure
 
 from ppml_hf.owner.encrypted.cipher import encrypt_pixels
 from ppml_hf.provider.encrypted.outcome import line
-from ppml_hf.public.pictures.columns import features_of, image_column
+from ppml_hf.public.pictures.dataset import Pictures
 from ppml_hf.public.pictures.pixels import plain_pixels
-from ppml_hf.public.pictures.sources import open_splits
 from ppml_hf.public.storage import cards
 from ppml_hf.workflows.table1.rows import CURVES, ROWS
 
@@ -42,19 +41,17 @@ def table_rows(results: Results) -> list[list[str]]:
     ]
 
 
-def draw_all(results: Results, source: str, column: str | None, root: Path) -> None:
+def draw_all(results: Results, pictures: Pictures, root: Path) -> None:
     (root / "table.md").write_text(cards.table(HEADER, table_rows(results)) + "\n", encoding="utf-8")
-    _examples(source, column, results[0]["image_size"], results[0]["patch_size"]).savefig(
-        root / "examples.png", dpi=110
-    )
+    _examples(pictures, results[0]["image_size"], results[0]["patch_size"]).savefig(root / "examples.png", dpi=110)
     _curves(results).savefig(root / "learning_curves.png", dpi=110)
     _leakage(results).savefig(root / "accuracy_vs_leakage.png", dpi=110)
 
 
-def _examples(source: str, column: str | None, size: int, patch: int) -> Figure:
-    split, rows = next(iter(open_splits(source).values())), [row for row in ROWS if not row.adapted]
-    column = image_column(features_of(split), column)
-    plain = [plain_pixels(cells[column], size) for cells in split.cast_column(column, Image(decode=False)).take(2)]
+def _examples(pictures: Pictures, size: int, patch: int) -> Figure:
+    rows, column = [row for row in ROWS if not row.adapted], pictures.image
+    shown = next(iter(pictures.splits.values())).cast_column(column, Image(decode=False)).take(2)
+    plain = [plain_pixels(cells[column], size, rendering=pictures.reading.rendering) for cells in shown]
     figure = Figure(figsize=(10, 3.7), layout="constrained")
     for panels, row in zip(figure.subplots(2, len(rows)).T, rows, strict=True):
         panels[0].set_title(row.title)

@@ -9,6 +9,8 @@ import numpy as np
 
 from ppml_hf.provider.encrypted.settings import build_arguments
 from ppml_hf.public.errors import PpmlError, argument, listing
+from ppml_hf.public.pictures.dataset import open_pictures
+from ppml_hf.public.pictures.options import PictureReading
 from ppml_hf.public.reporting import say, show_table, warn
 from ppml_hf.public.storage.locations import read_json
 from ppml_hf.public.storage.outputs import check_outside, write_whole
@@ -37,7 +39,8 @@ def reproduce(settings: Mapping[str, Any], repeats: int = 1, rows: Sequence[Row]
         finished = {row: [read_json(file) for file in row.result_files(root)] for row in ROWS}
         results = [_summary(row, runs) for row, runs in finished.items() if runs]
         write_whole(root / "results.json", json.dumps({"protocol": protocol, "rows": results}, indent=2))
-        exhibits.draw_all(results, str(run.dataset), run.image_column, root)
+        reading = PictureReading(**run.reading, revision=run.dataset_revision)
+        exhibits.draw_all(results, open_pictures(str(run.dataset), reading), root)
         show_table(exhibits.HEADER, exhibits.table_rows(results))
         say(f"The results and exhibits are in {root}. It also holds the keys.", headline=True)
         if missing := [row.name for row, runs in finished.items() if not runs]:
