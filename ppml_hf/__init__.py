@@ -21,7 +21,7 @@ _HOMES = {
     "sanitize_dataset": "owner.noised_rows.releasing",
     "TableModel": "public.table_models.model",
     "summarize_pictures": "owner.picture_summaries.summarizing",
-    "forecast_pictures": "owner.pictures.dry_run",
+    "forecast_pictures": "workflows.forecast.pictures",
     "PictureReading": "public.pictures.options",
     "Key": "owner.encrypted.key",
     "Encrypt": "owner.encrypted.transforms",
@@ -61,7 +61,6 @@ if TYPE_CHECKING:
     from ppml_hf.owner.ledger import Ledger as Ledger
     from ppml_hf.owner.noised_rows.releasing import sanitize_dataset as sanitize_dataset
     from ppml_hf.owner.picture_summaries.summarizing import summarize_pictures as summarize_pictures
-    from ppml_hf.owner.pictures.dry_run import forecast_pictures as forecast_pictures
     from ppml_hf.owner.saving import save_release as save_release
     from ppml_hf.owner.studies.joining import join_study as join_study
     from ppml_hf.owner.table_summaries.summarizing import summarize_table as summarize_table
@@ -81,6 +80,7 @@ if TYPE_CHECKING:
     from ppml_hf.public.studies.signing import study_keygen as study_keygen
     from ppml_hf.public.table_models.model import TableModel as TableModel
     from ppml_hf.public.tables.schema import Schema as Schema
+    from ppml_hf.workflows.forecast.pictures import forecast_pictures as forecast_pictures
     from ppml_hf.workflows.forecast.result import Forecast as Forecast
     from ppml_hf.workflows.forecast.studies import simulate_study as simulate_study
     from ppml_hf.workflows.forecast.tables import forecast_table as forecast_table

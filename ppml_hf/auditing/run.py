@@ -25,7 +25,7 @@ from ppml_hf.public.tables.source import open_table
 # Each takes the release, and an audit of tables also the plain table or None. Each returns Findings.
 AUDITS = {
     "table": "tables:audit_table",
-    "sealed": "sealed:audit_sealed",
+    "sealed": "picture_summaries:audit_sealed",
     "table_summary": "table_summaries:audit_table_summary",
     "picture_summary": "picture_summaries:audit_picture_summary",
 }

@@ -19,7 +19,7 @@ from ppml_hf.public.tables.source import Reading
 # Each takes the releases and the PoolOptions, and returns a Pooled. Kinds that share a trainer may be mixed.
 TRAINERS = {
     "table": "table_models.training:train_tables",
-    "sealed": "sealed.training:train_sealed",
+    "sealed": "picture_summaries.training:train_sealed",
     "table_summary": "table_summaries.training:train_table_summaries",
     "picture_summary": "picture_summaries.training:train_picture_summaries",
 }

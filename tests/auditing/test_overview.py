@@ -6,11 +6,11 @@ from pathlib import Path
 
 import ppml_hf
 from ppml_hf.auditing.run import audit
-from tests.support.samples import SCHEMA, clinic_rows, write_csv
+from tests.support.samples import BOUNDED_SCHEMA, clinic_rows, write_csv
 
 
 def test_the_spending_is_that_of_the_account_which_paid_for_the_release(run, clinics):
-    table, schema, text = clinics / "clinic0.csv", Path("s.yaml"), SCHEMA.replace("real}", "real, bounds: [0, 10]}")
+    table, schema, text = clinics / "clinic0.csv", Path("s.yaml"), BOUNDED_SCHEMA
     schema.write_text(text)
     ppml_hf.sanitize_dataset(table, schema, 7, account="other people")
     ppml_hf.save_release(ppml_hf.summarize_table(table, schema, 1, account="trial", budget=20), "summary")
@@ -40,7 +40,7 @@ def test_encrypted_pictures_in_memory_are_promised_nothing(world, monkeypatch):
 
 
 def test_a_studys_model_is_audited_with_what_the_site_paid(run):
-    Path("s.yaml").write_text(SCHEMA.replace("real}", "real, bounds: [0, 12]}"))
+    Path("s.yaml").write_text(BOUNDED_SCHEMA)
     table = write_csv(Path("t.csv"), clinic_rows())
     study = {
         "version": 1,

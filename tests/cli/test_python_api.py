@@ -4,19 +4,16 @@ import ast
 import doctest
 import inspect
 import re
-import shutil
 from pathlib import Path
 
-import pandas as pd
 import pytest
-from datasets import Dataset
 from mypy import api as mypy
-from PIL import Image
 
 import ppml_hf
 from ppml_hf.cli.api_reference import api_reference, documented
 from tests.support.app import serving
-from tests.support.samples import ROOT, SCHEMA, photos
+from tests.support.guides import example_names
+from tests.support.samples import ROOT
 
 DOCUMENTED = dict(documented())
 
@@ -30,19 +27,8 @@ def url(world, clinics):
 
 @pytest.mark.parametrize("name", [name for name, value in DOCUMENTED.items() if ">>>" in (value.__doc__ or "")])
 def test_each_example_runs_as_written(name, world, clinics, request):
-    for ours, theirs in (("vit", "tiny"), ("encrypted", "encrypted"), ("model", "model")):
-        shutil.copytree(world / theirs, ours)
-    Image.fromarray(photos(1)[0]).save("photo.png")
-    Path("schema.yaml").write_text(SCHEMA.replace("real}", "real, bounds: [0, 12]}"))
-    rows = {"image": list(map(Image.fromarray, photos(24))), "label": ["temple", "flower"] * 12}
-    names = {
-        "ppml_hf": ppml_hf,
-        "frame": pd.read_csv(clinics / "clinic0.csv"),
-        "schema": ppml_hf.Schema.load("schema.yaml"),
-        "pictures": Dataset.from_dict(rows),
-        "key": ppml_hf.Key.load(world / "owner.key"),
-        "url": request.getfixturevalue("url") if name.startswith("Client") else None,
-    }
+    names = example_names(world, clinics)
+    names["url"] = request.getfixturevalue("url") if name.startswith("Client") else None
     example, report = doctest.DocTestParser().get_doctest(DOCUMENTED[name].__doc__, names, name, None, None), []
     runner = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
     assert not runner.run(example, out=report.append).failed, "".join(report)
@@ -72,6 +58,7 @@ def test_a_type_checker_sees_exactly_the_names_that_load():
     assert imported == {name: getattr(ppml_hf, name).__module__ for name in ppml_hf.__all__}
 
 
+@pytest.mark.slow
 def test_mypy_knows_the_types_and_refuses_an_unknown_name(monkeypatch, tmp_path):
     (tmp_path / "use.py").write_text("from ppml_hf import Key, Nonsense\nreveal_type(Key.generate())\n")
     monkeypatch.chdir(ROOT)

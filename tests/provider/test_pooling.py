@@ -10,7 +10,7 @@ from tests.support import samples
 
 @pytest.fixture
 def summarize(run):
-    Path("s.yaml").write_text(samples.SCHEMA.replace("real}", "real, bounds: [0, 12]}"))
+    Path("s.yaml").write_text(samples.BOUNDED_SCHEMA)
     samples.write_csv(Path("t.csv"), samples.clinic_rows())
     return lambda out, *flags: run("table", "summarize", "t.csv", out, "--schema", "s.yaml", "--epsilon", 2, *flags)
 

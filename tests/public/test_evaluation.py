@@ -10,7 +10,7 @@ from sklearn import metrics
 from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.models import scores
 from ppml_hf.public.models.evaluation import Evaluation
-from ppml_hf.public.models.predictions import write_predictions
+from ppml_hf.public.models.predictions import write_answers
 from tests.support.outcomes import people
 
 
@@ -42,7 +42,8 @@ def test_sensitivity_follows_the_positive_class_and_an_absent_class_has_no_score
 
 def test_a_spreadsheet_runs_no_cell_of_the_predictions():
     kept = {"=id": ["=1+1", " @SUM(A1)", "-2.5", None, "Müller,\n007"]}
-    write_predictions(Path("p.csv"), kept, ["+x", -1, "a", "a", "a"], ["+x", -1], np.full((5, 2), 0.5))
+    chances = dict.fromkeys(("probability_+x", "probability_-1"), np.full(5, 0.5))
+    write_answers(Path("p.csv"), kept, {"prediction": ["+x", -1, "a", "a", "a"], **chances})
     with Path("p.csv").open(encoding="utf-8-sig", newline="") as file:
         header, *lines = csv.reader(file)
     assert header == ["row", "'=id", "prediction", "probability_+x", "probability_-1"]

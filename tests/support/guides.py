@@ -3,15 +3,20 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
 from contextlib import ExitStack, chdir
 from pathlib import Path
 
+import pandas as pd
 import pytest
+from datasets import Dataset
+from PIL import Image
 
+import ppml_hf
 from tests.support.app import serving
 from tests.support.hub import Repo
-from tests.support.samples import ROOT
+from tests.support.samples import BOUNDED_SCHEMA, ROOT, photos
 
 RECIPE = re.compile(r"(?:ppml_hf\.cli\.|recipes/)(train_\w+|reproduce_table1)(?:\.py)?")
 EXAMPLE_URL = "http://127.0.0.1:7860"
@@ -27,6 +32,23 @@ def stand_in(hub, repo_id, folder):
     hub.repos["model", repo_id] = Repo(False, {file.name: file.read_bytes() for file in Path(folder).iterdir()})
 
 
+def example_names(world, clinics):
+    """Lay out here what the examples of the Python reference take for granted, and return their variables."""
+    for ours, theirs in (("vit", "tiny"), ("encrypted", "encrypted"), ("model", "model")):
+        shutil.copytree(world / theirs, ours)
+    Image.fromarray(photos(1)[0]).save("photo.png")
+    Path("schema.yaml").write_text(BOUNDED_SCHEMA)
+    return {
+        "ppml_hf": ppml_hf,
+        "frame": pd.read_csv(clinics / "clinic0.csv"),
+        "schema": ppml_hf.Schema.load("schema.yaml"),
+        "pictures": Dataset.from_dict(
+            {"image": list(map(Image.fromarray, photos(24))), "label": ["temple", "flower"] * 12}
+        ),
+        "key": ppml_hf.Key.load(world / "owner.key"),
+    }
+
+
 def follow(page, run, places=None):
     """Run a page, such as "docs/tables.md", and return each command's line with its outcome, and Python's variables.
 
@@ -39,7 +61,7 @@ def follow(page, run, places=None):
         stack.enter_context(chdir(root))
         for language, text in blocks(page):
             if language == "python":
-                exec(compile(text.replace(EXAMPLE_URL, url), page, "exec"), variables)
+                exec(compile(text.replace(EXAMPLE_URL, url), str(page), "exec"), variables)
             for line in text.replace("\\\n", " ").splitlines() if language == "sh" else ():
                 if line.startswith("# at "):
                     folder = root / (places or {})[line.removeprefix("# at ")]

@@ -63,6 +63,7 @@ columns:
   marker: {role: clear, type: real}
   ward: {role: clear, type: category, values: [East, West]}
 """
+BOUNDED_SCHEMA = SCHEMA.replace("real}", "real, bounds: [0, 12]}")  # as a summary needs it
 
 
 def clinic_rows(count=120, seed=0):

@@ -12,7 +12,7 @@ from ppml_hf.public.releases.release import Release
 # By the `kind` in release.json. A kind's module is imported when a release of it is met.
 KINDS = {
     "table": "noised_rows.release:KIND",
-    "sealed": "sealed.release:KIND",
+    "sealed": "picture_summaries.sealed:KIND",
     "table_summary": "table_summaries.release:KIND",
     "picture_summary": "picture_summaries.release:KIND",
 }
