@@ -178,3 +178,18 @@ def test_a_picture_out_of_an_encrypted_dataset_is_not_encrypted_again(world):
     classify = pipeline(world / "model", world / "owner.key")
     with pytest.raises(PpmlError, match="encrypted already"):
         classify(next(iter(open_splits(world / "encrypted")["test"]))["image"])
+
+
+def test_a_pooled_model_of_a_few_layers_answers_as_stock_transformers_does(run, world):
+    listed = "--classes", "flower,temple", "--features", 1, "--epsilon", 400, "--budget", 1000
+    run("summarize", world / "plain", "summary", "--model", world / "tiny", *listed)
+    run("pool", "summary", "--out", "pooled", "--model", world / "tiny")
+    picture, stock = (
+        str(world / "plain/test/flower/Hollis_001.png"),
+        transformers.pipeline("image-classification", "pooled"),
+    )
+    (answer,) = json.loads(run("predict", picture, "--model", "pooled", "--json").out)
+    assert stock.model.config.num_hidden_layers == 1
+    for ours in (answer, pipeline("pooled")(picture)):
+        assert scores(ours) == pytest.approx(scores(stock(picture)), abs=0.02)
+    run("train_vit", "--dataset", world / "encrypted", "--model_name_or_path", "pooled", fails="no whole, plain ViT")

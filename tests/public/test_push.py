@@ -23,6 +23,7 @@ from ppml_hf.public.hub.checks import check_folder
 from ppml_hf.public.pictures.pixels import encode
 from ppml_hf.public.pictures.sources import open_splits
 from ppml_hf.public.releases.release import Release
+from tests.studies.hospitals import conduct, hospitals
 from tests.support.guides import follow
 from tests.support.hub import TOKEN, Handler, Repo
 from tests.support.samples import SCHEMA, SIZE, photos
@@ -300,6 +301,15 @@ def test_a_model_of_a_summary_goes_up_and_into_a_space(run, hub, clinics):
     assert any(name.startswith("synthetic/") for name in hub.repos["model", "owner/of-summary"].files)
     run("assemble-space", "space", "--table-model", "model")
     assert check_folder(Path("space")).repo_type == "space"
+
+
+def test_a_studys_model_goes_up_with_its_validation_report_and_effects(run, hub, tmp_path):
+    conduct(hospitals(tmp_path, "regression", ["east"], holdout=0.3))
+    run("push", "model", "owner/study")
+    sent = hub.repos["model", "owner/study"].files
+    assert (
+        {"validation.json", "report.html", "effects.json"} <= sent.keys() == {f.name for f in Path("model").iterdir()}
+    )
 
 
 def test_the_guide_runs_as_written(run, hub, clinics):

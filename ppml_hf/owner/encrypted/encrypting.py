@@ -101,7 +101,9 @@ class Outgoing:
     @property
     def needed(self) -> list[str]:
         """The source's columns that `rows` reads."""
-        return list(dict.fromkeys(filter(None, [*self.passed, self.person, self.holdout and self.holdout.group])))
+        return list(
+            dict.fromkeys(filter(None, [*self.passed, self.person, self.holdout.group if self.holdout else None]))
+        )
 
     def sides(self, split: str) -> list[str]:
         return [split, "test"] if self.holdout and split == "train" else [split]

@@ -125,7 +125,7 @@ def _groups(pictures: Pictures) -> tuple[str, list[tuple[int | None, str]]]:
         pictures.people("train")  # which refuses ids that nearly match
     names = pictures.names("train", column)
     ids, spelled = person_ids(names, reading.near_ids).to_pylist(), dict[str, str]()
-    groups = [
+    groups: list[tuple[int | None, str]] = [
         (None, spelled.setdefault(own, name)) if own else (row, file)
         for row, (own, name, file) in enumerate(zip(ids, names, files, strict=True))
     ]

@@ -62,14 +62,19 @@ def push(
         >>> ppml_hf.push(encrypted, "owner/scans").endswith("/datasets/owner/scans")
         True
     """
-    allowed = {"public": public, "allow_adapted": allow_adapted, "allow_plain": allow_plain, "overwrite": overwrite}
+    allowed: dict[str, Any] = {
+        "public": public,
+        "allow_adapted": allow_adapted,
+        "allow_plain": allow_plain,
+        "overwrite": overwrite,
+    }
     send = partial(push_folder, repo_id=repo_id, keep=keep, token=token, **allowed)
     if isinstance(source, str | os.PathLike) and not any(Path(source, name).is_file() for name in SAVED_TO_DISK):
-        return send(Path(source))
+        return send(folder=Path(source))
     with tempfile.TemporaryDirectory(prefix="ppml-hf-") as scratch:
         folder = Path(scratch, "upload")
         _write(source, folder, keep)
-        return send(folder)
+        return send(folder=folder)
 
 
 def _write(source: Any, folder: Path, keep: Sequence[str]) -> None:

@@ -60,20 +60,6 @@ def check_predictions_file(
     check_free(out, LAYOUT, overwrite, inputs)
 
 
-def write_predictions(
-    out: Path,
-    kept: Mapping[str, Sequence[Any]],
-    answers: Sequence[Any],
-    classes: Sequence[Any] = (),
-    probabilities: ArrayLike | None = None,
-    overwrite: bool = False,
-    inputs: Iterable[Any] = (),
-) -> None:
-    chances = [] if probabilities is None else np.asarray(probabilities).reshape(-1, len(classes)).T
-    columns = {f"probability_{name}": own for name, own in zip(classes, chances, strict=False)}
-    write_answers(out, kept, {"prediction": answers, **columns}, overwrite, inputs)
-
-
 def write_answers(
     out: Path,
     kept: Mapping[str, Sequence[Any]],

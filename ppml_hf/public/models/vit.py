@@ -21,8 +21,7 @@ from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.models.classifier import BATCH, PictureClassifier
 from ppml_hf.public.models.hardware import best_attention
 from ppml_hf.public.models.predictions import Ranking, rankings
-from ppml_hf.public.models.saved_names import accept_saved_names
-from ppml_hf.public.models.saving import carrying, without_bars
+from ppml_hf.public.models.saving import accept_saved_names, carrying, without_bars
 from ppml_hf.public.pictures.labels import places_among
 from ppml_hf.public.pictures.pixels import Pixels
 from ppml_hf.public.pictures.rendering import ORDINARY, Rendering
@@ -93,7 +92,7 @@ class Vit:
     def of(cls, classifier: PictureClassifier, name: str = "The model") -> "Vit":
         model, processor = classifier.model, classifier.processor
         if not isinstance(model, ViTForImageClassification):
-            raise PpmlError(f"{name} is not a plain transformers ViT. Start from one, such as {STOCK_MODEL}.")
+            raise PpmlError(f"{name} is no whole, plain ViT, which encrypted pictures need. Try {STOCK_MODEL}.")
         if not isinstance(processor, ViTImageProcessorPil):  # another one may crop, which ciphertext does not survive
             size = dict.fromkeys(("height", "width"), model.config.image_size)
             processor = ViTImageProcessorPil(size=size, **{name: getattr(processor, name) for name in SCALING})
