@@ -2,6 +2,7 @@
 
 import copy
 import json
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -70,15 +71,21 @@ def picture_neighbours(root, _):
     return trial.study, everyone, others, few
 
 
+@pytest.fixture
+def stack():
+    with ExitStack() as stack:
+        yield stack
+
+
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("mode", ["histograms", "regression", "pictures"])
-def test_refusals_and_shapes_are_public_and_one_person_stays_within_the_sensitivity(tmp_path, mode):
+def test_refusals_and_shapes_are_public_and_one_person_stays_within_the_sensitivity(tmp_path, stack, mode):
     study, *sources = (picture_neighbours if mode == "pictures" else table_neighbours)(tmp_path, mode)
     sides = []
     for held_out in (False, True):
         seat = Seat(0, lambda people, held_out=held_out: np.full(len(list(people)), held_out))
-        cohorts = [open_cohort(study, source, seat).__enter__() for source in sources]
+        cohorts = [stack.enter_context(open_cohort(study, source, seat)) for source in sources]
         sides.append([cohort.held_out if held_out else cohort.training for cohort in cohorts])
     recorded = [Recorded(sites[0]) for sites in sides]
     noises = [SimulatedGaussian(study.epsilon, seed=0) for _ in sides]

@@ -35,7 +35,7 @@ class PictureTerms(Record, frozen=True, omit_defaults=True):
     classes: tuple[str, ...]
     backbone: str = STOCK_MODEL
     revision: str | None = None
-    features: str | None = None  # by default, chosen from noisy totals
+    features: str | int | None = None  # by default, chosen from noisy totals
     findings: bool = False  # a picture may have several of the classes
     window: str | tuple[float, float] | None = None
     mask: str | tuple[str | float | tuple[float, ...], ...] | None = None
@@ -130,9 +130,13 @@ class Study(Record, frozen=True, kw_only=True, dict=True):
             fields["table"]["schema"] = schema | {"columns": list(schema["columns"].items())}  # their order counts
         else:
             assert self.pictures
-            rendering = PictureReading(**self.pictures.reading).rendering.stored
-            agreed = {name: fields["pictures"].get(name) for name in ("classes", "features", "findings")}
-            fields["pictures"] = agreed | {"backbone": self.backbone.id.digest, "rendering": rendering}
+            fields["pictures"] = {
+                "classes": self.pictures.classes,
+                "findings": self.pictures.findings,
+                "rendering": PictureReading(**self.pictures.reading).rendering.stored,
+                "backbone": self.backbone.id.fingerprint,
+                "layers": self.backbone.layers(self.pictures.features),
+            }
         return msgspec.json.decode(encoded(fields))
 
     @cached_property

@@ -1,0 +1,54 @@
+"""A whole study of pictures, with a tiny backbone."""
+
+import json
+import shutil
+import stat
+
+import pytest
+from PIL import Image
+
+from ppml_hf import PpmlError, run_study
+from ppml_hf.public.models.backbone import Extractor
+from tests.studies.hospitals import conduct
+from tests.studies.toy import Consortium
+from tests.support import samples
+
+
+@pytest.mark.slow
+def test_sites_that_restart_each_round_run_the_backbone_once_and_get_a_stock_model(
+    tmp_path, monkeypatch, seeded, run, hub
+):
+    from transformers import pipeline
+
+    samples.tiny_vit(tmp_path / "tiny")
+    pictures = {"classes": ["flower", "temple"], "backbone": "tiny", "features": "final"}
+    trial = Consortium(tmp_path, ["east", "south"], pictures=pictures, epsilon=8, holdout=0.25)
+    samples.class_folders(tmp_path / "all", 80, splits=trial.names)
+    trial.data = {site: tmp_path / "all" / site for site in trial.names}
+    shutil.rmtree(trial.data["south"] / "temple")
+    seen, extract = [], Extractor.__call__
+    monkeypatch.setattr(Extractor, "__call__", lambda own, batch: seen.extend(batch) or extract(own, batch))
+
+    conduct(trial, rounds=2)
+    kept = [path for path in (trial.home("east") / "studies").rglob("*") if "features" in path.parts]
+    assert len(kept) > 1 and not any(stat.S_IMODE(path.stat().st_mode) & 0o077 for path in kept)
+    changed = next(trial.data["east"].glob("*/*.png"))
+    original = changed.read_bytes()
+    Image.open(changed).rotate(90).save(changed)
+    with pytest.raises(PpmlError, match="has changed"):
+        trial.join("east")
+    changed.write_bytes(original)
+    model = conduct(trial)
+    assert 120 <= len(seen) <= 120 + 2  # the changed picture is seen twice more
+
+    assert trial.join("east").ended and not any(path.exists() for path in kept)
+    assert model.config.ppml_study["sites"] == trial.names
+    assert json.loads((tmp_path / "model/study.json").read_text())["rounds"] <= 24
+    card, classify = (tmp_path / "model/README.md").read_text(), pipeline("image-classification", "model")
+    assert all(part in card for part in ("trial has 2 sites", "ε = 8", "1 colluding site", "held-out people"))
+    answers = classify([Image.fromarray(pixels) for pixels in samples.photos(40, seed=9)], top_k=1)
+    assert sum(own[0]["label"] == ("temple", "flower")[row % 2] for row, own in enumerate(answers)) >= 30
+    run("audit", "model", "--out", "audit")
+    run("push", "model", "owner/scans")
+    assert {"validation.json", "report.html", "study.json"} < hub.repos["model", "owner/scans"].files.keys()
+    assert run_study(trial.file, trial.exchange, "model").config.id2label == model.config.id2label
