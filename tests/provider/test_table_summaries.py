@@ -128,6 +128,11 @@ def test_a_model_of_narrowed_bounds_is_stored_whole_and_takes_any_value_of_the_s
     assert model.predict_proba(TEST.assign(age=5000))[:, 1].mean() > 0.5
 
 
+def test_one_owners_placeholders_do_not_become_the_models_bounds():
+    model = pool(releases(patients(2000), (patients(30, 1), with_columns(age=number(-9999, 9999)))))
+    assert model.schema.released[0].bounds == (0, 100)
+
+
 @pytest.mark.parametrize(("epsilon", "owners", "error"), [(1000, 1, 0.005), (2, 1, 0.04), (4, 5, 0.04)])
 def test_risks_are_those_of_a_row_where_people_repeat(epsilon, owners, error):
     frames = [visits(4000 // owners, 2 * seed) for seed in range(owners)]

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import accumulate, compress, permutations
 
 import numpy as np
@@ -218,3 +218,21 @@ def _laid(joint: Column, held: Sequence[_Held], sizes: Sequence[Floats]) -> Colu
         return float(logsumexp(log_joint(column, evidence))) - 2 * abs(math.log(column.span / harmless))
 
     return max((replace(joint, bounds=bounds) for bounds in dict.fromkeys([*unions, *ranges])), key=log_posterior)
+
+
+def model_schema(joint: Schema, summaries: Sequence[TableSummary], laid: Schema) -> Schema:
+    """Without one owner's far too wide bounds, where the narrowest are about as wide as the `laid` range.
+
+    A model's bounds scale the noise on a query, and tell rows in other units.
+    """
+    held = _by_column(summaries, [""] * len(summaries))
+
+    def trimmed(column: Column, used: Column) -> Column:
+        if not column.bounds:
+            return column
+        declared = [own.declared for own in held[column.name]]
+        narrowest = min(own.span for own in declared)
+        kept = (_bounds(own) for own in declared if own.span <= HARMLESS * narrowest)
+        return replace(column, bounds=reduce(_union, kept, _bounds(used))) if used.span <= 3 * narrowest else column
+
+    return replace(joint, columns=tuple(map(trimmed, joint.released, laid.released)))

@@ -8,7 +8,7 @@ import numpy as np
 
 from ppml_hf.provider.pooled import Pooled, PoolOptions
 from ppml_hf.provider.studies.fitted import Fitted
-from ppml_hf.provider.table_summaries.alignment import aligned, joint_schema
+from ppml_hf.provider.table_summaries.alignment import aligned, joint_schema, model_schema
 from ppml_hf.provider.table_summaries.bayes import belief, fit_bayes
 from ppml_hf.provider.table_summaries.population import Population
 from ppml_hf.provider.table_summaries.synthetic import synthetic_files, synthetic_rows
@@ -51,9 +51,10 @@ def train_table_summaries(releases: Sequence[Release], options: PoolOptions) -> 
     from ppml_hf.provider.table_models.training import CLEAN, clean_rows, report
 
     owners = [from_release(release) for release in releases]
-    schema = joint_schema(owners)
-    summaries, testing = aligned([owner.summary for owner in owners], schema), clean_rows(schema, options)
-    population = Population.of(summaries)
+    joint, own = joint_schema(owners), [owner.summary for owner in owners]
+    population = Population.of(summaries := aligned(own, joint))
+    schema = model_schema(joint, own, population.schema)
+    testing = clean_rows(schema, options)
     require_people(population.census)
     shares = (f"{name} {share:.0%}" for name, share in zip(schema.outcome.classes, population.prevalence, strict=True))
     say(f"Pooled {len(owners)} summary(s). The classes' estimated shares are: {listing(shares)}.")

@@ -132,7 +132,7 @@ class Forecast:
             say(title)
             show_table(header, lines)
         say(f"Recommendation: {self.recommendation}", headline=True)
-        say("These figures come from plain data, so keep them private. ε does not cover a choice made by them.")
+        say("These figures come from plain data, so keep them private. A choice made by them is not covered by ε.")
 
     def _show_scores(self) -> None:
         epsilons = list(next(iter(self.scores.values())))
