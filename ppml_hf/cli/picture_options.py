@@ -5,8 +5,6 @@ from typing import Annotated, Any, Literal
 
 from typer import Option
 
-LABELS = ("classes", "multi_label", "skip_unlisted", "label_column", "labels", "on", "sheet", "split_by")
-
 
 def _flag(panel: str, text: str, *names: str, **more: Any) -> Any:
     return Option(*names, help=text, rich_help_panel=panel, **more)

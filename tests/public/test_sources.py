@@ -175,6 +175,7 @@ def test_a_path_is_no_pattern(name):
     assert labels(Path("one.parquet").rename(f"{name}.parquet")) == {"train": ["right"]}
 
 
+@pytest.mark.slow
 def test_missing_and_damaged_shards_are_refused_here_and_on_the_hub(run, encrypt, hub, monkeypatch):
     monkeypatch.setattr(shards, "MAX_SHARD_BYTES", 250_000)
     encrypt(class_folders(Path("scans"), 150, splits=("train", "test")))

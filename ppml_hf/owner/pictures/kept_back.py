@@ -50,9 +50,7 @@ def write(pictures: TrainingPictures, held: NDArray[np.bool_], folder: Path) -> 
     writer = ShardWriter(folder, "test", schema)
 
     def read(cell: Picture, _: object, name: str) -> bytes:
-        image = plain_image(
-            cell, name, source.reading.rendering
-        )  # first, so that an unreadable one is skipped here too
+        image = plain_image(cell, name, source.reading.rendering)  # so that an unreadable one is skipped here too
         if frame_of(cell) or is_dicom(head_of(cell)):  # whose file holds other frames, or names
             return encode(np.asarray(image), Encoding.PNG)
         with naming_failures(name_of(cell, name)), open_file(cell) as file:

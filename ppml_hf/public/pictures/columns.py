@@ -43,10 +43,8 @@ def image_column(features: Features, name: str | None = None) -> str:
     return found[0]
 
 
-def label_column(features: Features, name: str | None = None) -> str | None:
+def label_column(features: Features) -> str | None:
     """Only a ClassLabel or a conventional name is taken unasked: any other column could be a patient's name."""
-    if name is not None:
-        return None if name == NO_LABEL and name not in features else named_column(name, features, "the labels")
     typed = [
         column for column, feature in features.items() if isinstance(getattr(feature, "feature", feature), ClassLabel)
     ]
@@ -95,11 +93,3 @@ def column_values(split: Any, column: str) -> list[Any]:
     """One column of a dataset or a stream, with no picture decoded."""
     batches = split.select_columns([column]).with_format("arrow").iter(batch_size=256)
     return [value for batch in batches for value in batch[column].to_pylist()]
-
-
-def __getattr__(name: str) -> Any:
-    if name not in ("Classes", "class_key", "UNLABELLED"):
-        raise AttributeError(name)
-    from ppml_hf.public.pictures import labels
-
-    return getattr(labels, name)

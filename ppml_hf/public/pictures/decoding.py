@@ -45,7 +45,6 @@ WHITE_IS_ZERO, SIGNED = 0, (2,)
 
 def plain_image(picture: Picture, name: str = "The picture", rendering: Rendering = DEFAULT) -> Image.Image:
     """The picture at its own size: upright, over white, in 8-bit RGB, and masked."""
-    rendering = rendering if isinstance(rendering, Rendering) else Rendering.of(rendering)
     name = name_of(picture, name)
     with naming_failures(name):
         if isinstance(picture, np.ndarray):

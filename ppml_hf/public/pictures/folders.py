@@ -22,9 +22,7 @@ from ppml_hf.public.storage.layouts import SHARDS
 Place = tuple[str, ...]  # the names of the folders between the root and a picture
 
 
-def picture_files(folder: Path, files: list[Path] | None = None) -> list[Path]:
-    """Every picture below a folder, in the order of their names. `files` saves walking it again."""
-    files = walk(folder) if files is None else files
+def _pictures_among(folder: Path, files: list[Path]) -> list[Path]:
     pictures = [file for file in files if is_picture(file)]
     if not pictures:
         raise PpmlError(f"{folder} holds no pictures, Parquet files or saved dataset.")
@@ -46,14 +44,14 @@ def read_files(paths: Sequence[Path]) -> Dataset:
             continue
         files = walk(path)
         known = {row["image"]: row for table in metadata_files(files) for row in described(table, files)}
-        own = [known.get(file) or {"image": file} for file in picture_files(path, files)]
+        own = [known.get(file) or {"image": file} for file in _pictures_among(path, files)]
         rows += _with_levels(own, [row["image"].relative_to(path).parts[:-1] for row in own])
     return _dataset(rows, _columns(rows))
 
 
 def read_folder(root: Path, files: list[Path], classes: Sequence[str] = ()) -> Splits:
     """Each split as a dataset of paths, whose folders are the columns folder1, folder2 and so on."""
-    rows = _listed(root, files) or [{"image": file} for file in picture_files(root, files)]
+    rows = _listed(root, files) or [{"image": file} for file in _pictures_among(root, files)]
     places = [row["image"].relative_to(root).parts[:-1] for row in rows]
     sides, places = _split_folders(root, places, classes, bool(metadata_files(files)))
     columns = _columns(_with_levels(rows, places))

@@ -34,10 +34,8 @@ def resized_image(
         return image.resize((size, size), Image.Resampling.BILINEAR)
 
 
-def plain_pixels(
-    picture: Picture, size: int, name: str = "The picture", rendering: Rendering = DEFAULT, window: Any = None
-) -> Pixels:
-    return np.asarray(resized_image(picture, size, name, window or rendering))
+def plain_pixels(picture: Picture, size: int, name: str = "The picture", rendering: Rendering = DEFAULT) -> Pixels:
+    return np.asarray(resized_image(picture, size, name, rendering))
 
 
 def encrypted_pixels(picture: Picture, size: int, name: str = "The picture") -> Pixels:

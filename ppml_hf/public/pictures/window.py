@@ -6,10 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ppml_hf.public.errors import BadPictureError, PpmlError, argument
+from ppml_hf.public.errors import BadPictureError, argument
 from ppml_hf.public.pictures.rendering import AUTO, FIRST_EDITION, HEADER, Range, Rendering, window_ends
-from ppml_hf.public.pictures.rendering import WindowLike as WindowLike
-from ppml_hf.public.pictures.rendering import as_window as as_window
 from ppml_hf.public.reporting import warn
 
 # A picture is faint if it spans no more grey levels than this. 14 bits in a 16-bit file span 64, as do 10 read as 12.
@@ -84,16 +82,3 @@ def _point_out_first_edition() -> None:
         "Some pictures lose most of their contrast, as they did when ppml-hf 0.2 read this model's training pictures. "
         f"If it was trained on 8-bit ones, give the scans' range, such as {argument('window', '0:4095')}."
     )
-
-
-def in_words(window: str | None) -> str:
-    return str(Rendering(window))
-
-
-def require_same_window(first: str | None, second: str | None, what: str) -> None:
-    if first != second:
-        raise PpmlError(f"{what} were made with {in_words(first)} and with {in_words(second)}.")
-
-
-def window_for(given: WindowLike, recorded: str | None) -> str | None:
-    return Rendering(recorded).for_query(Rendering.of(given)).window
