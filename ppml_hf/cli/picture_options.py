@@ -30,14 +30,6 @@ Mask = Annotated[
 ]
 
 
-def _given(flags: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in flags.items() if value is not None and value is not False}
-
-
-def pixel_reading(window: Window = None, mask: Mask = None) -> dict[str, Any]:
-    return _given(locals())
-
-
 def picture_reading(
     classes: Annotated[
         str | None, _flag("Labels", "The public list of classes, or of findings.", metavar="A,B,...")
@@ -126,4 +118,5 @@ def picture_reading(
         str | None, Option(metavar="REV", help="For an input on the Hub: its branch, tag or commit.")
     ] = None,
 ) -> dict[str, Any]:
-    return _given(locals())
+    flags = dict(locals())
+    return {name: value for name, value in flags.items() if value is not None and value is not False}

@@ -145,6 +145,7 @@ def test_folders_with_the_names_of_patients_are_no_classes_without_tags_either(n
         opened("scans").targets("train")
 
 
+@pytest.mark.slow
 def test_patient_ids_are_found_inside_a_dataset_too(export):
     files = sorted(export.rglob("IM*"))
     rows = Dataset.from_dict({"image": [file.read_bytes() for file in files], "label": BY_PICTURE})
