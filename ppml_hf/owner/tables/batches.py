@@ -47,6 +47,8 @@ def checked_batches(
         ids = None if rows.people is None else pc.unique(rows.people)
         return convert(rows), len(rows), fits(rows, schema, cells), ids
 
+    source = Cells(pa.table({}), "")  # the name and options of what was read, and the count of its rows
+
     def batches() -> Iterator[Cells]:
         nonlocal source
         # A person's rows may lie anywhere, so those that combine are read at once.
@@ -58,7 +60,6 @@ def checked_batches(
             advance(cells.table.num_rows)
             yield cells
 
-    source = Cells(pa.table({}), "")  # the name and options of what was read, and the count of its rows
     attendance, kept, found, people = Attendance(schema), 0, Fits(), []
     with progress("Reading rows", None) as advance:
         for result, count, own, ids in _in_threads(work, batches()):

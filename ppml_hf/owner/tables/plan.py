@@ -8,7 +8,7 @@ import numpy as np
 
 from ppml_hf.owner.noised_rows.exposure import GIVEN_AWAY, cautions, giveaways
 from ppml_hf.owner.tables import dictionaries
-from ppml_hf.owner.tables.judging.contents import Contents, Integers, read_contents
+from ppml_hf.owner.tables.judging.contents import Integers, RawColumn, read_contents
 from ppml_hf.owner.tables.judging.identifiers import FEW
 from ppml_hf.owner.tables.judging.label import follow_up_times, is_measured, judge_label, later_columns
 from ppml_hf.owner.tables.judging.persons import find_person
@@ -207,7 +207,7 @@ def suggest(cells: Cells, wishes: Wishes) -> Plan:
     return Plan(schema, {name: why for name, (_, why) in roles.items()}, notes)
 
 
-def _person(cells: Cells, columns: dict[str, Contents], wishes: Wishes) -> tuple[str, str] | None:
+def _person(cells: Cells, columns: dict[str, RawColumn], wishes: Wishes) -> tuple[str, str] | None:
     """The column, and the reason."""
     if wishes.person or wishes.per_row:
         return (wishes.person, f"named with {argument('person')}") if wishes.person else None
@@ -225,7 +225,7 @@ def _person(cells: Cells, columns: dict[str, Contents], wishes: Wishes) -> tuple
 
 
 def _outcome(
-    columns: dict[str, Contents], wishes: Wishes, profiler: Profiler
+    columns: dict[str, RawColumn], wishes: Wishes, profiler: Profiler
 ) -> tuple[Outcome, Integers, dict[str, str], list[str]]:
     """The outcome, each row's class, the columns that must not predict it with their reasons, and notes."""
     column, k = columns[wishes.label], wishes.k
@@ -267,7 +267,7 @@ def _telling(rows: Rows, schema: Schema, wishes: Wishes) -> Roles:
     return {clear: ("sensitive", f"it would give {name} away") for clear, name in pairs}
 
 
-def _notes(cells: Cells, schema: Schema, rows: Rows, people: Integers, released: list[Contents], k: int) -> list[str]:
+def _notes(cells: Cells, schema: Schema, rows: Rows, people: Integers, released: list[RawColumn], k: int) -> list[str]:
     total, count = cells.table.num_rows, len(np.unique(people))
     if schema.person:
         notes = [
@@ -298,7 +298,7 @@ def _notes(cells: Cells, schema: Schema, rows: Rows, people: Integers, released:
     return notes
 
 
-def _has_stray_zeros(column: Contents) -> bool:
+def _has_stray_zeros(column: RawColumn) -> bool:
     """A blood pressure of 0, where the others begin at 40."""
     if column.kind != "number" or column.count <= FEW or column.finite.min() != 0 or np.sum(column.finite == 0) < 3:
         return False

@@ -7,7 +7,7 @@ from datetime import date
 import numpy as np
 from numpy.typing import NDArray
 
-from ppml_hf.owner.tables.judging.contents import Contents, Integers
+from ppml_hf.owner.tables.judging.contents import Integers, RawColumn
 from ppml_hf.owner.tables.judging.identifiers import may_tell_who
 from ppml_hf.owner.tables.judging.label import in_order
 from ppml_hf.public.errors import PpmlError, argument
@@ -37,7 +37,7 @@ class Profiler:
     date_order: str | None
     renaming: ColumnMap
 
-    def profile(self, column: Contents) -> Profile:
+    def profile(self, column: RawColumn) -> Profile:
         """Numbers such as 999 that stand apart from the others are listed as missing."""
         codes: list[float] = []
         if column.kind == "number" and len(column.finite):
@@ -52,7 +52,7 @@ class Profiler:
         profile = self._profile(column)
         return replace(profile, column=replace(profile.column, missing=tuple(f"{code:g}" for code in codes)))
 
-    def _profile(self, column: Contents) -> Profile:
+    def _profile(self, column: RawColumn) -> Profile:
         if column.kind == "date":
             return self._year(column)
         if column.kind != "number":
@@ -71,7 +71,7 @@ class Profiler:
         own = Column(column.name, "clear", "integer" if column.whole else "real", bounds, from_data=True)
         return Profile(own, column.codes, bool(column.people_per_value(self.people).min() < self.k))
 
-    def category(self, column: Contents) -> Profile:
+    def category(self, column: RawColumn) -> Profile:
         names, codes = column.categories
         firsts = np.unique(self.people * (len(names) + 1) + codes, return_index=True)[1]
         missing, *holders = np.bincount(codes[firsts] + 1, minlength=len(names) + 1)
@@ -84,7 +84,7 @@ class Profiler:
         own = Column(column.name, "clear", "category", values=listed, from_data=bool(listed))
         return Profile(own, codes, bool(rare), any(map(may_tell_who, rare)))
 
-    def _year(self, column: Contents) -> Profile:
+    def _year(self, column: RawColumn) -> Profile:
         texts = [text for text in dates.spelled_days(column.text)[0] if text]
         orders = dates.fitting_orders([*texts])
         if len(orders) > 1 and self.date_order not in orders:

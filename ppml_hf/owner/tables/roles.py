@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ppml_hf.owner.tables.judging.contents import Contents, Integers
+from ppml_hf.owner.tables.judging.contents import Integers, RawColumn
 from ppml_hf.owner.tables.judging.identifiers import suspicion
 from ppml_hf.owner.tables.profile import Profile, Profiler
 from ppml_hf.public.errors import PpmlError, argument, listing
@@ -86,7 +86,7 @@ class Wishes:
         return replace(column, type=kind, bounds=(low, high), values=(), from_data=False)
 
 
-def judge_role(column: Contents, wishes: Wishes, profiler: Profiler) -> tuple[str | None, str, Profile | None]:
+def judge_role(column: RawColumn, wishes: Wishes, profiler: Profiler) -> tuple[str | None, str, Profile | None]:
     """The role, its reason, and the entry of a column that leaves. No role means that k-anonymity decides."""
     name, k = column.name, wishes.k
     suspected = suspicion(column, profiler.people, k)

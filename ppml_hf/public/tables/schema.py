@@ -183,14 +183,6 @@ class Schema:
     def clear(self) -> list[Column]:
         return [column for column in self.columns if column.role == "clear"]
 
-    @property
-    def typed_classes(self) -> list[Any]:
-        return self.outcome.typed_classes
-
-    @property
-    def positive_number(self) -> int | None:
-        return self.outcome.positive_number
-
     def published(self) -> "Schema":
         """What a release says of itself: no person or dropped column, and no range that the noise does not need."""
         kept = (c if c.sensitive else replace(c, bounds=None, values=(), from_data=False) for c in self.released)

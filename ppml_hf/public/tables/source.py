@@ -1,5 +1,6 @@
 """An owner's table as columns of text, from a file, a DataFrame or a dataset."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -17,8 +18,6 @@ from ppml_hf.public.tables.date_spellings import ORDERS
 from ppml_hf.public.tables.reading import UNNAMED, as_text, read_batches, require_names, with_rows
 from ppml_hf.public.tables.renaming import ColumnMap, Renaming
 from ppml_hf.public.tables.schema import Schema
-
-__all__ = ["Cells", "Reading", "Renaming", "open_table", "table_batches"]
 
 ROWS_AT_ONCE = 20_000
 TOTALS = (
@@ -58,15 +57,12 @@ class Cells:
 
 
 def open_table(
-    source: Any, *old: Any, schema: Schema | None = None, keep_empty: bool = False, **reading: Unpack[Reading]
+    source: Any, *, schema: Schema | None = None, keep_empty: bool = False, **reading: Unpack[Reading]
 ) -> Cells:
     """A file, a DataFrame, or one split of a dataset. `schema` settles whether labelled codes count by their labels.
 
     `keep_empty` keeps a file's rows of empty cells, so that answers line up with its rows.
     """
-    given = dict(zip(("encoding", "header", "decimal", "renaming", "schema"), old, strict=False))
-    schema = given.pop("schema", schema)
-    reading |= given
     first, *others = table_batches(source, schema=schema, keep_empty=keep_empty, **reading)
     table = pa.concat_tables([cells.table for cells in (first, *others)], promote_options="default")
     unnamed = (table.schema.metadata or {}).get(UNNAMED, b"").decode().split()
@@ -93,11 +89,13 @@ def table_batches(
         tables = read_batches(Path(source), *layout, keep_empty)
     elif hasattr(source, "iloc") and hasattr(source, "columns"):
         frame, index = _with_index(source)
-        _require_codes_intact(frame, schema, renaming)
+        _require_codes_intact(frame.dtypes, schema, renaming)
         tables = _frame_batches(frame)
     elif hasattr(source, "with_format") and not isinstance(source, dict):
         named = {name: getattr(feature, "names", None) for name, feature in (source.features or {}).items()}
         labels = {n: {"-1": ""} | {str(i): text for i, text in enumerate(own)} for n, own in named.items() if own}
+        types = {name: getattr(own, "dtype", "") for name, own in (source.features or {}).items() if not named[name]}
+        _require_codes_intact(types, schema, renaming)
         batches = source.with_format("arrow").iter(batch_size=ROWS_AT_ONCE)
         tables = (_with_labels(as_text(batch), labels, schema, renaming) for batch in batches)
     else:
@@ -134,10 +132,10 @@ def _with_index(frame: Any) -> tuple[Any, str | None]:
     return frame, repeating
 
 
-def _require_codes_intact(frame: Any, schema: Schema | None, renaming: ColumnMap) -> None:
-    """pandas makes numbers of a column unless some cell is a word, and then 02141 is 2141 and 250.10 is 250.1."""
+def _require_codes_intact(types: Mapping[Any, Any], schema: Schema | None, renaming: ColumnMap) -> None:
+    """pandas and datasets make numbers of a column with no word in it: 02141 is then 2141, and 250.10 is 250.1."""
     listed = _listed(schema)
-    for name in (str(name) for name, kind in frame.dtypes.items() if kind.kind in "iuf"):
+    for name in (str(name) for name, kind in types.items() if re.match("(?i)u?int|float", str(kind))):
         shared = renaming.shared(name)
         codes = () if shared in renaming.values else listed.get(shared) or ()
         numbers = enumerate(values.numbers(pa.array(codes, pa.string()))[0])

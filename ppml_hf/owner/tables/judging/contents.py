@@ -24,15 +24,15 @@ DIAGNOSIS = r"\d{2,3}(\.\d{1,2})?|[A-Za-z]\d{2,3}(\.?\w{1,4})?"
 
 
 @dataclass(frozen=True, eq=False)
-class Contents:
+class RawColumn:
     name: str
     text: Any
     numbers: NDArray[np.float64]  # NaN where a cell is missing or no number
     bad: NDArray[np.bool_]  # cells that are no number
 
-    def without(self, cells: NDArray[np.bool_]) -> "Contents":
+    def without(self, cells: NDArray[np.bool_]) -> "RawColumn":
         """With these cells missing."""
-        return Contents(self.name, pc.if_else(cells, None, self.text), np.where(cells, np.nan, self.numbers), self.bad)
+        return RawColumn(self.name, pc.if_else(cells, None, self.text), np.where(cells, np.nan, self.numbers), self.bad)
 
     @cached_property
     def present(self) -> NDArray[np.bool_]:
@@ -143,6 +143,6 @@ class Contents:
         return vocabulary.mentions(self.name, "age")
 
 
-def read_contents(cells: Cells, names: Iterable[str]) -> dict[str, Contents]:
+def read_contents(cells: Cells, names: Iterable[str]) -> dict[str, RawColumn]:
     mark = cells.reading.get("decimal")
-    return {name: Contents(name, cells.table[name], *values.numbers(cells.table[name], mark)) for name in names}
+    return {name: RawColumn(name, cells.table[name], *values.numbers(cells.table[name], mark)) for name in names}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ppml_hf.owner.tables.judging.contents import Contents, Integers
+from ppml_hf.owner.tables.judging.contents import Integers, RawColumn
 from ppml_hf.public.tables import vocabulary
 from ppml_hf.public.tables.schema import MAX_BOUND, MAX_VALUES
 from ppml_hf.public.tables.vocabulary import mentions, words
@@ -30,7 +30,7 @@ class Suspicion:
     reason: str
 
 
-def suspicion(column: Contents, people: Integers, k: int) -> Suspicion | None:
+def suspicion(column: RawColumn, people: Integers, k: int) -> Suspicion | None:
     """`people` holds each row's person, or its number where people are not known yet."""
     if column.kind == "empty":
         return Suspicion("other", "it is empty")
@@ -43,7 +43,7 @@ def suspicion(column: Contents, people: Integers, k: int) -> Suspicion | None:
     return by_header or by_contents
 
 
-def _of_header(column: Contents) -> Suspicion | None:
+def _of_header(column: RawColumn) -> Suspicion | None:
     """A header does not outvote cells that are plainly measured: one electrocardiogram table has a column "ID"."""
     name, title = column.name, words(column.name)
     if mentions(name, "place") and column.count > 2:
@@ -76,7 +76,7 @@ def is_flat(numbers: NDArray[np.float64]) -> bool:
     return bool(most - least <= 2.35 * (high - low))
 
 
-def _of_numbers(column: Contents, people: Integers) -> Suspicion | None:
+def _of_numbers(column: RawColumn, people: Integers) -> Suspicion | None:
     if column.bad.any() and column.share(r"(\D?\d){9,}") > 0.5 and column.share(r".*[.,]\d{1,2}|\d*[.,]\d+") < 0.5:
         return Suspicion("serial", "its cells look like identity or telephone numbers")
     numbers = column.numbers[column.holders(people)]
@@ -124,7 +124,7 @@ def _shaped_like_a_name(cell: str) -> bool:
     return letters and not parts[0][0].islower() and not parts[-1][0].islower()
 
 
-def _of_text(column: Contents, people: Integers, k: int) -> Suspicion | None:
+def _of_text(column: RawColumn, people: Integers, k: int) -> Suspicion | None:
     holders, sample = column.people_per_value(people), column.sample
     distinct = set(sample)
     if column.share(CONTACT) > 0.3:
@@ -154,7 +154,7 @@ def _of_text(column: Contents, people: Integers, k: int) -> Suspicion | None:
     return None
 
 
-def _is_free_text(column: Contents, holders: Integers, k: int) -> bool:
+def _is_free_text(column: RawColumn, holders: Integers, k: int) -> bool:
     """Long cells, or a few stock phrases among many sentences that were written once."""
     distinct = set(column.sample)
     lengthy = np.mean([len(cell.split()) > 4 or len(cell.encode()) > 45 for cell in distinct]) > 0.3

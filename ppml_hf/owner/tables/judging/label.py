@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppml_hf.owner.tables.judging.contents import Contents, Integers
+from ppml_hf.owner.tables.judging.contents import Integers, RawColumn
 from ppml_hf.public.errors import PpmlError, argument
 from ppml_hf.public.tables import vocabulary
 from ppml_hf.public.tables.schema import MAX_VALUES
@@ -26,7 +26,7 @@ def in_order(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(names, key=lambda n: (int(n), "") if re.fullmatch("-?[0-9]+", n) else (math.inf, n.casefold())))
 
 
-def judge_label(column: Contents, people: Integers, k: int) -> Label:
+def judge_label(column: RawColumn, people: Integers, k: int) -> Label:
     names, codes = column.categories
     holders = np.bincount(codes[codes >= 0][np.unique((people * len(names) + codes)[codes >= 0], True)[1]])
     _require_classes(column, names)
@@ -50,7 +50,7 @@ def _says_nothing(name: str) -> bool:
     return plain or bool(re.fullmatch(r"-?\d{1,2}|\w", name))
 
 
-def is_measured(column: Contents, people: Integers, k: int) -> bool:
+def is_measured(column: RawColumn, people: Integers, k: int) -> bool:
     """Many numbers are a measurement, unless they count classes up from 0 or 1 that each have their people."""
     if column.kind != "number":
         return False
@@ -86,7 +86,7 @@ def later_columns(names: Iterable[str], times: Sequence[str], dated: Sequence[st
     return later | dict.fromkeys(times, "a time of follow-up would give the outcome away")
 
 
-def _require_classes(column: Contents, names: list[str]) -> None:
+def _require_classes(column: RawColumn, names: list[str]) -> None:
     if column.kind == "date":
         raise PpmlError(f"{column.name!r} holds dates, but a label needs classes. Choose another column.")
     if not 2 <= len(names) <= MAX_VALUES:

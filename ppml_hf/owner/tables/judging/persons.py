@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ppml_hf.owner.tables.judging.contents import Contents, Integers
+from ppml_hf.owner.tables.judging.contents import Integers, RawColumn
 from ppml_hf.owner.tables.judging.identifiers import FEW, Suspicion, is_flat, suspicion
 from ppml_hf.public.errors import listing
 from ppml_hf.public.tables import vocabulary
@@ -20,9 +20,9 @@ AGREES = 0.85  # on a scale from 0, for rows drawn at random, to 1
 class Grouping:
     """A column whose values repeat, with the other columns on which the rows of one value agree."""
 
-    column: Contents
+    column: RawColumn
     suspected: Suspicion | None
-    agreeing: list[Contents]
+    agreeing: list[RawColumn]
     mixes_people: bool  # the rows of one value differ in sex or age
     agrees_on_all: bool
 
@@ -80,7 +80,7 @@ class Grouping:
         return self.small_groups and self.traits >= (1 if sexed or column.in_blocks else 2)
 
 
-def find_person(columns: Mapping[str, Contents], among: list[str], k: int) -> Grouping | None:
+def find_person(columns: Mapping[str, RawColumn], among: list[str], k: int) -> Grouping | None:
     """The best of the columns named in `among`, or None where no one seems to have several rows."""
     rows = np.arange(len(next(iter(columns.values())).present))
     witnesses = sorted(columns.values(), key=lambda own: not (own.is_sex or own.is_age))[:MOST_COLUMNS]
@@ -118,7 +118,7 @@ def find_person(columns: Mapping[str, Contents], among: list[str], k: int) -> Gr
     return max(alike, key=preference)
 
 
-def _may_be(column: Contents, suspected: Suspicion | None) -> bool:
+def _may_be(column: RawColumn, suspected: Suspicion | None) -> bool:
     filled = column.present.sum()
     if not 1 < column.count < filled or filled < 0.7 * len(column.present) or column.is_sex:
         return False
@@ -131,7 +131,7 @@ def _may_be(column: Contents, suspected: Suspicion | None) -> bool:
     return numbering and spread and is_flat(np.unique(column.finite))
 
 
-def _grouping(column: Contents, suspected: Suspicion | None, witnesses: list[Contents]) -> Grouping:
+def _grouping(column: RawColumn, suspected: Suspicion | None, witnesses: list[RawColumn]) -> Grouping:
     generator = np.random.default_rng(0)
     rows = generator.permutation(np.flatnonzero(column.codes >= 0))
     rows = rows[np.argsort(column.codes[rows], kind="stable")]
@@ -150,7 +150,7 @@ def _grouping(column: Contents, suspected: Suspicion | None, witnesses: list[Con
     return Grouping(column, suspected, agreeing, mixes, len(agreeing) == len(others))
 
 
-def _agreement(column: Contents, pairs: Integers, strangers: Integers) -> float:
+def _agreement(column: RawColumn, pairs: Integers, strangers: Integers) -> float:
     """NaN where the pairs are too few, or the column too even, to tell. Numbers may drift, as an age does."""
 
     def distances(rows: Integers) -> NDArray[np.float64]:

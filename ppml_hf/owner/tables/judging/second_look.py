@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ppml_hf.owner.tables.judging.contents import Contents, Integers, read_contents
+from ppml_hf.owner.tables.judging.contents import Integers, RawColumn, read_contents
 from ppml_hf.owner.tables.judging.identifiers import FEW, suspicion
 from ppml_hf.owner.tables.judging.persons import MOST_COLUMNS, find_person
 from ppml_hf.public.errors import PpmlError, argument, listing
@@ -22,7 +22,7 @@ MOST_ROWS = 20_000
 
 
 @dataclass(frozen=True)
-class Repeats:
+class Visits:
     column: str
     people: Integers  # of each row
     most: int  # rows of one person
@@ -35,7 +35,7 @@ class Repeats:
         )
 
 
-def unmarked_person(cells: Cells, schema: Schema) -> Repeats | None:
+def unmarked_person(cells: Cells, schema: Schema) -> Visits | None:
     """Where the schema names no person, although people seem to have several rows."""
     taken = {*schema.outcome.columns, *(column.name for column in schema.sensitive)}
     names = cells.table.column_names
@@ -46,7 +46,7 @@ def unmarked_person(cells: Cells, schema: Schema) -> Repeats | None:
     if not (found := find_person({name: columns[name] for name in names if name in columns}, among, schema.k)):
         return None
     texts, people = values.distinct(person_ids(cells.table[found.column.name]))
-    return Repeats(found.column.name, people, int(np.bincount(people, minlength=len(texts))[:-1].max()))
+    return Visits(found.column.name, people, int(np.bincount(people, minlength=len(texts))[:-1].max()))
 
 
 class Attendance:
@@ -90,7 +90,7 @@ def _repeating(column: str, what: str, remedy: str = "") -> PpmlError:
     )
 
 
-def _contents(name: str, cells: pa.Array | pa.ChunkedArray) -> Contents:
+def _contents(name: str, cells: pa.Array | pa.ChunkedArray) -> RawColumn:
     return read_contents(Cells(pa.table({name: cells.cast(pa.string())}), name), [name])[name]
 
 
@@ -126,3 +126,6 @@ def listed_identifiers(schema: Schema) -> list[str]:
         if found
         else []
     )
+
+
+Repeats = Visits
