@@ -158,3 +158,4 @@ def decrypt(
             source, out, transform, overwrite, num_proc=num_proc, skip_bad=skip_bad, revision=revision
         )
         _summary(export, out)
+        say("Next: open it with `datasets.load_dataset`. The pictures are plain, so keep them at home.")

@@ -65,6 +65,8 @@ def predict(
             say(f"{name}{f' ({count} pictures)' * (count > 1)}: {best or 'skipped'}", headline=True)
             for entry in ranking:
                 say(f"  {entry['score']:6.1%}  {entry['label']}")
+    if model and not as_json:
+        say(f"Next: `ppml-hf evaluate {model} PICTURES --out scores` says how often it is right on labelled pictures.")
     if server:
         warn("The server saw each encrypted picture, which it can rebuild if it tries, and each answer.")
 

@@ -115,7 +115,9 @@ def _train(run: RunArguments, args: TrainingArguments, repo_id: str | None, prin
                 f"For more, raise {argument('num_train_epochs')} or {argument('max_steps')}."
             )
         if printing and not repo_id:
-            say(f"Next: `ppml-hf push {folder.path} NAME/MODEL`, for the owner to `evaluate` and `predict` with.")
+            stays = vit.adapted or is_plain(data.descriptor)
+            step = f"evaluate {folder.path} PICTURES --out scores" if stays else f"push {folder.path} NAME/MODEL"
+            say(f"Next: `ppml-hf {step}`.")
     if repo_id and args.process_index == 0:
         push_folder(
             folder.path,

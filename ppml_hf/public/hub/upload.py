@@ -32,8 +32,8 @@ HEADS = (CARD, layouts.RELEASE_RECORD, layouts.MODEL_CONFIG, table_model.RECORD,
 NEXT = {
     layouts.ENCRYPTED_DATASET.name: "the provider runs `accelerate launch -m ppml_hf.cli.train_vit --dataset {}`.",
     layouts.RELEASE.name: "the provider runs `ppml-hf pool {} --out model`, with every owner's release.",
-    layouts.PICTURE_MODEL.name: "each owner runs `ppml-hf evaluate {} PICTURES`.",
-    table_model.LAYOUT.name: "each owner runs `ppml-hf evaluate {} TABLE`.",
+    layouts.PICTURE_MODEL.name: "each owner runs `ppml-hf evaluate {} PICTURES --out scores`.",
+    table_model.LAYOUT.name: "each owner runs `ppml-hf evaluate {} TABLE --out scores`.",
     layouts.SPACE.name: "open that address, once the Hub has built the Space.",
 }
 GUARANTEES = (POOLED_MODEL, protection.SUMMARY)
