@@ -59,7 +59,7 @@ def keygen(
 
     key = Key.generate(fixed_blocks, fixed_pixels, image_size, patch_size)
     key.save(path)
-    say(f"Wrote {path}: {key.descriptor}.", headline=True)
+    say(f"Wrote {path}: key {key.id} ({key.geometry}).", headline=True)
     say("Back it up, and keep it from the provider. A model trained under it is useless without it.")
     if key.geometry.moves_nothing:
         _caveat(key)

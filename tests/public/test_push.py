@@ -17,7 +17,7 @@ from huggingface_hub import DatasetCard, ModelCard, constants
 from ppml_hf import Encrypt, Key, PpmlError, encrypt_dataset, pool, push, sanitize_dataset, summarize_table
 from ppml_hf.owner.encrypted.cipher import encrypt_pixels
 from ppml_hf.public.encrypted.checks import looks_plain
-from ppml_hf.public.encrypted.descriptor import Geometry
+from ppml_hf.public.encrypted.geometry import Geometry
 from ppml_hf.public.hub import upload
 from ppml_hf.public.hub.checks import check_folder
 from ppml_hf.public.pictures.pixels import encode

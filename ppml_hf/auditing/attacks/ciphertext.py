@@ -7,7 +7,7 @@ import numpy as np
 from ppml_hf.auditing.attacks.guess import Guess, turns
 from ppml_hf.auditing.attacks.jigsaw import arrange_blocks
 from ppml_hf.auditing.attacks.values import arrange_values
-from ppml_hf.public.encrypted.descriptor import Geometry
+from ppml_hf.public.encrypted.geometry import Geometry
 from ppml_hf.public.pictures.pixels import Pixels, to_blocks
 
 

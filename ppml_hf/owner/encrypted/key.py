@@ -12,13 +12,17 @@ from collections.abc import Iterator
 from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ppml_hf.public.encrypted.descriptor import VERSION, Descriptor, Geometry
+from ppml_hf.public.encrypted.geometry import Geometry
 from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.reporting import warn
 from ppml_hf.public.storage.key_files import KEY_PREFIX, MAX_KEY_BYTES
 
+if TYPE_CHECKING:
+    from ppml_hf.public.encrypted.descriptor import Descriptor
+
+VERSION = 1
 _LINE = re.compile(rf"({KEY_PREFIX}{VERSION}((?::[0-9]{{1,6}}){{4}}):([0-9a-f]{{64}})):([0-9a-f]{{8}})")
 
 
@@ -180,7 +184,9 @@ class Key:
         return self._derive("id")[:8].hex()
 
     @cached_property
-    def descriptor(self) -> Descriptor:
+    def descriptor(self) -> "Descriptor":
+        from ppml_hf.public.encrypted.descriptor import Descriptor  # which loads numpy
+
         return Descriptor(self.geometry, self.id)
 
     def block_order(self) -> list[int]:
@@ -191,7 +197,7 @@ class Key:
         """The paper's u: value i of an output block is value u[i] of the input block."""
         return restricted_permutation(self._derive("pixels"), self.geometry.values, self.geometry.fixed_pixels)
 
-    def require(self, descriptor: Descriptor, what: str) -> None:
+    def require(self, descriptor: "Descriptor", what: str) -> None:
         """Refuse what belongs to another key. `what` reads like "The model was trained"."""
         if descriptor != self.descriptor:
             raise PpmlError(f"{what} under {descriptor}, but this is {self.descriptor}. Pass the right key.")

@@ -42,7 +42,7 @@ def describe_data(data: TrainingData, weighted: bool) -> None:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RunReport:
     results: dict[str, Any]  # eval_results.json
     classes: list[str]
     history: History

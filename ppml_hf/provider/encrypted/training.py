@@ -13,7 +13,7 @@ from transformers import TrainingArguments, set_seed
 
 from ppml_hf.provider.encrypted.checkpoints import on_every_machine
 from ppml_hf.provider.encrypted.data import TrainingData, load_training_data
-from ppml_hf.provider.encrypted.outcome import ON_CARD, Outcome, describe_data
+from ppml_hf.provider.encrypted.outcome import ON_CARD, RunReport, describe_data
 from ppml_hf.provider.encrypted.parts import parts_of, warn_of_exposure
 from ppml_hf.provider.encrypted.run_folder import RunFolder
 from ppml_hf.provider.encrypted.settings import RunArguments, build_arguments, require_steps
@@ -35,7 +35,7 @@ from ppml_hf.public.storage.outputs import check_name
 T = TypeVar("T")
 
 
-def train(settings: Mapping[str, Any], printing: bool = True) -> tuple[Vit, Outcome]:
+def train(settings: Mapping[str, Any], printing: bool = True) -> tuple[Vit, RunReport]:
     """Train, and write the model and its reports to `output_dir`. With `printing`, Trainer shows its own log."""
     # Trainer's own push would send the whole folder, unchecked and public by default.
     run, args = build_arguments({**settings, "push_to_hub": False})
@@ -75,7 +75,7 @@ def _claimed(args: TrainingArguments) -> Iterator[None]:
         yield
 
 
-def _train(run: RunArguments, args: TrainingArguments, repo_id: str | None, printing: bool) -> tuple[Vit, Outcome]:
+def _train(run: RunArguments, args: TrainingArguments, repo_id: str | None, printing: bool) -> tuple[Vit, RunReport]:
     start = run.model_name_or_path
     data = _data(run, args, _open(start, run, args).classes if run.keep_classes else [])
     folder = RunFolder(Path(args.output_dir), _record(run, args, data), [*run.datasets, start])
@@ -133,7 +133,7 @@ def _train(run: RunArguments, args: TrainingArguments, repo_id: str | None, prin
     return vit, outcome
 
 
-def _score_only(run: RunArguments, args: TrainingArguments, printing: bool) -> tuple[Vit, Outcome]:
+def _score_only(run: RunArguments, args: TrainingArguments, printing: bool) -> tuple[Vit, RunReport]:
     """`do_train=False`: the starting model as it is, on the pictures that a run would score on."""
     vit, name = _open(run.model_name_or_path, run, args), model_name(run.model_name_or_path)
     data = _data(run, args, vit.classes)
@@ -198,7 +198,7 @@ def _announce(run: RunArguments, args: TrainingArguments, data: TrainingData, vi
     say(f"Scoring on {data.scored_on}." + (f" Resuming from {resumed}." if resumed else ""))
 
 
-def _outcome(trainer: VitTrainer, run: RunArguments, data: TrainingData, vit: Vit, record: dict[str, Any]) -> Outcome:
+def _outcome(trainer: VitTrainer, run: RunArguments, data: TrainingData, vit: Vit, record: dict[str, Any]) -> RunReport:
     state = trainer.state
     current = [entry for entry in state.log_history if "eval_accuracy" in entry and entry["step"] == state.global_step]
     fresh = current and trainer.evaluated and not trainer.args.load_best_model_at_end
@@ -212,4 +212,6 @@ def _outcome(trainer: VitTrainer, run: RunArguments, data: TrainingData, vit: Vi
         results |= trainer.evaluate(data.test, metric_key_prefix="test")
     results |= {"scored_on": data.scored_on, "eval_samples": getattr(data.validation, "num_rows", None)}
     start = hub_name(run.model_name_or_path)
-    return Outcome(results, data.classes, state.log_history, record, start, vit.descriptor, vit.adapted, data.findings)
+    return RunReport(
+        results, data.classes, state.log_history, record, start, vit.descriptor, vit.adapted, data.findings
+    )

@@ -12,7 +12,7 @@ from ppml_hf.owner.encrypted.export import export_encrypted
 from ppml_hf.owner.encrypted.key import Key
 from ppml_hf.provider.encrypted.settings import build_arguments
 from ppml_hf.provider.encrypted.training import train
-from ppml_hf.public.encrypted.descriptor import Geometry
+from ppml_hf.public.encrypted.geometry import Geometry
 from ppml_hf.public.models.vit import Vit
 from ppml_hf.public.storage import layouts
 from ppml_hf.public.storage.locations import read_json
