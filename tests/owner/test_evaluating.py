@@ -50,3 +50,8 @@ def test_a_patients_pictures_get_one_answer_unless_their_labels_differ(world):
     assert together.probabilities == pytest.approx(each.probabilities.reshape(3, 4, 2).mean(0), abs=1e-6)
     mixed = scored(list("abc") * 4)
     assert len(mixed) == 12 and "drawn over 3 people" in " ".join(mixed.remarks)
+
+
+def test_an_encrypted_training_set_is_not_taken_for_a_test_set(run, world):
+    run("encrypt", world / "plain/train", "only", "--key", world / "owner.key")
+    run("evaluate", world / "model", "only", "--out", "r", fails="--split train")

@@ -80,6 +80,11 @@ def score_pictures(
 def _chosen(pictures: Pictures, asked: str | None) -> str:
     splits = pictures.splits
     usual = [split for split in ("test", "validation") if split in splits] or list(splits) * (len(splits) == 1)
+    if not asked and usual == ["train"] and COLUMN in pictures.features:
+        raise PpmlError(
+            f"{pictures.name} has only a train split, and a model scores too high on what it was trained on. Encrypt "
+            f"with {argument('holdout')}. If the model has not seen these pictures, pass {argument('split', 'train')}."
+        )
     split = asked or next(iter(usual), None)
     if split not in splits:
         raise PpmlError(f"{pictures.name} has the splits {listing(splits)}. Name one with {argument('split')}.")
