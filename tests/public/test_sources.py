@@ -15,7 +15,7 @@ from PIL import Image
 
 from ppml_hf import Key, PpmlError
 from ppml_hf.public.pictures.columns import column_values
-from ppml_hf.public.pictures.labels import Classes
+from ppml_hf.public.pictures.labels import PictureClasses
 from ppml_hf.public.pictures.pixels import encode
 from ppml_hf.public.pictures.sources import open_splits
 from ppml_hf.public.storage import shards
@@ -119,7 +119,7 @@ def test_a_metadata_file_from_a_spreadsheet_is_read_or_its_fault_named(encrypt):
 
 
 def classes(*splits, listed=None):
-    return Classes.of([Dataset.from_dict({"y": cells}) for cells in splits], "y", listed)
+    return PictureClasses.of([Dataset.from_dict({"y": cells}) for cells in splits], "y", listed)
 
 
 def test_minus_one_is_a_class_beside_one_or_where_listed_and_never_vanishes():

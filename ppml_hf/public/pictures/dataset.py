@@ -26,7 +26,7 @@ from ppml_hf.public.pictures.dicom import HEAD_BYTES, is_dicom
 from ppml_hf.public.pictures.files import Picture, name_of
 from ppml_hf.public.pictures.folders import read_files, read_folder
 from ppml_hf.public.pictures.joining import joined
-from ppml_hf.public.pictures.labels import Classes, class_key, label_text
+from ppml_hf.public.pictures.labels import PictureClasses, class_key, label_text
 from ppml_hf.public.pictures.metadata import metadata_files
 from ppml_hf.public.pictures.objects import gathered, object_splits, tables_of
 from ppml_hf.public.pictures.options import PictureReading
@@ -76,14 +76,14 @@ class Pictures:
         return replace(self, splits={split: self.splits[split]})
 
     @cached_property
-    def classes(self) -> Classes | None:
+    def classes(self) -> PictureClasses | None:
         if self.label is None:
             return None
         reading = self.reading
         with self._opening():
             if COLUMN not in self.features:
                 identities.refuse_people_as_classes(self, self.label)
-            found = Classes.of(
+            found = PictureClasses.of(
                 self.splits.values(), self.label, reading.classes, reading.multi_label, reading.skip_unlisted
             )
         if self.label_is_folder and reading.classes is None:

@@ -49,7 +49,7 @@ def label_text(cell: Any) -> str:
 
 
 @dataclass(frozen=True)
-class Classes:
+class PictureClasses:
     """The names of the classes or findings, and what each value of a label column stands for."""
 
     names: list[str]
@@ -64,7 +64,7 @@ class Classes:
         listed: Sequence[str] | None = None,
         multi_label: bool = False,
         skip_unlisted: bool = False,
-    ) -> "Classes":
+    ) -> "PictureClasses":
         """The listed classes, or else the declared ones, or else the column's distinct values."""
         splits = list(splits)
         features = features_of(splits[0])
@@ -273,3 +273,6 @@ def people_as_classes(column: str) -> PpmlError:
         f"with {argument('labels')} and {argument('on')}, or name another {argument('label_column')}. "
         f"If they are classes, list them with {argument('classes')}."
     )
+
+
+Classes = PictureClasses
