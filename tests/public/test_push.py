@@ -123,7 +123,7 @@ def test_plain_data_of_every_kind_is_refused_before_any_request(run, hub, world,
     run("encrypt", world / "plain", "still", "--key", "still.key")
     run("push", "still", "owner/never", fails="moves nothing")
     Path("s.yaml").write_text(SCHEMA.replace("sensitive", "clear"))
-    run("table", "sanitize", clinics / "clinic0.csv", "rows", "--schema", "s.yaml", "--epsilon", 1)
+    run("table", "sanitize", clinics / "clinic0.csv", "rows", "--schema", "s.yaml", "--only-named")
     run("push", "rows", "owner/never", fails="no sensitive column")
     assert not hub.requests
 

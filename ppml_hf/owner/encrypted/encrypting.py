@@ -23,7 +23,7 @@ from ppml_hf.public.pictures.columns import FILE, TAG, column_values, features_o
 from ppml_hf.public.pictures.dataset import Pictures, attempt, open_pictures, point_out_skipped, row_name
 from ppml_hf.public.pictures.decoding import rendering_of
 from ppml_hf.public.pictures.files import Picture
-from ppml_hf.public.pictures.labels import Classes
+from ppml_hf.public.pictures.labels import PictureClasses
 from ppml_hf.public.pictures.options import PictureReading
 from ppml_hf.public.pictures.pixels import Encoding
 from ppml_hf.public.pictures.rendering import Rendering
@@ -43,7 +43,7 @@ class Outgoing:
     transform: Encrypt
     image: str
     label: str | None
-    classes: Classes | None
+    classes: PictureClasses | None
     passed: Features  # the label and the kept columns, as they will be stored
     named: tuple[str, ...]  # those of them that leave only because the owner named them
     holdout: Holdout | None

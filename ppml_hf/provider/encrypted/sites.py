@@ -14,7 +14,7 @@ from ppml_hf.public.encrypted.descriptor import COLUMN, Descriptor, single_descr
 from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.pictures import columns
 from ppml_hf.public.pictures.dataset import open_pictures
-from ppml_hf.public.pictures.labels import UNLABELLED, Classes, places_among
+from ppml_hf.public.pictures.labels import UNLABELLED, PictureClasses, places_among
 from ppml_hf.public.pictures.options import PictureReading
 from ppml_hf.public.pictures.rendering import common
 from ppml_hf.public.pictures.sources import Source, Splits, row_count
@@ -29,7 +29,7 @@ class Site:
     image: str
     label: str
     person: str | None
-    classes: Classes
+    classes: PictureClasses
     descriptor: Descriptor | None
 
 
@@ -108,7 +108,7 @@ def _open(source: Source, number: int, run: RunArguments, token: str | None) -> 
     label, classes, features = pictures.label, pictures.classes, columns.features_of(train)
     others = columns.other_columns(features, image, pictures.person, pictures.series)
     if label is None and len(others) == 1 and columns.is_integer(features[others[0]]):
-        label, classes = others[0], Classes.of(splits.values(), others[0], reading.classes)
+        label, classes = others[0], PictureClasses.of(splits.values(), others[0], reading.classes)
     if label is None or classes is None:
         raise PpmlError(f"{name} has no label column (others: {listing(others)}). Pass {argument('label_column')}.")
     if len(splits) == 1 and COLUMN not in features:

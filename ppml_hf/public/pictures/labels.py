@@ -273,6 +273,3 @@ def people_as_classes(column: str) -> PpmlError:
         f"with {argument('labels')} and {argument('on')}, or name another {argument('label_column')}. "
         f"If they are classes, list them with {argument('classes')}."
     )
-
-
-Classes = PictureClasses
