@@ -59,14 +59,16 @@ def shared_out(cohort: Hospitals, sites: int, seed: int) -> Hospitals:
 def coverage(studies: int) -> Iterator[list[str]]:
     yield ["outcome", "ε", "covered", "by the worst and best term", "undetermined"]
     for name, scenario in SCENARIOS.items():
-        for epsilon in (1, 4):
-            scores = []  # of each term: its error in standard errors
-            for seed in range(studies):
-                cohort = hospitals(seed=seed, **scenario)
-                found = simulated_regression(cohort.schema, cohort.parts(), epsilon, 1, [seed, epsilon]).effects
-                known = (own for own in found if own.term.name in TRUTH and own.estimate is not None)
-                scores.append({own.term.name: (own.estimate - TRUTH[own.term.name]) / own.error for own in known})
-            errors = pd.DataFrame(scores, columns=list(TRUTH)).abs()
+        scores: dict[int, list[dict[str, float]]] = {1: [], 4: []}  # each term's error, in standard errors
+        for seed in range(studies):
+            cohort = hospitals(seed=seed, **scenario)
+            parts = cohort.parts()
+            for epsilon, own in scores.items():
+                found = simulated_regression(cohort.schema, parts, epsilon, 1, [seed, epsilon]).effects
+                known = (e for e in found if e.term.name in TRUTH and e.estimate is not None)
+                own.append({e.term.name: (e.estimate - TRUTH[e.term.name]) / e.error for e in known})
+        for epsilon, own in scores.items():
+            errors = pd.DataFrame(own, columns=list(TRUTH)).abs()
             covered = (errors < 1.96).sum() / errors.count()
             shares = f"{covered.mean():.1%}", f"{covered.min():.1%}, {covered.max():.1%}"
             yield [name, str(epsilon), *shares, f"{errors.isna().to_numpy().mean():.1%}"]

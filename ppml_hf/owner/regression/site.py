@@ -34,6 +34,7 @@ from ppml_hf.public.regression.questions import (
     Derivative,
     Iterate,
     Overlap,
+    hazard_sizes,
 )
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Schema
@@ -142,7 +143,9 @@ class RegressionSite:
         if self.family == "linear":  # Huber's loss
             errors = (measured - fit.centre) / fit.scale - eta
             residuals, inside = errors.clip(-limits.residual, limits.residual), abs(errors) < limits.residual
-            return Residuals(z, limits.weights(z, 0, 1), residuals[:, None], inside[:, None].astype(float), errors)
+            return Residuals(
+                z, limits.weights(z, limits.residual, 1), residuals[:, None], inside[:, None].astype(float), errors
+            )
         # A piecewise exponential model, with martingale residuals. A row is censored once its hazard has summed to a
         # limit. That time depends on its covariates alone, so it adds no bias.
         ratios, baseline = np.exp(eta), fit.cumulative_hazard
@@ -151,7 +154,7 @@ class RegressionSite:
         expected = ratios[:, None] * (np.minimum(reached, most)[:, None] - baseline[:-1]).clip(0, np.diff(baseline))
         intervals = np.searchsorted(fit.times[1:], measured)[:, None] == np.arange(len(baseline) - 1)
         residuals = (intervals & (events & (reached <= most))[:, None]) - expected
-        weights = limits.weights(z, np.maximum(1, ratios * most), ratios * most)
+        weights = limits.weights(z, *hazard_sizes(ratios * most))
         return Residuals(z, weights, residuals, expected, residuals.sum(1))
 
     def _check(self, fit: Iterate) -> None:
@@ -167,20 +170,18 @@ class RegressionSite:
 
     def _derivative(self, question: Derivative, rows: Residuals) -> Answer:
         limits, z, w = question.fit.limits, rows.z, rows.weights[:, None]
-        radius, cap, weights = limits.radius, limits.cap, row_weights(self.people, limits.cap)
+        cap, weights = limits.cap, row_weights(self.people, limits.cap)
         r, v = w * rows.residuals.sum(1, keepdims=True), w * rows.variances.sum(1, keepdims=True)
         by_site = np.arange(self.sites) == self.place
         match question.part, question.strata:
             case "score", _:
-                return _outer_sum(r, z, limits.residual * radius, weights, cap)
+                return _outer_sum(r, z, limits.score, weights, cap)
             case "curvature", _:
-                return _outer_sum(v * z, z, limits.variance * limits.square, weights, cap)
+                return _outer_sum(v * z, z, limits.curvature, weights, cap)
             case "spread", _:
                 scores = np.zeros((self.people.max(initial=-1) + 1, z.shape[1]))
                 np.add.at(scores, self.people, r * z * (weights * cap / PERSON)[:, None])
-                return _outer_sum(
-                    scores, scores, (cap * limits.residual * radius) ** 2, np.full(len(scores), PERSON), 1
-                )
+                return _outer_sum(scores, scores, limits.spread, np.full(len(scores), PERSON), 1)
             case "residuals", _:
                 return self._counts([(np.searchsorted(RESIDUAL_CUTS, abs(rows.errors)), len(RESIDUAL_CUTS) + 1)], cap)
             case "strata_scores", "sites":
@@ -189,7 +190,7 @@ class RegressionSite:
                 return _outer_sum(w * rows.residuals, np.ones_like(r), math.sqrt(2) * limits.residual, weights, cap)
             case _, strata:
                 each = v * by_site if strata == "sites" else w * rows.variances
-                return _outer_sum(each, z, limits.variance * radius, weights, cap)
+                return _outer_sum(each, z, limits.variance, weights, cap)
 
 
 def _outer_sum(left: Floats, right: Floats, bound: float, weights: Integers, cap: int) -> Answer:

@@ -1,6 +1,5 @@
 """The model of a study of tables: a regression with its report, or the histograms' model where that predicts better."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -22,7 +21,7 @@ from ppml_hf.public.tables.schema import Schema
 from ppml_hf.public.validation import Scale
 
 MOST_CHECK_SHARE = 0.04
-LEAST_SIGNAL = 4
+LEAST_SIGNAL = 2.8
 UNADJUSTED = (
     "This model is built from each column's histograms. It adjusts for nothing, so it shows no effects: for those, "
     "run a study with `model: regression`."
@@ -42,7 +41,7 @@ def favours_regression(schema: Schema, census: Census, noise: float) -> bool:
     if schema.interactions or any(column.curved for column in schema.released):
         return True
     sizes = census.rows(1)
-    return bool(sizes.prod() / sizes.sum() / (noise * math.sqrt(term_count(schema))) >= LEAST_SIGNAL)
+    return bool(sizes.prod() / sizes.sum() / (noise * term_count(schema)) >= LEAST_SIGNAL)
 
 
 def choose(schema: Schema, wanted: str | None, sites: int, noise: float) -> Planner[tuple[bool, FirstRound | None]]:

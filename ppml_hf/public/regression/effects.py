@@ -14,8 +14,8 @@ from ppml_hf.public.regression.families import Null
 from ppml_hf.public.regression.newton import Step
 
 Z_95 = 1.959964
-MOST_DOUBT = 0.5  # the relative noise on a term's variance, beyond which its interval cannot be trusted
-WIDEST = math.log(100)  # half an interval on η, for one typical step of the term
+MOST_DOUBT = 0.35  # the relative noise on a term's variance, beyond which its interval cannot be trusted
+WIDEST = math.log(20)  # half an interval on η, for one typical step of the term
 
 
 @dataclass(frozen=True)

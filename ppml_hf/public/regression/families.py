@@ -9,11 +9,12 @@ from ppml_hf.public.records import Floats
 from ppml_hf.public.regression.description import Description, occupied
 from ppml_hf.public.regression.design import invented_cells
 from ppml_hf.public.regression.equation import Family
-from ppml_hf.public.regression.questions import FOLLOW_UP, RESIDUAL_CUTS
+from ppml_hf.public.regression.questions import FOLLOW_UP, RESIDUAL_CUTS, USUAL_HAZARDS, hazard_sizes
 from ppml_hf.public.regression.survival import starting_hazards
 from ppml_hf.public.rounds import Total
 
-HIGH_RISK = 2.5  # a row keeps its full weight up to this many times the typical variance
+LEANING = 0.2  # how far the rows with the largest residuals are taken to lie from the others, in a term's deviations
+HIGH_RISK = 2  # a row keeps its full weight up to this many times the typical variance
 
 
 @dataclass(frozen=True)
@@ -55,27 +56,27 @@ class Null:
     def skew(self) -> float:
         return {"logistic": 0.75 * (1 - 2 * self.rate), "linear": 0, "proportional_hazards": 1}[self.family]
 
-    def limits(self, slack: float | None) -> tuple[float, float]:
-        """On a row's residual and variance. With no `slack` they are this model's own, at which no row loses weight."""
+    def sizes(self, first: bool) -> Floats:
+        """The largest |r| and v of a typical row, and then of nearly any. In the `first` model all rows are alike."""
         if self.family == "linear":
-            return self.largest, 1
+            return np.array([[self.largest, 1]] * 2)
         if self.family == "logistic":
-            if slack is None:
-                return self.largest, self.information
-            return min(self.largest * slack, 1), min(HIGH_RISK * self.information * slack, 0.25)
-        if slack is None:
-            return self.largest, min(float(self.hazards.sum()), FOLLOW_UP * self.largest)
-        return max(slack, 1), min(HIGH_RISK * float(self.hazards.sum()) * slack, FOLLOW_UP * max(slack, 1))
+            typical = self.largest, min(self.information * (1 if first else HIGH_RISK), 0.25)
+            return np.array([typical, typical if first else (1, 0.25)])
+        hazard = min(float(self.hazards.sum()), FOLLOW_UP * self.largest)
+        if first:
+            return np.array([[self.largest, hazard]] * 2)
+        return np.array([[1, min(HIGH_RISK * hazard, 1.3)], [max(20 * hazard, 1), min(20 * hazard, USUAL_HAZARDS[1])]])
 
     def expected(self, eta: Floats, residual: float) -> tuple[Floats, Floats, Floats]:
         """For rows with this η: their mean variance v, and the largest residual and variance that they can have."""
         if self.family == "linear":
-            return np.ones_like(eta), np.zeros_like(eta), np.ones_like(eta)
+            return np.ones_like(eta), np.full_like(eta, residual), np.ones_like(eta)
         if self.family == "logistic":
             risks = expit(eta)
             return risks * (1 - risks), np.maximum(risks, 1 - risks), risks * (1 - risks)
         most = np.minimum(self.hazards.sum() * np.exp(eta), FOLLOW_UP * max(residual, 1))
-        return -np.expm1(-most) * self.rate / np.mean(-np.expm1(-most)), np.maximum(most, 1), most
+        return -np.expm1(-most) * self.rate / np.mean(-np.expm1(-most)), *hazard_sizes(most)
 
     def response(self, eta: Floats) -> tuple[Floats, Floats]:
         """How far the mean outcome rises as η rises from the intercept, in units of `information`, and its slope."""
@@ -85,11 +86,16 @@ class Null:
         return (eta, np.ones_like(eta)) if self.family == "linear" else (np.expm1(eta), np.exp(eta))
 
 
-def residual_sizes(total: Total) -> dict[str, float]:
-    """`largest` and `dispersion`, from a histogram of the residuals. Nothing, where the noise hides it."""
+def residual_sizes(total: Total, noise: float) -> dict[str, float]:
+    """`largest` and `dispersion` from a histogram of the residuals, unless the noise hides it.
+
+    A limit R puts `noise`·R on the score, and a share of what it clips off is a bias. R has the least sum of squares.
+    """
     found = np.flatnonzero(occupied(total.values, total.noise, evidence=4))
     if not len(found):
         return {}
-    tops = np.r_[RESIDUAL_CUTS, 2 * RESIDUAL_CUTS[-1]][found]
-    dispersion = float(np.average(tops**2, weights=total.values[found].clip(1e-9)) / 1.4)
-    return {"largest": max(float(tops[-1]), 2.5 * dispersion**0.5), "dispersion": dispersion}
+    tops, counts = np.r_[RESIDUAL_CUTS, 2 * RESIDUAL_CUTS[-1]][found], total.values[found].clip(1e-9)
+    clipped = (tops / 1.1 - tops[:, None]).clip(0) @ counts
+    largest = tops[np.hypot(noise * tops, LEANING * clipped).argmin()]
+    dispersion = float(np.average(np.minimum(tops / 1.18, largest) ** 2, weights=counts))
+    return {"largest": max(float(largest), 2.2 * dispersion**0.5), "dispersion": dispersion}

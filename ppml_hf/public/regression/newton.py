@@ -17,7 +17,8 @@ import numpy as np
 from ppml_hf.public.records import Floats
 from ppml_hf.public.rounds import Total
 
-NONLINEARITY = 0.3  # the relative change of the curvature, where η moves by one deviation
+NONLINEARITY = 0.25  # the relative change of the curvature, where η moves by one deviation
+ALIGNED = 0.7  # the correlation that is allowed for, between what is unknown of the strata's offsets and of their means
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Prior:
 
     curvature: Floats
     coefficients: Floats  # the shape of their covariance, by which they are shrunk
+    confounding: Sequence[bool]  # for each kind of strata, whether its offsets may go together with a term
     curved: bool  # whether the curvature changes with the coefficients, as it does in all but a linear model
     skew: float  # E v′ / E v, where v′ is the slope of a row's variance in η
 
@@ -100,6 +102,8 @@ class Strata:
     score_noise: float
     means: Floats  # strata by terms: δ, drawn to 0 as far as it is noise
     mean_variances: Floats  # what is left in doubt of δ
+    rest: Floats  # what was measured of nδ, less that
+    rest_noise: float
 
     @classmethod
     def of(cls, scores: Total, curvature: Total, score: Floats, whole: Floats) -> "Strata":
@@ -117,7 +121,15 @@ class Strata:
         kept = shrinkage(raw, noises, 0.15, 1)
         means, variances = (kept * raw).T, (kept * noises).T
         own = scores.values + (score[0] - scores.values.sum()) / count - shares * score[0]
-        return cls(information, own, scores.noise, means - shares @ means, variances)
+        return cls(
+            information,
+            own,
+            scores.noise,
+            means - shares @ means,
+            variances,
+            (raw.T - means) * information[:, None],
+            noise,
+        )
 
     def offsets(self, before: Floats, step: Floats, limited: bool) -> tuple[Floats, Floats]:
         """After the coefficients have moved by `step`: the offsets, shrunk by their noise, and their variances."""
@@ -164,17 +176,24 @@ class Step:
         self.within = self.overall - sum(own.means.T * own.information @ own.means for own in self.strata)
         self.bread = matrix_power(self.within, -1, floor)
         move = self.bread @ (self.centring @ self.score.values - sum(own.scores @ own.means for own in self.strata))
-        self.estimates = self.start.coefficients[1:] + move
 
-        noise = self.score.noise**2 * self.centring @ self.centring.T
-        for own, before in zip(self.strata, self.start.offsets, strict=True):
+        self.noise, aligned = self.score.noise**2 * self.centring @ self.centring.T, np.zeros(size - 1)
+        for own, before, confounding in zip(self.strata, self.start.offsets, prior.confounding, strict=True):
             after, doubt = own.offsets(before, move, limited=False)
-            left = own.information**2 * ((after - before) ** 2 + doubt)  # a wrong δ lets this much pass for an effect
-            noise += own.score_noise**2 * own.means.T @ own.means + np.diag(left @ own.mean_variances)
-        self.noise = noise
-        # What a straight step misses. It matters where the rounds ended before the steps had settled.
+            unknown = own.information[:, None] ** 2 * own.mean_variances
+            self.noise += own.score_noise**2 * own.means.T @ own.means + np.diag(doubt @ unknown)
+            if not confounding:
+                self.noise += np.diag((after - before) ** 2 @ unknown)
+                continue
+            # A shrunk δ lets part of the offsets pass for an effect. What was measured of δ takes out the part that is
+            # known (a doubly robust estimate). The rest may lean the same way in every stratum.
+            move = move - self.bread @ ((after - before) @ own.rest)
+            self.noise += own.rest_noise**2 * np.sum((after - before) ** 2) * np.eye(size - 1)
+            aligned += (ALIGNED * np.sqrt(doubt) @ np.sqrt(unknown)) ** 2
+        self.estimates = self.start.coefficients[1:] + move
+        # What a straight step misses matters where the rounds ended before the steps had settled.
         far = weights @ self._distances(Point(np.r_[self.start.coefficients[0], self.estimates], self.start.offsets))
-        self.remainder = (reach * far / 2) ** 2 * np.eye(size - 1)
+        self.allowance = np.diag(aligned + (reach * far / 2) ** 2)  # for these two biases
 
     def _noise(self, move: Floats) -> Floats:
         return self.noise + self.curvature_error**2 * (move @ move) * np.eye(len(move))
@@ -211,7 +230,7 @@ class Step:
         floor = 1e-9 * np.trace(self.overall)
         swept = matrix_power(self.within, 0.5, floor) @ matrix_power(self.overall, -0.5, floor) @ self.centring
         noise = self._noise(self.estimates - self.start.coefficients[1:])
-        return self.bread @ (swept @ spread @ swept.T + noise + self.remainder) @ self.bread
+        return self.bread @ (swept @ spread @ swept.T + noise + self.allowance) @ self.bread
 
 
 def shrunk_coefficients(estimates: Floats, noise: Floats, shape: Floats) -> Floats:

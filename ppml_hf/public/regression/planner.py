@@ -9,10 +9,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import get_args
 
 import numpy as np
 
-from ppml_hf.public.records import Floats
 from ppml_hf.public.regression.description import Description, ask_magnitudes, curve_columns, describe
 from ppml_hf.public.regression.design import design_of
 from ppml_hf.public.regression.effects import Effect, effects_of
@@ -26,15 +26,19 @@ from ppml_hf.public.regression.newton import (
 from ppml_hf.public.regression.questions import Derivative, Overlap, RegressionCheck, Strata
 from ppml_hf.public.regression.working_model import WorkingModel
 from ppml_hf.public.rounds import OutOfRounds, Planner, Question, Total
-from ppml_hf.public.table_summaries.sizes import Census, count_people
+from ppml_hf.public.table_summaries.sizes import CAPS, Census, count_people
 from ppml_hf.public.tables.schema import Schema
 
 SIZE_SHARE, MAGNITUDE_SHARE, OVERLAP_SHARE = 0.02, 0.06, 0.015
 LEAST_OVERLAP = 0.35  # the share of the rarer class that lies beside the other one, below which sites stand for classes
-# What each kind of question gets of the budget, in proportion. A study asks only those that it needs.
-PARTS = {"columns": 9, "first_curvature": 11, "first_score": 4, "score": 48, "curvature": 7}
-PARTS_BY_NEED = {"outcome": 4, "life_tables": 3, "residuals": 3, "spread": 7}
-SITE_PARTS, INTERVAL_PARTS = np.array([4, 5]), np.array([2, 2])  # for their scores and their curvature
+# What each kind of question gets of the rest, in proportion. A study asks only those that it needs.
+PARTS = {"columns": 9, "outcome": 4, "life_tables": 3, "first_curvature": 13, "first_score": 4, "score": 48}
+PARTS |= {"curvature": 7, "residuals": 3, "spread": 7, "sites": 14, "intervals": 5}
+DESCRIBING = ("columns", "outcome", "life_tables")
+LEAST_SCORE_PART, CLEAR_SCORE = (
+    0.35,
+    0.4,
+)  # the score's part shrinks where its noise adds less than this to its variance
 STEPS = (0.2, 0.24, 0.27, 0.29)  # how the steps divide those parts
 
 
@@ -72,29 +76,49 @@ def open_regression(schema: Schema, overlap: bool = False) -> Planner[FirstRound
     raise RuntimeError("The census takes one round.")
 
 
+def _cap(census: Census, noise: float) -> int:
+    """It is at least the rows that nearly everyone has, as counting those adds no noise."""
+    common = [int(cap) for cap in CAPS if census.rows(cap).sum() > 0.9 * cap * census.rows(1).sum()]
+    return max(census.cap(2 * noise), *common, 1)
+
+
+def _parts(schema: Schema, sites: int, noise: float, opening: FirstRound, cap: int) -> dict[str, float]:
+    kind = schema.outcome.type
+    # The sites' part shrinks where each has so few events that its intercept is lost in the noise all the same.
+    events = opening.census.rows(cap).min() / (cap * noise * sites)
+    needs = {
+        "outcome": kind != "classes",
+        "life_tables": bool(curve_columns(schema)),
+        "residuals": kind == "number",
+        "spread": kind == "number" or cap > 1,
+        "sites": (sites > 1 and not opening.segregated) * float(np.clip(events / 12, 0.2, 1)),
+        "intervals": kind == "survival",
+    }
+    return {name: part * needs.get(name, 1) for name, part in PARTS.items()}
+
+
+def _shares(parts: dict[str, float], budget: float) -> dict[str, float]:
+    return {name: budget * part / sum(parts.values()) for name, part in parts.items()}
+
+
 def plan_regression(
     schema: Schema, sites: Sequence[str], noise: float, opening: FirstRound, check_share: float = 0.0
 ) -> Planner[Regression]:
     """The rounds from the second on."""
-    family, census = FAMILIES[schema.outcome.type], opening.census
-    cap = census.cap(2 * noise)
-    # The sites' parts shrink where each has so few events that its intercept would be lost in the noise all the same.
-    counts = census.rows(cap) / (cap * noise * len(sites))
-    worth = float(np.clip(counts.min() / 10, 0.3, 1))
-    strata: dict[Strata, Floats] = {"sites": worth * SITE_PARTS} if len(sites) > 1 and not opening.segregated else {}
-    if family == "proportional_hazards":
-        strata["intervals"] = INTERVAL_PARTS
-    needs = {"outcome": family != "logistic", "life_tables": bool(curve_columns(schema))}
-    needs |= {"residuals": family == "linear", "spread": family == "linear" or cap > 1}
-    parts = PARTS | {name: part * needs[name] for name, part in PARTS_BY_NEED.items()}
-    unit = (opening.budget - census.spent - check_share) / (sum(parts.values()) + float(sum(map(sum, strata.values()))))
-    shares = {name: part * unit for name, part in parts.items()}
+    family, cap = FAMILIES[schema.outcome.type], _cap(opening.census, noise)
+    parts, budget = _parts(schema, len(sites), noise, opening, cap), opening.budget - opening.census.spent - check_share
+    shares = _shares(parts, budget)
+    description = yield from describe(schema, opening.magnitudes, opening.census, cap, noise, shares)
 
-    description = yield from describe(schema, opening.magnitudes, census, cap, noise, shares)
     design, null = design_of(schema, description), Null.of(family, description)
     rows = max(float(description.sizes.sum()), description.size_noise, 1)
-    model = WorkingModel(design, null, sites, list(strata), rows, cap)
-    model = model.loosened(noise / math.sqrt(shares["score"]), noise / math.sqrt(shares["curvature"]))
+    burden = (noise * cap * null.largest) ** 2 * len(design.terms) / (rows * null.information)
+    if family != "linear":  # whose largest residual is not known yet
+        parts["score"] *= float(np.clip(math.sqrt(burden / CLEAR_SCORE), LEAST_SCORE_PART, 1))
+    shares = _shares(parts | dict.fromkeys(DESCRIBING, 0), budget - sum(shares[name] for name in DESCRIBING))
+    strata: list[Strata] = [kind for kind in get_args(Strata) if shares[kind]]
+    noises = noise / np.sqrt([shares["score"], shares["curvature"], shares["spread"] or 1])
+    model = WorkingModel(design, null, sites, strata, rows, cap, noises, null.sizes(first=False))
 
     fit = model.fit(model.origin(), first=True)
     curvature, score = yield [
@@ -113,25 +137,25 @@ def plan_regression(
             "curvature": Derivative(share=shares["curvature"] * weight, part="curvature", fit=fit),
         }
         for kind in strata:
-            first, second = (unit * weight * strata[kind]).tolist()
-            asked[kind, 0] = Derivative(share=first, part="strata_scores", fit=fit, strata=kind)
-            asked[kind, 1] = Derivative(share=second, part="strata_curvature", fit=fit, strata=kind)
-        if needs["residuals"] and number == 1:
+            for part in ("strata_scores", "strata_curvature"):
+                asked[kind, part] = Derivative(share=shares[kind] * weight / 2, part=part, fit=fit, strata=kind)
+        if shares["residuals"] and number == 1:
             asked["residuals"] = Derivative(share=shares["residuals"], part="residuals", fit=fit)
         if check_share and number == 2:
             asked["check"] = _check(model, point, schema, description, check_share)
-        if needs["spread"] and number == len(STEPS):
+        if shares["spread"] and number == len(STEPS):
             asked["spread"] = Derivative(share=shares["spread"], part="spread", fit=fit)
         try:
             totals = dict(zip(asked, (yield list(asked.values())), strict=True))
         except OutOfRounds:
             break
-        by_strata = [(totals[kind, 0], totals[kind, 1]) for kind in strata]
+        by_strata = [(totals[kind, "strata_scores"], totals[kind, "strata_curvature"]) for kind in strata]
         rounds.append(Measured(point, totals["score"], totals["curvature"], by_strata))
         step, spread = Step(rounds, prior), totals.get("spread")
         point = step.next_point(model.longest)
         if "residuals" in totals:
-            model = replace(model, null=replace(null, **residual_sizes(totals["residuals"])))  # type: ignore[arg-type]
+            sizes = residual_sizes(totals["residuals"], noises[0] * cap * fit.limits.score / fit.limits.residual)
+            model = replace(model, null=replace(null, **sizes))  # type: ignore[arg-type]
 
     if opening.segregated:
         effects = []

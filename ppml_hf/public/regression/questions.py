@@ -16,9 +16,10 @@ from ppml_hf.public.rounds import Check, Question
 from ppml_hf.public.table_summaries.bayes import BayesFit
 
 Cap = Annotated[int, Meta(ge=1, le=2**16)]
-Limit = Annotated[float, Meta(ge=1e-6, le=1e6)]
+Limit = Annotated[float, Meta(ge=1e-9, le=1e12)]
 RESIDUAL_CUTS = 2.0 ** np.arange(-8, 6.1, 0.5)  # in the outcome's own deviations
 FOLLOW_UP = 2  # times the residual's limit: the cumulative hazard at which a row is censored
+USUAL_HAZARDS = 4, 1.5  # few rows last longer, so the weights allow for no more in the score and in the curvature
 
 
 class Axis(Record, frozen=True):
@@ -44,22 +45,24 @@ class Overlap(Question, frozen=True, kw_only=True):
 
 
 class Limits(Record, frozen=True):
-    """How much one row may count. They set the noise, and `weights` keeps rows within them without a bias."""
+    """The lengths to which a site clips a row's part in each sum. They set the noise."""
 
-    radius: Limit  # c, on w·|z|
-    square: Limit  # Q, on w·|z|²
-    residual: Limit  # R, on w·|r|
-    variance: Limit  # V, on w·v
+    score: Limit  # on w·|r|·|z|
+    curvature: Limit  # on w·v·|z|²
+    residual: Limit  # on w·|r|
+    variance: Limit  # on w·v·|z|
+    spread: Limit  # on |g|², for a whole person
     cap: Cap
 
-    def weights(self, z: Floats, most_residual: Floats | float, most_variance: Floats | float) -> Floats:
-        """Mallows weights. They depend on a row's covariates alone, so E[w·r·z] is still 0 at the true model.
+    def weights(self, z: Floats, residuals: Floats | float, variances: Floats | float) -> Floats:
+        """The largest weights up to 1 that keep rows within the limits, given the largest |r| and v that each can have.
 
-        w = min(1, R / max|r|, V / max v) · min(1, c / |z|, Q / |z|²), with the maxima over possible outcomes.
+        They depend on a row's covariates alone (Mallows weights), so E[w·r·z] is still 0 at the true model.
         """
-        squares = (z * z).sum(1)
-        leverage = np.minimum(1, np.minimum(self.radius / np.sqrt(squares), self.square / squares))
-        return leverage / np.maximum(1, np.maximum(most_residual / self.residual, most_variance / self.variance))
+        length = np.sqrt((z * z).sum(1))
+        by_residual = residuals * np.maximum(length / self.score, 1 / self.residual)
+        by_variance = variances * length * np.maximum(length / self.curvature, 1 / self.variance)
+        return 1 / np.maximum(1, np.maximum(by_residual, by_variance))
 
 
 class Iterate(Record, frozen=True):
@@ -113,6 +116,11 @@ class Scorer(Record, frozen=True):
     bayes: BayesFit | None = None
     equation: Equation | None = None
     rate: float = 1.0  # of the event, above which a regression predicts it
+
+
+def hazard_sizes(hazards: Floats) -> tuple[Floats, Floats]:
+    """The largest |r| and v to allow for in rows that can reach these cumulative hazards."""
+    return hazards.clip(1, USUAL_HAZARDS[0]), hazards.clip(0, USUAL_HAZARDS[1])
 
 
 def unpacked(values: Floats, shapes: Sequence[tuple[int, ...]]) -> list[Floats]:

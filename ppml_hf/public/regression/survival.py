@@ -28,7 +28,7 @@ def starting_hazards(table: Counts, rows: float) -> tuple[Floats, Floats]:
     events, entering = counts[1, :-1], at_risk(counts).clip(0)
     exposures = np.diff(table.edges) * (entering[:-1] + entering[1:]) / 2
     so_far = np.maximum.accumulate(np.r_[0, events.cumsum()]) + np.linspace(0, table.noise, len(table.edges))
-    count = int(np.clip(so_far[-1] / max(5 * table.noise, 10), FEWEST_INTERVALS, MOST_INTERVALS))
+    count = int(np.clip(so_far[-1] / max(8 * table.noise, 15), FEWEST_INTERVALS, MOST_INTERVALS))
     nearest = abs(so_far[:, None] - so_far[-1] * np.arange(1, count) / count).argmin(0)
     ends = np.unique(np.r_[0, nearest, len(events)])
     events, exposures = (np.add.reduceat(own, ends[:-1]) for own in (events, exposures))

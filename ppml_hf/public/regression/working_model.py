@@ -25,12 +25,14 @@ from ppml_hf.public.regression.questions import Iterate, Limits, Strata
 from ppml_hf.public.rounds import Total
 from ppml_hf.public.tables.schema import Schema
 
-# The limits on a row are loosened while the noise adds no more than these shares: to the variance of the score, and as
-# a deviation to the curvature. So with little noise nearly every row has its full weight, as in a plain fit.
-SCORE_BURDEN, CURVATURE_BURDEN = 0.08, 0.04
-SLACKS = np.geomspace(0.7, 8, 25)
-LEAST_SQUARE = 1.1  # Q, in mean squares of z
-REACH = 1.5  # times c. Rows farther out had too little weight to say that the line goes on, so predictions level off
+# The limits on a row's parts in the score and the curvature are at least so many times those of a typical row. They are
+# loosened while their noise stays below a share of the score's sampling error, and of the curvature itself. That share
+# falls with the noise, so with little noise every row has its full weight, as in a plain fit.
+LEAST_SLACKS, BURDENS, LOOSENING = np.array([0.65, 0.9]), np.array([0.3, 0.06]), 0.75
+MOST_SLACKS = np.array([5, 25])  # for a row with the largest residual
+REACH = (
+    1.5  # times the |z| at which rows lose weight. Little says that the line goes on there, so predictions level off
+)
 LONGEST_MOVE = 2.5  # of a row's η, by one term in one step
 
 
@@ -44,8 +46,8 @@ class WorkingModel:
     strata: Sequence[Strata]
     rows: float
     cap: int
-    slack: float = SLACKS[0]  # c, in root mean squares of z
-    square: float = LEAST_SQUARE
+    noises: Floats  # that a count would get from the budget's parts for the score, the curvature and the spread
+    typical: Floats  # the `sizes` of the model with no terms, by which the weights stay the same in all steps
     whitened: tuple[Floats, Floats] | None = None  # the whitening, and the invented rows as z
 
     @property
@@ -61,23 +63,24 @@ class WorkingModel:
         coefficients = np.r_[self.null.intercept, np.zeros(len(self.design.terms))]
         return Point(coefficients, [np.zeros(sizes[kind]) for kind in self.strata])
 
-    def limits(self, first: bool = False) -> Limits:
-        typical = float((self.invented**2).sum(1).mean())
-        residual, variance = self.null.limits(None if first else self.slack)
-        radius, square = self.slack * math.sqrt(typical), self.square * typical
-        return Limits(radius, square, float(residual), max(float(variance), 1e-6), self.cap)
-
-    def loosened(self, score_noise: float, curvature_noise: float) -> "WorkingModel":
-        """As far as the noise allows that a count would get from those two parts of the budget."""
+    def slacks(self) -> Floats:
+        """For the score and the curvature."""
         size, information = len(self.whitening), self.rows * self.null.information
-        residuals, variances = np.array([self.null.limits(slack) for slack in SLACKS]).T * self.cap
-        squares = CURVATURE_BURDEN * information / (curvature_noise * variances * size)
-        affordable = ((score_noise * residuals * SLACKS) ** 2 * size <= SCORE_BURDEN * information) & (
-            squares >= SLACKS**2
-        )
-        place = max(affordable.sum() - 1, 0)
-        square = np.clip(squares[place], LEAST_SQUARE, (2 * SLACKS[place]) ** 2)
-        return replace(self, slack=float(SLACKS[place]), square=float(square))
+        noises = self.noises[:2] * self.cap * self.typical[0] * [math.sqrt(size), size]
+        affordable = BURDENS * [math.sqrt(information), information] / noises
+        slacks = LEAST_SLACKS * (affordable / LEAST_SLACKS).clip(1) ** LOOSENING
+        slacks[0] = min(slacks[0], LEAST_SLACKS[0] * (slacks[1] / LEAST_SLACKS[1]) ** 1.25)  # more would only add noise
+        return np.minimum(slacks, MOST_SLACKS * self.typical[1] / self.typical[0])
+
+    def limits(self, first: bool = False) -> Limits:
+        square, (typical, most), slacks = float((self.invented**2).sum(1).mean()), self.null.sizes(first), self.slacks()
+        score, curvature = np.minimum(typical * slacks, most * MOST_SLACKS) * [math.sqrt(square), square]
+        residual = min(typical[0] * max(slacks[0], 1), most[0])
+        variance = min(curvature / math.sqrt(square), most[1] * score / typical[0])
+        # A person's |g|² is clipped only far above its mean, or where the noise would swamp the spread.
+        variances = self.null.information * self.null.dispersion * np.array([square * self.cap**2, self.rows])
+        spread = min(max(variances * [20, 0.04 / self.noises[2]]), (self.cap * score) ** 2)
+        return Limits(*np.clip([score, curvature, residual, variance, spread], 1e-9, 1e12).tolist(), self.cap)
 
     def fit(self, point: Point, first: bool = False) -> Iterate:
         design, null, offsets = self.design, self.null, dict(zip(self.strata, point.offsets, strict=True))
@@ -107,7 +110,7 @@ class WorkingModel:
         means = measured[0, 1:] / measured[0, 0]
         covariance = measured[1:, 1:] / measured[0, 0] - np.outer(means, means)
         # A direction of little variance is stretched only as far as the noise allows.
-        root = matrix_power(covariance, -0.5, max(3 * error / measured[0, 0], 0.25 / max(self.slack, 1) ** 2))
+        root = matrix_power(covariance, -0.5, max(3 * error / measured[0, 0], 0.25 / max(self.slacks().min(), 1)))
         whitening = np.block([[np.ones((1, 1)), -means[None] @ root], [np.zeros((len(root), 1)), root]])
         model = replace(self, whitened=(whitening, x @ whitening))
 
@@ -137,16 +140,17 @@ class WorkingModel:
 
     @property
     def coefficient_shape(self) -> Floats:
-        """Before any data, the standardised terms have independent coefficients that give η a variance of about 1."""
+        """Before any data, the standardised terms have independent coefficients that give η its usual variance."""
         inverse = np.linalg.inv(self.whitening[1:, 1:])
-        return inverse @ inverse.T * (0.3 if self.null.family == "linear" else 1) / len(inverse)
+        return inverse @ inverse.T * (0.3 if self.null.family == "linear" else 1.5) / len(inverse)
 
     def prior(self, point: Point) -> tuple[Prior, Floats]:
         """For the steps. With it, the ratios of the spread Σ w²·v·z·zᵀ to the curvature, entry by entry."""
         z = self.invented
         weights, masses = self._weighted((z @ point.coefficients).clip(-30, 30), self.limits())
         ratios = np.sqrt((weights * masses) @ z**2 / (masses @ z**2))
-        prior = Prior(z.T * masses @ z, self.coefficient_shape, self.null.family != "linear", self.null.skew)
+        sites = [kind == "sites" for kind in self.strata]
+        prior = Prior(z.T * masses @ z, self.coefficient_shape, sites, self.null.family != "linear", self.null.skew)
         return prior, np.outer(ratios, ratios)
 
     def spread(self, modelled: Floats, measured: Total | None) -> Floats:
@@ -172,7 +176,7 @@ class WorkingModel:
         intercept = float(null.centre + level - coefficients @ fit.means)
         offsets = dict(zip(self.sites, (fit.offsets * null.scale).tolist(), strict=True))
         offsets = offsets if "sites" in self.strata or len(offsets) == 1 else {}
-        terms = self.design.reaching(REACH * fit.limits.radius)
+        terms = self.design.reaching(REACH * self.slacks()[0] * math.sqrt(len(self.whitening)))
         equation = Equation(null.family, intercept, offsets, terms, coefficients, fit.times, fit.cumulative_hazard)
         if not len(null.times):
             return equation

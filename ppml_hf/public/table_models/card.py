@@ -8,7 +8,7 @@ from ppml_hf.public import protection
 from ppml_hf.public.models.scores import percent
 from ppml_hf.public.storage import cards
 from ppml_hf.public.table_models.classifier import BASELINES
-from ppml_hf.public.table_models.folder import CHART, EFFECTS, Contents
+from ppml_hf.public.table_models.folder import CHART, EFFECTS, ModelContents
 
 PUBLISHABLE = (
     "This model was trained on noisy totals alone, and holds no one's row. It may be published, and run at home on "
@@ -24,13 +24,13 @@ TITLES = {"logistic": "Logistic", "linear": "Linear", "proportional_hazards": "P
 CLEAR_GAIN = 0.01
 
 
-def protection_lines(model: Contents) -> list[str]:
+def protection_lines(model: ModelContents) -> list[str]:
     if model.origin.trained_on == "rows":
         return [protection.TABLES if model.schema.sensitive else PLAIN, EMBEDS_ROWS]
     return [PUBLISHABLE, protection.STUDY if model.origin.trained_on == "study" else protection.SUMMARY]
 
 
-def write_card(model: Contents, folder: Path) -> None:
+def write_card(model: ModelContents, folder: Path) -> None:
     """With its chart, where there are scores."""
     origin, schema, kind = model.origin, model.schema, model.schema.outcome.type
     owners = [[cards.text(cell) for cell in line] for line in origin.owners]
@@ -69,7 +69,7 @@ def write_card(model: Contents, folder: Path) -> None:
     )
 
 
-def _results(model: Contents, folder: Path) -> list[str]:
+def _results(model: ModelContents, folder: Path) -> list[str]:
     if validation := model.validation:
         return [cards.text(validation.sentence())]
     if not model.origin.metrics:
@@ -79,18 +79,18 @@ def _results(model: Contents, folder: Path) -> list[str]:
     return [f"On {cards.text(model.origin.scored_on)}:", scores, verdict(model), f"![Comparison]({CHART})"]
 
 
-def _title(model: Contents, name: str) -> str:
+def _title(model: ModelContents, name: str) -> str:
     return name + (" (baseline)" if name in BASELINES else " (default)" if name == model.best else "")
 
 
-def score_table(model: Contents) -> tuple[list[str], list[list[str]]]:
+def score_table(model: ModelContents) -> tuple[list[str], list[list[str]]]:
     metrics = model.origin.metrics
     scores = list(next(iter(metrics.values())))
     lines = [[_title(model, name), *(percent(own.get(score)) for score in scores)] for name, own in metrics.items()]
     return ["classifier", *scores], lines
 
 
-def verdict(model: Contents) -> str:
+def verdict(model: ModelContents) -> str:
     """Whether the noised columns were worth releasing."""
     balanced = {name: own.get("balanced_accuracy") or 0 for name, own in model.origin.metrics.items()}
     if model.origin.trained_on != "rows" or not model.schema.sensitive or {model.best, "clear_only"} - balanced.keys():
@@ -107,7 +107,7 @@ def verdict(model: Contents) -> str:
     )
 
 
-def _draw(model: Contents, path: Path) -> None:
+def _draw(model: ModelContents, path: Path) -> None:
     from matplotlib.figure import Figure
 
     metrics = model.origin.metrics

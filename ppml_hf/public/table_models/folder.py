@@ -76,7 +76,7 @@ class ClassifierEntry(Record, frozen=True, omit_defaults=True):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Contents:
+class ModelContents:
     """In `schema`, a column is clear where every owner left it so, and ranges are the union of the owners'."""
 
     schema: Schema
@@ -93,7 +93,7 @@ class Contents:
         return Validation.from_json(self.files[VALIDATION]) if VALIDATION in self.files else None
 
 
-def write_contents(model: Contents, folder: Path) -> None:
+def write_contents(model: ModelContents, folder: Path) -> None:
     entries = {}
     for name, classifier in model.classifiers.items():
         scorer, shared = classifier.scorer, (classifier.weighted, classifier.calibration)
@@ -122,7 +122,7 @@ def _packed(scorer: FeatureScorer) -> bytes:
     return safetensors.numpy.save({name: np.array(array, order="C", copy=None) for name, array in arrays.items()})
 
 
-def read_contents(folder: Path, source: str | Path, only: str | None, everything: bool) -> Contents:
+def read_contents(folder: Path, source: str | Path, only: str | None, everything: bool) -> ModelContents:
     """With the classifier `only` (by default the one that answers), or with all. `source` is the folder's name."""
     if not (folder / RECORD).is_file():
         raise PpmlError(f"{source} holds no {RECORD}. Pass a model that `pool` trained on tables.")
@@ -153,7 +153,7 @@ def read_contents(folder: Path, source: str | Path, only: str | None, everything
         if not (equation.fits(schema) if equation else schema.outcome.type == "classes"):
             raise ValueError("its model does not fit its schema")
     files = {name: (folder / name).read_bytes() for name in CARRIED.files(folder)} if everything else {}
-    return Contents(schema, classifiers, best, prevalence, origin, files, equation)
+    return ModelContents(schema, classifiers, best, prevalence, origin, files, equation)
 
 
 def check_name(name: str, held: list[str]) -> None:

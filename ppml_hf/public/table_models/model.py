@@ -22,8 +22,8 @@ from ppml_hf.public.table_models.folder import (
     LAYOUT,
     RECORD,
     REGRESSION,
-    Contents,
     Lineage,
+    ModelContents,
     check_name,
     read_contents,
     write_contents,
@@ -43,7 +43,7 @@ __all__ = ["LAYOUT", "NAMES", "RECORD", "Table", "TableModel"]
 Table: TypeAlias = "DataFrame | Dataset | str | Path | Cells"
 
 
-class TableModel(Contents):
+class TableModel(ModelContents):
     """A model of a table, from a study or from `pool`: a regression, or classifiers of which `best` answers by default.
 
     It runs on this machine, so asking it sends nothing and spends no ε. Loading one runs no code from its files.

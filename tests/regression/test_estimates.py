@@ -1,0 +1,169 @@
+"""A study's regression against the truth, and against statsmodels on the plain rows."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from ppml_hf.owner.answering import answer_at_home
+from ppml_hf.owner.gaussian import SimulatedGaussian
+from ppml_hf.owner.regression.cohort import TableSite
+from ppml_hf.provider.regression.training import choose, plan_sites
+from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.rounds import OutOfRounds
+from ppml_hf.public.tables.column import Column
+from ppml_hf.public.tables.schema import Schema
+from ppml_hf.workflows.interval_widths import NO_NOISE, simulated_regression
+from tests.support.cohorts import SCHEMAS, TRUTH, Hospitals, hospitals, with_terms
+
+
+def fitted(cohort, epsilon=NO_NOISE, seed=0):
+    return simulated_regression(cohort.schema, cohort.parts(), epsilon, min(1, cohort.frame.site.max()), seed)
+
+
+def figures(regression):
+    lines = {own.term.name: (own.estimate, own.error) for own in regression.effects}
+    return pd.DataFrame(lines, ["estimate", "error"], dtype=float).T
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sites", [1, 4])
+@pytest.mark.parametrize("kind", SCHEMAS)
+def test_with_negligible_noise_estimates_and_errors_are_those_of_statsmodels(kind, sites):
+    def bends(frame):
+        return 0.002 * (frame.age - 60) ** 2 + 0.02 * (frame.pressure - 130) * (frame.treated == "yes")
+
+    cohort = with_terms(hospitals(kind, 2000, sites, effect=bends), ["age"], [("pressure", "treated")])
+    cohort.frame.loc[::7, "marker"] = np.nan
+    regression = fitted(cohort)
+    centres = {factor.column: factor.centre for term in regression.equation.terms for factor in term.factors}
+    design = cohort.design()
+    design[["age", "pressure"]] -= [centres["age"], centres["pressure"]]
+    design["age^2"], design["pressure:treated=yes"] = design.age**2, design.pressure * design["treated=yes"]
+    robust = {"cov_type": "HC0"} if kind == "number" else {}
+    plain, ours = cohort.reference(design, **robust).filter(regex="^(?!site_)", axis=0), figures(regression)
+    assert set(ours.index) == set(plain.index) and "marker=(missing)" in ours.index
+    assert ((ours.estimate - plain.estimate) / plain.error).abs().max() < 0.5
+    assert (ours.error / plain.error).between(0.85, 1.2).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("kind", "share"), [("classes", 0.05), ("number", 0), ("survival", 0.25)])
+def test_intervals_cover_the_truth_though_the_noise_is_as_large_as_the_sampling_error(kind, share):
+    errors = []
+    for seed in range(20):
+        found = figures(fitted(hospitals(kind, 2400, 3, seed, share), 1, seed))
+        errors += ((found.estimate - pd.Series(TRUTH)) / found.error).dropna().tolist()
+    assert len(errors) > 135 and np.mean(np.abs(errors) < 1.96) > 0.9 and 0.75 < np.std(errors) < 1.15
+
+
+def test_a_sites_own_risk_and_habits_do_not_pass_for_an_effect_and_its_intercept_predicts_for_it():
+    cohort = hospitals("classes", 8000, 4, confounding=1.2)
+    pooled = figures(fitted(replace(cohort, frame=cohort.frame.assign(site=0)), 4)).loc["treated=yes"]
+    regression = fitted(cohort, 4)
+    adjusted = figures(regression).loc["treated=yes"]
+    assert pooled.estimate > 0.5 and abs(adjusted.estimate - TRUTH["treated=yes"]) < 2 * adjusted.error < 0.25
+    well, *_, sick = cohort.parts()
+    for site, rows in (("0", well), ("3", sick)):
+        assert regression.equation.predict(rows, cohort.schema, site).mean() == pytest.approx(
+            rows.labels.mean(), abs=0.03
+        )
+    assert well.labels.mean() < regression.equation.predict(sick, cohort.schema).mean() < sick.labels.mean() - 0.1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["classes", "number"])
+def test_a_persons_repeated_rows_widen_the_intervals_as_a_clustered_sandwich_does(kind):
+    cohort = hospitals(kind, 2000, 2, visits=4)
+    clustered = cohort.reference(cov_type="cluster", cov_kwds={"groups": cohort.frame.person})
+    assert clustered.error.age > 1.7 * cohort.reference().error.age
+    assert (figures(fitted(cohort)).error / clustered.error).dropna().between(0.85, 1.2).all()
+
+
+def test_risks_are_right_for_rows_where_the_ill_come_more_often():
+    once = hospitals("classes", 4000, 2, share=0.1)
+    frame = once.frame.loc[once.frame.index.repeat(1 + 3 * once.frame.y)]
+    cohort = Hospitals(once.schema.with_person("person"), frame)
+    risks = fitted(cohort, 8).equation.predict(cohort.rows(), cohort.schema)
+    assert frame.y.mean() > 2.5 * once.frame.y.mean() and risks.mean() == pytest.approx(frame.y.mean(), abs=0.03)
+
+
+@pytest.mark.parametrize("epsilon", [4, NO_NOISE])
+def test_a_term_that_nothing_determines_gets_no_number_and_spoils_no_other(epsilon):
+    cohort = hospitals("classes", 6000, 4)
+    *columns, stage = cohort.schema.columns
+    added = [Column(name, "sensitive", "real", (0, 10)) for name in ("beds", "constant")]
+    schema = replace(cohort.schema, columns=(*columns, replace(stage, values=(*stage.values, "IV")), *added))
+    found = figures(fitted(Hospitals(schema, cohort.frame.assign(beds=2.0 * cohort.frame.site, constant=3.0)), epsilon))
+    assert set(found.index[found.estimate.isna()]) == {"stage=IV", "beds", "constant"}
+    assert ((found.estimate - pd.Series(TRUTH)) / found.error).abs().max() < 3
+
+
+def test_bounds_that_are_far_too_wide_cost_little():
+    cohort = hospitals("classes", 4000, 2)
+    wide = tuple(replace(own, bounds=own.bounds and (-999_999, 999_999)) for own in cohort.schema.columns)
+    errors = [
+        figures(fitted(Hospitals(replace(cohort.schema, columns=own), cohort.frame), 2)).error
+        for own in (wide, cohort.schema.columns)
+    ]
+    assert (errors[0] / errors[1]).max() < 1.2
+
+
+def test_where_noise_swamps_the_study_risks_stay_near_the_prevalence():
+    cohort = hospitals("classes", 300, 2)
+    risks = [fitted(cohort, 0.5, seed).equation.predict(cohort.rows(), cohort.schema) for seed in range(5)]
+    assert np.median(np.std(risks, axis=1)) < 0.1
+
+
+def test_a_study_that_is_cut_short_still_gives_a_model_from_its_third_round_on():
+    cohort = hospitals("classes", 3000, 2)
+
+    def cut_short(rounds, noise):
+        _, first = yield from choose(cohort.schema, "regression", 2, noise)
+        planner, totals = plan_sites(cohort.schema, ["a", "b"], noise, first), None
+        for _ in range(rounds - 1):
+            totals = yield planner.send(totals)
+        planner.send(totals)
+        try:
+            planner.throw(OutOfRounds())
+        except StopIteration as end:
+            return end.value
+
+    def after(rounds):
+        noise, sites = (
+            SimulatedGaussian(4, seed=0),
+            [TableSite(cohort.schema, own, n, 2) for n, own in enumerate(cohort.parts())],
+        )
+        return answer_at_home(cut_short(rounds, noise.scale(1, 1)), sites, noise)
+
+    with pytest.raises(OutOfRounds):
+        after(2)
+    assert figures(early := after(3)).estimate.isna().all() and early.equation.coefficients[0] > 0.02
+    found = figures(after(5))
+    assert ((found.estimate - pd.Series(TRUTH)) / found.error).abs().max() < 3
+
+
+@pytest.mark.slow
+def test_the_default_is_a_regression_only_where_there_are_people_enough_and_only_it_shows_effects():
+    many, few = (hospitals("classes", people, 2).studied(1).model for people in (3000, 300))
+    assert many.equation and "effects.json" in many.files
+    assert not few.equation and "effects.json" not in few.files and "shows no effects" in few.origin.notes[-1]
+
+
+@pytest.mark.slow
+def test_sites_of_one_class_each_predict_as_well_as_even_ones_and_show_no_effects():
+    even = hospitals("classes", 3000, 4)
+    apart = replace(even, frame=even.frame.assign(site=even.frame.site % 2 + 2 * even.frame.y))
+    models = [own.studied(2).model for own in (even, apart)]
+    first, second = (own.scored(even.rows()).scores["auc"] for own in models)
+    assert second == pytest.approx(first, abs=0.01) and not models[1].sites and "effects.json" not in models[1].files
+    assert figures(fitted(apart, 2)).dropna().eval("abs(estimate) < 3 * error").all()
+
+
+def test_a_model_that_cannot_take_the_schema_is_refused_before_any_question():
+    three = Schema("y", ("a", "b", "c"), SCHEMAS["classes"].columns)
+    with pytest.raises(PpmlError, match="takes two classes"):
+        next(choose(three, "regression", 3, 1.0))
+    with pytest.raises(PpmlError, match="histograms"):
+        next(choose(SCHEMAS["number"], "histograms", 3, 1.0))

@@ -1,0 +1,140 @@
+"""What a regression publishes, and how its model answers."""
+
+import io
+import json
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import r2_score
+
+import ppml_hf
+from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.reports import page
+from ppml_hf.public.studies.study import Study
+from ppml_hf.workflows.interval_widths import interval_widths
+from tests.support.cohorts import TRUTH, Hospitals, hospitals
+from tests.support.guides import blocks, follow
+
+pytestmark = pytest.mark.slow
+
+
+@cache
+def studied(kind):
+    cohort = hospitals(kind, 4000, 3)
+    cohort.frame.loc[::10, "marker"] = np.nan
+    return cohort.frame, cohort.studied(4, model="regression")
+
+
+def csv(fitted, name):
+    return pd.read_csv(io.BytesIO(fitted.model.files[name]))
+
+
+def test_effects_are_for_one_unit_in_json_and_ratios_in_the_csv_and_the_report():
+    _, fitted = studied("classes")
+    effects = json.loads(fitted.model.files["effects.json"])
+    assert list(effects) == [*TRUTH, "marker=(missing)"]
+    assert all(effects[name]["low"] < TRUTH[name] < effects[name]["high"] for name in ("age", "stage=III"))
+    ratios = csv(fitted, "effects.csv").set_index("term")
+    assert ratios["odds ratio, low"].age == pytest.approx(np.exp(effects["age"]["low"]), rel=1e-5)
+    text = page("", "", fitted.sections)
+    assert all(own in text for own in ("per 10 years", "against I", "1 / (1 + exp(−η))", "ε = 4", "<img"))
+
+
+def test_table_1_lies_within_its_stated_noise_of_the_plain_figures():
+    frame, fitted = studied("classes")
+    table, errors = csv(fitted, "table1.csv").set_index(["variable", "statistic"]), []
+    for group, own in {"all": frame, "y=0": frame[frame.y == 0], "y=1": frame[frame.y == 1]}.items():
+        plain = {
+            ("rows", "count"): len(own),
+            ("pressure", "median"): own.pressure.median(),
+            ("score", "lower quartile"): own.score.quantile(0.25),
+            ("marker", "upper quartile"): own.marker.quantile(0.75),
+            ("marker", "missing, %"): 100 * own.marker.isna().mean(),
+            ("stage", "III, %"): 100 * (own.stage == "III").mean(),
+        }
+        errors += [(table[group][key] - value) / table[f"{group}, noise"][key] for key, value in plain.items()]
+    assert np.abs(errors).max() < 3 and np.std(errors) > 0.3
+    assert table["all"]["age (years)", "median"] == pytest.approx(frame.age.median(), abs=1)
+
+
+def test_kaplan_meier_curves_and_predicted_survival_follow_the_plain_curve():
+    from statsmodels.duration.survfunc import SurvfuncRight
+
+    frame, fitted = studied("survival")
+    curves = csv(fitted, "kaplan_meier.csv")
+    for group, own in {"all": frame, "stage=III": frame[frame.stage == "III"]}.items():
+        plain, ours = SurvfuncRight(own.days, own.y), curves[curves.group == group]
+        true = np.interp(ours.time, plain.surv_times, plain.surv_prob)
+        assert len(ours) > 8 and (abs(ours.survival - true) < 3 * ours.noise + 0.005).all()
+        assert ours.survival.is_monotonic_decreasing and (ours.high - ours.low).max() < 0.4
+        predicted = fitted.model.predict_survival(own, 2000).mean()
+        assert predicted == pytest.approx(np.interp(2000, plain.surv_times, plain.surv_prob), abs=0.04)
+
+
+def test_a_saved_model_predicts_a_number_and_scores_as_a_regressor():
+    frame, fitted = studied("number")
+    fitted.write(Path("model"))
+    model = ppml_hf.TableModel.from_pretrained("model")
+    predicted = model.predict(frame)
+    assert np.array_equal(predicted, fitted.model.predict(frame)) and model.files == fitted.model.files
+    assert model.score(frame.drop(columns="y"), frame.y) == pytest.approx(r2_score(frame.y, predicted))
+    assert model.score(frame) > 0.1 and predicted.mean() == pytest.approx(frame.y.mean(), abs=0.15)
+    card = Path("model/README.md").read_text()
+    assert "# Linear regression of y" in card and "classifier" not in card and "probabilities" not in card
+
+
+def test_a_site_or_a_time_that_the_model_does_not_know_is_refused():
+    (frame, survival), (_, number) = studied("survival"), studied("number")
+    for ask, reason in [
+        (lambda: survival.model.predict(frame, site="north"), "knows no site 'north'"),
+        (lambda: survival.model.predict_survival(frame, 4000), "from 0 to 3650"),
+        (lambda: number.model.predict_survival(frame, 5), "not one of survival"),
+        (lambda: number.model.predict_proba(frame), "Call `predict`"),
+    ]:
+        with pytest.raises(PpmlError, match=reason):
+            ask()
+
+
+def test_a_columns_name_stays_text_in_the_report_and_the_spreadsheets():
+    cohort, name = hospitals("classes", 1000, 1), "=<b>$年齢$"
+    columns = (replace(cohort.schema.columns[0], name=name),)
+    fitted = Hospitals(replace(cohort.schema, columns=columns), cohort.frame.rename(columns={"age": name})).studied(4)
+    assert "<b>" not in page("", "", fitted.sections) and csv(fitted, "effects.csv").term[0] == f"'{name}"
+
+
+def guide_study(epsilon=4):
+    """The guide's schema and study, with the rows of one site."""
+    schema, study = (text for language, text in blocks("docs/regression.md") if language == "yaml")
+    Path("schema.yaml").write_text(schema)
+    sites = f"sites: {{north: {ppml_hf.study_keygen('north.key')}}}\n"
+    Path("study.yaml").write_text(f"version: 1\nname: trial\nepsilon: {epsilon}\n{sites}{study}")
+    frame = hospitals("survival", 3000, 1).frame.rename(columns={"y": "died"})
+    frame.drop(columns=["site", "person"]).to_csv("patients.csv", index=False)
+    return frame
+
+
+def test_the_guide_runs_on_a_real_study_of_one_site(run):
+    frame = guide_study()
+    while ppml_hf.run_study("study.yaml", "exchange", "model", once=True) is None:
+        ppml_hf.join_study("study.yaml", "patients.csv", "north.key", "exchange", once=True)
+    _, variables = follow("docs/regression.md", run)
+    assert json.loads(Path("model/study.json").read_text())["rounds"] == 8
+    assert json.loads(Path("model/validation.json").read_text())["concordance"]["estimate"] > 0.58
+    assert "Kaplan–Meier by treated" in Path("model/report.html").read_text()
+    assert pd.read_csv("predictions.csv").survival.to_numpy() == pytest.approx(variables["alive"], rel=1e-5)
+    assert np.corrcoef(variables["alive"], frame.age)[0, 1] < -0.5
+
+
+def test_a_simulation_foretells_the_widths_that_a_study_gets():
+    cohort = hospitals("classes", 3000, 3)
+    cohort.schema.save("schema.yaml")
+    sites = {name: ppml_hf.study_keygen(f"{name}.key") for name in "abc"}
+    fields = {"version": 1, "name": "x", "epsilon": 1, "holdout": 0, "sites": sites, "table": {"schema": "schema.yaml"}}
+    _, header, lines = interval_widths(Study.of(fields), cohort.rows())
+    age = json.loads(cohort.studied(1).model.files["effects.json"])["age"]
+    plain, at_1, at_2 = (float(cell.split()[1]) for cell in lines[0][1:])
+    assert header[2] == "ε = 1" and plain <= at_2 <= at_1 == pytest.approx((age["high"] - age["low"]) / 2, rel=0.25)
