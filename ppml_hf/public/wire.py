@@ -50,8 +50,8 @@ class Outlook(Record):
 
     @property
     def is_guess(self) -> bool:
-        """Whether less than half of the model's lead over guessing is left, or less than five points."""
-        return self.noised - self.chance < max((self.plain - self.chance) / 2, 0.05)
+        """Whether less than a third of the model's lead over guessing is left, or less than five points."""
+        return self.noised - self.chance < max((self.plain - self.chance) / 3, 0.05)
 
 
 def is_loopback(host: str) -> bool:

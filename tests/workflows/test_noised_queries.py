@@ -79,7 +79,7 @@ def test_without_noise_the_server_answers_as_the_model_does_at_home(serve, summa
     assert np.mean(Client(URL).predict(frame, SCHEMA, 1e6, budget=1e9) == summary_model.predict(frame)) > 0.99
 
 
-@pytest.mark.parametrize(("epsilon", "spend"), [(0.3, None), (1, "split")])
+@pytest.mark.parametrize(("epsilon", "spend"), [(0.2, None), (0.5, "split")])
 def test_a_query_that_would_be_a_guess_is_refused_before_anything_is_sent_or_charged(
     serve, summary_model, epsilon, spend
 ):
