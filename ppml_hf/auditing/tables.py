@@ -8,7 +8,7 @@ import pyarrow as pa
 from ppml_hf.auditing.findings import Findings, Overview, Table
 from ppml_hf.auditing.table_guesses import MOST_COLUMNS, MOST_ROWS, Guess, guess_sensitive
 from ppml_hf.owner.noised_rows.exposure import giveaway_warnings, giveaways
-from ppml_hf.owner.tables.judging.second_look import Repeats, clear_identifiers, listed_identifiers, unmarked_person
+from ppml_hf.owner.tables.judging.second_look import Visits, clear_identifiers, listed_identifiers, unmarked_person
 from ppml_hf.public import protection
 from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.noised_rows.anonymity import Exposure, exposure
@@ -71,7 +71,7 @@ def audit_table(release: Release, plain: Cells | None) -> Findings:
     return Findings(headline, verdict, _tables(mechanism, exposed, guesses), ADVICE, figures, overview=overview)
 
 
-def _source_rows(plain: Cells, schema: Schema, repeats: Repeats | None) -> Rows:
+def _source_rows(plain: Cells, schema: Schema, repeats: Visits | None) -> Rows:
     """The person is read from a copy of its column, which may be among the released ones."""
     if repeats:
         copy = secrets.token_hex(8)
@@ -83,7 +83,7 @@ def _source_rows(plain: Cells, schema: Schema, repeats: Repeats | None) -> Rows:
 
 
 def _headline(
-    mechanism: RowNoise, exposed: Exposure, total: int, identifiers: bool, repeats: Repeats | None, told: list[str]
+    mechanism: RowNoise, exposed: Exposure, total: int, identifiers: bool, repeats: Visits | None, told: list[str]
 ) -> str:
     """The worst comes first, so that a share of 0% never stands alone above it."""
     alarms = {

@@ -60,9 +60,7 @@ class Client:
         return self._remote.ask(wire.DESCRIBE, {}, dict)
 
     @overload
-    def classify(  # type: ignore[overload-overlap]
-        self, pictures: "OnePicture", key: Key | str | Path, *, top_k: int = 5, **reading: Any
-    ) -> Ranking: ...
+    def classify(self, pictures: "OnePicture", key: Key | str | Path, *, top_k: int = 5, **reading: Any) -> Ranking: ...
 
     @overload
     def classify(

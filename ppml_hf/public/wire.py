@@ -27,13 +27,13 @@ Share = Annotated[float, Meta(ge=0, le=1)]
 RESEND = "See the query API in the manual."
 
 
-class PictureRequest(Record, forbid_unknown_fields=False):
+class PictureRequest(Record, frozen=True, forbid_unknown_fields=False):
     key_id: str
     pixels: bytes  # raw values, so that no picture decoder meets a stranger's bytes
     top: Annotated[int, Meta(ge=1)] = 5
 
 
-class TableRequest(Record, forbid_unknown_fields=False):
+class TableRequest(Record, frozen=True, forbid_unknown_fields=False):
     """Its parts are JSON text, since Gradio takes some dictionaries for files."""
 
     mechanism: str
@@ -41,7 +41,7 @@ class TableRequest(Record, forbid_unknown_fields=False):
     classifier: str | None = None
 
 
-class Outlook(Record):
+class Outlook(Record, frozen=True):
     """The balanced accuracy that a server expects of rows under some noise, of plain rows, and of guessing."""
 
     noised: Share

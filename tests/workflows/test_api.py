@@ -174,6 +174,15 @@ def test_a_full_line_refuses_at_once(world, monkeypatch):
     assert first.result() == {"answer": True}
 
 
+def test_a_model_of_findings_says_so_and_scores_each_on_its_own(world):
+    vit = Vit.load(world / "model")
+    vit.model.config.problem_type = "multi_label_classification"
+    served = service.Service(vit.for_inference())
+    ranking = served.classify_picture(wire.picture_request(photos(1)[0], served.descriptor.key_id, 99))["answer"]
+    assert served.describe({})["answer"]["pictures"]["findings"] is True
+    assert len(ranking) == 2 and sum(entry["score"] for entry in ranking) != pytest.approx(1, abs=1e-6)
+
+
 def test_no_server_has_its_message(run, world, closed_url):
     picture = world / "plain/test/temple/Hollis_000.png"
     run("predict", picture, "--key", world / "owner.key", "--server", closed_url, fails="Check the URL")

@@ -209,7 +209,7 @@ def test_a_page_that_outlived_its_model_asks_for_a_reload(query):
     query.choose("key", "newer.key")
     query.refused(query.key_status, "another model")
     assert sent_pictures(query.page) == []
-    query.page.get_by_role("button", name="Reload").click()
+    query.page.get_by_role("button", name="Reload").first.click()
     expect(query.key_status).to_contain_text("No key yet")
 
 

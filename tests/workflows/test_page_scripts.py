@@ -20,6 +20,7 @@ from ppml_hf.workflows.space.page import PICTURE_SCRIPTS, TABLE_SCRIPTS
 from tests.support import picture_files
 from tests.support.browser import PROGRAMS, browsers
 from tests.support.calculators import CASES, ROWS
+from tests.support.cohorts import hospitals
 from tests.support.picture_files import saved
 from tests.support.samples import STORED, photos
 
@@ -179,6 +180,18 @@ def test_the_page_and_table_predict_both_answer_as_the_frozen_vectors_say(page, 
     )
     for text in (Path("a.csv").read_text(), calculate(page, calculators / name, ROWS, **options)):
         pd.testing.assert_frame_equal(frame(text).drop(columns="id"), pd.DataFrame(frozen), rtol=2e-5)
+
+
+@pytest.mark.parametrize(
+    ("kind", "model"), [("classes", "regression"), ("classes", "histograms"), ("number", None), ("survival", None)]
+)
+def test_the_page_repeats_the_model_of_a_real_study(page, kind, model):
+    study = hospitals(kind, people=900, sites=3)
+    fitted, rows = study.studied(4, model=model).model, study.frame[:60]
+    fitted.save_pretrained("model")
+    answers = frame(calculate(page, "model", rows[fitted.feature_names_in_].to_csv(index=False)))
+    for name, expected in fitted.answers(study.rows(rows)).items():
+        assert answers[name].to_numpy() == pytest.approx(expected, rel=2e-5)
 
 
 def test_a_table_as_people_save_it_gives_the_same_answers(page, calculators):

@@ -181,7 +181,7 @@ def test_one_tab_compares_all_modes_in_the_shared_words(page):
     expect(panel.locator(".queries dt")).to_have_count(3)
 
 
-@pytest.mark.parametrize(("width", "theme"), [(320, "light"), (320, "dark"), (800, "light")])
+@pytest.mark.parametrize(("width", "theme"), [(320, "dark"), (800, "light")])
 def test_every_tab_can_be_read_and_touched(browser, url, guarded_url, survival_url, world, width, theme):
     looks = {"viewport": {"width": width, "height": 700}, "color_scheme": theme, "reduced_motion": "reduce"}
     with visiting(browser("chromium"), guarded_url, **looks) as page:

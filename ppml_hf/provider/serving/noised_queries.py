@@ -48,11 +48,11 @@ class NoisedQueries:
         self.sizes = np.bincount(self.labels, minlength=len(model.schema.outcome.classes))
 
     def classify(self, rows: Rows, noise: RowNoise, name: str | None = None) -> Integers:
-        if not self.model.holds_rows or (name or self.model.best) != BAYES:
-            count = int(np.clip(MOST_IMPUTED_CELLS // (len(rows) * rows.features.num_columns), 1, MOST_IMPUTATIONS))
-            answers = self.model.classify(OwnerRows(self._imputed(rows, noise, count)), name).reshape(count, -1)
-            return np.array([np.bincount(votes).argmax() for votes in answers.T])
-        return self.model.classify(OwnerRows(rows, noise), name)  # it knows the noise itself
+        if self.model.holds_rows and (name or self.model.best) == BAYES:  # it knows the noise itself
+            return self.model.classify(OwnerRows(rows, noise), name).astype(np.int64)
+        count = int(np.clip(MOST_IMPUTED_CELLS // (len(rows) * rows.features.num_columns), 1, MOST_IMPUTATIONS))
+        answers = self.model.classify(OwnerRows(self._imputed(rows, noise, count)), name).reshape(count, -1)
+        return np.array([np.bincount(votes).argmax() for votes in answers.T])
 
     def outlook(self, noise: RowNoise, name: str | None = None) -> Outlook:
         """What the noise costs on invented rows. No cell of the owner's is needed, so asking is free."""
@@ -60,8 +60,8 @@ class NoisedQueries:
         rows = self.examples.take(generator.choice(len(chances), TRIED_ROWS, p=chances / chances.sum()))
         plain = self.model.classify(OwnerRows(rows), name)
         noised = self.classify(_simulated(rows, noise, generator), noise, name)
-        accuracies = (float(np.mean(answers == rows.labels)) for answers in (noised, plain))
-        return Outlook(*accuracies, chance=1 / int(np.count_nonzero(self.sizes)))
+        chance = 1 / int(np.count_nonzero(self.sizes))
+        return Outlook(float(np.mean(noised == rows.labels)), float(np.mean(plain == rows.labels)), chance)
 
     @cached_property
     def _bayes(self) -> DebiasedBayes:

@@ -24,7 +24,7 @@ CLEAR_LEAD = 3  # standard errors
 
 
 @dataclass(frozen=True)
-class Trial:
+class CrossValidation:
     """Scores of rows that the classifier had not seen."""
 
     scores: Floats
@@ -36,7 +36,7 @@ class Trial:
         met = np.unique(self.labels)
         return met[self.calibration.evidence(self.scores)[:, met].argmax(1)] == self.labels
 
-    def clearly_beats(self, other: "Trial") -> bool:
+    def clearly_beats(self, other: "CrossValidation") -> bool:
         """In balanced accuracy on the same rows, by more than chance would explain."""
         if not len(self.labels):
             return False
@@ -46,7 +46,9 @@ class Trial:
         return bool(sum(own.mean() for own in by_class) > CLEAR_LEAD * error)
 
 
-def cross_validate(scores_of: Callable[[Places, Places], Floats], labels: Places, classes: int, seed: int) -> Trial:
+def cross_validate(
+    scores_of: Callable[[Places, Places], Floats], labels: Places, classes: int, seed: int
+) -> CrossValidation:
     """`scores_of(training, scored)` fits on some places and scores others. A class too small to split is not scored."""
     folds = holdout.folds(labels, FOLDS, np.random.default_rng(seed))
     usable = np.bincount(labels)[labels] >= FOLDS
@@ -58,7 +60,7 @@ def cross_validate(scores_of: Callable[[Places, Places], Floats], labels: Places
         scored = np.concatenate([scored, labels[places]])
         if len(places) < len(held) or np.unique_counts(scored).counts.min() >= ENOUGH:
             break
-    return Trial(scores, scored, _calibration(scores, scored))
+    return CrossValidation(scores, scored, _calibration(scores, scored))
 
 
 def _calibration(scores: Floats, labels: Places) -> Calibration:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ppml_hf.provider.table_models.calibration import Trial, cross_validate
+from ppml_hf.provider.table_models.calibration import CrossValidation, cross_validate
 from ppml_hf.provider.table_models.classifiers import MOST_ROWS, fit_predictor
 from ppml_hf.provider.table_models.design import Design, Places, design
 from ppml_hf.provider.table_models.pool import joined, labels_of, parts_at
@@ -25,9 +25,9 @@ class MatrixFitter:
     def __init__(self, schema: Schema, columns: Sequence[Column], parts: Sequence[OwnerRows], seed: int) -> None:
         self.design: Design = design(joined(parts, schema), columns, seed)
         self.classes, self.seed = len(schema.outcome.classes), seed
-        self.trials: dict[str, Trial] = {}
+        self.trials: dict[str, CrossValidation] = {}
 
-    def trial(self, name: str) -> Trial:
+    def trial(self, name: str) -> CrossValidation:
         x, labels = self.design.x, self.design.labels
 
         def scores_of(training: Places, scored: Places) -> Floats:

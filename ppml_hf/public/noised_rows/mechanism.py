@@ -19,7 +19,7 @@ SPENDS = {
 }
 
 
-class _Stated(Record, forbid_unknown_fields=False):
+class _Stated(Record, frozen=True, forbid_unknown_fields=False):
     """The entries that a release's record, or a query, has on its noise."""
 
     schema: Any

@@ -55,7 +55,7 @@ def from_release(release: Release, shared: Schema | None = None) -> OwnerRows:
     rows = stored_rows(table, schema, shared)
     shown = sum(pc.is_valid(table[c.name]).to_numpy().astype(int) for c in schema.sensitive)
     expected = min(len(schema.sensitive), 1) if mechanism.spend == "one" else len(schema.sensitive)
-    if np.min(rows.labels) < 0 or np.any(shown != expected):
+    if -1 in np.asarray(rows.labels) or np.any(shown != expected):
         raise PpmlError(f"The rows of {release.name} are not what its mechanism gives. Sanitize the table again.")
     return OwnerRows(rows, mechanism)
 

@@ -47,7 +47,7 @@ def _column(column: Column) -> dict[str, Any]:
 def card_of(model: TableModel) -> dict[str, str]:
     """Its score and its ε, in a sentence each."""
     origin, scores = model.origin, model.origin.metrics.get(model.best, {})
-    said = [f"{title} {score:.1%}" for name, title in SCORES.items() if (score := scores.get(name)) is not None]
+    said = [f"{title} {own:.1%}" for name, title in SCORES.items() if (own := scores.get(name)) is not None]
     score = f"On {origin.scored_on}: {', and '.join(said)}." if said else UNSCORED
     if study := origin.study:
         epsilon = (

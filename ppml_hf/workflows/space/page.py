@@ -39,8 +39,8 @@ def draw_page(service: Service, has_login: bool = False) -> None:
     if service.vit and (model := service.picture_facts):
         shared = {"model": model, "examples": EXAMPLES}
         key = DEMO_KEY_TEXT if model["key_id"] == DEMO_KEY_ID else ""
-        own = {"classes": service.vit.classes, "demo_key": key, "rebuilt": data_url(asset("rebuilt.png"))}
-        tabs["query"] = (*PICTURE_SCRIPTS, "query"), shared | own
+        query = {"classes": service.vit.classes, "demo_key": key, "rebuilt": data_url(asset("rebuilt.png"))}
+        tabs["query"] = (*PICTURE_SCRIPTS, "query"), shared | query
         tabs["explore"] = (*PICTURE_SCRIPTS, "explore"), shared | {"presets": PRESETS}
     calculator = service.tables and calculator_of(service.tables)
     if service.tables:
