@@ -1,29 +1,27 @@
-"""What a release of pictures costs beside the backbone's bare forward pass, and what int8 saves on that pass.
+"""What reading a middle layer saves in a summary and in `predict`, and what int8 saves on the backbone's pass.
 
-python -m benchmarks.backbone_speed LABELLED_PICTURES [--pictures 600] [--model ID]
+python -m benchmarks.backbone_speed LABELLED_SCANS [--pictures 200] [--model ID]
 
-To measure int8 as on a CPU with AVX2 alone, put ONEDNN_MAX_CPU_ISA=AVX2 ATEN_CPU_CAPABILITY=avx2
-MKL_ENABLE_INSTRUCTIONS=AVX2 before the command, and add --int8-only.
+Times are CPU seconds on one thread, and include loading the model. To measure int8 as on a CPU with AVX2 alone, put
+ONEDNN_MAX_CPU_ISA=AVX2 ATEN_CPU_CAPABILITY=avx2 MKL_ENABLE_INSTRUCTIONS=AVX2 before the command, and add --int8-only.
 """
 
 import argparse
 import tempfile
 import time
-import warnings
+from collections.abc import Callable
 from copy import deepcopy
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from datasets import Dataset, Image
 
-from benchmarks.measuring import Row, cost, in_turns, keep_apart, speedup
-from ppml_hf.owner.picture_summaries.summarizing import summarize_pictures
-from ppml_hf.owner.pictures.dry_run import forecast_pictures
-from ppml_hf.owner.sealed.sealing import seal_dataset
-from ppml_hf.public.errors import PpmlWarning
+from benchmarks.measuring import Row, in_turns, keep_apart, speedup
+from ppml_hf import pipeline, pool, summarize_pictures
 from ppml_hf.public.models.backbone import Backbone
-from ppml_hf.public.models.int8 import use_int8
+from ppml_hf.public.models.hardware import use_int8
 from ppml_hf.public.pictures.columns import image_column
 from ppml_hf.public.pictures.sources import open_splits
 from ppml_hf.public.storage import cards
@@ -35,57 +33,49 @@ def int8(model: str, pictures: list[Any]) -> Row:
     quick, batch = deepcopy(exact), torch.stack([exact.prepare(picture) for picture in pictures])
     if not use_int8(quick.model.base_model, lambda: quick.features(batch[:1])):
         raise SystemExit(f"{model} does not run in int8 here.")
-    times = in_turns(lambda: quick.features(batch), lambda: exact.features(batch))
+    times = in_turns(lambda: quick.features(batch), lambda: exact.features(batch), rounds=3)
     return speedup("speed of the pass in int8", "fp32", times[0], times[1], len(batch))
 
 
-def releases(model: str, dataset: Dataset) -> list[Row]:
-    """The bare pass is timed inside each run, around the model's own call, so both meet the machine in one mood."""
-    inside = [0.0]
+def timed(job: Callable[[], Any]) -> tuple[float, Any]:
+    start = time.process_time()
+    result = job()
+    return time.process_time() - start, result
 
-    def clock(module: Any, sign: int) -> None:
-        if type(module).__name__.endswith("ForImageClassification"):
-            inside[0] += sign * time.perf_counter()
 
-    def timed(job: Any, *arguments: Any) -> tuple[float, float]:
-        inside[0], start = 0.0, time.perf_counter()
-        job(dataset, *arguments, model=model)
-        return time.perf_counter() - start, inside[0]
+def layers(model: str, dataset: Dataset, queries: list[Any], scratch: Path) -> list[Row]:
+    summarize = partial(summarize_pictures, epsilon=4, classes=dataset.features["label"].names, model=model, budget=99)
+    summarize(dataset.select(range(1)), features=1, skip_unlisted=True)  # imports all that it needs
 
-    hooks = torch.nn.modules.module
-    with (
-        hooks.register_module_forward_pre_hook(lambda module, *_: clock(module, -1)),
-        hooks.register_module_forward_hook(lambda module, *_: clock(module, 1)),
-    ):
-        summary, sealing = timed(summarize_pictures, 4), timed(seal_dataset, 4)
-        dry, after = timed(forecast_pictures), timed(summarize_pictures, 4)
-    count, bare = f"{len(dataset):,} pictures", "the bare forward pass"
+    def seconds(features: str) -> tuple[float, float]:
+        summarizing, summary = timed(lambda: summarize(dataset, features=features))
+        pool([summary], scratch / features)
+        return summarizing, timed(lambda: pipeline(scratch / features)(queries))[0]
+
+    ours, theirs, baseline = seconds("auto"), seconds("final"), "all layers, as for photographs"
     return [
-        cost(f"time of a summary of {count} at ε = 4, with loading the model", bare, *summary),
-        cost(f"time of sealing {count} at ε = 4, with loading the model", bare, *sealing),
-        cost("time of a dry run", bare, *dry),
-        cost("time of a summary after a dry run", bare, after[0], dry[1]),
+        speedup(f"speed of a summary of {len(dataset):,} scans at ε = 4", baseline, ours[0], theirs[0], len(dataset)),
+        speedup(f"speed of predicting {len(queries):,} scans", baseline, ours[1], theirs[1], len(queries)),
     ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("source")
-    parser.add_argument("--pictures", type=int, default=600)
+    parser.add_argument("--pictures", type=int, default=200)
     parser.add_argument("--model", default=STOCK_MODEL)
     parser.add_argument("--int8-only", action="store_true")
     args = parser.parse_args()
-    warnings.simplefilter("ignore", PpmlWarning)
+    torch.set_num_threads(1)
     split = open_splits(args.source)["train"]
     column = image_column(split.features)
-    dataset = Dataset.from_list(
-        list(split.cast_column(column, Image(decode=False)).take(args.pictures)), split.features
-    )
-    rows = [int8(args.model, dataset[:8][column])]
+    rows = list(split.cast_column(column, Image(decode=False)).take(args.pictures))
+    dataset = Dataset.from_list(rows, split.features)
+    found = [int8(args.model, dataset[:4][column])]
     with tempfile.TemporaryDirectory() as scratch:
         keep_apart(Path(scratch))
-        rows += [] if args.int8_only else releases(args.model, dataset)
-    print(cards.table(["what", "baseline", "ratio", "measured"], [(a, b, f"{c:.2f}", d) for a, b, c, d in rows]))
+        found += [] if args.int8_only else layers(args.model, dataset, dataset[:32][column], Path(scratch))
+    print(cards.table(["what", "baseline", "ratio", "measured"], [(a, b, f"{c:.2f}", d) for a, b, c, d in found]))
 
 
 if __name__ == "__main__":

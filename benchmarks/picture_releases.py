@@ -1,168 +1,159 @@
-"""Balanced accuracy of picture summaries and of sealed pictures, on CIFAR-10 and brain MRI.
+"""Balanced accuracy and calibration of picture summaries and studies, on brain MRI, chest X-rays and CIFAR-10.
 
-python -m benchmarks.picture_releases CIFAR10_DIR BRAIN_MRI_DIR [--model ID] [--draws 10] [--pictures N] [--chart]
+python -m benchmarks.picture_releases BRAIN_MRI_DIR CHEST_XRAY_DIR CIFAR10_DIR [--model ID] [--draws 10]
 
-Each draw deals fresh training pictures to the owners, and runs the product's own code on their features. A summary's
-noise is simulated at the scale of the real one. The features are computed once, and kept in outputs/benchmarks.
+Each draw deals the training pictures to the sites, and runs the product's own planner and sites on their features, with
+simulated noise of the real scale. The features are computed once, and kept in outputs/benchmarks.
 """
 
 import argparse
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
-from scipy.special import softmax
 
-from ppml_hf.owner.gaussian import DEFAULT_DELTA, SimulatedGaussian
-from ppml_hf.owner.picture_summaries.examples import Examples
-from ppml_hf.owner.picture_summaries.measuring import measure
-from ppml_hf.owner.pictures.simulation import Simulation
-from ppml_hf.owner.sealed.sealing import Sealing
-from ppml_hf.provider.sealed.means import ClassMeans
-from ppml_hf.public.models.backbone import Backbone
-from ppml_hf.public.models.heads import Head, head_of_directions
-from ppml_hf.public.models.provenance import Origin
-from ppml_hf.public.picture_summaries.pooling import pooled_head
+from ppml_hf.owner.answering import answer_at_home
+from ppml_hf.owner.gaussian import SimulatedGaussian
+from ppml_hf.owner.picture_summaries.features import is_monochrome
+from ppml_hf.owner.picture_summaries.site import Examples, PictureSite
+from ppml_hf.public.models.backbone import Backbone, Extractor
+from ppml_hf.public.models.heads import FINAL
+from ppml_hf.public.models.scores import auc, calibration_error, expected_gap
+from ppml_hf.public.picture_summaries.planner import plan_pictures
+from ppml_hf.public.picture_summaries.pooling import HeadFit, pooled_fit
+from ppml_hf.public.picture_summaries.questions import Task
 from ppml_hf.public.pictures.columns import image_column
 from ppml_hf.public.pictures.sources import open_splits
-from ppml_hf.public.sealed.release import from_release
+from ppml_hf.public.records import Floats, Integers
 from ppml_hf.public.storage import cards
 from ppml_hf.public.storage.locations import STOCK_MODEL
+from ppml_hf.workflows.forecast.dry_run import class_recalls
+from ppml_hf.workflows.forecast.pictures import plain_answers, simulated_fit
 
 OUT = Path("outputs/benchmarks")
-CIFAR, MRI = "CIFAR-10", "brain MRI"
-EVEN, APART, RARE = "even", "each class at one owner", "rare classes"
+SETS = {"brain MRI": (1200, 300), "chest X-rays": (874, 250), "CIFAR-10": (700, 500)}  # training and test pictures
+SITES, FEW = 10, 36
 
 
 @dataclass(frozen=True)
-class Case:
-    data: str
-    pictures: int
-    epsilon: float
-    owners: int
-    mix: str = EVEN
+class Data:
+    task: Task
+    train: Examples
+    test: Examples
+
+    def chances(self, fit: HeadFit) -> Floats:
+        return PictureSite(self.task, self.test).probabilities(fit)
+
+    def balanced(self, answers: Integers) -> float:
+        return 100 * float(class_recalls(self.test.labels, answers, len(self.task.classes)).mean())
 
 
-CASES = [
-    Case(CIFAR, 200, 4, 1),
-    Case(CIFAR, 1000, 1, 1),
-    Case(CIFAR, 1000, 1, 4),
-    Case(CIFAR, 1000, 1, 4, APART),
-    Case(CIFAR, 4000, 1, 4),
-    Case(CIFAR, 4000, 1, 4, APART),
-    Case(CIFAR, 4000, 4, 4),
-    Case(MRI, 1200, 1, 1),
-    Case(MRI, 1200, 4, 1),
-    Case(MRI, 1200, 4, 4),
-    Case(MRI, 1200, 4, 4, APART),
-    Case(MRI, 1200, 4, 1, RARE),
-]
-
-
-def features(source: str, backbone: Backbone, most: int) -> dict[str, Any]:
-    kept = OUT / f"features-{Path(source).name}-{backbone.id.digest[:8]}.npz"
+def examples(source: str, split: str, most: int, backbone: Backbone) -> Examples:
+    kept = OUT / f"{Path(source).name}-{split}-{backbone.id.digest[:8]}.npz"
     if not kept.exists():
-        classifier, arrays = backbone.for_inference().classifier, dict[str, Any]()
-        for name, split in open_splits(source).items():
-            column = image_column(split.features)
-            batches = split.take(most if name == "train" else 1000).iter(64)
-            parts = [(backbone.features([classifier.prepare(p) for p in b[column]]), b["label"]) for b in batches]
-            arrays[name], arrays[f"{name}_labels"] = map(np.concatenate, zip(*parts, strict=True))
-        np.savez(kept, **arrays)
-    return dict(np.load(kept))
+        rows = open_splits(source)[split].take(most)
+        images = [backbone.fitted(row[image_column(rows.features)].convert("RGB")) for row in rows]
+        arrays = {"labels": np.array(rows["label"]), "monochrome": np.array([*map(is_monochrome, images)])}
+        for layer in backbone.layers():
+            extract = Extractor(backbone, layer)
+            arrays[str(layer)] = np.concatenate([extract(images[at : at + 8]) for at in range(0, len(images), 8)])
+        np.savez(kept, allow_pickle=False, **arrays)
+    found = dict(np.load(kept))
+    people, marks = np.arange(len(found["labels"])), found["monochrome"]
+    return Examples(lambda layer: found[str(layer)], found["labels"], people, marks, marks)
 
 
-def dealt(data: dict[str, Any], case: Case, generator: np.random.Generator) -> list[Examples]:
-    labels = data["train_labels"]
-    rows, count = generator.permutation(len(labels))[: case.pictures], labels.max() + 1
-    if case.mix == RARE:  # the classes keep from all of their pictures down to a tenth
-        rows = rows[generator.random(len(rows)) < generator.permutation(np.geomspace(1, 0.1, count))[labels[rows]]]
-    owners = (labels[rows] if case.mix == APART else np.arange(len(rows))) % case.owners
-    shares = [rows[owners == owner] for owner in range(case.owners)]
+def study(data: Data, parts: Sequence[Integers], epsilon: float, seed: int) -> HeadFit:
+    task, noise = data.task, SimulatedGaussian(epsilon, seed=seed, sites=len(parts), colluders=1)
+    sites = [PictureSite(task, data.train, own) for own in parts]
+    summary = answer_at_home(plan_pictures(task, noise.scale(1, 1), sites=len(sites)), sites, noise)
+    return pooled_fit([(summary, np.arange(len(task.classes)))], len(task.classes), task.space(summary.layer))
+
+
+def summaries(data: Data, parts: Sequence[Integers], epsilon: float, seed: int) -> HeadFit:
+    releases = [([own], SimulatedGaussian(epsilon, seed=[seed, place])) for place, own in enumerate(parts)]
+    return simulated_fit(data.task, data.train, releases, by_person=False)
+
+
+def dealt(data: Data, seed: int, sites: int = SITES) -> list[Integers]:
+    return np.array_split(np.random.default_rng(seed).permutation(data.train.used), sites)
+
+
+def cell(data: Data, fits: Sequence[HeadFit]) -> str:
+    """Balanced accuracy with its deviation, and in brackets the calibration error."""
+    found = [data.chances(fit) for fit in fits]
+    scores = [data.balanced(fit.decide(own)) for fit, own in zip(fits, found, strict=True)]
+    error = 100 * np.mean([calibration_error(own, data.test.labels) for own in found])
+    return f"{np.mean(scores):.1f} ± {np.std(scores):.1f} ({error:.0f})"
+
+
+def main_row(data: Data, epsilon: float, draws: range) -> list[str]:
+    apart = np.array_split(np.argsort(data.train.labels, kind="stable"), SITES)
+    studies = [study(data, dealt(data, seed), epsilon, seed) for seed in draws]
+    other = replace(data, task=replace(data.task, layers=tuple({*data.task.layers} - {studies[0].layer} or {FINAL})))
+    features = (own.features(studies[0].layer).astype(float) for own in (data.train, data.test))
     return [
-        Examples(data["train"][own], labels[own], np.arange(len(own)), list(map(str, range(count)))) for own in shares
+        *(cell(data, [summaries(data, dealt(data, seed, n), epsilon, seed) for seed in draws]) for n in (SITES, 1)),
+        cell(data, studies),
+        cell(data, [study(data, apart, epsilon, len(draws) + seed) for seed in draws]),
+        cell(other, [study(other, dealt(data, seed), epsilon, seed) for seed in draws]),
+        f"{np.mean([data.balanced(data.chances(fit).argmax(1)) for fit in studies]):.1f}",
+        f"{data.balanced(plain_answers(next(features), data.train.labels, next(features))):.1f}",
     ]
 
 
-def summarized(owners: list[Examples], epsilon: float, backbone: Backbone, generator: np.random.Generator) -> Head:
-    places = np.arange(len(owners[0].classes))
-    totals = [
-        measure(own, backbone.samples, backbone.directions, SimulatedGaussian(epsilon, seed=generator))
-        for own in owners
-    ]
-    return pooled_head([(own, places) for own in totals], len(places), backbone.directions)
+def small_rows(data: Data, epsilon: float, draws: range) -> list[str]:
+    """A study in which every class has FEW people, and one in which only the rarest has, and that class's own error."""
+    labels, truth = data.train.labels, data.test.labels
+    sizes, row = np.bincount(labels), []
+    for kept in (np.full(len(sizes), FEW), np.where(sizes == sizes.min(), FEW, sizes)):
+        weights, found = (kept / np.bincount(truth))[truth], []  # the test pictures, as common as those in training
+        for seed in draws:
+            generator = np.random.default_rng(seed)
+            rows = [generator.choice(np.flatnonzero(labels == own), size, False) for own, size in enumerate(kept)]
+            fit = study(data, np.array_split(generator.permutation(np.concatenate(rows)), SITES), epsilon, seed)
+            chances, rarest = data.chances(fit), sizes.argmin()
+            gaps = (
+                calibration_error(chances, truth, weights),
+                expected_gap(chances[:, rarest], truth == rarest, weights),
+            )
+            found.append([data.balanced(fit.decide(chances)), *(100 * gap for gap in gaps)])
+        row.append("{:.0f} ({:.0f}, {:.0f})".format(*np.mean(found, axis=0)))
+    return row
 
 
-def sealed(owners: list[Examples], epsilon: float, backbone: Backbone) -> Head:
-    releases = [Sealing(epsilon).release(own, backbone, Origin(backbone.id)) for own in owners]
-    means, focus = ClassMeans.of([from_release(release) for release in releases]), backbone.focus()
-    order = np.argsort(np.array(means.classes, int))
-    return head_of_directions(means.means[order], means.noise[order], focus, backbone.typical_length(focus))
-
-
-def score(head: Head, data: dict[str, Any]) -> tuple[float, float]:
-    """Balanced accuracy, and the mean confidence with the classes weighted alike, in %."""
-    chances, labels = softmax(head.logits(data["test"]), axis=1), data["test_labels"]
-    weights = 1 / np.bincount(labels)[labels]
-    return 100 * np.average(chances.argmax(1) == labels, weights=weights), 100 * np.average(
-        chances.max(1), weights=weights
+def findings_cell(data: Data, epsilon: float, draws: range) -> str:
+    """With each class as a finding of its own: the mean AUC, and the calibration error."""
+    train, test = (
+        replace(own, labels=np.eye(len(data.task.classes), dtype=int)[own.labels]) for own in (data.train, data.test)
     )
-
-
-def run(case: Case, data: dict[str, Any], backbone: Backbone, draws: int) -> Any:
-    """Scores by method (summary, sealed), draw and kind; and the balanced accuracy without privacy."""
-    generator, scores = np.random.default_rng(0), []
-    for _ in range(draws):
-        owners = dealt(data, case, generator)
-        heads = summarized(owners, case.epsilon, backbone, generator), sealed(owners, case.epsilon, backbone)
-        scores.append([score(head, data) for head in heads])
-    (everyone,) = dealt(data, Case(case.data, case.pictures, case.epsilon, 1, case.mix), generator)
-    return np.swapaxes(scores, 0, 1), score(Simulation(backbone, DEFAULT_DELTA, generator).plain(everyone), data)[0]
-
-
-def chart(sets: dict[str, Any], backbone: Backbone, draws: int) -> Figure:
-    figure, epsilons = Figure(figsize=(10, 3.8), layout="constrained"), (0.5, 1, 2, 4)
-    for axes, (name, count) in zip(figure.subplots(1, 2, sharey=True), ((CIFAR, 1000), (MRI, 1200)), strict=True):
-        scores, plain = zip(
-            *(run(Case(name, count, own, 1), sets[name], backbone, draws) for own in epsilons), strict=True
-        )
-        axes.axhline(np.mean(plain), color="grey", linestyle="--", label="no privacy")
-        for method, own in zip(("summary", "sealed"), np.array(scores)[..., 0].swapaxes(0, 1), strict=True):
-            axes.errorbar(epsilons, own.mean(1), own.std(1), marker="o", capsize=3, label=method)
-        axes.set(xscale="log", xlabel="ε", ylim=(0, 100), title=f"{name}: one owner, {count:,} pictures")
-        axes.set_xticks(epsilons, [f"{own:g}" for own in epsilons])
-        axes.minorticks_off()
-        axes.grid(alpha=0.3)
-    figure.axes[0].set_ylabel("balanced accuracy, %")
-    figure.axes[0].legend(loc="lower right")
-    return figure
+    data, scores = Data(replace(data.task, findings=True), train, test), []
+    for seed in draws:
+        pairs = zip(test.labels.T, data.chances(study(data, dealt(data, seed), epsilon, seed)).T, strict=True)
+        scores += [(auc(truth, own), 100 * expected_gap(own, truth)) for truth, own in pairs]
+    return "{:.2f} ({:.0f})".format(*np.mean(scores, axis=0))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sources", nargs=2)
+    parser.add_argument("sources", nargs=3)
     parser.add_argument("--model", default=STOCK_MODEL)
     parser.add_argument("--draws", type=int, default=10)
-    parser.add_argument("--pictures", type=int, default=4000, help="leave out the cases that need more")
-    parser.add_argument("--chart", action="store_true", help="draw sealed.png in place of the table")
     args = parser.parse_args()
     OUT.mkdir(parents=True, exist_ok=True)
-    backbone, rows = Backbone.load(args.model), []
-    sets = {
-        name: features(source, backbone, args.pictures) for name, source in zip((CIFAR, MRI), args.sources, strict=True)
-    }
-    if args.chart:
-        chart(sets, backbone, args.draws).savefig(OUT / "sealed.png", dpi=110)
-        return
-    for case in (case for case in CASES if case.pictures <= args.pictures):
-        scores, plain = run(case, sets[case.data], backbone, args.draws)
-        cells = [f"{own[:, 0].mean():.1f} ± {own[:, 0].std():.1f} ({own[:, 1].mean():.0f})" for own in scores]
-        rows.append(
-            [f"{case.data}, {case.pictures:,}", f"{case.epsilon:g}", case.owners, case.mix, *cells, f"{plain:.1f}"]
-        )
-    print(cards.table(["pictures", "ε", "owners", "classes", "summary", "sealed", "no privacy"], rows), flush=True)
+    backbone, draws, first, second = Backbone.load(args.model), range(args.draws), [], []
+    for (name, sizes), source in zip(SETS.items(), args.sources, strict=True):
+        train, test = (examples(source, *own, backbone) for own in zip(("train", "test"), sizes, strict=True))
+        classes = list(map(str, range(train.labels.max() + 1)))
+        data = Data(Task(classes, False, backbone.layers(), backbone.space), train, test)
+        for epsilon in (1, 4):
+            first.append([name, epsilon, *main_row(data, epsilon, draws)])
+            if name != "CIFAR-10":
+                second.append([name, epsilon, *small_rows(data, epsilon, draws), findings_cell(data, epsilon, draws)])
+    header = ["ten summaries", "one summary", "study", "classes apart", "other layer", "likeliest class", "no privacy"]
+    print(cards.table(["pictures", "ε", *header], first), end="\n\n")
+    print(cards.table(["pictures", "ε", f"{FEW} of each class", f"{FEW} of the rarest", "findings: AUC"], second))
 
 
 if __name__ == "__main__":

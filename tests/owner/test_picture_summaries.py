@@ -12,7 +12,6 @@ import numpy as np
 import pytest
 from datasets import List, Value, load_dataset
 from PIL import Image, ImageDraw, ImageOps
-from ppml_hf.workflows.forecast.pictures import forecast_pictures
 
 import ppml_hf
 from ppml_hf.owner import gaussian
@@ -28,6 +27,7 @@ from ppml_hf.public.picture_summaries.sealed import vector
 from ppml_hf.public.pictures.pixels import sample_photographs
 from ppml_hf.public.releases.release import Release
 from ppml_hf.public.studies.study import Study
+from ppml_hf.workflows.forecast.pictures import forecast_pictures
 from tests.support.colours import COLOURS, colours, patients
 from tests.support.guides import follow, stand_in
 from tests.support.samples import STORED, all_bytes, tiny_vit
@@ -266,7 +266,7 @@ def test_a_stored_summary_pools_with_a_new_one_of_ordinary_pictures(summarize):
 def test_a_stored_summary_whose_classes_were_read_off_pictures_is_not_pushed(run, hub):
     stored = Release.open(STORED / "v2" / "picture_summary")
     replace(stored, record=stored.record | {"classes_from_data": True}).write(Path("summary"))
-    run("push", "summary", "owner/summary", fails="read off the private pictures")
+    run("push", "summary", "owner/summary", fails="private")
 
 
 @pytest.mark.parametrize("own", json.loads((STORED / "codebook_vectors.json").read_text()))

@@ -28,7 +28,7 @@ BLOCK = 512  # pictures at once, so that the features need not fit in memory
 MOST_CACHED = 2**24  # values of a head's inputs that are kept from one round to the next
 LONGEST = 4.0  # of x in a head's input, in radii
 FULL_RESIDUAL = 0.15  # a gradient this long is scaled up to the bound, so that pictures near the border count fully
-FAR = 2.0  # radii from the centre
+FAR = 1.5  # radii from the centre
 Terms = tuple[Floats, Floats]  # a and b, with a row for each picture of a block
 
 
@@ -145,8 +145,8 @@ class PictureSite:
             case ask.LogitMoments():
                 pairs = ((y, (z / LOGIT_BOUND).clip(-1, 1)) for y, z in self._left_out(question))
                 if question.positives:  # few pictures have many findings at once
-                    return total(each(y * u for y, u in pairs), min(count, 3) ** 0.25)
-                return total(each(np.hstack([u, u**2]) for _, u in pairs), math.sqrt(count), (2, count))
+                    return total(each(y * u for y, u in pairs), min(count, 3) ** 0.5 / 2)
+                return total(each(np.hstack([u, u**2]) for _, u in pairs), math.sqrt(count + 2) / 2, (2, count))
         return self._agreement(question.head)
 
     def _agreement(self, head: Weights) -> Answer:
@@ -160,9 +160,10 @@ class PictureSite:
                 votes, odd = (y * (-z).clip(-1, 1) - 0.15).clip(-1, 1), np.where(far, 0.5, -1)
                 against += np.diag(np.trunc(whole * np.nan_to_num(votes)).astype(np.int64).sum(0))
             else:
-                votes = ((z - (y * z).sum(1, keepdims=True)).clip(-0.75, 1) - 0.25) * (1 - y)
+                votes = (z - (y * z).sum(1, keepdims=True)).clip(-0.75, 1) - 0.2
                 odd = np.where(far, np.where(z.argmax(1) == y.argmax(1), -0.3, 1), -1)
                 against += (y.T @ np.trunc(whole * np.nan_to_num(votes))).astype(np.int64)
+                against -= (whole // 41).sum()  # so that a pair of classes which the site lacks has votes too
             strange += int(np.trunc(whole[:, 0] * odd).astype(np.int64).sum())
         if self.task.findings:
             first = second = int(np.diag(against).argmax())

@@ -29,7 +29,7 @@ from ppml_hf.public.pictures.pixels import sample_photographs
 from ppml_hf.public.storage.locations import STOCK_MODEL, is_hub_id
 
 FEWEST_CLASSES = 128  # a head with no more says too little about where classes differ
-MIDDLE = {"vit": 5 / 12, "dinov2": 5 / 12}  # the models that can be cut, and the part of their layers that suits scans
+MIDDLE = {"vit": 5 / 12, "dinov2": 6 / 12}  # the models that can be cut, and the part of their layers that suits scans
 VIT_AS_DINOV2 = {"^layers": "encoder.layer", "layernorm_before": "norm1", "layernorm_after": "norm2"}
 SHARED_SETTINGS = ("hidden_size", "num_attention_heads", "hidden_act", "layer_norm_eps", "qkv_bias", "num_channels")
 
@@ -107,7 +107,7 @@ class Backbone:
 
     def space(self, layer: int) -> FeatureSpace:
         if layer not in self._spaces:
-            self._spaces[layer] = self._final_space() if layer == FINAL else _middle_space(self.classifier.model.config)
+            self._spaces[layer] = self._final_space() if layer == FINAL else self._middle_space(layer)
         return self._spaces[layer]
 
     def up_to(self, layer: int) -> PictureClassifier:
@@ -126,6 +126,12 @@ class Backbone:
     @cached_property
     def photographs(self) -> list[torch.Tensor]:
         return [self.classifier.inputs(picture) for picture in sample_photographs().values()]
+
+    def _middle_space(self, layer: int) -> FeatureSpace:
+        """Photographs in grey give about half of what all scans have in common."""
+        greys = [self.classifier.inputs(own.convert("L").convert("RGB")) for own in sample_photographs().values()]
+        samples = self.up_to(layer).features(torch.stack(greys))
+        return FeatureSpace(np.hsplit(samples, 2)[1].astype(np.float64), shared=0.7)
 
     def _final_space(self) -> FeatureSpace:
         """The directions that the model's own head reads most are public, and say where classes tend to differ."""
@@ -188,11 +194,6 @@ def _first_layers(model: Any, layers: int) -> Dinov2ForImageClassification:
     cut.dinov2.load_state_dict({name: (scales | weights)[name] for name in wanted}, assign=True)
     cut.classifier = torch.nn.Linear(2 * width, config.num_labels)
     return cut.eval()
-
-
-def _middle_space(config: Any) -> FeatureSpace:
-    """A normalised token has values of size 1, and the mean of a picture's tokens about half of that."""
-    return FeatureSpace(np.full((1, config.hidden_size), 0.45))
 
 
 def _whole_picture(classifier: PictureClassifier) -> dict[str, Any]:

@@ -12,7 +12,7 @@ FINAL = 0  # as a layer's number: what the backbone's own head reads
 # squared distances from their centre, a class has about these variances along the lines between them.
 SEPARATIONS, SPREADS = (0.08, 0.35), (0.07, 0.03)
 NOISE_SPREAD = 1.1  # the same along a direction that noise chose, times the number of directions
-LEAST_SEPARATION = 0.05
+USUAL_SEPARATION = 0.05  # the median of its log-normal prior
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,9 @@ class Head:
 class FeatureSpace:
     """What is known of one layer's features without any private picture."""
 
-    samples: Floats  # one or more of a typical length
+    samples: Floats  # the features of public pictures
     directions: Floats | None = None  # an orthonormal basis, first what the backbone's own head reads most
+    shared: float = 0.0  # how much of the samples' mean an owner's pictures can be expected to share
 
     @property
     def width(self) -> int:
@@ -49,9 +50,13 @@ class FeatureSpace:
         """The leading directions as rows. Where there are none to go by, a feature stays as it is."""
         return np.eye(self.width) if self.directions is None or count >= self.width else self.directions[:count]
 
+    def centre(self, focus: Floats) -> Floats:
+        """A first guess. This and `length` are rounded, so that the backbone's arithmetic does not show in them."""
+        return focus @ np.round(20 * self.shared * self.samples.mean(0)) / 20
+
     def length(self, focus: Floats) -> float:
-        """To two digits, so that the backbone's arithmetic does not show in it."""
-        return float(f"{np.linalg.norm(self.samples @ focus.T, axis=1).mean():.2g}")
+        """A first guess of the distance from that centre."""
+        return float(f"{np.linalg.norm(self.samples @ focus.T, axis=1).mean() * (1 - self.shared / 3):.2g}")
 
 
 def most_evidence(probabilities: NDArray[np.floating], prevalence: ArrayLike, findings: bool) -> Integers:
@@ -68,6 +73,14 @@ def shrunk(mean: Floats, variance: float) -> Floats:
     return mean * max(0.0, 1 - len(mean) * variance / max(float(mean @ mean), 1e-12))
 
 
+def _separation(estimates: Floats, noise: Floats) -> float:
+    """The posterior geometric mean of a squared distance between unit vectors, from noisy estimates of it."""
+    logs, precision = np.linspace(-7, 0, 300), noise**-2.0
+    misfit = precision.sum() * (np.exp(logs) - np.average(estimates, weights=precision)) ** 2
+    misfit += ((logs - np.log(USUAL_SEPARATION)) / 1.4) ** 2
+    return float(np.exp(np.average(logs, weights=np.exp((misfit.min() - misfit) / 2))))
+
+
 def nearest_mean(means: Floats, noise: Floats) -> Head:
     """The head that picks the nearest mean of unit vectors. `noise` is the variance of each value of each mean.
 
@@ -79,7 +92,7 @@ def nearest_mean(means: Floats, noise: Floats) -> Head:
         trust /= trust.sum()
         centre = trust @ means
         squares = ((means - centre) ** 2).sum(1) / np.maximum(1 - trust, 1e-9)
-        separation = max(float(np.average(squares - noise, weights=trust**2)), LEAST_SEPARATION)
+        separation = _separation(squares - noise, noise * np.sqrt(2 / width / (1 - trust).clip(0.1)) + 0.01)
     origin, kept = shrunk(centre, float(trust**2 @ noise) / width), separation / (separation + noise)
     offsets = kept[:, None] * (means - origin)
     # A rare class's mean is drawn in furthest, and would never be the answer. So all rows get one length.

@@ -35,16 +35,18 @@ from ppml_hf.public.rounds import OutOfRounds, Planner, Question, Total
 from ppml_hf.public.table_summaries.sizes import Census, Repeats, Sizes
 
 # Shares of the budget. The descent, or else the class sums, get what is left.
-SIZES, REPEATS, MORE_REPEATS, PREVALENCES, RADIUS, SUMS, AGREEMENT = 0.03, 0.02, 0.06, 0.08, 0.005, 0.12, 0.04
+SIZES, REPEATS, MORE_REPEATS, PREVALENCES, RADIUS = 0.03, 0.02, 0.06, 0.08, 0.005
+SUMS, STUDY_SUMS, AGREEMENT = 0.1, 0.04, 0.04
 # These go by the strength: the size of a typical class, in deviations of the noise of the whole budget.
-DESCEND_FROM = 28
-FOCUS = ((12, 64), (50, 128), (100, 256))  # below each strength, only so many directions are measured
+DESCEND_FROM = 28  # below it, class means do as well, and add up better over separate summaries
+STUDY_DESCENDS_FROM = 5  # in a study of features that have no leading directions, as those of scans
+FOCUS = ((20, 64), (50, 128), (100, 256))  # below each strength, only so many directions are measured
 CENTRING_STEPS = 3
 FEWEST_STEPS, MOST_STEPS, DRAWS_PER_PERSON = 8, 16, 200  # exact noise is slow, and must stay small beside the backbone
 LOGIT_NOISE = 2.0  # what all steps' noise adds to a logit. It sets the learning rate where noise is the limit
 CURVATURE = 0.012  # sets the learning rate where the loss is the limit
 MOMENTUM = 0.7
-OWN_PART = 0.7  # of what a picture adds to its own logits stays there, as later steps undo the rest
+MOST_OWN = 3.0  # about the most that a picture adds to its own logits
 
 
 @dataclass
@@ -73,9 +75,11 @@ def plan_pictures(
     people = max(float(census.people.sum()), census.people_noise, 1.0)
 
     second: dict[str, Question] = {}
-    if len(task.layers) > 1:  # separate summaries pool only if they all decide alike, hence 4.5 deviations
-        second["scans"] = ask.Monochrome(share=budget.enough_for(people / 4.5, 0.002, 0.15))
-    if by_person and (sites == 1 or people > 200 * noise or census.by_rows().any()):
+    spread = math.sqrt(len(census.people))  # of the noise on a sum over the classes
+    if len(task.layers) > 1:  # separate summaries pool only if they all decide alike, hence 4 deviations
+        surely = max(people - census.people_noise * spread, 1.0)
+        second["scans"] = ask.Monochrome(share=budget.enough_for(surely / 4, 0.002, 0.1))
+    if census.repeats and (sites == 1 or census.repeats.values.sum(0).max() > 2 * census.repeats.noise * spread):
         second["repeats"] = Repeats(share=budget.take(MORE_REPEATS))
     if sites == 1 and FINAL in task.layers:
         second["ordinary"] = ask.EightBit(share=budget.enough_for(people / 3, 0.001, 0.01))
@@ -84,26 +88,28 @@ def plan_pictures(
     census = census.refined(found["repeats"]) if "repeats" in found else census
     ordinary = "ordinary" in found and found["ordinary"].values.item() > 0
 
-    # A check that stops a site only where it has over a sixth of all people is not worth its share.
-    checked = sites > 2 and 3.5 * noise / math.sqrt(AGREEMENT) < people / 6
+    # A check that stops a site only where it has over a tenth of all people is not worth its share.
+    checked = sites > 2 and 3.5 * noise / math.sqrt(AGREEMENT) < people / 10
     agreement = budget.take(AGREEMENT * checked)
-    plan = _plan_findings if task.findings else _plan_classes
-    summary = yield from plan(task, layer, census, people, budget, agreement)
-    return replace(summary, ordinary=ordinary)
+    if task.findings:
+        return replace((yield from _plan_findings(task, layer, census, people, budget, agreement)), ordinary=ordinary)
+    return replace((yield from _plan_classes(task, layer, census, people, budget, agreement, sites)), ordinary=ordinary)
 
 
 def _plan_classes(
-    task: Task, layer: int, census: Census, people: float, budget: _Budget, agreement: float
+    task: Task, layer: int, census: Census, people: float, budget: _Budget, agreement: float, sites: int
 ) -> Planner[ClassSummary]:
     sizes, space = class_sizes(census.people, census.people_noise), task.space(layer)
     strength = float(sizes @ sizes / sizes.sum()) / budget.noise
     view = yield from _centred(task, layer, strength, people, budget)
-    focus, descends = space.focus(view.directions), strength > DESCEND_FROM
-    assessment, radius = budget.enough_for(0.02 * people, 0.02, 0.1 if descends else 0.05), budget.take(RADIUS)
+    focus = space.focus(view.directions)
+    descends = strength > (STUDY_DESCENDS_FROM if sites > 1 and space.directions is None else DESCEND_FROM)
+    assessment, radius = budget.enough_for(0.02 * people, 0.02, 0.1 if descends else 0.03), budget.take(RADIUS)
 
     # Classes that this owner lacks can be told from its own only by the sums, at the provider.
     absent = float(np.mean(sizes < max(census.people_noise, 0.02 * sizes.max())))
-    share = budget.take(SUMS + 0.4 * absent * budget.left if descends else budget.left)
+    beside = STUDY_SUMS if sites > 1 else SUMS + 0.4 * absent * budget.left
+    share = budget.take(beside if descends else budget.left)
     sums, logs = yield [ask.Directions(share=share, view=view, by_class=True), ask.LogRadius(share=radius, view=view)]
     view = _resized(view, logs, people)
     summary = ClassSummary(
@@ -133,7 +139,7 @@ def _plan_classes(
         summary = replace(summary, descent=Descent(_on_features(head, focus), budget.noise / math.sqrt(spent)))
         if taken < steps:
             return summary
-        own, influence = OWN_PART * _contrasts(first) / sizes, OWN_PART * steps * _contrasts(rate)
+        own, influence = _lasting(_contrasts(first) / sizes), _lasting(steps * _contrasts(rate))
     else:
         rule, sizes = mean_rule([(summary, np.arange(len(sizes)))], len(sizes), space)[0], summary.sizes
         weights, biases = rule.weights @ focus.T * view.radius, rule.logits(summary.centre)
@@ -167,14 +173,14 @@ def _plan_findings(
     share, doubt = (found.values[1:] + found.values[0]) / rows, math.sqrt(2) * found.noise / rows
     prevalence = share.clip(least := min(doubt / 2 + 1e-4, 0.5), 1 - least)
 
-    moments, positives = budget.take(0.03), budget.take(0.12)
+    moments, positives = budget.take(0.05), budget.take(0.12)
     steps, spent = _steps(people, count * view.directions), budget.left
     rate = _learning_rate(np.diag(2 * people * np.minimum(prevalence, 1 - prevalence)), budget, steps)
     head = Weights(view, np.zeros((count, view.directions + 1)), logit(prevalence))
     head, taken = yield from _descended(head, rate, budget, steps)
     slopes, midpoints = np.full(count, 0.5), np.zeros(count)
-    terms = {"head": head, "own": np.zeros(count), "influence": OWN_PART * steps * np.diag(rate), "cap": cap}
-    asked = [ask.LogitMoments(share=own, positives=own == positives, **terms) for own in (moments, positives)]
+    terms = {"head": head, "own": np.zeros(count), "influence": _lasting(steps * np.diag(rate)), "cap": cap}
+    asked = [ask.LogitMoments(share=own, positives=of, **terms) for own, of in ((moments, False), (positives, True))]
     if taken == steps and (totals := (yield from _last_round(asked, head, agreement))):
         slopes, midpoints = _discriminant(totals[0], totals[1], rows, prevalence)
     fitted = _on_features(head, task.space(layer).focus(view.directions))
@@ -196,7 +202,10 @@ def _discriminant(moments: Total, positives: Total, rows: float, prevalence: Flo
     trust = 1 / (noise**2 + 1)
     usual = max(float(trust @ gap / (trust.sum() + 0.25)), 0.0)
     gap = np.maximum(usual + (gap - usual) * trust, 0.02)
-    variance = np.maximum(square - mean**2 - spread * gap**2, np.maximum(gap / 2, 0.5))
+    # So is each variance. Its noise may only make the model less confident.
+    variance, doubt = square - mean**2 - spread * gap**2, LOGIT_BOUND**2 * moments.noise / rows
+    variance = variance.mean() + (variance - variance.mean()) / (1 + doubt**2)
+    variance = np.maximum(np.hypot(variance.clip(0), doubt), np.maximum(gap / 2, 0.5))
     return gap / variance, mean + (0.5 - prevalence) * gap
 
 
@@ -207,7 +216,7 @@ def _centred(task: Task, layer: int, strength: float, people: float, budget: _Bu
     """
     space = task.space(layer)
     focus = space.focus(next((count for size, count in FOCUS if strength < size), space.width))
-    view = View(layer, len(focus), np.zeros(len(focus)), space.length(focus))
+    view = View(layer, len(focus), space.centre(focus), space.length(focus))
     error = len(focus) * (budget.noise / people) ** 2  # |noise|² of a mean that had the whole budget
     share = min(max(1.3 * math.sqrt(error), 0.03), 0.3) / CENTRING_STEPS
     error, offset = error / share, 0.8  # the second is the part of |x|² that the centre's error is expected to be
@@ -262,6 +271,11 @@ def _last_round(asked: Sequence[Question], head: Weights, agreement: float) -> P
         return (yield [*asked, *([ask.Agreement(share=agreement, head=head)] if agreement else [])])
     except OutOfRounds:
         return []
+
+
+def _lasting(added: Floats) -> Floats:
+    """What is left of a picture's push on its own logits. It stops pushing once it is fitted, and others push back."""
+    return added / (1 + added / MOST_OWN)
 
 
 def _contrasts(matrix: Floats) -> Floats:

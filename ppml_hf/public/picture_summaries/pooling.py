@@ -15,7 +15,7 @@ from ppml_hf.public.records import Floats, Integers, Record
 Places = NDArray[np.intp]  # of a summary's classes among all
 Placed = Sequence[tuple[ClassSummary, Places]]
 MEANS_WEIGHT = 0.03  # of the nearest mean beside the owners' heads; it decides the pairs that no owner holds
-SHARPENING = 0.4  # the average of m heads has less noise, and deserves logits about m to this power as large
+SHARPENING = 0.3  # the average of m heads has less noise, and deserves logits about m to this power as large
 NO_SIGNAL = 0.2  # the chance, before its check, that a head from a descent has learned nothing
 
 
@@ -90,9 +90,14 @@ def _pooled_head(owners: Placed, classes: int, space: FeatureSpace) -> Head:
     those of each head, with weights that grow with the smaller class of the pair and fall with the noise.
     """
     means, evidence = mean_rule(owners, classes, space)
-    nearest, sharpness = np.column_stack([means.weights, means.biases]), _sharpness(owners)
-    if len(owners) == 1 and (only := owners[0][0]).check:
-        nearest *= min(sharpness, 1) if only.descent else calibrating_factor(only.check, 0.0)
+    fitting = [summary.check for summary, _ in owners if summary.descent and summary.check]
+    others = [summary.check for summary, _ in owners if summary.check and not summary.descent]
+    alone = calibrating_factor(fitting, NO_SIGNAL)
+    precisions = np.array([1 / check.noise for check in fitting] or [1.0])
+    sharpness = alone * float(precisions.sum() ** 2 / (precisions @ precisions)) ** SHARPENING
+    nearest = np.column_stack([means.weights, means.biases])
+    if len(owners) == 1:  # the checks of several owners' heads say little about the means that they pool to
+        nearest *= min(alone, 1) if fitting else calibrating_factor(others, 0.0)
     pull = MEANS_WEIGHT * laplacian(np.minimum.outer(evidence, evidence))
     target, fitted, everyone = pull @ nearest, np.zeros((classes, classes)), np.zeros(classes)
     for summary, places in owners:
@@ -131,18 +136,7 @@ def mean_rule(owners: Placed, classes: int, space: FeatureSpace) -> tuple[Head, 
     return head.unfocused(focus).uncentred(centre, radius), sizes / np.sqrt(noise)
 
 
-def _sharpness(owners: Placed) -> float:
-    """The factor on the logits of the owners' heads."""
-    checks = [summary.check for summary, _ in owners if summary.descent and summary.check]
-    if not checks:  # a study that ended early
-        return 0.7
-    weights = np.array([check.noise**-2 for check in checks])
-    accuracy, *confidences = np.average([(own.accuracy, *own.confidences) for own in checks], axis=0, weights=weights)
-    alone = calibrating_factor(Reliability(accuracy, tuple(confidences), weights.sum() ** -0.5), NO_SIGNAL)
-    return alone * float(np.sqrt(weights).sum() ** 2 / weights.sum()) ** SHARPENING
-
-
-def calibrating_factor(check: Reliability, no_signal: float) -> float:
+def calibrating_factor(checks: Sequence[Reliability], no_signal: float) -> float:
     """The factor s on a head's logits at which its confidence equals its accuracy: temperature scaling, under noise.
 
     It is the posterior mean of log(s + 0.1). The prior has s = 0 with the chance `no_signal`, and else log s ~ N(0, ½).
@@ -152,6 +146,10 @@ def calibrating_factor(check: Reliability, no_signal: float) -> float:
     prior = np.exp(-(np.log(factors[1:]) ** 2)) + 0.01
     prior = np.r_[no_signal + 1e-3, (1 - no_signal) * prior / prior.sum()]
     places = np.log(factors + 0.1)
-    confidence = np.interp(places, np.log(np.add(SHARPNESS, 0.1)), np.maximum.accumulate(check.confidences))
-    misfit = (check.accuracy - confidence) ** 2 / (2 * check.noise**2 + 0.01**2)
+    misfit = np.zeros(len(factors))
+    if checks:  # a study that ended early has none
+        weights = np.array([check.noise**-2 for check in checks])
+        accuracy, *measured = np.average([(own.accuracy, *own.confidences) for own in checks], 0, weights)
+        confidence = np.interp(places, np.log(np.add(SHARPNESS, 0.1)), np.maximum.accumulate(measured))
+        misfit = (accuracy - confidence) ** 2 / (2 / weights.sum() + 0.01**2)
     return max(float(np.exp(softmax(np.log(prior) - misfit / 2) @ places)) - 0.1, 1e-3)

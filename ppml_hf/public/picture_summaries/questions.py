@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 MAX_CLASSES = 1000
 BIAS_INPUT = 0.2  # the constant that follows x in a head's input
 SHARPNESS = (0.0, 0.25, 1.0, 4.0)  # the factors on a head's logits at which its confidence is measured
-LOGIT_BOUND = 4.0  # of `LogitMoments`
+LOGIT_BOUND = 8.0  # of `LogitMoments`
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import pyarrow as pa
 from msgspec import Meta
 
 from ppml_hf.public import protection
-from ppml_hf.public.errors import PpmlError, argument
+from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.models.heads import FINAL, Head
 from ppml_hf.public.models.provenance import CONDITION, Provenance
 from ppml_hf.public.picture_summaries.questions import MAX_CLASSES, SHARPNESS
@@ -169,9 +169,4 @@ def write_release(release: Release, folder: Path) -> None:
     )
 
 
-def _check_upload(release: Release) -> None:
-    if release.record.get("classes_from_data"):
-        raise PpmlError(f"{release.name} may not leave. {CLASSES_FROM_DATA} Make it again with {argument('classes')}.")
-
-
-KIND = Kind("picture_summary", "pictures", protection.SUMMARY, from_release, write_release, _check_upload)
+KIND = Kind("picture_summary", "pictures", protection.SUMMARY, from_release, write_release)
