@@ -8,6 +8,7 @@ import openpyxl
 import pandas as pd
 import pyreadstat
 import pytest
+from datasets import ClassLabel, Dataset
 
 from ppml_hf import PpmlError, Schema, plan_table
 from ppml_hf.owner.tables.batches import checked_rows
@@ -110,6 +111,11 @@ def test_a_sas_file_and_statas_short_floats_read_as_written():
     pyreadstat.write_xport(CLEAN, "t.xpt")
     CLEAN.astype({"crp": "float32"}).to_stata("t.dta", write_index=False)
     assert read("t.xpt") == read("t.dta") == LINES
+
+
+def test_a_portable_spss_file_reads_as_written():
+    pyreadstat.write_por(CLEAN, "t.por")
+    assert read("t.por") == [[age, pytest.approx(crp), ill] for age, crp, ill in LINES]
 
 
 def test_codes_that_a_statistics_file_declares_missing_are_missing():
@@ -221,6 +227,14 @@ def test_a_map_converts_units_after_missing_codes_are_taken_out():
 def test_a_map_with_an_entry_that_is_not_understood_is_refused(renaming):
     with pytest.raises(PpmlError, match=r"map|The unit of"):
         read(CLEAN, renaming=renaming)
+
+
+def test_a_datasets_class_labels_count_by_their_names_unless_the_schema_lists_their_numbers():
+    dataset = Dataset.from_pandas(CODED.assign(ill=[-1, *CODED.ill[1:]])).cast_column(
+        "ill", ClassLabel(names=["no", "yes"])
+    )
+    assert read(dataset, skip_unlabelled=True) == LINES[1:]
+    assert checked_rows(dataset, schema({"classes": [1, 0]}), skip_unlabelled=True).labels[:2].tolist() == [0, 1]
 
 
 def test_a_dataframe_with_two_columns_of_one_name_is_refused():

@@ -126,6 +126,3 @@ def listed_identifiers(schema: Schema) -> list[str]:
         if found
         else []
     )
-
-
-Repeats = Visits
