@@ -30,9 +30,9 @@ def test_no_planted_name_number_or_date_is_in_any_file_that_leaves(seed):
     save_release(sanitize_dataset(own.frame, "schema.yaml", 4), "release")
     rows = Release.open("release").table.to_pandas()
     texts = [Path(name).read_text() for name in ("schema.yaml", "release/release.json", "release/README.md")]
-    # Noise may hit a planted number by chance, so noised numbers are left out, as are random ids and checksums.
+    # Noise may hit a planted number by chance, so noised numbers are left out, as are random ids, checksums and times.
     shown = rows.drop(columns=[column.name for column in schema.sensitive if column.bounds]).to_csv()
-    leaving = re.sub("[0-9a-f]{16,}", "", "".join([*texts, shown]).replace(Release.open("release").record["id"], ""))
+    leaving = re.sub(r"[0-9a-f]{16,}|:\d\d\.\d{6}", "", "".join([*texts, shown]))
     assert not [text for text in own.planted if text in leaving]
     dates = {column.name for column in schema.sensitive if column.date}
     assert {own.header[name] for name in (*MEASURED, "ill")} <= set(rows) - dates - {own.header.get("id")}
