@@ -17,7 +17,10 @@ from ppml_hf.provider.pooling import pool
 from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.table_models.model import NAMES, TableModel
 
-pytestmark = pytest.mark.filterwarnings("error::FutureWarning", "ignore::ppml_hf.public.errors.PpmlWarning")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("error::FutureWarning", "ignore::ppml_hf.public.errors.PpmlWarning"),
+]
 STORED = Path(__file__).parents[1] / "stored"
 ROWS = STORED / "v1_tables/rows.csv"
 ANSWERS = {
@@ -68,3 +71,14 @@ def test_a_version_1_file_that_names_other_code_or_a_cycle_is_refused(tmp_path):
     with pytest.raises(PpmlError, match="damaged tree"):
         TableModel.load(folder, "random_forest")
     assert TableModel.load(folder).predict(ROWS).tolist() == ANSWERS["v1/table_model"]["knn"]["answers"]
+
+
+def test_a_stored_regression_gives_its_recorded_answers_and_a_damaged_one_is_refused(tmp_path):
+    folder = STORED / "v3/regression"
+    model = TableModel.from_pretrained(folder / "model")
+    for site, then in json.loads((folder / "answers.json").read_text()).items():
+        assert model.predict_survival(folder / "rows.csv", 1000, site=site or None) == pytest.approx(then, rel=1e-9)
+    record = Path(shutil.copytree(folder / "model", tmp_path / "model"), "table_model.json")
+    record.write_text(record.read_text().replace('"value": "III"', '"value": "IV"'))
+    with pytest.raises(PpmlError, match="does not fit its schema"):
+        TableModel.from_pretrained(record.parent)

@@ -84,10 +84,14 @@ def test_a_revision_opens_from_the_hub(hub, model, frame):
     assert np.array_equal(opened.predict_proba(frame, "svm"), model.predict_proba(frame, "svm"))
 
 
+@pytest.mark.slow
 def test_the_guide_runs_and_a_model_of_summaries_shows_no_score_as_real(run, clinics, frame):
     Path("s.yaml").write_text(SCHEMA.replace("type: real}", "type: real, bounds: [0, 10]}"))
     for number, name in enumerate("ab"):
-        table, flags = clinics / f"clinic{number}.csv", ("--schema", "s.yaml", "--epsilon", 8)
+        table, flags = (
+            clinics / f"clinic{number}.csv",
+            ("--schema", "s.yaml", "--epsilon", 8, "--account", name, "--site", name),
+        )
         run("table", "summarize", table, f"summary-{name}", *flags)
     shutil.copy("new.csv", "labelled.csv")
     _, variables = follow("docs/table-models.md", run)

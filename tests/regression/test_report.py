@@ -15,6 +15,7 @@ import ppml_hf
 from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.reports import page
 from ppml_hf.public.studies.study import Study
+from ppml_hf.public.tables.column import Column
 from ppml_hf.workflows.interval_widths import interval_widths
 from tests.support.cohorts import TRUTH, Hospitals, hospitals
 from tests.support.guides import blocks, follow
@@ -138,3 +139,12 @@ def test_a_simulation_foretells_the_widths_that_a_study_gets():
     age = json.loads(cohort.studied(1).model.files["effects.json"])["age"]
     plain, at_1, at_2 = (float(cell.split()[1]) for cell in lines[0][1:])
     assert header[2] == "ε = 1" and plain <= at_2 <= at_1 == pytest.approx((age["high"] - age["low"]) / 2, rel=0.25)
+
+
+def test_a_code_of_0_or_1_gets_shares_and_survival_curves_like_a_category():
+    cohort = hospitals("survival", 2000, 1)
+    frame, column = cohort.frame.assign(old=1 * (cohort.frame.age > 70)), Column("old", "sensitive", "integer", (0, 1))
+    fitted = Hospitals(replace(cohort.schema, columns=(column,)), frame).studied(8)
+    shares = csv(fitted, "table1.csv").set_index("statistic")["all"]
+    assert shares["1, %"] == pytest.approx(100 * frame.old.mean(), abs=1)
+    assert set(csv(fitted, "kaplan_meier.csv").group) == {"all", "old=0", "old=1"}

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppml_hf.public.records import Floats
-from ppml_hf.public.regression.description import Counts, Description
+from ppml_hf.public.regression.description import Counts, Description, listed_values
 from ppml_hf.public.regression.equation import event_class
 from ppml_hf.public.regression.survival import at_risk, kaplan_meier
 from ppml_hf.public.tables.column import Column
@@ -46,7 +46,7 @@ def group_names(schema: Schema, description: Description) -> list[str]:
         return ["all", *(f"{outcome.label} {sign} {description.middle:g}" for sign in "≤>")]
     event = f"{outcome.label}={outcome.classes[event_class(schema)]}"
     if outcome.type == "survival":
-        return ["all", "censored", f"{event} by the horizon"]
+        return ["all", "no event seen", f"{event} by the horizon"]
     return ["all", f"{outcome.label}={outcome.classes[1 - event_class(schema)]}", event]
 
 
@@ -66,7 +66,7 @@ def _quantile(counts: Floats, edges: Floats, level: float, whole: bool) -> tuple
     below, above = (np.take_along_axis(rising, place + own, -1) for own in (0, 1))
     widths = np.diff(edges)[place]
     found = edges[place] + widths * ((wanted - below) / (above - below).clip(1e-9)).clip(0, 1)
-    return (np.rint(found) if whole else found)[..., 0], (widths - whole)[..., 0]
+    return (np.rint(found) + 0 if whole else found)[..., 0], (widths - whole)[..., 0]
 
 
 def _number_lines(name: str, counts: Counts, drawn: Floats, shown: Floats) -> list[Statistic]:
@@ -83,8 +83,8 @@ def _column_lines(column: Column, counts: Counts, sizes: Floats, shown: Floats) 
     drawn = _redrawn(counts, sizes)
     drawn, totals = np.concatenate([drawn.sum(1, keepdims=True), drawn], 1), np.r_[sizes.sum(), sizes].clip(1e-9)
     name = f"{column.name} ({column.unit})" if column.unit else column.name
-    lines = _number_lines(name, counts, drawn, shown) if column.bounds else []
-    for place, value in [*enumerate(column.values), (-1, "missing")]:
+    lines = [] if listed_values(column) else _number_lines(name, counts, drawn, shown)
+    for place, value in [*enumerate(listed_values(column)), (-1, "missing")]:
         percent = 100 * drawn[..., place] / totals
         lines.append(Statistic(name, f"{value}, %", percent[0].clip(0, 100) * shown, percent[1:].std(0) * shown))
     return lines
@@ -110,7 +110,9 @@ def survival_curves(schema: Schema, description: Description) -> list[Curve]:
     tables = {"all": (description.outcome, description.sizes.sum())}
     for column in schema.released:
         sizes = description.columns[column.name].pooled
-        for value, own, size in zip(column.values, description.life_tables.get(column.name, ()), sizes, strict=False):
+        for value, own, size in zip(
+            listed_values(column), description.life_tables.get(column.name, ()), sizes, strict=False
+        ):
             tables[f"{column.name}={value}"] = own, size
     return [curve for name, own in tables.items() if len((curve := _curve(name, *own)).times) > 1]
 
@@ -131,8 +133,8 @@ def _curve(name: str, table: Counts, size: float) -> Curve:
 
 
 def with_noise(value: float, noise: float) -> str:
-    """To the second digit of its noise, and to four digits at most."""
+    """To the second digit of its noise, and to three digits at most."""
     if math.isnan(value):
         return "–"
-    digits = max(1 - math.floor(math.log10(max(noise, abs(value) * 1e-2, 1e-2 * (not value)))), 0)
+    digits = max(1 - math.floor(math.log10(max(noise, abs(value) / 10) or 10)), 0)
     return f"{value:,.{digits}f} ± {noise:,.{digits}f}"

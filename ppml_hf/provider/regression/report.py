@@ -15,6 +15,7 @@ from ppml_hf.provider.regression.cohort_tables import (
     with_noise,
 )
 from ppml_hf.public.models.predictions import csv_bytes
+from ppml_hf.public.regression.description import listed_values
 from ppml_hf.public.regression.effects import Z_95, Effect, effects_json
 from ppml_hf.public.regression.equation import Equation, Factor, event_class
 from ppml_hf.public.regression.planner import Regression
@@ -69,7 +70,7 @@ def written(regression: Regression, schema: Schema, study: Study) -> tuple[list[
         *([_effects(effects, equation, schema)] if effects else []),
         _table_1(lines, groups, regression.cap),
         *_survival(curves, schema),
-        _equation(equation, schema),
+        _equation(equation, effects, schema),
         *[Section("Methods", ["To paste into a paper:", _methods(regression, schema, study)])] * bool(effects),
     ]
     return sections, files
@@ -201,7 +202,7 @@ def _survival(curves: Sequence[Curve], schema: Schema) -> list[Section]:
     panels = {"": [own for own in curves if own.name == "all"]}
     for column in schema.released:
         panels[f" by {column.name}"] = [
-            own for own in curves if own.name in {f"{column.name}={v}" for v in column.values}
+            own for own in curves if own.name in {f"{column.name}={v}" for v in listed_values(column)}
         ]
     sections = []
     for title, drawn in filter(lambda panel: panel[1], panels.items()):
@@ -223,14 +224,21 @@ def _survival(curves: Sequence[Curve], schema: Schema) -> list[Section]:
     return sections
 
 
-def _equation(equation: Equation, schema: Schema) -> Section:
+def _equation(equation: Equation, effects: Sequence[Effect], schema: Schema) -> Section:
+    doubted = {
+        own.term.name: f"    ({UNDETERMINED}: a guess for predicting)" for own in effects if own.estimate is None
+    }
     parts = [
         f"\n    {'−' if own < 0 else '+'} {abs(own):.4g} × {' × '.join(map(_factor, term.factors))}"
+        + doubted.get(term.name, "")
         for term, own in zip(equation.terms, equation.coefficients, strict=True)
     ]
     several = len(equation.sites) > 1
+    bounds = {column.name: column.bounds for column in schema.released if column.bounds}
     ranges = {
-        f.column: f"{f.column} from {f.centre - f.reach:.6g} to {f.centre + f.reach:.6g}"
+        f.column: "{} from {:.6g} to {:.6g}".format(
+            f.column, *np.clip([f.centre - f.reach, f.centre + f.reach], *bounds[f.column])
+        )
         for term in equation.terms
         for f in term.factors
         if f.reach
@@ -248,7 +256,7 @@ def _equation(equation: Equation, schema: Schema) -> Section:
         + " A new site has the offset 0." * several
         + " H₀ is linear between the times that are listed." * bool(len(equation.times))
     )
-    clipped = [f"Each number is first clipped to its bounds, and to: {', '.join(ranges.values())}."] * bool(ranges)
+    clipped = [f"Each number is first clipped: {', '.join(ranges.values())}."] * bool(ranges)
     code = f"η = {equation.intercept:.4g}{' + offset' * several}{''.join(parts)}\n\n{last}"
     return Section("Equation", [text], ("", "value"), rows, code=code, after=clipped)
 

@@ -182,7 +182,7 @@ def describe(
             own = Axis("measured", cuts=(*own.cuts, math.nextafter(column.span, 0)))
         questions.append(Crosstabs(share=shares["outcome"], tables=((EVENT, own),), cap=cap))
         if curves := curve_columns(schema):
-            by_value = tuple((Axis("column", c.name), EVENT, own) for c in curves)
+            by_value = tuple((_axis(c, edges[c.name]), EVENT, own) for c in curves)
             questions.append(Crosstabs(share=shares["life_tables"], tables=by_value, cap=cap))
     by_group = tuple((groups, _axis(column, edges[column.name])) for column in schema.released)
     total, *others = yield [Crosstabs(share=shares["columns"], tables=by_group, cap=cap), *questions]
@@ -198,7 +198,7 @@ def describe(
     if kind == "survival":
         outcome = Counts(others[0].values.reshape(2, -1)[:, :-1], others[0].noise, edges[""])
     if curves := curve_columns(schema):
-        tables = unpacked(others[1].values, [(len(c.values) + 1, 2, len(edges[""]) + 1) for c in curves])
+        tables = unpacked(others[1].values, [(len(listed_values(c)) + 1, 2, len(edges[""]) + 1) for c in curves])
         for c, own in zip(curves, tables, strict=True):
             life_tables[c.name] = [Counts(line[:, :-1], others[1].noise, edges[""]) for line in own[:-1]]
     counted = [*columns.values(), *([outcome] if outcome and kind == "survival" else [])]
@@ -211,7 +211,14 @@ def describe(
     return Description(columns, sizes, precisions.sum() ** -0.5, middle, outcome, life_tables)
 
 
+def listed_values(column: Column) -> tuple[str, ...]:
+    """Those of a category, or of a code such as 0 or 1 that the schema calls an integer. Each has its own bin."""
+    if column.type == "integer" and column.span < FEWEST_BINS:
+        return tuple(str(int(column.low) + step) for step in range(int(column.span) + 1))
+    return column.values
+
+
 def curve_columns(schema: Schema) -> list[Column]:
-    """The categories by whose values survival is shown."""
-    few = [column for column in schema.released if 2 <= len(column.values) <= MOST_GROUPS]
+    """The columns by whose values survival is shown."""
+    few = [column for column in schema.released if 2 <= len(listed_values(column)) <= MOST_GROUPS]
     return few[:MOST_CURVES] if schema.outcome.type == "survival" else []

@@ -42,9 +42,10 @@ def effects_of(design: ScaledTerms, null: Null, root: Floats, step: Step, covari
     # Noise E in the curvature moves a term's variance aᵀ·S·a by about aᵀ·E·a, where a is its line of the inverse.
     lines = root @ step.bread
     doubts = step.floor / 1.5 * (lines**2).sum(1) / (lines * root).sum(1)
+    steps = {term.name: _round_step(scale) for term, scale in zip(design.terms, design.scales, strict=True)}
     effects = []
-    for term, scale, estimate, error, doubt in zip(design.terms, design.scales, estimates, errors, doubts, strict=True):
-        own = _round_step(scale) if any(factor.kind == "number" for factor in term.factors) else 1.0
+    for term, estimate, error, doubt in zip(design.terms, estimates, errors, doubts, strict=True):
+        own = math.prod((steps[factor.column] for factor in term.factors if factor.kind == "number"), start=1.0)
         determined = doubt < MOST_DOUBT and Z_95 * error * own / null.scale < WIDEST
         effects.append(Effect(term, float(estimate), float(error), own) if determined else Effect(term))
     return effects
