@@ -43,7 +43,8 @@ def simulate_study(
     def scored(trials: Trials, size: float = 1.0) -> Forecast:
         terms: dict[str, Any] = {"delta": study.delta, "sites": len(study.sites), "colluders": study.colluders}
         terms |= {"validating": study.holdout, "share": size, "repeats": repeats}
-        ways = [STUDY, *[SUMMARY] * (len(study.sites) > 1), NO_PRIVACY]
+        features = [name for name in trials.ways if name.startswith("features")]  # of pictures
+        ways = [STUDY, *[SUMMARY] * (len(study.sites) > 1), *features, NO_PRIVACY]
         return dry_run(trials, study.epsilon, others, ways=ways, **terms)
 
     if study.pictures:
