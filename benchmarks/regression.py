@@ -65,8 +65,8 @@ def coverage(studies: int) -> Iterator[list[str]]:
             parts = cohort.parts()
             for epsilon, own in scores.items():
                 found = simulated_regression(cohort.schema, parts, epsilon, 1, [seed, epsilon]).effects
-                known = (e for e in found if e.term.name in TRUTH and e.estimate is not None)
-                own.append({e.term.name: (e.estimate - TRUTH[e.term.name]) / e.error for e in known})
+                known = [(e.term.name, e.estimate, e.error) for e in found if e.estimate is not None]
+                own.append({term: (value - TRUTH[term]) / error for term, value, error in known if term in TRUTH})
         for epsilon, own in scores.items():
             errors = pd.DataFrame(own, columns=list(TRUTH)).abs()
             covered = (errors < 1.96).sum() / errors.count()
@@ -77,7 +77,7 @@ def coverage(studies: int) -> Iterator[list[str]]:
 def plain_errors(cohort: Hospitals) -> pd.DataFrame:
     """Without the sites' intercepts, which only widen the plain fit's intervals."""
     design = cohort.design().filter(regex="^(?!site_)")
-    if cohort.schema.outcome.type != "survival":
+    if not isinstance(cohort.schema.outcome, Survival):
         return cohort.reference(design)
     from lifelines import CoxPHFitter
 

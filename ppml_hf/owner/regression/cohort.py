@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ppml_hf.owner.answering import Answer, Site
+from ppml_hf.owner.answering import Answer
 from ppml_hf.owner.regression.site import RegressionSite
 from ppml_hf.owner.studies.cohort import Cohort, Seat
 from ppml_hf.owner.table_summaries import cohort as histograms
@@ -67,9 +67,9 @@ def scored(scorer: Scorer, schema: Schema, rows: Rows, site: str | None) -> Scor
 
 def open_cohort(study: Study, data: Any, seat: Seat, **reading: Any) -> AbstractContextManager[Cohort]:
     schema = summary_schema(study.schema)
-    require_model(schema, study.table and study.table.model)
+    require_model(schema, study.table.model if study.table else None)
 
-    def validator(rows: Rows) -> Site:
+    def validator(rows: Rows) -> ValidationSite:
         return ValidationSite(Scorer, partial(scored, schema=schema, rows=rows, site=study.names[seat.place]))
 
     site = partial(TableSite, study.schema, place=seat.place, sites=len(study.names))

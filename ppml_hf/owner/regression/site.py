@@ -36,6 +36,7 @@ from ppml_hf.public.regression.questions import (
     Overlap,
     hazard_sizes,
 )
+from ppml_hf.public.tables.outcomes import Number, Survival
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Schema
 
@@ -72,12 +73,12 @@ class RegressionSite:
     @cached_property
     def outcome(self) -> tuple[Floats, Any]:
         """Each row's number or time, and whether its event was seen. What an outcome lacks is 0."""
-        rows, outcome, nothing = self.rows, self.schema.outcome, np.zeros(len(self.rows))
-        if self.family == "proportional_hazards":
-            return outcome.censored(rows.labels, rows.measured)
-        if self.family == "linear":
-            return outcome.clipped(rows.measured), nothing > 0
-        return nothing, rows.labels == equation.event_class(self.schema)
+        labels, measured, outcome = np.asarray(self.rows.labels), np.asarray(self.rows.measured), self.schema.outcome
+        if isinstance(outcome, Survival):
+            return outcome.censored(labels, measured)
+        if isinstance(outcome, Number):
+            return outcome.clipped(measured), np.zeros(len(labels), bool)
+        return np.zeros(len(labels)), labels == equation.event_class(self.schema)
 
     def answer(self, questions: Sequence[Crosstabs | Overlap | Derivative]) -> list[Answer]:
         answers, last, residuals = [], None, None
@@ -131,9 +132,8 @@ class RegressionSite:
         self._check(fit)
         x = (equation.design_matrix(fit.terms, self.covariates, self.schema) - fit.means) / fit.scales
         z = _exact_product(np.c_[np.ones(len(x)), x], fit.whitening)
-        eta = (_exact_product(z, fit.coefficients) + fit.offsets[self.place]).clip(
-            -equation.MOST_ETA, equation.MOST_ETA
-        )
+        eta = _exact_product(z, fit.coefficients) + fit.offsets[self.place]
+        eta = eta.clip(-equation.MOST_ETA, equation.MOST_ETA)
         (measured, events), limits = self.outcome, fit.limits
         if self.family == "logistic":
             risks = expit(eta)

@@ -5,7 +5,7 @@ second round cuts the range that holds people more finely. Its counts scale the 
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +17,7 @@ from ppml_hf.public.regression.questions import Axis, Crosstabs, unpacked
 from ppml_hf.public.rounds import Planner, Total
 from ppml_hf.public.table_summaries.sizes import Census
 from ppml_hf.public.tables.column import Column
+from ppml_hf.public.tables.outcomes import Number, Survival
 from ppml_hf.public.tables.schema import Schema
 
 OCTAVES = 26
@@ -70,10 +71,12 @@ class Description:
 
 def _measured(schema: Schema) -> list[Column]:
     """The outcome's number or time, where it has one, as a column with no name."""
-    outcome = schema.outcome
-    if outcome.type == "classes":
-        return []
-    return [Column("", "sensitive", "real", outcome.bounds if outcome.type == "number" else (0, outcome.horizon))]
+    match schema.outcome:
+        case Number(bounds=bounds):
+            return [Column("", "sensitive", "real", bounds)]
+        case Survival(horizon=horizon):
+            return [Column("", "sensitive", "real", (0, horizon))]
+    return []
 
 
 def _numbers(schema: Schema) -> list[Column]:
@@ -199,16 +202,21 @@ def describe(
         outcome = Counts(others[0].values.reshape(2, -1)[:, :-1], others[0].noise, edges[""])
     if curves := curve_columns(schema):
         tables = unpacked(others[1].values, [(len(listed_values(c)) + 1, 2, len(edges[""]) + 1) for c in curves])
-        for c, own in zip(curves, tables, strict=True):
-            life_tables[c.name] = [Counts(line[:, :-1], others[1].noise, edges[""]) for line in own[:-1]]
+        for c, table in zip(curves, tables, strict=True):
+            life_tables[c.name] = [Counts(line[:, :-1], others[1].noise, edges[""]) for line in table[:-1]]
     counted = [*columns.values(), *([outcome] if outcome and kind == "survival" else [])]
-    sums = [Total(own.values.sum(1), own.noise * math.sqrt(own.values.shape[1])) for own in counted]
-    if kind == "classes":
-        own_sizes, event = census.weights(cap), event_class(schema)
-        sums.append(Total(cap * own_sizes.values[[1 - event, event]], cap * own_sizes.noise))
-    precisions = np.array([own.noise**-2 for own in sums])  # each table sums to the groups' sizes
-    sizes = np.average([own.values for own in sums], axis=0, weights=precisions)
-    return Description(columns, sizes, precisions.sum() ** -0.5, middle, outcome, life_tables)
+    sizes = _group_sizes(counted, schema, census, cap)
+    return Description(columns, sizes.values, sizes.noise, middle, outcome, life_tables)
+
+
+def _group_sizes(tables: Sequence[Counts], schema: Schema, census: Census, cap: int) -> Total:
+    """Each table sums to them, and so does the census of two classes. They are weighed by their precision."""
+    sums = [Total(own.values.sum(1), own.noise * math.sqrt(own.values.shape[1])) for own in tables]
+    if schema.outcome.type == "classes":
+        weights, event = census.weights(cap), event_class(schema)
+        sums.append(Total(cap * weights.values[[1 - event, event]], cap * weights.noise))
+    precisions = np.array([own.noise**-2 for own in sums])
+    return Total(np.average([own.values for own in sums], axis=0, weights=precisions), precisions.sum() ** -0.5)
 
 
 def listed_values(column: Column) -> tuple[str, ...]:

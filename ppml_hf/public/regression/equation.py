@@ -14,6 +14,7 @@ from msgspec import Meta
 from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.models.scores import expit
 from ppml_hf.public.records import Floats, Record
+from ppml_hf.public.tables.outcomes import Number
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Schema
 
@@ -122,7 +123,7 @@ class Equation(Record, frozen=True):
         eta = self.linear_predictor(covariates_of(rows, schema), schema, site)
         if self.family == "logistic":
             return expit(eta)
-        if self.family == "linear":
+        if isinstance(schema.outcome, Number):
             return eta.clip(*schema.outcome.bounds)
         horizon = self.times[-1]
         if time is not None and not 0 <= time <= horizon:

@@ -18,6 +18,7 @@ from ppml_hf.public.records import Floats
 from ppml_hf.public.rounds import Total
 
 NONLINEARITY = 0.25  # the relative change of the curvature, where η moves by one deviation
+SIZES_APART, MEANS_APART, OFFSETS_APART = (0.4, 10), (0.15, 1), (0.3, 5)  # between strata: typically, and at most
 ALIGNED = 0.7  # the correlation that is allowed for, between what is unknown of the strata's offsets and of their means
 
 
@@ -94,7 +95,7 @@ def _weights(totals: Sequence[Total], errors: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class Strata:
+class StrataTotals:
     """Sites, or intervals of time, measured against the whole cohort: their scores and their means sum to 0."""
 
     information: Floats
@@ -106,30 +107,22 @@ class Strata:
     rest_noise: float
 
     @classmethod
-    def of(cls, scores: Total, curvature: Total, score: Floats, whole: Floats) -> "Strata":
+    def of(cls, scores: Total, curvature: Total, score: Floats, whole: Floats) -> "StrataTotals":
+        """`score` and `whole` are the cohort's U and A, which are less noisy, so the strata are made to sum to them."""
         count, noise = len(scores.values), curvature.noise
         sums = curvature.values.reshape(count, -1)
         sums = sums + (whole[0] - sums.sum(0)) / count
         even = whole[0, 0] / count
         apart = sums[:, 0] / even - 1
-        information = even * (1 + apart * shrinkage(apart, (noise / even) ** 2, 0.4, 10))
+        information = even * (1 + apart * shrinkage(apart, (noise / even) ** 2, *SIZES_APART))
         information = information.clip(min(noise, even) / 2)
         information *= whole[0, 0] / information.sum()
-        shares = information / whole[0, 0]
+        shares, noises = information / whole[0, 0], (noise / information) ** 2
         raw = (sums[:, 1:] - np.outer(sums[:, 0], whole[0, 1:] / whole[0, 0])).T / information
-        noises = (noise / information) ** 2
-        kept = shrinkage(raw, noises, 0.15, 1)
-        means, variances = (kept * raw).T, (kept * noises).T
+        kept = shrinkage(raw, noises, *MEANS_APART)
+        means, rest = (kept * raw).T, ((1 - kept) * raw * information).T
         own = scores.values + (score[0] - scores.values.sum()) / count - shares * score[0]
-        return cls(
-            information,
-            own,
-            scores.noise,
-            means - shares @ means,
-            variances,
-            (raw.T - means) * information[:, None],
-            noise,
-        )
+        return cls(information, own, scores.noise, means - shares @ means, (kept * noises).T, rest, noise)
 
     def offsets(self, before: Floats, step: Floats, limited: bool) -> tuple[Floats, Floats]:
         """After the coefficients have moved by `step`: the offsets, shrunk by their noise, and their variances."""
@@ -137,7 +130,7 @@ class Strata:
         shares = self.information / self.information.sum()
         level = shares @ before
         raw, noise = before - level + moves, (self.score_noise / self.information) ** 2
-        kept = shrinkage(raw, noise, 0.3, 5)
+        kept = shrinkage(raw, noise, *OFFSETS_APART)
         moves = level + kept * raw - before
         moves = np.arcsinh(moves) if limited else moves  # a rare event's rate is e^η, so a linear step overshoots
         return before + moves - shares @ moves, kept * noise
@@ -163,7 +156,7 @@ class Step:
         self.floor = floor = max(1.5 * self.curvature_error, 1e-6 * np.trace(curvature))
         self.curvature = curvature = matrix_power(curvature, 1, floor)
         self.strata = [
-            Strata.of(
+            StrataTotals.of(
                 _pooled([own.strata[kind][0] for own in rounds], weights),
                 _pooled([own.strata[kind][1] for own in rounds], near),
                 self.score.values,
@@ -173,27 +166,31 @@ class Step:
         ]
         self.centring = np.c_[-curvature[0, 1:] / curvature[0, 0], np.eye(size - 1)]  # sweeps the intercept out
         self.overall = self.centring @ curvature @ self.centring.T
-        self.within = self.overall - sum(own.means.T * own.information @ own.means for own in self.strata)
+        self.within = self.overall - sum(own.means.T * own.information @ own.means for own in self.strata)  # S
         self.bread = matrix_power(self.within, -1, floor)
-        move = self.bread @ (self.centring @ self.score.values - sum(own.scores @ own.means for own in self.strata))
-
-        self.noise, aligned = self.score.noise**2 * self.centring @ self.centring.T, np.zeros(size - 1)
-        for own, before, confounding in zip(self.strata, self.start.offsets, prior.confounding, strict=True):
-            after, doubt = own.offsets(before, move, limited=False)
-            unknown = own.information[:, None] ** 2 * own.mean_variances
-            self.noise += own.score_noise**2 * own.means.T @ own.means + np.diag(doubt @ unknown)
-            if not confounding:
-                self.noise += np.diag((after - before) ** 2 @ unknown)
-                continue
-            # A shrunk δ lets part of the offsets pass for an effect. What was measured of δ takes out the part that is
-            # known (a doubly robust estimate). The rest may lean the same way in every stratum.
-            move = move - self.bread @ ((after - before) @ own.rest)
-            self.noise += own.rest_noise**2 * np.sum((after - before) ** 2) * np.eye(size - 1)
-            aligned += (ALIGNED * np.sqrt(doubt) @ np.sqrt(unknown)) ** 2
+        move, self.noise, aligned = self._solved()
         self.estimates = self.start.coefficients[1:] + move
         # What a straight step misses matters where the rounds ended before the steps had settled.
         far = weights @ self._distances(Point(np.r_[self.start.coefficients[0], self.estimates], self.start.offsets))
         self.allowance = np.diag(aligned + (reach * far / 2) ** 2)  # for these two biases
+
+    def _solved(self) -> tuple[Floats, Floats, Floats]:
+        """b̂ − b, N, and the square of the bias that the strata may leave in each score."""
+        move = self.bread @ (self.centring @ self.score.values - sum(own.scores @ own.means for own in self.strata))
+        noise, aligned = self.score.noise**2 * self.centring @ self.centring.T, np.zeros(len(move))
+        for own, before, confounding in zip(self.strata, self.start.offsets, self.prior.confounding, strict=True):
+            after, doubt = own.offsets(before, move, limited=False)
+            unknown = own.information[:, None] ** 2 * own.mean_variances
+            noise += own.score_noise**2 * own.means.T @ own.means + np.diag(doubt @ unknown)
+            if not confounding:
+                noise += np.diag((after - before) ** 2 @ unknown)
+                continue
+            # A shrunk δ lets part of the offsets pass for an effect. What was measured of δ takes out the part that is
+            # known (a doubly robust estimate). The rest may lean the same way in every stratum.
+            move = move - self.bread @ ((after - before) @ own.rest)
+            noise += own.rest_noise**2 * np.sum((after - before) ** 2) * np.eye(len(move))
+            aligned += (ALIGNED * np.sqrt(doubt) @ np.sqrt(unknown)) ** 2
+        return move, noise, aligned
 
     def _noise(self, move: Floats) -> Floats:
         return self.noise + self.curvature_error**2 * (move @ move) * np.eye(len(move))
@@ -222,7 +219,7 @@ class Step:
         level = (np.arcsinh(level) if curved else level) + self.centring[:, 0] @ move
         point = Point(self.start.coefficients + np.r_[level, move], offsets)
         if curved:  # E v′·Δη²/2: the same mean η, more widely spread, gives a rare event more often
-            point.coefficients[0] -= self.prior.skew * min(self.weights @ self._distances(point), 1) / 2
+            point.coefficients[0] -= self.prior.skew * min(float(self.weights @ self._distances(point)), 1) / 2
         return point
 
     def covariance(self, spread: Floats) -> Floats:

@@ -18,11 +18,7 @@ from ppml_hf.public.regression.design import design_of
 from ppml_hf.public.regression.effects import Effect, effects_of
 from ppml_hf.public.regression.equation import FAMILIES, Equation
 from ppml_hf.public.regression.families import Null, residual_sizes
-from ppml_hf.public.regression.newton import (
-    Measured,
-    Point,
-    Step,
-)
+from ppml_hf.public.regression.newton import Measured, Point, Step
 from ppml_hf.public.regression.questions import Derivative, Overlap, RegressionCheck, Strata
 from ppml_hf.public.regression.working_model import WorkingModel
 from ppml_hf.public.rounds import OutOfRounds, Planner, Question, Total
@@ -35,10 +31,8 @@ LEAST_OVERLAP = 0.35  # the share of the rarer class that lies beside the other 
 PARTS = {"columns": 9, "outcome": 4, "life_tables": 3, "first_curvature": 13, "first_score": 4, "score": 48}
 PARTS |= {"curvature": 7, "residuals": 3, "spread": 7, "sites": 14, "intervals": 5}
 DESCRIBING = ("columns", "outcome", "life_tables")
-LEAST_SCORE_PART, CLEAR_SCORE = (
-    0.35,
-    0.4,
-)  # the score's part shrinks where its noise adds less than this to its variance
+# The score's part shrinks, down to a share of itself, where its noise is small beside the sampling variance.
+LEAST_SCORE_PART, CLEAR_SCORE = 0.35, 0.4
 STEPS = (0.2, 0.24, 0.27, 0.29)  # how the steps divide those parts
 
 
@@ -69,16 +63,16 @@ def open_regression(schema: Schema, overlap: bool = False) -> Planner[FirstRound
     try:
         counting.send(totals[: len(theirs)])
     except StopIteration as end:
-        segregated = overlap and bool(totals[-1].values[0] < LEAST_OVERLAP * end.value.people.min())
-        return FirstRound(
-            end.value, totals[len(theirs)] if magnitudes else None, 1 - sum(q.share for q in own), segregated
-        )
+        census, last = end.value, totals[-1]
+        segregated = overlap and bool(max(last.values[0], last.noise) < LEAST_OVERLAP * census.people.min())
+        budget = 1 - sum(question.share for question in own)
+        return FirstRound(census, totals[len(theirs)] if magnitudes else None, budget, segregated)
     raise RuntimeError("The census takes one round.")
 
 
 def _cap(census: Census, noise: float) -> int:
     """It is at least the rows that nearly everyone has, as counting those adds no noise."""
-    common = [int(cap) for cap in CAPS if census.rows(cap).sum() > 0.9 * cap * census.rows(1).sum()]
+    common = [cap for cap in CAPS.tolist() if census.rows(cap).sum() > 0.9 * cap * census.rows(1).sum()]
     return max(census.cap(2 * noise), *common, 1)
 
 
@@ -171,13 +165,14 @@ def _check(
     model: WorkingModel, point: Point, schema: Schema, description: Description, share: float
 ) -> RegressionCheck:
     """A change of unit multiplies a number, so it shows in those that are positive and clear of the noise."""
-    medians, equation = {}, model.equation(point, schema)
+    medians: dict[str, float] = {}
     for column in schema.released:
         counts = description.columns[column.name]
         clear = counts.pooled[:-1].sum() > 4 * counts.pooled_noise * math.sqrt(len(counts.pooled))
         if column.bounds and clear and (column.type == "real" or column.span > 10):
             tenth, median = counts.quantiles(np.array([0.1, 0.5]))
             medians |= {column.name: float(median)} if tenth > median / 20 > 0 else {}
+    equation = model.equation(point, schema)
     at_means = equation.intercept + float(equation.coefficients @ model.design.means)
     typical = model.null.intercept if model.null.family == "logistic" else at_means
     return RegressionCheck(share=share, equation=equation, typical=typical, rate=model.null.rate, medians=medians)

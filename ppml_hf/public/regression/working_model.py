@@ -14,15 +14,10 @@ from ppml_hf.public.records import Floats
 from ppml_hf.public.regression.design import ScaledTerms
 from ppml_hf.public.regression.equation import Equation
 from ppml_hf.public.regression.families import Null
-from ppml_hf.public.regression.newton import (
-    Point,
-    Prior,
-    matrix_power,
-    shrunk_coefficients,
-    shrunk_matrix,
-)
+from ppml_hf.public.regression.newton import Point, Prior, matrix_power, shrunk_coefficients, shrunk_matrix
 from ppml_hf.public.regression.questions import Iterate, Limits, Strata
 from ppml_hf.public.rounds import Total
+from ppml_hf.public.tables.outcomes import Survival
 from ppml_hf.public.tables.schema import Schema
 
 # The limits on a row's parts in the score and the curvature are at least so many times those of a typical row. They are
@@ -30,9 +25,8 @@ from ppml_hf.public.tables.schema import Schema
 # falls with the noise, so with little noise every row has its full weight, as in a plain fit.
 LEAST_SLACKS, BURDENS, LOOSENING = np.array([0.65, 0.9]), np.array([0.3, 0.06]), 0.75
 MOST_SLACKS = np.array([5, 25])  # for a row with the largest residual
-REACH = (
-    1.5  # times the |z| at which rows lose weight. Little says that the line goes on there, so predictions level off
-)
+SPREAD_SLACK, SPREAD_BURDEN = 20, 0.04
+REACH = 1.5  # predictions level off at so many times the |z| from which rows lose weight
 LONGEST_MOVE = 2.5  # of a row's η, by one term in one step
 
 
@@ -79,8 +73,9 @@ class WorkingModel:
         variance = min(curvature / math.sqrt(square), most[1] * score / typical[0])
         # A person's |g|² is clipped only far above its mean, or where the noise would swamp the spread.
         variances = self.null.information * self.null.dispersion * np.array([square * self.cap**2, self.rows])
-        spread = min(max(variances * [20, 0.04 / self.noises[2]]), (self.cap * score) ** 2)
-        return Limits(*np.clip([score, curvature, residual, variance, spread], 1e-9, 1e12).tolist(), self.cap)
+        spread = min(max(variances * [SPREAD_SLACK, SPREAD_BURDEN / self.noises[2]]), (self.cap * score) ** 2)
+        lengths = {"score": score, "curvature": curvature, "residual": residual, "variance": variance, "spread": spread}
+        return Limits(**{name: float(np.clip(own, 1e-9, 1e12)) for name, own in lengths.items()}, cap=self.cap)
 
     def fit(self, point: Point, first: bool = False) -> Iterate:
         design, null, offsets = self.design, self.null, dict(zip(self.strata, point.offsets, strict=True))
@@ -115,10 +110,8 @@ class WorkingModel:
         model = replace(self, whitened=(whitening, x @ whitening))
 
         inverse = np.linalg.inv(whitening.T @ measured @ whitening)
-        straight, noise = (
-            inverse @ whitening.T @ score.values,
-            score.noise**2 * inverse @ whitening.T @ whitening @ inverse,
-        )
+        straight = inverse @ whitening.T @ score.values
+        noise = score.noise**2 * inverse @ whitening.T @ whitening @ inverse
         straight[1:] = shrunk_coefficients(straight[1:], noise[1:, 1:], model.coefficient_shape)
         origin, move = model.origin(), model.bent(straight, masses / masses.sum(), 0.005 + 2 * noise.diagonal().mean())
         return model, replace(origin, coefficients=origin.coefficients + move)
@@ -178,8 +171,9 @@ class WorkingModel:
         offsets = offsets if "sites" in self.strata or len(offsets) == 1 else {}
         terms = self.design.reaching(REACH * self.slacks()[0] * math.sqrt(len(self.whitening)))
         equation = Equation(null.family, intercept, offsets, terms, coefficients, fit.times, fit.cumulative_hazard)
-        if not len(null.times):
+        if not isinstance(schema.outcome, Survival):
             return equation
+        # The baseline takes the intercept in, and its last hazard goes on to the horizon.
         times, hazards = fit.times.copy(), fit.cumulative_hazard * math.exp(min(max(intercept, -30), 30))
         hazards[-1] += (schema.outcome.horizon - times[-1]) * np.diff(hazards)[-1] / np.diff(times)[-1]
         times[-1] = schema.outcome.horizon

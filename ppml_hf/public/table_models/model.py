@@ -242,7 +242,7 @@ class TableModel(ModelContents):
             return SurvivalEvaluation(
                 times, events, self.answers(rows, name, site)["risk"], outcome.horizon, people=people
             )
-        numbers, probabilities = self.judge(OwnerRows(rows), name, site)
+        numbers, probabilities = map(np.asarray, self.judge(OwnerRows(rows), name, site))
         return Evaluation(outcome.classes, labels, probabilities, numbers, outcome.positive_number, people=people)
 
     def judge(self, part: OwnerRows, name: str | None = None, site: str | None = None) -> tuple[Integers, Floats]:
