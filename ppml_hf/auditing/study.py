@@ -20,7 +20,7 @@ ADVICE = [
 
 
 @dataclass(frozen=True)
-class _Stated:
+class _StudyRecord:
     version: Literal[1]
     name: str
     digest: str
@@ -32,7 +32,7 @@ class _Stated:
 
 
 def audit_study(folder: Path) -> Findings:
-    own = checked((folder / STUDY_RECORD).read_bytes(), _Stated, folder / STUDY_RECORD)
+    own = checked((folder / STUDY_RECORD).read_bytes(), _StudyRecord, folder / STUDY_RECORD)
     headline = f"Only noisy sums over {len(own.sites)} site(s) left, at ε = {own.epsilon:g} and δ = {own.delta:g}."
     against = f"That holds against the provider together with any {own.colluders} of the sites, and no more."
     overview = Overview(

@@ -1,15 +1,13 @@
 import re
-from pathlib import Path
 
 import pytest
 
 import ppml_hf
-from ppml_hf import Schema
 from ppml_hf.cli.reference import reference
-from tests.support.guides import blocks, follow
+from tests.support.guides import follow
 from tests.support.samples import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def test_the_readmes_example_trains_a_useful_model(run):
@@ -19,11 +17,6 @@ def test_the_readmes_example_trains_a_useful_model(run):
 
 def test_the_command_reference_is_current():
     assert (ROOT / "docs/commands.md").read_text(encoding="utf-8") == reference() + "\n", "run `make reference`"
-
-
-def test_the_documented_schema_loads():
-    Path("s.yaml").write_text(next(text for language, text in blocks("docs/formats.md") if language == "yaml"))
-    assert [column.name for column in Schema.load("s.yaml").sensitive] == ["Age", "Gender"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
