@@ -19,7 +19,7 @@ MOST_ROWS, MOST_COLUMNS = 10_000, 300
 
 
 @dataclass(frozen=True)
-class Guess:
+class CellGuess:
     measure: str
     error: float
     baseline_error: float
@@ -33,7 +33,7 @@ class Guess:
         return asdict(self)
 
 
-def guess_sensitive(plain: Rows, mechanism: RowNoise) -> dict[str, Guess]:
+def guess_sensitive(plain: Rows, mechanism: RowNoise) -> dict[str, CellGuess]:
     """Only shown cells count. An average with those that `spend="one"` withholds would hide that these are exact."""
     most = mechanism.rows_per_person if mechanism.unit == "person" else len(plain)
     plain = replace(plain.take(capped_order(plain, most)[:MOST_ROWS]), people=None)
@@ -55,8 +55,8 @@ def guess_sensitive(plain: Rows, mechanism: RowNoise) -> dict[str, Guess]:
     return guesses
 
 
-def _scored(guess: np.ndarray, truth: np.ndarray, shown: np.ndarray, category: bool) -> Guess:
+def _scored(guess: np.ndarray, truth: np.ndarray, shown: np.ndarray, category: bool) -> CellGuess:
     attack = guess != truth if category else np.abs(guess - truth)
     blind = truth != np.bincount(truth).argmax() if category else np.abs(truth - np.median(truth))
     measure = "share guessed wrong" if category else "mean absolute error"
-    return Guess(measure, float(attack[shown].mean()), float(blind[shown].mean()), int(shown.sum()))
+    return CellGuess(measure, float(attack[shown].mean()), float(blind[shown].mean()), int(shown.sum()))

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from ppml_hf.auditing.findings import Findings, Overview, Table
-from ppml_hf.auditing.table_guesses import MOST_COLUMNS, MOST_ROWS, Guess, guess_sensitive
+from ppml_hf.auditing.table_guesses import MOST_COLUMNS, MOST_ROWS, CellGuess, guess_sensitive
 from ppml_hf.owner.noised_rows.exposure import giveaway_warnings, giveaways
 from ppml_hf.owner.tables.judging.second_look import Visits, clear_identifiers, listed_identifiers, unmarked_person
 from ppml_hf.public import protection
@@ -138,7 +138,7 @@ def _changes(mechanism: RowNoise, exposed: Exposure, total: int, told: list[str]
     return [*implied, *changes]
 
 
-def _tables(mechanism: RowNoise, exposed: Exposure, guesses: dict[str, Guess]) -> list[Table]:
+def _tables(mechanism: RowNoise, exposed: Exposure, guesses: dict[str, CellGuess]) -> list[Table]:
     counts = [
         ("of a person who is alone with these clear values and label", f"{exposed.unique:,}"),
         (f"in a group of fewer than {exposed.k} people", f"{exposed.rows:,}"),

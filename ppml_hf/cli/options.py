@@ -1,7 +1,7 @@
 """Options that mean the same in every command."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -29,7 +29,6 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 NumProc = Annotated[int, Option(min=1, max=256, help="How many pictures to process in parallel.")]
 SkipBad = Annotated[bool, Option("--skip-bad", help="Skip and list unreadable pictures instead of stopping.")]
 ImageColumn = Annotated[str | None, Option(metavar="COL", help="The column that holds the pictures, if several could.")]
-LabelColumn = Annotated[str | None, Option(metavar="COL", help="The column that holds the labels, or `none`.")]
 
 Releases = Annotated[list[str], Argument(metavar="RELEASE...", help="Folders or Hub ids.")]
 DifferentPeople = Annotated[
@@ -52,9 +51,6 @@ Person = Annotated[
     str | None,
     Option(metavar="COL", help="The column that names each record's person, so that ε covers the whole person."),
 ]
-RowsPerPerson = Annotated[
-    int, Option(min=1, metavar="N", help="With a person column: release at most N records of each, at ε/N apiece.")
-]
 AccountName = Annotated[
     str,
     Option(
@@ -73,24 +69,6 @@ DryRun = Annotated[bool, Option("--dry-run", help="Show what would happen. Spend
 Server = Annotated[str | None, Option(metavar="URL", help="The address of a provider's server to ask.")]
 
 Table = Annotated[Path, Argument(metavar="TABLE", help="A table: CSV, xlsx, Parquet, SPSS, Stata or SAS.")]
-Spend = Annotated[
-    Literal["split", "one"],
-    Option(help="split divides ε among the sensitive columns; one gives all of it to one random column of each row."),
-]
-TextEncoding = Annotated[str | None, Option("--encoding", help="A CSV's encoding.", show_default="UTF-8")]
-Header = Annotated[
-    bool | None, Option("--header/--no-header", help="Without a header, columns are column1, column2 and so on.")
-]
-DecimalMark = Annotated[
-    str | None,
-    Option("--decimal", metavar=".|,", help="The decimal mark, for numbers such as 1,234 that read two ways."),
-]
-MapFile = Annotated[
-    Path | None,
-    Option("--map", metavar="FILE", help="A YAML file that translates your column names and values to the schema's."),
-]
-
-
 SiteName = Annotated[
     str | None,
     Option(metavar="NAME", help="Your hospital's name in the release. Its later releases replace this one in `pool`."),

@@ -1,14 +1,90 @@
 """What surrounds every command: the terminal, plain errors, and flags in place of Python's argument names."""
 
+import errno
+import io
+import os
+import signal
+import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from typer import Typer
 
-from ppml_hf.cli.failures import plain_errors
-from ppml_hf.cli.signals import cleaning_up_when_stopped
-from ppml_hf.cli.terminal import showing
-from ppml_hf.public.errors import Naming, naming_arguments
+from ppml_hf.cli.terminal import err, printable, showing
+from ppml_hf.public.errors import Naming, PpmlError, first_line, naming_arguments
+from ppml_hf.public.storage.outputs import UnfinishedError
+
+STOPS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+
+class _Stopped(BaseException):
+    """Unwinds like Ctrl-C, past every `except Exception`."""
+
+
+@contextmanager
+def _cleaning_up_when_stopped() -> Iterator[None]:
+    """A command that is told to stop first removes what it has half written, which may be plain data.
+
+    The process still ends by the signal, as a scheduler expects. One that `nohup` ignores stays ignored.
+    """
+    in_main = threading.current_thread() is threading.main_thread()
+    ours = [number for number in STOPS if in_main and signal.getsignal(number) == signal.SIG_DFL]
+    process, received = os.getpid(), []
+
+    def stop(number: int, _: object) -> None:
+        if os.getpid() != process:  # a forked worker, whose parent cleans up
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
+        received.append(number)
+        if len(received) == 1:  # `timeout` signals twice, and the second must not cut the cleaning short
+            raise _Stopped
+
+    for number in ours:
+        signal.signal(number, stop)
+    try:
+        yield
+    finally:
+        for number in ours:
+            signal.signal(number, signal.SIG_DFL)
+        if received:
+            signal.raise_signal(received[0])
+
+
+def _is_full_disk(error: BaseException | None) -> bool:
+    """safetensors and torch report it in words of their own."""
+    signs = [
+        *(os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)),
+        "enforce fail at inline_container",
+    ]
+    return error is not None and (any(sign in str(error) for sign in signs) or _is_full_disk(error.__context__))
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    """A user's mistake ends in a few lines on standard error, and no traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows cannot hold an ε
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None
+    except Exception as error:
+        if _is_full_disk(error) and not isinstance(error, UnfinishedError):
+            message = "There is no room to write the output. Free some space and run the command again."
+        elif isinstance(error, MemoryError):
+            message = "There is not enough memory. Close other programs, or work on less at once."
+        elif isinstance(error, PpmlError):
+            # A data loader's worker wraps the message in its traceback.
+            message = str(error).rpartition("Error: ")[2] if "Traceback (most" in str(error) else str(error)
+        elif isinstance(error, OSError):
+            message = f"{error.filename}: {error.strerror}." if error.filename else first_line(error)
+        else:
+            raise
+    else:
+        return
+    err.print(printable(f"Error: {message}"), style="red")
+    raise SystemExit(1)
 
 
 def flags(separator: str = "-", **renamed: str) -> Naming:
@@ -25,7 +101,7 @@ def flags(separator: str = "-", **renamed: str) -> Naming:
 
 @contextmanager
 def program(naming: Naming) -> Iterator[None]:
-    with cleaning_up_when_stopped(), plain_errors(), showing(), naming_arguments(naming):
+    with _cleaning_up_when_stopped(), _plain_errors(), showing(), naming_arguments(naming):
         yield
 
 

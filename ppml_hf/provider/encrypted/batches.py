@@ -10,7 +10,7 @@ import torch
 from datasets import Dataset, Features, Image, List, Value
 from numpy.typing import NDArray
 
-from ppml_hf.provider.encrypted.sites import Site, renumbered
+from ppml_hf.provider.encrypted.sites import SiteDataset, renumbered
 from ppml_hf.public.encrypted.descriptor import COLUMN, FOLDS, Descriptor, single_descriptor
 from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.models.vit import Normalizer
@@ -31,7 +31,7 @@ def is_labelled(targets: Integers) -> NDArray[np.bool_]:
     return (targets != UNLABELLED).any(1) if targets.ndim == 2 else targets != UNLABELLED
 
 
-def labelled_rows(site: Site, split: str, classes: list[str], draws: bool = False) -> Any:
+def labelled_rows(site: SiteDataset, split: str, classes: list[str], draws: bool = False) -> Any:
     """A split's labelled rows, in the columns that all sites share. No picture is decoded or copied."""
     rows, label = site.splits[split], List(Value("int64")) if site.classes.multi_label else Value("int64")
     read = _Reader(replace(site, splits={}), classes, draws)
@@ -59,7 +59,7 @@ def content(cell: dict[str, Any] | None, encrypted: bool) -> bytes:
 
 @dataclass(frozen=True)
 class _Reader:
-    site: Site
+    site: SiteDataset
     classes: list[str]
     draws: bool
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ppml_hf.provider.encrypted.batches import DRAW, LABEL, PICTURE, content, labelled_rows
 from ppml_hf.provider.encrypted.settings import RunArguments
-from ppml_hf.provider.encrypted.sites import Site, merged_classes, open_sites, renumbered, shared_descriptor
+from ppml_hf.provider.encrypted.sites import SiteDataset, merged_classes, open_sites, renumbered, shared_descriptor
 from ppml_hf.public.encrypted.descriptor import Descriptor
 from ppml_hf.public.errors import PpmlError, argument
 from ppml_hf.public.pictures.columns import column_values
@@ -24,7 +24,7 @@ DIGESTED = 256
 
 @dataclass(frozen=True)
 class TrainingData:
-    sites: list[Site]
+    sites: list[SiteDataset]
     train: Any
     validation: Any
     test: Any  # only where a dataset has a labelled one beside its validation split
@@ -41,7 +41,7 @@ class TrainingData:
     def streamed(self) -> bool:
         return not isinstance(self.train, Dataset)
 
-    def targets(self, site: Site | None = None) -> Integers:
+    def targets(self, site: SiteDataset | None = None) -> Integers:
         """Of the training pictures, or of a site's whole training split. This reads a stream's whole label column."""
         if site:
             own = site.classes.targets(column_values(site.splits["train"], site.label))
@@ -50,7 +50,7 @@ class TrainingData:
             return np.concatenate([self.targets(site) for site in self.sites])
         return np.array(column_values(self.train, LABEL))
 
-    def counts(self, site: Site | None = None) -> list[int]:
+    def counts(self, site: SiteDataset | None = None) -> list[int]:
         """The training pictures of each class or finding."""
         targets = self.targets(site)
         found = (
@@ -92,7 +92,7 @@ def load_training_data(
     return TrainingData(sites, train, validation, test, scored_on, classes, digest, descriptor)
 
 
-def _divide(site: Site, classes: list[str], share: float) -> _Division:
+def _divide(site: SiteDataset, classes: list[str], share: float) -> _Division:
     splits = {name: labelled_rows(site, name, classes) for name in site.splits}
     splits = {name: rows for name, rows in splits.items() if next(iter(rows), None) is not None}
     if "train" not in splits:
@@ -167,7 +167,7 @@ def _digest(train: Any, sizes: Sequence[int | None], encrypted: bool) -> str:
     return digest.hexdigest()[:16]
 
 
-def _refuse_sorted(stream: Any, site: Site) -> None:
+def _refuse_sorted(stream: Any, site: SiteDataset) -> None:
     """A model that meets one class after another forgets all but the last."""
     first = [str(row[LABEL]) for row in stream.take(SHUFFLE_BUFFER + 1)]
     if len(first) > SHUFFLE_BUFFER and len(list(groupby(first))) == len(set(first)) < len(site.classes.names):

@@ -22,7 +22,7 @@ from ppml_hf.public.records import Integers
 
 
 @dataclass(frozen=True)
-class Site:
+class SiteDataset:
     name: str  # for messages on this machine alone
     splits: Splits  # train, and validation and test where it has them
     rows: int | None  # of the training split, where that is known without reading it
@@ -43,7 +43,7 @@ def renumbered(own: Integers, names: Sequence[str], classes: Sequence[str]) -> I
     return targets
 
 
-def open_sites(run: RunArguments, token: str | None = None) -> list[Site]:
+def open_sites(run: RunArguments, token: str | None = None) -> list[SiteDataset]:
     if not (sources := run.datasets):
         raise PpmlError(f"There is nothing to train on. Pass {argument('dataset')}, a folder or Hub id.")
     places = [Path(source).resolve() for source in sources if isinstance(source, str | Path)]
@@ -64,7 +64,7 @@ def open_sites(run: RunArguments, token: str | None = None) -> list[Site]:
     return sites
 
 
-def shared_descriptor(sites: Sequence[Site]) -> Descriptor | None:
+def shared_descriptor(sites: Sequence[SiteDataset]) -> Descriptor | None:
     found = [site.descriptor for site in sites if site.descriptor]
     if not found:
         return None
@@ -76,7 +76,7 @@ def held(descriptor: Descriptor | None) -> str:
     return f"pictures under {descriptor}" if descriptor else "plain pictures"
 
 
-def merged_classes(sites: Sequence[Site], known: Sequence[str] = ()) -> list[str]:
+def merged_classes(sites: Sequence[SiteDataset], known: Sequence[str] = ()) -> list[str]:
     """Every class once, by name, in the order in which the datasets bring them."""
     names: list[str] = []
     for site in sites:
@@ -95,7 +95,7 @@ def merged_classes(sites: Sequence[Site], known: Sequence[str] = ()) -> list[str
     return names
 
 
-def _open(source: Source, number: int, run: RunArguments, token: str | None) -> Site:
+def _open(source: Source, number: int, run: RunArguments, token: str | None) -> SiteDataset:
     name = str(source) if isinstance(source, str | Path) else f"Dataset {number}"
     reading = PictureReading(**run.reading, revision=run.dataset_revision, token=token)
     pictures = open_pictures(source, reading, lazy=True, streaming=run.streaming)
@@ -115,7 +115,7 @@ def _open(source: Source, number: int, run: RunArguments, token: str | None) -> 
         pictures.require_people()
     require_people_apart(pictures)
     splits = {split: own.cast_column(image, Image(decode=False)) for split, own in splits.items()}
-    return Site(name, splits, rows, image, label, pictures.person, classes, _descriptor(splits))
+    return SiteDataset(name, splits, rows, image, label, pictures.person, classes, _descriptor(splits))
 
 
 def _descriptor(splits: Splits) -> Descriptor | None:
