@@ -4,7 +4,6 @@ import json
 import shutil
 import stat
 import time
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -25,7 +24,6 @@ from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.models.backbone import Extractor
 from ppml_hf.public.picture_summaries.sealed import vector
 from ppml_hf.public.pictures.pixels import sample_photographs
-from ppml_hf.public.releases.release import Release
 from ppml_hf.public.studies.study import Study
 from ppml_hf.workflows.forecast.pictures import forecast_pictures
 from tests.support.colours import COLOURS, colours, patients
@@ -257,6 +255,13 @@ def test_a_stored_summary_pools_unless_it_is_damaged(run, damage):
     run("pool", "summary", "--out", "out", "--model", STORED / "v1" / "backbone", fails="damaged" if damage else None)
 
 
+@pytest.mark.parametrize("name", ["picture_summary", "findings_summary"])
+def test_a_stored_summary_of_scans_or_of_findings_gives_the_model_that_it_did(name):
+    model = pool([STORED / "v3" / name], model=STORED / "v1" / "backbone")
+    pictures = scans(30, 9) if name == "picture_summary" else with_findings(patients([1] * 30, 9))
+    assert ppml_hf.evaluate(model, pictures).scores["auc"] > 0.9
+
+
 def test_a_stored_summary_pools_with_a_new_one_of_ordinary_pictures(summarize):
     backbone, pictures = STORED / "v1" / "backbone", patients([1] * 90)
     model = pool([STORED / "v2" / "picture_summary", summarize(pictures, 8, model=backbone)], model=backbone)
@@ -264,8 +269,8 @@ def test_a_stored_summary_pools_with_a_new_one_of_ordinary_pictures(summarize):
 
 
 def test_a_stored_summary_whose_classes_were_read_off_pictures_is_not_pushed(run, hub):
-    stored = Release.open(STORED / "v2" / "picture_summary")
-    replace(stored, record=stored.record | {"classes_from_data": True}).write(Path("summary"))
+    shutil.copytree(STORED / "v2" / "picture_summary", "summary")
+    Path("summary/release.json").write_text(json.dumps(record("summary") | {"classes_from_data": True}))
     run("push", "summary", "owner/summary", fails="private")
 
 

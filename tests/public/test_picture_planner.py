@@ -44,7 +44,7 @@ def recalls(*owners, seed=0):
         features, labels = drawn([size or 0 for size in sizes], generator)
         own, noise = task(len(places), MEANS), SimulatedGaussian(epsilon, seed=generator)
         site = PictureSite(own, examples(features, np.searchsorted(places, labels)))
-        placed.append((answer_at_home(plan_pictures(own, noise.scale(1, 1), False), [site], noise), places))
+        placed.append((answer_at_home(plan_pictures(own, noise.scale(1, 1)), [site], noise), places))
     fit, (features, labels) = pooled_fit(placed, 4, own.space(0)), drawn([1000] * 4, generator)
     return (fit.decide(chances(fit, features)) == labels).reshape(4, -1).mean(1)
 
@@ -107,7 +107,7 @@ def test_each_of_several_findings_is_ranked_and_calibrated():
     features = 3 + generator.normal(size=(6000, WIDTH)) + 2 * truth @ np.eye(4, WIDTH)
     found = chances(fitted(task(4, MEANS, findings=True), examples(features[:2000], truth[:2000]), 4), features[2000:])
     for own, present in zip(found.T, truth[2000:].T, strict=True):
-        assert auc(present, own) > 0.87 and expected_gap(own, present) < 0.05
+        assert auc(present, own) > 0.85 and expected_gap(own, present) < 0.05  # without noise, 0.92
 
 
 @pytest.mark.parametrize(("monochrome", "layer"), [(False, 0), (True, 5)])

@@ -91,8 +91,8 @@ def summarize(request: SummaryRequest) -> Release:
             kept_back.write(pictures, held, folder)
 
         def draw() -> Release:
-            noise, by_person = ExactGaussian(request.epsilon, request.delta), pictures.pictures.person is not None
-            planner = plan_pictures(task, noise.scale(1, 1), by_person)
+            noise = ExactGaussian(request.epsilon, request.delta)
+            planner = plan_pictures(task, noise.scale(1, 1), pictures.unit == "person")
             summary = answer_at_home(planner, [PictureSite(task, examples)], noise)
             rendering = ORDINARY if summary.ordinary and reading.rendering.is_default else reading.rendering
             provenance = Provenance(backbone=backbone.id, unit=pictures.unit, rendering=rendering)  # type: ignore[arg-type]

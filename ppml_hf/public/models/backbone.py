@@ -96,7 +96,8 @@ class Backbone:
         config, choice = self.classifier.model.config, "auto" if features is None else str(features).strip().casefold()
         even = getattr(config, "intermediate_size", 0) % getattr(config, "hidden_size", 1) == 0
         depth = config.num_hidden_layers if config.model_type in MIDDLE and even else 0
-        choices = {"auto": (FINAL,), "final": (FINAL,)} | {str(layer): (layer,) for layer in range(1, depth + 1)}
+        choices: dict[str, tuple[int, ...]] = {"auto": (FINAL,), "final": (FINAL,)}
+        choices |= {str(layer): (layer,) for layer in range(1, depth + 1)}
         if depth:
             middle = max(round(depth * MIDDLE[config.model_type]), 1)
             choices |= {"auto": (FINAL, middle), "middle": (middle,)}

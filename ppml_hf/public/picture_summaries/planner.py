@@ -13,6 +13,7 @@ The constants were chosen by cross-validation on training pictures of CIFAR-10, 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -64,14 +65,15 @@ class _Budget:
 
 
 def plan_pictures(
-    task: Task, noise: float, by_person: bool = True, sites: int = 1
+    task: Task, noise: float, by_person: bool = False, sites: int = 1
 ) -> Planner[ClassSummary | FindingSummary]:
-    """`by_person` says that a person may have several pictures."""
+    """`by_person` says that the release names people as its unit, who are then expected to have several pictures."""
     budget = _Budget(noise)
-    asked: list[Question] = [Sizes(share=budget.take(SIZES / 3 if task.findings else SIZES))]
-    asked += [Repeats(share=budget.take(REPEATS))] if by_person else []
-    sizes, *repeats = yield asked
-    census = Census(sizes.values, sizes.noise, next(iter(repeats), None))
+    sizes, repeats = yield [
+        Sizes(share=budget.take(SIZES / 3 if task.findings else SIZES)),
+        Repeats(share=budget.take(REPEATS)),
+    ]
+    census = Census(sizes.values, sizes.noise, repeats)
     people = max(float(census.people.sum()), census.people_noise, 1.0)
 
     second: dict[str, Question] = {}
@@ -79,7 +81,7 @@ def plan_pictures(
     if len(task.layers) > 1:  # separate summaries pool only if they all decide alike, hence 4 deviations
         surely = max(people - census.people_noise * spread, 1.0)
         second["scans"] = ask.Monochrome(share=budget.enough_for(surely / 4, 0.002, 0.1))
-    if census.repeats and (sites == 1 or census.repeats.values.sum(0).max() > 2 * census.repeats.noise * spread):
+    if by_person or repeats.values.sum(0).max() > 2 * repeats.noise * spread:
         second["repeats"] = Repeats(share=budget.take(MORE_REPEATS))
     if sites == 1 and FINAL in task.layers:
         second["ordinary"] = ask.EightBit(share=budget.enough_for(people / 3, 0.001, 0.01))
@@ -179,7 +181,12 @@ def _plan_findings(
     head = Weights(view, np.zeros((count, view.directions + 1)), logit(prevalence))
     head, taken = yield from _descended(head, rate, budget, steps)
     slopes, midpoints = np.full(count, 0.5), np.zeros(count)
-    terms = {"head": head, "own": np.zeros(count), "influence": _lasting(steps * np.diag(rate)), "cap": cap}
+    terms: dict[str, Any] = {
+        "head": head,
+        "own": np.zeros(count),
+        "influence": _lasting(steps * np.diag(rate)),
+        "cap": cap,
+    }
     asked = [ask.LogitMoments(share=own, positives=of, **terms) for own, of in ((moments, False), (positives, True))]
     if taken == steps and (totals := (yield from _last_round(asked, head, agreement))):
         slopes, midpoints = _discriminant(totals[0], totals[1], rows, prevalence)
@@ -249,7 +256,8 @@ def _steps(people: float, values: int) -> int:
 def _learning_rate(curvature: Floats, budget: _Budget, steps: int) -> Floats:
     """η = (σ√T·I / LOGIT_NOISE + CURVATURE·L)⁻¹, for T steps with noise σ, and a loss whose Hessian is about L."""
     deviation = budget.noise * math.sqrt(steps / budget.left)
-    return np.linalg.inv(np.eye(len(curvature)) * deviation * math.sqrt(steps) / LOGIT_NOISE + CURVATURE * curvature)
+    damping = deviation * math.sqrt(steps) / LOGIT_NOISE * np.eye(len(curvature))
+    return np.linalg.inv(damping + CURVATURE * curvature).astype(np.float64)
 
 
 def _descended(head: Weights, rate: Floats, budget: _Budget, steps: int) -> Planner[tuple[Weights, int]]:

@@ -122,14 +122,17 @@ def from_release(release: Release) -> ReleasedPictures:
 
         summary: ClassSummary | FindingSummary
         descent = Descent(Head(column("weights", width), column("bias")), noise.descent) if noise.descent else None
-        shared = record.classes, record.layer, (counts := column("count")), noise.count
+        counts = column("count")
+        shared = record.classes, record.layer, counts, noise.count
         if record.pictures and descent:
             summary = FindingSummary(*shared, record.pictures, descent, people=record.people)
         elif noise.sum and 0 < record.directions <= len(record.centre):
             each = column("pictures_each").clip(1) if "pictures_each" in table else np.ones(count)
-            totals = record.directions, np.array(record.centre), record.radius, column("sum", width), noise.sum
-            summary = ClassSummary(*shared, each, *totals, descent, people=max(float(counts.sum()), 1.0))
-            summary = replace(summary, check=record.check and _reliability(record.check, summary))
+            centre, sums, people = np.array(record.centre), column("sum", width), max(float(counts.sum()), 1.0)
+            summary = ClassSummary(
+                *shared, each, record.directions, centre, record.radius, sums, noise.sum, descent, people=people
+            )
+            summary = replace(summary, check=_reliability(record.check, summary) if record.check else None)
         else:
             raise ValueError
         if table != {"label": list(range(count))}:

@@ -33,9 +33,10 @@ from ppml_hf.public.reporting import say
 from ppml_hf.public.storage.locations import STOCK_MODEL
 from ppml_hf.public.studies.study import Study
 from ppml_hf.workflows.forecast.dry_run import Trial, Way, dry_run
-from ppml_hf.workflows.forecast.result import NO_PRIVACY, STUDY, SUMMARY, Forecast
+from ppml_hf.workflows.forecast.result import CLEAR_LEAD, NO_PRIVACY, STUDY, SUMMARY, Forecast
 
 EPSILONS = (1.0, 2.0, 4.0)
+FEATURES = "features: "  # starts the name of a way that reads one layer
 MOST_PLAIN = 4000  # pictures for the classifier without privacy, which needs them in memory
 
 
@@ -45,7 +46,7 @@ def simulated_fit(
     """The pool of some releases, each with its sites' places and its noise: many of one site, or one study."""
     summaries = [
         answer_at_home(
-            plan_pictures(task, noise.scale(1, 1), by_person or len(sites) > 1, len(sites)),
+            plan_pictures(task, noise.scale(1, 1), by_person and len(sites) == 1, len(sites)),
             [PictureSite(task, examples, np.concatenate(sites))],  # totals add, so one site can answer for all
             noise,
         )
@@ -97,7 +98,7 @@ class PictureTrials:
         for name, shared in ((STUDY, True), (SUMMARY, False)):
             ways[name] = Way(partial(self._private, layers, shared))
         for layer in layers if len(layers) > 1 else ():
-            ways[f"features: {'final' if layer == FINAL else 'middle'}"] = Way(partial(self._private, (layer,), True))
+            ways[FEATURES + ("final" if layer == FINAL else "middle")] = Way(partial(self._private, (layer,), True))
         first, *second = (partial(self._plain, layer) for layer in layers)
         return ways | {NO_PRIVACY: Way(first, "everything", False, *second)}
 
@@ -128,7 +129,7 @@ def _trials(pictures: TrainingPictures, backbone: Backbone, task: Task, keep: bo
         examples = features.read(pictures.labelled)
         for layer in task.layers:
             examples.features(layer)
-        yield PictureTrials(task, examples, pictures.pictures.person is not None)
+        yield PictureTrials(task, examples, pictures.unit == "person")
     if keep:
         say(
             f"The features are kept in {home() / CACHE_NAME}, so that the real run is quick. They are as private as "
@@ -155,7 +156,10 @@ def preview_summary(request: SummaryRequest, keep_features: bool) -> None:
     backbone = Backbone.load(request.model, request.model_revision, request.reading.token)
     task = Task(pictures.classes, pictures.multi_label, backbone.layers(request.features), backbone.space)
     with _trials(pictures, backbone, task, keep_features) as trials:
-        dry_run(trials, request.epsilon, EPSILONS, delta=request.delta, share=share).show()
+        (forecast := dry_run(trials, request.epsilon, EPSILONS, delta=request.delta, share=share)).show()
+        scores = {way: own[request.epsilon].mean for way, own in forecast.scores.items()}
+        if scores and scores[best := max(scores, key=scores.__getitem__)] > scores[SUMMARY] + 2 * CLEAR_LEAD:
+            say(f"{argument('features', best.removeprefix(FEATURES))} does better here. All owners must then pass it.")
         charge = request.charge(pictures, round(share * len(trials.examples.used)))
     say(request.spending.preview(charge), headline=True)
     if request.reading.classes is None:
