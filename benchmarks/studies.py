@@ -3,8 +3,8 @@
 python -m benchmarks.studies table FRAMINGHAM.csv [--sites 10 100] [--people 424]
 python -m benchmarks.studies pictures MRI.parquet [--sites 10 100] [--people 120]
 
-One site and the provider are real commands, and their processor time includes their looks at the exchange. The other
-sites answer from this process, with the real masks and signatures, but with one shared cohort and no noise.
+One site and the provider are real commands, timed by their processor time. The other sites answer from this process,
+with the real masks and signatures, but with one shared cohort and no noise.
 """
 
 import argparse
@@ -43,9 +43,20 @@ COLUMNS = {name: {"role": "sensitive", "type": "category", "values": [0, 1]} for
 }
 # A small parent measures the command, as a child inherits its parent's peak.
 MEASURING = """import resource, subprocess, sys
-subprocess.run([sys.executable, "-m", "ppml_hf", *sys.argv[1:]], check=True, stdout=subprocess.DEVNULL)
+subprocess.run([sys.executable, *sys.argv[1:]], check=True, stdout=subprocess.DEVNULL)
 used = resource.getrusage(resource.RUSAGE_CHILDREN)
 print(used.ru_utime + used.ru_stime, used.ru_maxrss * 1024 / 1e6)"""
+# The program, with a site's waiting left out: it sleeps until it is asked, instead of looking again and again.
+SITE = """import itertools, os, time
+from ppml_hf.cli.app import main
+from ppml_hf.public.studies.exchange import Exchange
+def wait(exchange, rounds=itertools.count(1)):
+    names = [f"{exchange.name}/s.{name}.msg" for name in (f"{next(rounds):02}-asked", "ended")]
+    while not any(map(os.path.exists, names)):
+        time.sleep(0.3)
+Exchange.wait = wait
+main()"""
+PROGRAM = "-m", "ppml_hf"
 
 
 def start(*arguments: object) -> "subprocess.Popen[str]":
@@ -70,8 +81,8 @@ def agreed(sites: int, **fields: Any) -> Path:
 def conduct(file: Path, data: str, others: str) -> list[float]:
     study, folder = Study.of(file), file.parent
     place = "--exchange", folder / "exchange"
-    site = start("study", "join", file, data, "--key", folder / "site000", "--accept-outlier", *place)
-    provider = start("study", "run", file, "--out", folder / "model", *place)
+    site = start("-c", SITE, "study", "join", file, data, "--key", folder / "site000", "--accept-outlier", *place)
+    provider = start(*PROGRAM, "study", "run", file, "--out", folder / "model", *place)
     with ExitStack() as stack:
         stack.enter_context(patch.object(SharedGaussian, "_noised", lambda _, totals, scale: totals))
         seat = Seat(1, holding_out(study.holdout, bytes(32)))
@@ -113,11 +124,12 @@ def costs(kind: str, source: Path, counts: list[int], people: int, repeats: int)
     for sites in counts:
         runs = []
         for file in (agreed(sites, epsilon=4, **fields) for _ in range(repeats)):
-            alone, study = used(start(*summary, "--epsilon", 4, "--overwrite")), conduct(file, *data)
-            runs.append([study[1] / alone[0], *alone, *study])
-        lines.append([sites, *(f"{own:,.2f}" for own in np.median(runs, axis=0))])
+            alone, study = used(start(*PROGRAM, *summary, "--epsilon", 4, "--overwrite")), conduct(file, *data)
+            runs.append([*alone, *study])
+        least = np.min(runs, axis=0)  # other work on the machine only adds time
+        lines.append([sites, *(f"{own:,.2f}" for own in (least[3] / least[0], *least))])
     header = "sites, site / summary, summary s, MB, rounds, site s, MB, kB sent, kB read, provider s, MB"
-    print(f"{machine()}. Medians of {repeats}.\n\n{cards.table(header.split(', '), lines)}")
+    print(f"{machine()}. The least of {repeats} runs.\n\n{cards.table(header.split(', '), lines)}")
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """The place where a study's messages lie: any fsspec URL. Nothing here trusts it."""
 
 import errno
+import os
 import re
 import secrets
 import time
@@ -66,17 +67,20 @@ class Exchange:
     def sizes(self) -> dict[str, int]:
         """The files that are there now, by one call."""
 
-        def listed() -> list[dict[str, Any]]:
+        def listed() -> dict[str, int]:
             self._files.invalidate_cache(self._root)
             self._files.dircache.clear()
             try:
-                return self._files.ls(self._root, detail=True)
+                if self._local:  # ten times as fast as fsspec's listing
+                    with os.scandir(self._root) as found:
+                        return {own.name: own.stat().st_size for own in found if own.name[0] != "." and own.is_file()}
+                entries = self._files.ls(self._root, detail=True)
             except FileNotFoundError:  # an object store has no empty folders
-                return []
+                return {}
+            return {own["name"].rpartition("/")[2]: own["size"] for own in entries if own["type"] == "file"}
 
-        entries = self._retried(listed)
-        self._reached = True
-        return {entry["name"].rpartition("/")[2]: entry["size"] for entry in entries if entry["type"] == "file"}
+        sizes, self._reached = self._retried(listed), True
+        return sizes
 
     def read(self, name: str, size: int) -> bytes:
         """At most `size` bytes. A file that has gone is empty."""
