@@ -27,7 +27,7 @@ dp.enable_features("contrib")
 table = pyarrow.csv.read_csv(sys.argv[1])
 laplace = dp.m.make_laplace(dp.vector_domain(dp.atom_domain(T="i64")), dp.l1_distance(T="i64"), 200.0)
 for name in ("c0", "c1"):
-    laplace(numpy.array(table[name]))
+    laplace(table[name].to_numpy().copy())
 pyarrow.parquet.write_table(table, sys.argv[2])
 """
 
@@ -96,9 +96,12 @@ def summary(scratch: Path) -> None:
 def rows(scratch: Path) -> None:
     table, schema = scratch / "table.csv", scratch / "schema.yaml"
     pyarrow.csv.write_csv(generated(0), table)
-    columns: dict[str, object] = {name: {"role": "clear", "type": kind} for name, kind in KINDS.items()}
+    columns: dict[str, object] = {
+        name: {"role": "clear", "type": kind, **({"values": REGIONS} if kind == "category" else {})}
+        for name, kind in KINDS.items()
+    }
     columns |= {name: {"role": "sensitive", "type": "integer", "bounds": [0, 100]} for name in ("c0", "c1")}
-    schema.write_text(yaml.safe_dump({"version": 1, "label": "y", "classes": [0, 1], "columns": columns}))
+    schema.write_text(yaml.safe_dump({"version": 1, "label": "y", "classes": [0, 1], "k": 1, "columns": columns}))
     release = scratch / "release"
     ours, peak = command_cost("-m", "ppml_hf", "table", "sanitize", table, release, "--schema", schema, "--epsilon", 1)
     theirs, _ = command_cost("-c", BASELINE, table, scratch / "copy.parquet")

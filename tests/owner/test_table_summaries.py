@@ -228,7 +228,7 @@ def test_files_frames_and_streams_give_the_same_totals_in_any_number_of_batches(
         ("range for crp", OTHERS, with_columns(crp={"role": "clear", "type": "real"}), {}),
         ("Row 40 .*classes", OTHERS.assign(ill=["No"] * 39 + ["Perhaps"]), SCHEMA, {}),
         ("Row 1 .*no person", OTHERS.assign(patient=None), BY_PERSON, {}),
-        ("None of", OTHERS.assign(ill=None), SCHEMA, {"skip_unlabelled": True}),
+        ("has a label", OTHERS.assign(ill=None), SCHEMA, {"skip_unlabelled": True}),
         ("no column age", OTHERS.drop(columns="age"), SCHEMA, {}),
         ("pass the budget", OTHERS, SCHEMA, {"budget": 0.5}),
         ("δ", OTHERS, SCHEMA, {"delta": 0}),
