@@ -84,7 +84,7 @@ class _Decoded:
     eight_bit: bool
 
 
-class Features:
+class FeatureReader:
     """A source's features at any of `layers`, in files without a name, so that neither memory nor a crash keeps them.
 
     `read` decodes every picture once, and runs only the layers that the planner will probably choose. A picture's
@@ -174,11 +174,11 @@ class Features:
 @contextmanager
 def features_of(
     source: TrainingPictures, backbone: Backbone, layers: tuple[int, ...], keep: bool, folder: Path | None = None
-) -> Iterator[Features]:
+) -> Iterator[FeatureReader]:
     """With `keep` they outlast the block. Without, it uses up those that were kept before."""
     home().mkdir(parents=True, exist_ok=True, mode=0o700)
     with FeatureCache.opened(keep, folder) as kept, ExitStack() as files:
-        yield Features(source, backbone, layers, kept, files)
+        yield FeatureReader(source, backbone, layers, kept, files)
 
 
 def is_monochrome(image: Image.Image) -> bool:

@@ -179,14 +179,14 @@ class PictureSite:
         """y − p, scaled so that its product with x has the length 1, unless that is below FULL_RESIDUAL.
 
         Rare classes count as much as common ones: the logits are offset by the log of the class sizes while the head
-        learns (Menon and others, 2021), and a common class pushes on a rarer one with the root of their ratio.
+        learns (Menon and others, 2021), and a common class pushes on a rarer one by the fourth root of their ratio.
         """
         if self.task.findings:
             plain = y - expit(z + head.offsets)
-            damped = plain * np.exp(np.minimum(0, head.offsets * (1 - 2 * y)) / 2)
+            damped = plain * np.exp(np.minimum(0, head.offsets * (1 - 2 * y)) / 4)
         else:
             wrong = _softmax(z + head.offsets) * (1 - y)
-            pushes = wrong * np.exp(np.minimum(0, head.offsets - (y * head.offsets).sum(1, keepdims=True)) / 2)
+            pushes = wrong * np.exp(np.minimum(0, head.offsets - (y * head.offsets).sum(1, keepdims=True)) / 4)
             plain, damped = (y * own.sum(1, keepdims=True) - own for own in (wrong, pushes))
         return damped / np.maximum(_lengths(plain) * _lengths(x), FULL_RESIDUAL)[:, None]
 

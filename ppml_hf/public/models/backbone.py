@@ -29,7 +29,7 @@ from ppml_hf.public.pictures.pixels import sample_photographs
 from ppml_hf.public.storage.locations import STOCK_MODEL, is_hub_id
 
 FEWEST_CLASSES = 128  # a head with no more says too little about where classes differ
-MIDDLE = {"vit": 5 / 12, "dinov2": 6 / 12}  # the models that can be cut, and the part of their layers that suits scans
+CUTTABLE = ("vit", "dinov2")  # the models whose first layers can run alone
 VIT_AS_DINOV2 = {"^layers": "encoder.layer", "layernorm_before": "norm1", "layernorm_after": "norm2"}
 SHARED_SETTINGS = ("hidden_size", "num_attention_heads", "hidden_act", "layer_norm_eps", "qkv_bias", "num_channels")
 
@@ -95,11 +95,11 @@ class Backbone:
         """What a user's choice of features allows: one layer, or that for photographs and that for scans."""
         config, choice = self.classifier.model.config, "auto" if features is None else str(features).strip().casefold()
         even = getattr(config, "intermediate_size", 0) % getattr(config, "hidden_size", 1) == 0
-        depth = config.num_hidden_layers if config.model_type in MIDDLE and even else 0
+        depth = config.num_hidden_layers if config.model_type in CUTTABLE and even else 0
         choices: dict[str, tuple[int, ...]] = {"auto": (FINAL,), "final": (FINAL,)}
         choices |= {str(layer): (layer,) for layer in range(1, depth + 1)}
         if depth:
-            middle = max(round(depth * MIDDLE[config.model_type]), 1)
+            middle = max(depth // 2, 1)
             choices |= {"auto": (FINAL, middle), "middle": (middle,)}
         if choice not in choices:
             more = f", middle or a layer from 1 to {depth}" if depth else ". Only a ViT or DINOv2 gives other layers"
