@@ -135,11 +135,18 @@ def test_a_question_that_does_not_fit_the_schema_is_refused_whatever_the_data(ro
             site.answer([question])
 
 
-@pytest.mark.parametrize("fault", ["coded backwards", "other units", None])
-def test_the_check_names_an_outcome_coded_backwards_or_other_units_and_passes_a_sound_site(fault):
-    cohort, rounds = asked("classes")
-    changes = {"coded backwards": {"y": 1 - cohort.frame.y}, "other units": {"pressure": cohort.frame.pressure / 7.5}}
-    rows = replace(cohort, frame=cohort.frame.assign(**changes.get(fault, {}))).parts()[0]
+@pytest.mark.parametrize(
+    ("kind", "change", "fault"),
+    [
+        ("classes", "y = 1 - y", "coded backwards"),
+        ("classes", "pressure = pressure / 7.5", "'pressure' lies far"),
+        ("number", "y = y * 24", "'y' lies far"),
+        *((kind, "y = y", None) for kind in SCHEMAS),
+    ],
+)
+def test_the_check_names_an_outcome_coded_backwards_or_other_units_and_passes_a_sound_site(kind, change, fault):
+    cohort, rounds = asked(kind)
+    rows = replace(cohort, frame=cohort.frame.eval(change)).parts()[0]
     answer = TableSite(cohort.schema, rows, 0, SITES).answer(rounds[4])[-1]
     raised = [said for said, votes in zip(answer.faults, answer.values / answer.unit, strict=True) if votes > 0]
     assert len(raised) == bool(fault) and all(fault in said for said in raised)

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from ppml_hf.owner.answering import Answer
 from ppml_hf.owner.regression.site import RegressionSite
@@ -21,6 +23,7 @@ from ppml_hf.public.regression.questions import RegressionCheck, Scorer
 from ppml_hf.public.studies.study import Study
 from ppml_hf.public.table_models.model import TableModel
 from ppml_hf.public.table_summaries.totals import summary_schema
+from ppml_hf.public.tables.outcomes import Number
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Schema
 
@@ -32,6 +35,13 @@ class TableSite:
 
     def __init__(self, schema: Schema, rows: Rows, place: int = 0, sites: int = 1) -> None:
         self.regression = RegressionSite(summary_schema(schema), rows, place, sites)
+        if isinstance(schema.outcome, Number):  # its unit is checked as that of any other column is
+            features = rows.features.append_column(schema.label, pa.array(rows.measured))
+            columns = (*schema.columns, schema.outcome.measure)
+            schema, rows = (
+                replace(schema, label=f"the {schema.label}", columns=columns),
+                replace(rows, features=features),
+            )
         self.summary = SummarySite.of(schema, rows)
 
     def answer(self, questions: Sequence[Any]) -> list[Answer]:

@@ -23,6 +23,7 @@ from ppml_hf.public.regression.questions import Derivative, Overlap, RegressionC
 from ppml_hf.public.regression.working_model import WorkingModel
 from ppml_hf.public.rounds import OutOfRounds, Planner, Question, Total
 from ppml_hf.public.table_summaries.sizes import CAPS, Census, count_people
+from ppml_hf.public.tables.outcomes import Number
 from ppml_hf.public.tables.schema import Schema
 
 SIZE_SHARE, MAGNITUDE_SHARE, OVERLAP_SHARE = 0.02, 0.06, 0.015
@@ -166,8 +167,10 @@ def _check(
 ) -> RegressionCheck:
     """A change of unit multiplies a number, so it shows in those that are positive and clear of the noise."""
     medians: dict[str, float] = {}
-    for column in schema.released:
-        counts = description.columns[column.name]
+    counted = [(column, description.columns[column.name]) for column in schema.released]
+    if isinstance(schema.outcome, Number) and description.outcome:
+        counted.append((schema.outcome.measure, description.outcome))
+    for column, counts in counted:
         clear = counts.pooled[:-1].sum() > 4 * counts.pooled_noise * math.sqrt(len(counts.pooled))
         if column.bounds and clear and (column.type == "real" or column.span > 10):
             tenth, median = counts.quantiles(np.array([0.1, 0.5]))

@@ -242,7 +242,8 @@ class TableModel(ModelContents):
             return SurvivalEvaluation(
                 times, events, self.answers(rows, name, site)["risk"], outcome.horizon, people=people
             )
-        numbers, probabilities = map(np.asarray, self.judge(OwnerRows(rows), name, site))
+        answers, chances = self.judge(OwnerRows(rows), name, site)
+        numbers, probabilities = answers.astype(np.int64), chances.astype(np.float64)
         return Evaluation(outcome.classes, labels, probabilities, numbers, outcome.positive_number, people=people)
 
     def judge(self, part: OwnerRows, name: str | None = None, site: str | None = None) -> tuple[Integers, Floats]:
