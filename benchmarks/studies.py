@@ -1,6 +1,6 @@
 """What a study costs a site and the provider.
 
-python -m benchmarks.studies table FRAMINGHAM.csv [--sites 10 100] [--people 424]
+python -m benchmarks.studies table FRAMINGHAM.csv [--sites 10 100] [--people 424] [--model histograms]
 python -m benchmarks.studies pictures MRI.parquet [--sites 10 100] [--people 120]
 
 One site and the provider are real commands, timed by their processor time. The other sites answer from this process,
@@ -105,12 +105,12 @@ def conduct(file: Path, data: str, others: str) -> list[float]:
     return [rounds, *used(site), sent / 1e3, asked / 1e3, *used(provider)]
 
 
-def costs(kind: str, source: Path, counts: list[int], people: int, repeats: int) -> None:
+def costs(kind: str, source: Path, counts: list[int], people: int, repeats: int, model: str | None) -> None:
     if kind == "table":
         frame, data = pd.read_csv(source), ["own.csv", "others.csv"]
         for name, count in zip(data, (people, 424), strict=True):
             frame.sample(count, replace=True, random_state=0)[[*COLUMNS, LABEL]].to_csv(name, index=False)
-        fields: dict[str, Any] = {"table": {"schema": "../schema.yaml"}}
+        fields: dict[str, Any] = {"table": {"schema": "../schema.yaml"} | ({"model": model} if model else {})}
         summary = ["table", "summarize", data[0], "summary", "--schema", "schema.yaml"]
     else:
         from datasets import Dataset
@@ -139,11 +139,12 @@ def main() -> None:
     parser.add_argument("--sites", type=int, nargs="+", default=[10, 100])
     parser.add_argument("--people", type=int)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--model", choices=["histograms", "regression"])
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         keep_apart(Path(scratch))
         people = given.people or {"table": 424, "pictures": 120}[given.what]
-        costs(given.what, given.source, given.sites, people, given.repeats)
+        costs(given.what, given.source, given.sites, people, given.repeats, given.model)
 
 
 if __name__ == "__main__":
