@@ -90,8 +90,8 @@ def plan_pictures(
     census = census.refined(found["repeats"]) if "repeats" in found else census
     ordinary = "ordinary" in found and found["ordinary"].values.item() > 0
 
-    # A check that stops a site only where it has over a tenth of all people is not worth its share.
-    checked = sites > 2 and 3.5 * noise / math.sqrt(AGREEMENT) < people / 10
+    # The check is worth its share where it can stop a site of the usual size, or one with a tenth of all people.
+    checked = sites > 2 and 3.5 * noise / math.sqrt(AGREEMENT) < people / min(sites, 10)
     agreement = budget.take(AGREEMENT * checked)
     if task.findings:
         return replace((yield from _plan_findings(task, layer, census, people, budget, agreement)), ordinary=ordinary)
