@@ -54,7 +54,7 @@ def examples(source: str, split: str, most: int, backbone: Backbone) -> Examples
     if not kept.exists():
         rows = open_splits(source)[split].take(most)
         images = [backbone.fitted(row[image_column(rows.features)].convert("RGB")) for row in rows]
-        arrays = {"labels": np.array(rows["label"]), "monochrome": np.array([*map(is_monochrome, images)])}
+        arrays = {"labels": np.array(list(rows["label"])), "monochrome": np.array([*map(is_monochrome, images)])}
         for layer in backbone.layers():
             extract = Extractor(backbone, layer)
             arrays[str(layer)] = np.concatenate([extract(images[at : at + 8]) for at in range(0, len(images), 8)])
