@@ -28,7 +28,15 @@ NAMES: list[str] = vars(ppml_hf)["__all__"]
 MEMBERS = {
     "Key": ("generate", "load", "save", "id"),
     "Schema": ("declare", "as_public", "load", "save", "from_dict", "to_dict"),
-    "TableModel": ("from_pretrained", "save_pretrained", "classes_", "predict", "predict_proba", "score"),
+    "TableModel": (
+        "from_pretrained",
+        "save_pretrained",
+        "classes_",
+        "predict",
+        "predict_proba",
+        "predict_survival",
+        "score",
+    ),
     "Evaluation": (
         "accuracy",
         "balanced_accuracy",
@@ -41,7 +49,7 @@ MEMBERS = {
         "save",
     ),
     "Ledger": ("accounts", "account", "set_budget"),
-    "Client": ("classify", "predict", "describe", "close"),
+    "Client": ("classify", "fetch_table_model", "predict", "describe", "close"),
 }
 
 

@@ -1,18 +1,24 @@
 import re
+from pathlib import Path
 
 import pytest
 
-import ppml_hf
 from ppml_hf.cli.reference import reference
-from tests.support.guides import follow
-from tests.support.samples import ROOT
+from ppml_hf.public.storage.locations import STOCK_MODEL
+from tests.support.guides import follow, stand_in
+from tests.support.samples import ROOT, class_folders
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def test_the_readmes_example_trains_a_useful_model(run):
-    _, variables = follow("README.md", run)
-    assert ppml_hf.evaluate(variables["model"], variables["new_patients"]).auc > 0.7
+def test_the_readme_takes_pictures_to_a_space(run, hub, world):
+    stand_in(hub, STOCK_MODEL, world / "tiny")
+    class_folders(Path("scans"), 12)
+    follow("README.md", run)
+    assert (
+        hub.repos["space", "owner/my-space"].private
+        and "model/config.json" in hub.repos["space", "owner/my-space"].files
+    )
 
 
 def test_the_command_reference_is_current():
