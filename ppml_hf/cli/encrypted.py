@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, Option, Typer
 
 from ppml_hf.cli import options
-from ppml_hf.cli.groups import with_flags
+from ppml_hf.cli.options import with_flags
 from ppml_hf.cli.picture_options import picture_reading
 from ppml_hf.cli.startup import import_without_torch
 from ppml_hf.public import protection

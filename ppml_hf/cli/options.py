@@ -1,7 +1,10 @@
-"""Options that mean the same in every command."""
+"""Flags that mean the same in every command, and are declared once."""
 
+import inspect
+from collections.abc import Callable, Collection
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -10,6 +13,7 @@ from ppml_hf.public.errors import PpmlError
 if TYPE_CHECKING:
     from ppml_hf.owner.ledger import Spending
 
+Command = Callable[..., Any]
 Source = Annotated[
     str,
     Argument(
@@ -95,3 +99,32 @@ def spending(
 def require_one_model(model: str | None, server: str | None) -> None:
     if bool(model) == bool(server):
         raise PpmlError("Pass either --model, a folder or Hub id, or --server, a provider's URL.")
+
+
+def with_flags(*, without: Collection[str] = (), **groups: Command) -> Callable[[Command], Command]:
+    """Give a command the flags of each group, less `without`, in place of its parameter of that name.
+
+    A group is a function whose parameters are flags with defaults. The command is passed what it returns. A flag that
+    two groups have is shown once, and given to both.
+    """
+
+    def decorate(command: Command) -> Command:
+        own = inspect.signature(command).parameters
+        flags = {
+            name: [flag for flag in inspect.signature(group).parameters.values() if flag.name not in without]
+            for name, group in groups.items()
+        }
+
+        @wraps(command)
+        def run(**given: Any) -> Any:
+            made = {name: groups[name](**{flag.name: given[flag.name] for flag in flags[name]}) for name in groups}
+            return command(**{name: given[name] for name in own.keys() - made}, **made)
+
+        shown: dict[str, inspect.Parameter] = {}
+        for flag in (flag for one in own.values() for flag in flags.get(one.name, [one])):
+            shown.setdefault(flag.name, flag.replace(kind=flag.KEYWORD_ONLY))
+        run.__signature__ = inspect.Signature(list(shown.values()))  # type: ignore[attr-defined]
+        run.__annotations__ = {name: flag.annotation for name, flag in shown.items()}
+        return run
+
+    return decorate

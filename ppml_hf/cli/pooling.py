@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Option, Typer
 
 from ppml_hf.cli import options
-from ppml_hf.cli.groups import with_flags
+from ppml_hf.cli.options import with_flags
 from ppml_hf.cli.table_options import table_reading
 
 app = Typer()

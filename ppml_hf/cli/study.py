@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option, Typer
 
 from ppml_hf.cli import options, table_options
-from ppml_hf.cli.groups import with_flags
+from ppml_hf.cli.options import with_flags
 from ppml_hf.cli.picture_options import picture_reading
 from ppml_hf.cli.terminal import err, printable
 from ppml_hf.public.errors import PpmlError, argument, listing

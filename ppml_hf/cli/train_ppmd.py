@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from ppml_hf.cli import options
-from ppml_hf.cli.groups import with_flags
+from ppml_hf.cli.options import with_flags
 from ppml_hf.cli.program import run_script
 from ppml_hf.cli.table_options import table_reading
 from ppml_hf.public import protection

@@ -1,11 +1,11 @@
 """Training on releases of any kind."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from ppml_hf.provider.pooled import Pooled, PoolOptions
 from ppml_hf.public.errors import PpmlError, argument
 from ppml_hf.public.releases.kinds import as_release, kind_of, registered
 from ppml_hf.public.releases.release import Release
@@ -24,6 +24,24 @@ TRAINERS = {
     "picture_summary": "picture_summaries.training:train_picture_summaries",
 }
 LAYOUTS = {"tables": table_model.LAYOUT, "pictures": layouts.PICTURE_MODEL}
+
+
+@dataclass(frozen=True)
+class PoolOptions:
+    """What `pool` hands to a kind's trainer."""
+
+    test: Any = None  # public, plain data to score on
+    model: str | None = None  # where a copy of the releases' backbone lies
+    seed: int = 0
+    reading: Mapping[str, Any] = field(default_factory=dict)  # `open_table`'s options for `test`
+    token: str | None = None  # for `test` and the backbone, where they are private on the Hub
+    compare: bool = False  # from table summaries, also train Singh and Gupta's five classifiers on synthetic rows
+
+
+@dataclass(frozen=True)
+class Pooled:
+    model: Any
+    write: Callable[[Path], None]  # the model, its card and its reports, into a folder that does not exist yet
 
 
 def pool(

@@ -28,7 +28,7 @@ class PpmlWarning(UserWarning):
     Example:
         >>> import warnings
         >>> with warnings.catch_warnings(record=True, action="always", category=ppml_hf.PpmlWarning) as caught:
-        ...     release = ppml_hf.summarize_table(frame, schema, epsilon=50)
+        ...     release = ppml_hf.summarize_table(frame, schema, epsilon=50, budget=50)
         >>> any("promises nothing" in str(warning.message) for warning in caught)
         True
     """

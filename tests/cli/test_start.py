@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.samples import python
 
 SCRIPT = """
@@ -13,6 +15,7 @@ print("loaded:", [name for name in ("numpy", "torch", "gradio") if name in sys.m
 """
 
 
+@pytest.mark.slow
 def test_help_and_keygen_load_no_heavy_library():
     assert "loaded: []" in python("-c", SCRIPT, "--help", "table sanitize --help", "keygen k")
 
@@ -24,7 +27,7 @@ def test_an_owners_commands_load_neither_torch_nor_gradio(world, clinics):
         f"decrypt out back --key {world / 'owner.key'}",
         f"encrypt back again --key {world / 'owner.key'}",
         f"table plan {table} s.yaml --label ill",
-        f"table sanitize {table} release --schema s.yaml --epsilon 1",
+        f"table sanitize {table} release --schema {clinics / 'schema.yaml'} --epsilon 1",
         f"table predict {table} --model {clinics / 'model'} --classifier svm",
     ]
     assert "loaded: ['numpy']" in python("-c", SCRIPT, *commands)

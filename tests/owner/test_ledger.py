@@ -36,7 +36,7 @@ def test_the_budget_is_remembered_and_never_passed(run, sanitize):
 
 def test_a_dry_run_and_a_refused_command_spend_nothing(sanitize):
     outcome = sanitize("a", 1, "--dry-run")
-    assert "In the clear: marker, ward" in outcome.out and "(283%)" in outcome.out and not Path("a").exists()
+    assert "with no noise: marker, ward" in outcome.out and "(141%)" in outcome.out and not Path("a").exists()
     for epsilon in (0, -1, "nan", "inf"):
         sanitize("a", epsilon, fails="positive")
     Path("a").write_text("mine")

@@ -138,7 +138,7 @@ def test_a_repository_with_only_pickled_weights_is_refused_and_not_sent_for_conv
 def test_a_stored_model_keeps_its_reading_of_scans_and_takes_no_dataset_of_another(run):
     model, key = STORED / "v1/adapted", STORED / "v1/owner.key"
     trained = with_config(model, "old", ppml=config(model)["ppml"] | {"adapted": False})
-    assert [pipeline(one, key)._local.rendering.edition for one in (trained, model)] == [1, 2]
+    assert [pipeline(one, key)._local.rendering.edition for one in (trained, model)] == [1, 0]
     for row, levels in enumerate(photos(8)[..., 0]):
         Path(f"scans/{'ab'[row % 2]}").mkdir(parents=True, exist_ok=True)
         Image.fromarray(levels.astype(np.uint16) * 257).save(f"scans/{'ab'[row % 2]}/{row}.png")

@@ -11,10 +11,15 @@ from ppml_hf import PpmlError, sanitize_dataset, save_release
 from ppml_hf.owner.ledger import Ledger, home
 from ppml_hf.public.releases.release import Release
 from ppml_hf.public.tables.source import open_table
-from tests.support.samples import STORED
+from tests.support.samples import SCHEMA, STORED
 
 V1 = STORED / "v1"
-SANITIZE = "table", "sanitize", V1 / "table.csv", "out", "--schema", V1 / "schema.yaml", "--epsilon", 1, "--budget", 1
+SANITIZE = "table", "sanitize", V1 / "table.csv", "out", "--schema", "schema.yaml", "--epsilon", 1, "--budget", 1
+
+
+@pytest.fixture(autouse=True)
+def schema(own_folders):
+    Path("schema.yaml").write_text(SCHEMA)
 
 
 def test_a_full_disk_is_found_before_the_charge(run):
@@ -56,7 +61,7 @@ def test_the_ledger_and_a_release_of_another_kind_are_kept_and_nothing_is_charge
 
 
 def test_a_release_is_saved_after_whatever_keeps_its_rows_and_after_nothing_else():
-    release = sanitize_dataset(open_table(V1 / "table.csv").table.to_pandas(), V1 / "schema.yaml", 1)
+    release = sanitize_dataset(open_table(V1 / "table.csv").table.to_pandas(), "schema.yaml", 1)
     release.shuffle().save_to_disk("stored")
     Path("stored").rename("a::b [1]")
     release.shuffle().save_to_disk("stored")

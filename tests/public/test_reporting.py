@@ -14,7 +14,7 @@ from ppml_hf.public.errors import PpmlWarning
 from ppml_hf.public.reporting import set_progress_hook
 from tests.support.samples import ROOT, python
 
-AGE = {"role": "sensitive", "type": "integer", "bounds": [0, 100], "from_data": True}
+AGE = {"role": "sensitive", "type": "integer", "bounds": [0, 100]}
 SCHEMA = {"version": 1, "label": "y", "classes": [0, 1], "columns": {"age": AGE}}
 
 
@@ -47,12 +47,12 @@ def test_the_library_logs_warns_and_reports_progress_but_never_prints(clinics, c
     capsys.readouterr()
     before = set_progress_hook(hook)
     try:
-        with caplog.at_level(logging.INFO, "ppml_hf"), pytest.warns(PpmlWarning, match="does not cover the schema"):
-            sanitize_dataset(Dataset.from_dict({"age": [30], "y": [0]}), SCHEMA, 1)
+        with caplog.at_level(logging.INFO, "ppml_hf"), pytest.warns(PpmlWarning, match="promises nothing"):
+            sanitize_dataset(Dataset.from_dict({"age": [30] * 5, "y": [0] * 5}), SCHEMA, 10, budget=10)
             pool([clinics / "release0"])
     finally:
         set_progress_hook(before)
-    assert "has spent ε = 1" in caplog.text and sum(steps) > 1 and capsys.readouterr() == ("", "")
+    assert "has spent ε = 10" in caplog.text and sum(steps) > 1 and capsys.readouterr() == ("", "")
 
 
 PROCESS = """
@@ -74,5 +74,6 @@ print("unchanged" if settings() == before else set(settings()[0].items()) ^ set(
 """
 
 
+@pytest.mark.slow
 def test_calling_the_library_changes_no_setting_of_the_process(world, clinics):
     assert python("-c", PROCESS, world, clinics).splitlines()[-1] == "unchanged"

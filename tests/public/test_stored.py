@@ -36,8 +36,11 @@ def test_the_model_answers_under_its_key(run):
 
 def test_the_schema_release_and_ledger_go_on_together(run):
     assert [column.name for column in Schema.load("schema.yaml").sensitive] == ["age", "sex"]
-    run("table", "sanitize", "table.csv", "new", "--schema", "schema.yaml", "--epsilon", 9, fails="budget of 20")
-    run("table", "sanitize", "table.csv", "new", "--schema", "schema.yaml", "--epsilon", 8)
+    sanitize = "table", "sanitize", "table.csv", "new", "--schema", "schema.yaml", "--only-named", "--epsilon"
+    run(*sanitize, 8, fails="is a draft")
+    Schema.load("schema.yaml").as_public().save("schema.yaml", overwrite=True)
+    run(*sanitize, 9, fails="budget of 20")
+    run(*sanitize, 8)
     assert Ledger().account().total == 20
     assert "48 rows of 2" in run("train_ppmd", "release", "new", "--output_dir", "out").out
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option, Typer
 
 from ppml_hf.cli import options
-from ppml_hf.cli.groups import with_flags
+from ppml_hf.cli.options import with_flags
 from ppml_hf.cli.table_options import table_reading
 from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.reporting import say

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from typer import Option, Typer
 
 from ppml_hf.cli import options
-from ppml_hf.cli.groups import with_flags
+from ppml_hf.cli.options import with_flags
 from ppml_hf.cli.table_options import PerRow, table_reading
 from ppml_hf.cli.tables.sanitize import RowsPerPerson, Spend
 from ppml_hf.cli.terminal import printable

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option, Typer
 
 from ppml_hf.cli import options
-from ppml_hf.cli.groups import with_flags
+from ppml_hf.cli.options import with_flags
 from ppml_hf.cli.table_options import PerRow, SkipUnlabelled, table_reading
 from ppml_hf.public import protection
 

@@ -81,7 +81,7 @@ def load_training_data(
     if validation is None:
         raise PpmlError(
             "There are too few patients or pictures to hold some out for scoring. Add more, or a test split. "
-            "If all pictures share an id that names nobody, encrypt them with --per-row."
+            "If all pictures share an id that names nobody, run `ppml-hf encrypt --per-row`."
         )
     train = _subset(train, run.max_train_samples, seed)
     digest = _digest(train, sizes, descriptor is not None)

@@ -111,7 +111,7 @@ def parts_of(vit: Vit, run: RunArguments, data: TrainingData, label_smoothing: f
             data.descriptor,
             vit.image_size,
             Normalizer.of(vit.processor),
-            vit.rendering.for_query(Rendering.of(run.window, run.mask)),
+            vit.rendering.for_training(Rendering.of(run.window, run.mask)),
         ),
         compute_metrics=Metrics(data.classes),
         compute_loss_func=loss,

@@ -55,7 +55,7 @@ def _fit_pictures(vit: Vit, name: str, run: RunArguments, data: TrainingData) ->
     if vit.descriptor and vit.descriptor != descriptor:
         raise _other_key(vit, name, data)
     if descriptor is None:
-        vit.take_plain(run.image_size or vit.image_size, vit.rendering.for_query(given))
+        vit.take_plain(run.image_size or vit.image_size, vit.rendering.for_training(given))
         return
     if run.image_size not in (None, descriptor.geometry.image_size):
         raise PpmlError(

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ppml_hf.provider.pooled import Pooled
+from ppml_hf.provider.pooling import Pooled
 from ppml_hf.public.encrypted.cards import base_model, usage
 from ppml_hf.public.models.backbone import Backbone
 from ppml_hf.public.models.classifier import PREVALENCE_ENTRY

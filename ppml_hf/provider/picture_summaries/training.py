@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ppml_hf.provider.picture_summaries.model import PictureModel
-from ppml_hf.provider.pooled import Pooled, PoolOptions
+from ppml_hf.provider.pooling import Pooled, PoolOptions
 from ppml_hf.provider.studies.fitted import Fitted
 from ppml_hf.public import protection
 from ppml_hf.public.errors import PpmlError, argument, listing

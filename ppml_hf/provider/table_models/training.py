@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ppml_hf.provider.pooled import Pooled, PoolOptions
+from ppml_hf.provider.pooling import Pooled, PoolOptions
 from ppml_hf.provider.table_models.fitting import Fitter
 from ppml_hf.provider.table_models.pool import labels_of, owners_rows, pooled_schema, split_parts
 from ppml_hf.public.models.evaluation import Evaluation

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ppml_hf.provider.pooled import Pooled, PoolOptions
+from ppml_hf.provider.pooling import Pooled, PoolOptions
 from ppml_hf.provider.studies.fitted import Fitted
 from ppml_hf.provider.table_summaries.alignment import aligned, joint_schema, model_schema
 from ppml_hf.provider.table_summaries.bayes import belief, fit_bayes

@@ -151,7 +151,7 @@ def expected_gap(chances: Floats, truth: ArrayLike, weights: Floats | None = Non
     """Σ over ten bins of equal width of |observed − predicted|, as a share of all examples."""
     weights = np.ones(len(chances)) if weights is None else weights
     bins = np.minimum(chances * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
-    return float(ratio(np.abs(np.bincount(bins, weights * (truth - chances))).sum(), weights.sum()))
+    return float(ratio(np.abs(np.bincount(bins, weights * (np.asarray(truth) - chances))).sum(), weights.sum()))
 
 
 def auc(truth: ArrayLike, chances: Floats) -> float:

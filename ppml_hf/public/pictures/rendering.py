@@ -61,7 +61,11 @@ class Rendering(Record, frozen=True):
                 f"Leave out {argument('window')}."
             )
         mask = as_mask([*self.mask, *(given.mask or ())]) if self.mask else given.mask
-        return Rendering(given.window or self.window, mask, self.edition or EDITION)
+        return Rendering(given.window or self.window, mask, self.edition)
+
+    def for_training(self, given: "Rendering") -> "Rendering":
+        """The same for pictures that the model goes on to learn from, which settle its edition."""
+        return replace(self.for_query(given), edition=self.edition or EDITION)
 
     def __str__(self) -> str:
         boxes = " and ".join(",".join(f"{edge:g}" for edge in box) for box in self.mask or ())

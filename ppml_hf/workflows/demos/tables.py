@@ -43,4 +43,4 @@ def run_table_demo(out: Path, overwrite: bool) -> None:
                 release(*prepare(own, noise, spending, per_row=True), noise, spending, folder)
         say("The provider sees the three releases, and nothing else.")
         pool(releases, out, overwrite=overwrite)
-    say("As in the paper, the clear columns single out every row. Without --only-named, `table sanitize` refuses that.")
+    say("As in the paper, the clear columns single out every row. That takes `ppml-hf table sanitize --only-named`.")
