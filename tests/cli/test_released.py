@@ -30,6 +30,10 @@ UPGRADES = {
         ("all_sensitive=True)", "all_sensitive=True).as_public()", "as_public"),
         ("pool(summaries)", "pool(summaries, different_people=True)", "different_people=True"),
     ],
+    "tables": [
+        ("--schema schema.yaml --epsilon 2 --rows-per-person 2", "", "little more than a guess"),
+        ("--server http://127.0.0.1:7860", "--model model", "run it at home"),
+    ],
     "picture-sources": [("on_the_fly = pictures.with_transform(Encrypt(key))", "", "with_transform(Encrypt(key))")],
     "python": [
         ('plan_table(frame, "ill")', 'plan_table(frame, "ill").as_public()', "as_public"),
@@ -44,7 +48,7 @@ UPGRADES = {
 def upgraded(page):
     text = (PAGES / f"{page}.md").read_text(encoding="utf-8")
     for old, new, step in UPGRADES.get(page, ()):
-        assert old in text and step in (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
+        assert old in text and step in " ".join((ROOT / "CHANGELOG.md").read_text(encoding="utf-8").split())
         text = text.replace(old, new)
     (file := Path.cwd() / f"{page}.md").write_text(text, encoding="utf-8")
     return file
@@ -108,7 +112,8 @@ def test_pictures(guide, monkeypatch):
 
 
 def test_picture_summaries(guide):
-    label, pictures = ClassLabel(names=["glioma", "meningioma", "no_tumor"]), list(map(Image.fromarray, photos(120)))
+    label = ClassLabel(names=["glioma", "meningioma", "no_tumor"])
+    pictures = [Image.fromarray(pixels).convert("L") for pixels in photos(120)]
     rows = {"image": pictures, "label": [0, 1, 2] * 40, "patient_id": [f"P{number}" for number in range(120)]}
     for clinic in "ab":
         Dataset.from_dict(rows).cast_column("label", label).save_to_disk(f"{clinic}/scans")

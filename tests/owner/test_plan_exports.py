@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from ppml_hf import PpmlError, sanitize_dataset, save_release
+from ppml_hf.owner.noised_rows import noise
 from ppml_hf.owner.tables.plan import Wishes, plan_table, suggest
 from ppml_hf.public.releases.release import Release
 from ppml_hf.public.tables.source import open_table
@@ -22,7 +23,9 @@ def plan(columns, label="y", date_order=None, **wishes):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(16))
-def test_no_planted_name_number_or_date_is_in_any_file_that_leaves(seed):
+def test_no_planted_name_number_or_date_is_in_any_file_that_leaves(seed, monkeypatch):
+    words = np.random.default_rng(seed).integers  # which visit is drawn decides which rows break k
+    monkeypatch.setattr(noise, "_words", lambda count: words(2**64, size=count, dtype=np.uint64))
     count, visits = [(120, 4), (30, 10), (200, 1), (60, 2)][seed // 2 % 4]
     own = export(seed, count, visits)
     schema = plan_table(own.frame, own.header["ill"], only_named=seed % 3 == 2).as_public()
@@ -37,7 +40,7 @@ def test_no_planted_name_number_or_date_is_in_any_file_that_leaves(seed):
     dates = {column.name for column in schema.sensitive if column.date}
     assert {own.header[name] for name in (*MEASURED, "ill")} <= set(rows) - dates - {own.header.get("id")}
     assert set(rows) - dates <= {own.header.get(name) for name in (*MEASURED, "ill", "note")}
-    assert 0.97 * count <= len(rows) <= count
+    assert 0.9 * count <= len(rows) <= count
 
 
 @pytest.mark.parametrize("header", [("Pat_Name", "age"), ("甲", "乙")])

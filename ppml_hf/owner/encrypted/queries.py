@@ -13,7 +13,7 @@ from ppml_hf.public import wire
 from ppml_hf.public.encrypted.descriptor import Descriptor
 from ppml_hf.public.errors import PpmlError, argument
 from ppml_hf.public.models.predictions import Ranking
-from ppml_hf.public.pictures.files import Picture, name_of
+from ppml_hf.public.pictures.files import Picture, name_of, path_of
 from ppml_hf.public.pictures.pixels import Pixels, embedded_descriptor, encrypted_pixels, plain_pixels
 from ppml_hf.public.pictures.rendering import DEFAULT, Rendering, common
 from ppml_hf.public.records import Floats, Integers
@@ -25,7 +25,7 @@ def query_pixels(picture: Picture, key: Key, rendering: Rendering = DEFAULT, nam
     if descriptor := embedded_descriptor(picture):
         key.require(descriptor, f"{name} was encrypted")
         common([descriptor.rendering, rendering], f"{name} and the model")
-        return encrypted_pixels(picture, size, name)
+        return encrypted_pixels(path_of(picture) or picture, size, name)
     pixels = plain_pixels(picture, size, name, rendering)
     # Permuting makes any plain picture rougher. Only one under this very key gets smoother.
     if _roughness(decrypt_pixels(pixels, key)) < 0.8 * _roughness(pixels):
