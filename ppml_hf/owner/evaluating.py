@@ -145,7 +145,7 @@ def evaluate_table(
             own = replace(cells, table=cells.table.take(np.flatnonzero(members)))
             if len(part := typed_rows(own, schema, skip_unlabelled=True)):
                 groups[name] = replace(model.scored(part, classifier, site), specificity=specificity)
-    notes = [f"These are the scores of the model {classifier or model.best} on {schema.label!r}.", UNSEEN]
+    notes = [f"These are the scores of the model {classifier or model.best!r} on {schema.label!r}.", UNSEEN]
     notes += model.origin.notes if model.is_from_version_1 else []
     return replace(model.scored(rows, classifier, site), notes=tuple(notes), groups=groups, specificity=specificity)
 

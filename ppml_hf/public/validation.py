@@ -36,6 +36,7 @@ FEWEST_BINS, MOST_BINS, MOST_TARGETS = 4, 24, 1000
 PERIODS = 4  # into which the time up to the horizon is cut
 ERRORS = np.array([0, 0.4, 0.8, 1.3, 2, 3, 5])  # the sizes at which a number's errors are counted, in its deviations
 LARGEST_RESIDUAL = 2.5  # deviations
+POINT = 20  # the people behind a point of the calibration curve, in deviations of the noise
 DRAWS = 240
 Counts = dict[str, Floats]
 
@@ -154,7 +155,8 @@ def read_validation(folder: Path) -> Validation | None:
 def plan_validation(fit: object, scale: Scale, people: float, noise: float) -> Planner[Validation]:
     """One round, which takes the held-out people's whole budget. `people` is about how many they are."""
     signal = max(people, 0) / (noise * math.sqrt(len(scale.targets) * (PERIODS if scale.kind == "survival" else 1)))
-    bins = 2 * round(np.clip(1.3 * math.sqrt(signal), FEWEST_BINS, MOST_BINS) / 2)
+    # Ties in a bin cost the AUC about 1/bins², and its noise grows with √bins / signal.
+    bins = 2 * round(np.clip(signal**0.4, FEWEST_BINS, MOST_BINS) / 2)
     question = Validate(plain(fit), scale, bins, share=1)
     (total,) = yield [question]
 
@@ -239,23 +241,24 @@ def _scoring(
         }
 
     def curves(counts: Counts, noise: float) -> list[Curves]:
-        """A bin whose people the noise hides gives no point of the calibration curve."""
+        """`noise` is that on a bin's size. Bins are joined until a point of the calibration curve stands out of it."""
         found, cells = [], yes_and_no(counts)
         for place in sorted(np.argsort(-cells[:, :, 1].sum(1))[: len(COLOURS)]):
-            shown = counts["outcomes"][place].sum(1) > 2 * noise
-            observed = ratio(cells[place, :, 1], cells[place].sum(1))
+            sizes = counts["outcomes"][place].sum(1).clip(1e-9)
+            points = np.clip(sizes.sum() // (POINT * max(noise, 2)), 2, scores.CALIBRATION_BINS)
+            groups = ((sizes.cumsum() - sizes / 2) / sizes.sum() * points).astype(int)
+            size, given, yes, known = (
+                np.bincount(groups, own)
+                for own in (sizes, sizes * predicted[place], cells[place, :, 1], cells[place].sum(1))
+            )
+            shown = (size > 2 * noise) & (known > 0)
+            given, seen = given[shown] / size[shown], (yes[shown] / known[shown]).clip(0, 1)
             rates = np.maximum.accumulate(np.array(ranked[place].roc(cells[place].ravel())).clip(0, 1), 1)
             if scale.kind == "number":
-                observed, rates = predicted[0] + scale.spread * LARGEST_RESIDUAL * (2 * observed - 1), np.zeros((2, 0))
+                seen, rates = given + scale.spread * LARGEST_RESIDUAL * (2 * seen - 1), np.zeros((2, 0))
             if np.isfinite(rates).all():
-                shown &= np.isfinite(observed)
-                lines = (
-                    predicted[place, shown],
-                    (observed if scale.kind == "number" else observed.clip(0, 1))[shown],
-                    *rates,
-                )
                 name = scale.names[scale.targets[place]] if scale.kind in ("classes", "findings") else ""
-                found.append(Curves(name, *(line.tolist() for line in lines)))
+                found.append(Curves(name, *(line.tolist() for line in (given, seen, *rates))))
         return found
 
     return score, curves

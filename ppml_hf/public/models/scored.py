@@ -62,6 +62,8 @@ def title(name: str) -> str:
 
 
 def written(name: str, score: float | None) -> str:
+    if score is not None and name in ("calibration_slope", "calibration_intercept"):
+        return f"{score:,.2f}"
     return (
         percent(score)
         if name not in NUMBERS or score is None

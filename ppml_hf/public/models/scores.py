@@ -108,7 +108,7 @@ class Ranked:
         logits = logit(self.chances.clip(SURE, 1 - SURE))
         ones = np.ones((len(logits), 1))
         return {
-            "calibration_slope": 1 + _logistic(np.c_[ones, logits], logits, self.truth, weights)[1],
+            "calibration_slope": _logistic(np.c_[ones, logits], 0 * logits, self.truth, weights)[1],
             "calibration_intercept": _logistic(ones, logits, self.truth, weights)[0],
         }
 
@@ -119,7 +119,7 @@ class Ranked:
 def _logistic(terms: Floats, offsets: Floats, truth: Truth, weights: Floats) -> list[float]:
     """A logistic regression by Newton's steps of limited length. NaN where it has no maximum."""
     fit = np.zeros(terms.shape[1])
-    for _ in range(30):
+    for _ in range(50):
         chances = expit(offsets + terms @ fit)
         curvature = terms.T @ (terms * (np.abs(weights) * chances * (1 - chances))[:, None])
         if not np.linalg.cond(curvature) < 1e10:
