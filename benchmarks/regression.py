@@ -1,6 +1,8 @@
 """A study's regression: how often its intervals cover the truth, how wide they are, and how well it predicts.
 
 python -m benchmarks.regression [coverage] [widths] [prediction] [--studies 200] [--draws 20] [--tables FOLDER]
+
+`widths` needs lifelines, which the `dev` extra leaves out because it pins an older pandas: `pip install lifelines`.
 """
 
 import argparse

@@ -8,7 +8,6 @@ variance and their noise together. The site's half, with the bound on a person, 
 import json
 import math
 from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -144,12 +143,6 @@ class Validation(Record, frozen=True):
         checked(record.pop("version", None), Literal[1], name, "Restore it, or upgrade ppml-hf.")  # type: ignore[arg-type]
         rest = {key: record.pop(key, None) for key in ("people", "curves")}
         return checked({"scores": record, **rest}, Validation, name)
-
-
-def read_validation(folder: Path) -> Validation | None:
-    """None for a model that has none."""
-    file = folder / VALIDATION
-    return Validation.from_json(file.read_bytes(), file) if file.is_file() else None
 
 
 def plan_validation(fit: object, scale: Scale, people: float, noise: float) -> Planner[Validation]:

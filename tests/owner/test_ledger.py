@@ -189,3 +189,8 @@ def test_a_tilde_is_the_home_folder(monkeypatch, tmp_path):
     monkeypatch.setenv("HOME", str(tmp_path / "me"))
     Ledger("~/ledger.json").charge(Charge(1))
     assert [file.parent.name for file in tmp_path.rglob("ledger.json")] == ["me"]
+
+
+def test_a_stored_version_3_ledger_opens():
+    account = Ledger(STORED / "v3/ledger/ledger.json").account()
+    assert (account.total, account.limit, account.charges[0].kind) == (4, 8, "study")

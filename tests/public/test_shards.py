@@ -50,9 +50,9 @@ def test_a_strangers_shards_are_counted_by_their_names():
 
 def test_zeroed_or_cut_bytes_are_found(written):
     shard, sound = written[0], written[0].read_bytes()
-    shards.check_sound(written)
+    assert list(shards.sound_batches(shard))
     zeroed = [sound[:at] + bytes(64) + sound[at + 64 :] for at in (4, 40, *range(1000, 24_000, 4000))]
     for damaged in (*zeroed, sound[:1000], b""):
         shard.write_bytes(damaged)
         with pytest.raises(PpmlError, match="damaged"):
-            shards.check_sound([shard])
+            list(shards.sound_batches(shard))

@@ -1,6 +1,5 @@
 import json
 from dataclasses import fields, replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +9,7 @@ from ppml_hf.owner.answering import answer_at_home
 from ppml_hf.owner.gaussian import SimulatedGaussian
 from ppml_hf.owner.validation import ValidationSite
 from ppml_hf.public.reports import page
-from ppml_hf.public.validation import Scale, Validate, plan_validation, read_validation
+from ppml_hf.public.validation import Scale, Validate, Validation, plan_validation
 from tests.support.outcomes import people
 
 SCALES = {
@@ -71,15 +70,13 @@ def test_one_person_moves_the_answer_by_at_most_its_sensitivity(kind, rows):
 @pytest.mark.parametrize("kind", SCALES)
 def test_nobody_held_out_gives_a_file_that_claims_nothing(kind):
     found = validated(kind, people(kind, 0), 1)
-    Path("validation.json").write_text(found.to_json())
-    assert read_validation(Path()) == found and "NaN" not in Path("validation.json").read_text()
+    assert Validation.from_json(found.to_json().encode()) == found and "NaN" not in found.to_json()
     assert all(own.low is None or own.high - own.low > 0.5 for own in found.scores.values())
 
 
 def test_the_file_has_the_scores_at_its_top_and_the_page_keeps_names_as_text():
     found = validated("findings", people("findings", 2000), 4)
-    Path("validation.json").write_text(found.to_json())
-    assert json.loads(Path("validation.json").read_text())["auc"].keys() == {"estimate", "low", "high"}
+    assert json.loads(found.to_json())["auc"].keys() == {"estimate", "low", "high"}
     text = page("study", found.sentence(), found.sections())
     assert "&lt;mass&gt;" in text and "<mass>" not in text and "data:image/png" in text
 

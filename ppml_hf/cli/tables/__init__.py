@@ -3,11 +3,9 @@
 from typer import Typer
 
 from ppml_hf.cli.tables import plan, predict, sanitize, summarize
-from ppml_hf.public import protection
 
 app = Typer(
-    help="Train on several owners' tables under differential privacy, from noisy totals or from noised rows.",
-    epilog=f"summarize: {protection.SUMMARY}\n\nsanitize: {protection.TABLES}",
+    help="Draft a table's schema, release its noisy totals or noised rows, or predict from it.",
     no_args_is_help=True,
 )
 for commands in (plan, summarize, sanitize, predict):

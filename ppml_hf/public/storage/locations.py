@@ -78,11 +78,3 @@ def read_json(path: Path) -> dict[str, Any]:
         return {**json.loads(path.read_bytes())}
     except (ValueError, TypeError, RecursionError):
         raise PpmlError(f"{path} is damaged. Restore it from a copy.") from None
-
-
-def read_record(path: Path, version: int) -> dict[str, Any]:
-    """One of the project's versioned JSON files."""
-    record = read_json(path)
-    if record.get("version") != version:
-        raise PpmlError(f"{path} is damaged, or not of format version {version}. Restore it, or upgrade ppml-hf.")
-    return record

@@ -62,13 +62,6 @@ def sound_batches(shard: Path, rows: int = 64) -> Iterator[pa.RecordBatch]:
         raise PpmlError(f"{shard} is damaged: it is cut short, or some of its bytes have changed. Copy it again.")
 
 
-def check_sound(shards: Iterable[str | Path]) -> None:
-    """Read local shards once, before work that would otherwise meet the damage late or never."""
-    for shard in shards:
-        for _ in sound_batches(Path(shard), 1024):
-            pass
-
-
 class ShardWriter:
     """Writes one split, a row group at a time, so that memory does not grow with it."""
 

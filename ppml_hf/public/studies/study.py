@@ -92,7 +92,13 @@ class Study(Record, frozen=True, kw_only=True, dict=True):
             fields = msgspec.to_builtins(fields, enc_hook=os.fspath)
             read = msgspec.convert(fields, cls, strict=False)  # YAML is read as text
         except (msgspec.ValidationError, TypeError) as error:
-            reason = first_line(error).rstrip(".").replace("`$.", "`").replace("Object ", "It ")
+            reason = (
+                first_line(error)
+                .rstrip(".")
+                .replace("`$.", "`")
+                .replace("Object missing", "It lacks the")
+                .replace("Object ", "It ")
+            )
             raise PpmlError(f"{name} is not a valid study. {reason}.") from None
         replace = msgspec.structs.replace
         if read.table and isinstance(read.table.schema, str):
