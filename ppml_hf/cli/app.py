@@ -40,7 +40,7 @@ class _ByRole(TyperGroup):
         panels = {name: panel for panel, names in PANELS.items() for name in names if name in self.commands}
         for name, panel in panels.items():
             self.commands[name].rich_help_panel = panel  # type: ignore[attr-defined]
-        return list(panels | self.commands)
+        return list(dict.fromkeys([*panels, *self.commands]))
 
 
 app = Typer(

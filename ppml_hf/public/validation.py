@@ -240,12 +240,12 @@ def _scoring(
             sizes = counts["outcomes"][place].sum(1).clip(1e-9)
             points = np.clip(sizes.sum() // (POINT * max(noise, 2)), 2, scores.CALIBRATION_BINS)
             groups = ((sizes.cumsum() - sizes / 2) / sizes.sum() * points).astype(int)
-            size, given, yes, known = (
+            size, risk, yes, known = (
                 np.bincount(groups, own)
                 for own in (sizes, sizes * predicted[place], cells[place, :, 1], cells[place].sum(1))
             )
             shown = (size > 2 * noise) & (known > 0)
-            given, seen = given[shown] / size[shown], (yes[shown] / known[shown]).clip(0, 1)
+            given, seen = risk[shown] / size[shown], (yes[shown] / known[shown]).clip(0, 1)
             rates = np.maximum.accumulate(np.array(ranked[place].roc(cells[place].ravel())).clip(0, 1), 1)
             if scale.kind == "number":
                 seen, rates = given + scale.spread * LARGEST_RESIDUAL * (2 * seen - 1), np.zeros((2, 0))
