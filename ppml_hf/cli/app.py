@@ -66,13 +66,13 @@ def demo(out: Annotated[Path, Option(help="The folder to work in.")] = Path("out
     run_demo({}, out)
 
 
-@app.command(epilog=protection.SUMMARY)
+@app.command(epilog=protection.STUDY)
 def demo_clinics(
     out: Annotated[Path | None, Option(help="The folder to work in.", show_default="outputs/clinics")] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Have three simulated clinics pool summaries of a public table, and chart the result against no privacy."""
-    from ppml_hf.workflows.demos.table_summaries import run_clinics_demo
+    """Have four simulated clinics run a study of a public table, and chart it against summaries and no privacy."""
+    from ppml_hf.workflows.demos.studies import run_clinics_demo
 
     run_clinics_demo(out or Path("outputs/clinics"), overwrite or out is None)
 

@@ -40,7 +40,7 @@ def train_ppmd(
     elif test_file:
         raise PpmlError("--test_file scores a model of your releases. Name them too.")
     else:
-        from ppml_hf.workflows.demos.tables import run_table_demo
+        from ppml_hf.workflows.demos.noised_rows import run_table_demo
 
         run_table_demo(output_dir or Path("outputs/ppmd-demo"), overwrite or output_dir is None)
 
