@@ -14,12 +14,11 @@ from PIL import Image
 
 from ppml_hf import Decrypt, Encrypt, Key, PpmlError, encrypt_dataset
 from ppml_hf.public.encrypted.descriptor import Descriptor
-from ppml_hf.public.errors import BadPictureError, PpmlWarning
+from ppml_hf.public.errors import BadPictureError
 from ppml_hf.public.pictures.decoding import rendering_of
 from ppml_hf.public.pictures.pixels import embedded_descriptor, plain_image, plain_pixels
 from ppml_hf.public.pictures.rendering import ORDINARY, Rendering, as_window, common
 from ppml_hf.public.pictures.sources import open_splits
-from ppml_hf.public.pictures.window import _point_out_first_edition
 from tests.support.picture_files import handmade_png
 from tests.support.samples import SIZE, STORED, class_folders, photos
 from tests.support.scans import CT, RAMP, between, near, write_dicom
@@ -65,10 +64,17 @@ def test_a_scan_whose_depth_is_in_doubt_is_refused():
 
 
 def test_a_stored_model_keeps_the_reading_that_it_was_trained_on():
-    rendering = Rendering.read(None).for_query(Rendering())
-    _point_out_first_edition.cache_clear()
-    with pytest.warns(PpmlWarning, match="contrast"):
-        assert np.array_equal(plain_pixels(CT, SIZE, rendering=rendering)[..., 0], (CT + 128) // 257)
+    def read(values, window=None):
+        return plain_pixels(values, SIZE, rendering=Rendering.read(None).for_query(Rendering.of(window)))[..., 0]
+
+    deep = (RAMP * 65535).astype(np.uint16)
+    assert np.array_equal(read(deep), (deep.astype(int) + 128) // 257)
+    assert np.array_equal(read(CT, "0:65535"), (CT + 128) // 257)
+
+
+def test_a_stored_model_refuses_a_crushed_scan_as_it_may_have_been_trained_on_8_bits():
+    with pytest.raises(BadPictureError, match=r"contrast.*0:65535.*8-bit.*0:4095"):
+        plain_pixels(CT, SIZE, rendering=Rendering.read(None))
 
 
 def test_a_window_gives_the_contrast_back_and_leaves_8_bit_pictures_alone():

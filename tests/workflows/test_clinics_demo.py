@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from ppml_hf import PpmlError
-from ppml_hf.workflows.demos import table_summaries as demo
+from ppml_hf.workflows.demos import studies as demo
 
 
 @pytest.mark.slow

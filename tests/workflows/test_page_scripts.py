@@ -68,9 +68,8 @@ def distance(page, name, data, size, rendering=DEFAULT):
     result = read(page, name, data, size, rendering)
     if "contrast" not in result.get("error", ""):
         return int(np.abs(result["pixels"].astype(int) - plain_pixels(data, size, name, rendering)).max())
-    if rendering.edition != 1:  # which only warns, for the sake of stored models
-        with pytest.raises(PpmlError, match="contrast"):
-            plain_pixels(data, size, name, rendering)
+    with pytest.raises(PpmlError, match="contrast"):
+        plain_pixels(data, size, name, rendering)
     return 0
 
 
@@ -105,7 +104,7 @@ def test_a_scan_gets_the_models_window(page, edition):
             Image.fromarray(np.linspace(0, top, 4096).astype(np.uint16).reshape(64, 64)), "PNG"
         )
     names = ["scan.png", "deep-colour.png", "L.png", "deep1023.png", "deep4095.png", "deep65535.png"]
-    for window in (None, "auto", "header", "0:4095", "-1000.5:900", "0:1e+16"):
+    for window in (None, "auto", "header", "0:4095", "0:65535", "-1000.5:900", "0:1e+16"):
         rendering = Rendering(window, edition=edition)
         assert [distance(page, name, files[name], 64, rendering) for name in names] == [0] * len(names), window
 

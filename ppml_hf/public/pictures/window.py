@@ -1,6 +1,5 @@
 """Bringing a picture of more than 8 bits to 256 levels."""
 
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -8,10 +7,10 @@ from numpy.typing import NDArray
 
 from ppml_hf.public.errors import BadPictureError, argument
 from ppml_hf.public.pictures.rendering import AUTO, FIRST_EDITION, HEADER, Range, Rendering, window_ends
-from ppml_hf.public.reporting import warn
 
 # A picture is faint if it spans no more grey levels than this. 14 bits in a 16-bit file span 64, as do 10 read as 12.
 FAINT_BY_DEFAULT, FAINT_IN_A_WINDOW = 64, 16
+ALL_16_BITS = "0:65535"
 
 
 def own_range(values: NDArray[Any]) -> Range:
@@ -66,19 +65,21 @@ def check_contrast(
     body = (levels >= darkest) & (levels <= brightest)
     if len(np.unique(values[body])) < 2 * len(np.unique(levels[body])):
         return
-    if rendering.edition == FIRST_EDITION:
-        return _point_out_first_edition()
+    remedy = (
+        f"Give the range that the device fills, such as {argument('window', '0:1023')} for 10 bits, or stretch each "
+        f"picture with {argument('window', AUTO)}."
+    )
+    if rendering.edition == FIRST_EDITION:  # its record does not say whether the training pictures were crushed too
+        if rendering.window == ALL_16_BITS:
+            return
+        if not rendering.window:
+            remedy = (
+                f"The model is from ppml-hf 0.2. If it was trained on such files, keep its reading with "
+                f"{argument('window', ALL_16_BITS)}. If it was trained on 8-bit ones, give the range that the device "
+                f"fills, such as {argument('window', '0:4095')}."
+            )
     low, high = own_range(values[body])
     raise BadPictureError(
         f"{name} would lose most of its contrast: with {rendering}, its values from {low:g} to {high:g} become the "
-        f"levels {darkest} to {brightest} of 255. Give the range that the device fills, such as "
-        f"{argument('window', '0:1023')} for 10 bits, or stretch each picture with {argument('window', AUTO)}."
-    )
-
-
-@cache
-def _point_out_first_edition() -> None:
-    warn(
-        "Some pictures lose most of their contrast, as they did when ppml-hf 0.2 read this model's training pictures. "
-        f"If it was trained on 8-bit ones, give the scans' range, such as {argument('window', '0:4095')}."
+        f"levels {darkest} to {brightest} of 255. {remedy}"
     )

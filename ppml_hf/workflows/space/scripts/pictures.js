@@ -66,7 +66,8 @@ const ppmlPictures = (() => {
     const [darkest, brightest] = [levelAt(0.001), levelAt(0.999)];
     const body = present.filter((value) => level[value] >= darkest && level[value] <= brightest);
     const merged = body.length >= 2 * new Set(body.map((value) => level[value])).size;
-    if (merged && window !== "auto" && brightest - darkest <= (window ? 16 : 64)) {
+    const asTrained = edition === 1 && window === "0:65535";
+    if (merged && window !== "auto" && !asTrained && brightest - darkest <= (window ? 16 : 64)) {
       throw new Refusal(`${name} would lose most of its contrast in 8 bits. Use ppml-hf predict with a --window that fits it.`);
     }
     return new Uint8Array(values.length).map((_, i) => level[values[i]]);
