@@ -157,6 +157,11 @@ def _finer(column: Column, total: Total, bins: int) -> Floats:
     return _edges(column, cuts).clip(cuts.min() - reach, cuts.max() + reach)
 
 
+def _follow_up(edges: Floats, horizon: float) -> Axis:
+    """Those who are followed to the horizon get a bin of their own."""
+    return Axis("measured", cuts=(*edges[1:-1].tolist(), math.nextafter(horizon, 0)))
+
+
 def describe(
     schema: Schema, magnitudes: Total | None, census: Census, cap: int, noise: float, shares: Mapping[str, float]
 ) -> Planner[Description]:
@@ -175,17 +180,17 @@ def describe(
     groups, middle, questions = EVENT, 0.0, []
     for column in _measured(schema):
         edges[""] = _finer(column, rough[""], bins(shares["outcome"] / (1 if kind == "number" else 4)))
-        own = _axis(column, edges[""])
         if kind == "number":
+            own = _axis(column, edges[""])
             counts = _located(rough[""].values[:-1], rough[""].noise, _octaves(column))
             median = np.interp(0.5, np.r_[0, counts.cumsum()] / counts.sum(), _octaves(column))
             groups = Axis("measured", cuts=(middle := float(f"{median:.2g}"),))
-        else:  # those who are followed to the horizon get a bin of their own
-            edges[""] = np.r_[0, edges[""][1:]]
-            own = Axis("measured", cuts=(*own.cuts, math.nextafter(column.span, 0)))
+        else:
+            own = _follow_up(edges[""], column.span)
         questions.append(Crosstabs(share=shares["outcome"], tables=((EVENT, own),), cap=cap))
-        if curves := curve_columns(schema):
-            by_value = tuple((_axis(c, edges[c.name]), EVENT, own) for c in curves)
+        if curves := curve_columns(schema):  # each bin adds noise to a curve, and a group has only some of the rows
+            coarse = _finer(column, rough[""], bins(shares["life_tables"] / len(curves) / 40))
+            by_value = tuple((_axis(c, edges[c.name]), EVENT, _follow_up(coarse, column.span)) for c in curves)
             questions.append(Crosstabs(share=shares["life_tables"], tables=by_value, cap=cap))
     by_group = tuple((groups, _axis(column, edges[column.name])) for column in schema.released)
     total, *others = yield [Crosstabs(share=shares["columns"], tables=by_group, cap=cap), *questions]
@@ -199,11 +204,12 @@ def describe(
     if kind == "number":
         outcome = Counts(others[0].values.reshape(2, -1)[:1], others[0].noise, edges[""])
     if kind == "survival":
-        outcome = Counts(others[0].values.reshape(2, -1)[:, :-1], others[0].noise, edges[""])
+        outcome = Counts(others[0].values.reshape(2, -1)[:, :-1], others[0].noise, np.r_[0, edges[""][1:]])
     if curves := curve_columns(schema):
-        tables = unpacked(others[1].values, [(len(listed_values(c)) + 1, 2, len(edges[""]) + 1) for c in curves])
+        times = np.r_[0, coarse[1:]]
+        tables = unpacked(others[1].values, [(len(listed_values(c)) + 1, 2, len(times) + 1) for c in curves])
         for c, table in zip(curves, tables, strict=True):
-            life_tables[c.name] = [Counts(line[:, :-1], others[1].noise, edges[""]) for line in table[:-1]]
+            life_tables[c.name] = [Counts(line[:, :-1], others[1].noise, times) for line in table[:-1]]
     counted = [*columns.values(), *([outcome] if outcome and kind == "survival" else [])]
     sizes = _group_sizes(counted, schema, census, cap)
     return Description(columns, sizes.values, sizes.noise, middle, outcome, life_tables)
