@@ -10,7 +10,7 @@ from sklearn import metrics
 from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.models import scores
 from ppml_hf.public.models.evaluation import Evaluation
-from ppml_hf.public.models.predictions import write_answers
+from ppml_hf.public.models.predictions import csv_bytes, write_answers
 from tests.support.outcomes import people
 
 
@@ -38,6 +38,10 @@ def test_sensitivity_follows_the_positive_class_and_an_absent_class_has_no_score
     assert alone.auc is None and alone.scores["sensitivity"] is None
     with pytest.raises(PpmlError, match="number of a class"):
         Evaluation.of(["No", "Yes"], [0, -1, 0], chances)
+
+
+def test_a_small_negative_number_stays_a_number():
+    assert csv_bytes(["term", "estimate"], [["-e+1", -1.98883e-05]]).split()[1] == b"'-e+1,-1.98883e-05"
 
 
 def test_a_spreadsheet_runs_no_cell_of_the_predictions():

@@ -23,7 +23,7 @@ LAYOUT = Layout(
     mark=says(rb'\A(\xef\xbb\xbf)?row,([^\r\n]*,)?(prediction(,"?probability_|\r?$)|survival,risk\r?$)'),
 )
 FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
-NUMBER = re.compile(r"[+-]?[0-9]+([.,][0-9]+)?")
+NUMBER = re.compile(r"[+-]?[0-9]+([.,][0-9]+)?([eE][+-]?[0-9]+)?")
 
 
 def combined(

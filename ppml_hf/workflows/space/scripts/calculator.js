@@ -72,7 +72,7 @@ const ppmlCalculator = (() => {
   function csv(answers, ids) {
     const cell = (value) => {
       if (typeof value === "number") return Number(value.toPrecision(6));
-      const inert = /^(\s*[=+\-@＝＋－＠]|[\t\r\n])/.test(value) && !/^[+-]?\d+([.,]\d+)?$/.test(value) ? `'${value}` : value;
+      const inert = /^(\s*[=+\-@＝＋－＠]|[\t\r\n])/.test(value) && !/^[+-]?\d+([.,]\d+)?(e[+-]?\d+)?$/i.test(value) ? `'${value}` : value;
       return `"${inert.replaceAll('"', '""')}"`;
     };
     const header = ["row", ...(ids ? [ids.name] : []), ...Object.keys(answers[0].columns)];
