@@ -172,5 +172,6 @@ def _show_terms(member: Member) -> None:
     for sentence in study.guarantee(cohort.unit):
         say(sentence)
     held_out = f" About {study.holdout:.0%} of your people only validate the model." if study.holdout else ""
-    say(f"Only noised and masked totals leave, over {listing(cohort.covered, 40)}.{held_out}")
+    covered = listing(cohort.covered, 40) if study.table else "your pictures and their labels"
+    say(f"Only noised and masked totals leave, over {covered}.{held_out}")
     say(f"The study's digest is {study.digest[:16]}. Every site must see the same.")

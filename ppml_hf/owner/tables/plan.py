@@ -64,9 +64,8 @@ class Plan:
         elif isinstance(outcome, Survival):
             what = f"the event {schema.positive} after the time in {outcome.time}, followed up to {outcome.horizon:g}"
         else:
-            what = f"one of {listing(outcome.classes)}" + (
-                f", and {schema.positive} is a finding" if schema.positive else ""
-            )
+            finding = f", of which {schema.positive} is the finding" if schema.positive else ""
+            what = f"a class ({listing(outcome.classes)}){finding}"
         flags = listing(argument(name) for name in ("outcome", *(["positive"] * (len(outcome.classes) == 2))))
         remarks = [f"The outcome {schema.label} is {what}. To change that: {flags}.", *self.notes]
         if coded := [f"{c.name} ({listing(c.missing)})" for c in schema.released if c.missing]:
