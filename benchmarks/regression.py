@@ -90,7 +90,7 @@ def plain_errors(cohort: Hospitals) -> pd.DataFrame:
 
 
 def widths(folder: Path, draws: int) -> Iterator[list[str]]:
-    yield ["data", "terms", "width at ε = 1", "at ε = 4", f"largest gap at ε = {NO_NOISE}, in standard errors"]
+    yield ["data", "terms", "width at ε = 1", "at ε = 4", f"largest gap at ε = {NO_NOISE:g}, in standard errors"]
     cohorts = {
         "Framingham": table(folder, "framingham.csv", "TenYearCHD", FRAMINGHAM),
         "Pima": table(folder, "pima.csv", "Outcome", PIMA),

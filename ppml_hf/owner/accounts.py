@@ -4,12 +4,11 @@ Summaries and studies are ρ-zCDP, and their ρ add up (Bun and Steinke, 2016). 
 far less than the sum of their ε. Noised rows and queries have δ = 0, and their ε is added to that.
 """
 
-import math
 from dataclasses import asdict, dataclass, replace
 from decimal import ROUND_CEILING, Context, Decimal
 from typing import Any
 
-from ppml_hf.owner.gaussian import MOST_RHO, checked_delta, epsilon_of, rho_of
+from ppml_hf.owner.gaussian import checked_delta, epsilon_of, rho_of
 from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.privacy import checked_epsilon
 from ppml_hf.public.storage.column_names import folded
@@ -87,8 +86,6 @@ class Account:
     @property
     def _gaussian(self) -> Decimal:
         rho = sum(charge.rho or 0 for charge in self.charges)
-        if rho > 1.01 * MOST_RHO:  # OpenDP's conversion would overflow; this is Bun and Steinke's looser one
-            return _exact(rho + 2 * math.sqrt(-rho * math.log(self.delta)))
         return _exact(epsilon_of(rho, self.delta) if rho else 0)
 
     @property

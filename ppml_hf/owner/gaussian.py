@@ -28,7 +28,8 @@ from ppml_hf.public.records import Integers
 from ppml_hf.public.studies.messages import MAX_WORDS
 
 DEFAULT_DELTA, MIN_DELTA, MAX_DELTA = 1e-6, 1e-30, 1e-2
-LEAST_RHO, MOST_RHO = 1e-20, 400.0  # OpenDP's conversion overflows not far above; an ε past 500 buys nothing more
+LEAST_RHO, MOST_RHO = 1e-20, 1e6  # at the most, the noise on a count is a thousandth of a person
+OPENDP_OVERFLOWS = 404  # its conversion does so not far above this ρ
 SLACK = 1e-9  # of each share goes unspent, so that shares that sum to 1 as floats fit the budget exactly
 LEAST_SHARE_SCALE = 3.0  # of a site's share of the noise: the term τ is then below 10⁻³⁴
 _FEATURES = threading.RLock()
@@ -70,6 +71,8 @@ def epsilon_of(rho: float, delta: float) -> float:
     """The ε at δ that OpenDP's map gives for ρ-zCDP. Its conversion takes a measurement, so one of that ρ stands in."""
     from opendp import combinators
 
+    if rho > OPENDP_OVERFLOWS:  # Bun and Steinke's looser conversion
+        return rho + 2 * math.sqrt(-rho * math.log(delta))
     with opendp_contrib():
         converted = combinators.make_fix_delta(combinators.make_zCDP_to_approxDP(_measurement(1.0)), delta)
     return float(converted.map(math.nextafter(math.sqrt(2 * rho), math.inf))[0])
@@ -77,7 +80,7 @@ def epsilon_of(rho: float, delta: float) -> float:
 
 @lru_cache
 def rho_of(epsilon: float, delta: float) -> float:
-    """The largest ρ, to six digits, that OpenDP's map turns into at most (ε, δ)."""
+    """The largest ρ, to six digits, that `epsilon_of` turns into at most (ε, δ)."""
     fits, too_large = LEAST_RHO, MOST_RHO
     while too_large > fits * (1 + 1e-6):
         middle = math.sqrt(fits * too_large)

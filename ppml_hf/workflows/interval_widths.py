@@ -19,7 +19,7 @@ from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Schema
 
 REPEATS = 5
-NO_NOISE = 500  # an ε at which the noise is negligible
+NO_NOISE = 1e6  # an ε at which the noise is negligible
 
 
 def simulated_regression(

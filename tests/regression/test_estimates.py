@@ -48,6 +48,14 @@ def test_with_negligible_noise_estimates_and_errors_are_those_of_statsmodels(kin
     assert (ours.error / plain.error).between(0.85, 1.2).all()
 
 
+@pytest.mark.parametrize("kind", ["classes", "survival"])
+def test_with_negligible_noise_the_outliers_of_a_skewed_column_count_as_in_a_plain_fit(kind):
+    cohort = hospitals(kind, 600, 3, effect=lambda frame: 0.8 * np.log(frame.marker))
+    cohort.frame["marker"] = cohort.frame.marker**2 / 100
+    plain, ours = cohort.reference(), figures(fitted(cohort))
+    assert ((ours.estimate - plain.estimate) / plain.error).abs().max() < 0.5
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("kind", "share"), [("classes", 0.05), ("number", 0), ("survival", 0.25)])
 def test_intervals_cover_the_truth_though_the_noise_is_as_large_as_the_sampling_error(kind, share):
