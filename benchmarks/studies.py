@@ -8,6 +8,7 @@ with the real masks and signatures, but with one shared cohort and no noise.
 """
 
 import argparse
+import compileall
 import json
 import os
 import subprocess
@@ -23,6 +24,7 @@ import numpy as np
 import pandas as pd
 import yaml
 
+import ppml_hf
 from benchmarks.measuring import keep_apart, machine
 from ppml_hf.owner.gaussian import SharedGaussian
 from ppml_hf.owner.ledger import Ledger, Spending
@@ -141,6 +143,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--model", choices=["histograms", "regression"])
     given = parser.parse_args()
+    compileall.compile_dir(ppml_hf.__path__[0], quiet=1)  # as pip does, or a start would count the compiler too
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         keep_apart(Path(scratch))
         people = given.people or {"table": 424, "pictures": 120}[given.what]

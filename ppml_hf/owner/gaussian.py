@@ -67,6 +67,7 @@ def _measurement(scale: float) -> Any:
         return measurements.make_gaussian(vectors, metrics.l2_distance(T="f64"), scale)
 
 
+@lru_cache
 def epsilon_of(rho: float, delta: float) -> float:
     """The ε at δ that OpenDP's map gives for ρ-zCDP. Its conversion takes a measurement, so one of that ρ stands in."""
     from opendp import combinators

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Generator, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -50,6 +51,7 @@ class StudyStatus:
 Steps = Generator[StudyStatus, None, Result]
 
 
+@cache
 def file_name(name: str) -> str:
     """A name that every file system takes, and that no other name gives."""
     safe = re.sub(r"[^A-Za-z0-9-]", "_", name)
