@@ -12,6 +12,7 @@ from sklearn.metrics import get_scorer
 
 import ppml_hf
 from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.table_models.card import score_table
 from tests.support.guides import follow
 from tests.support.samples import SCHEMA, clinic_rows, write_csv
 
@@ -74,6 +75,12 @@ def test_unknown_values_other_units_and_empty_columns_are_refused_until_they_are
     with pytest.raises(PpmlError, match="no value of marker in any of its 120 rows"):
         model.predict(frame.assign(marker=None))
     assert len(model.predict(frame.assign(marker=None), as_is=["marker"])) == 120
+
+
+def test_the_card_compares_the_classifiers_by_shares_alone(model):
+    header, lines = score_table(model)
+    assert header == ["classifier", "accuracy", "balanced_accuracy", "precision", "recall", "f1", "auc"]
+    assert all(0 <= float(cell.removesuffix("%")) <= 100 for line in lines for cell in line[1:])
 
 
 def test_a_revision_opens_from_the_hub(hub, model, frame):

@@ -21,6 +21,7 @@ EMBEDS_ROWS = (
 PLAIN = "The training rows were PLAIN: no column was sensitive."
 UNSCORED = "The model has not been scored on real rows. Score it at home with `ppml-hf evaluate`."
 TITLES = {"logistic": "Logistic", "linear": "Linear", "proportional_hazards": "Proportional-hazards"}
+COMPARED = ("accuracy", "balanced_accuracy", "precision", "recall", "f1", "auc")  # metrics.json has all scores
 CLEAR_GAIN = 0.01
 
 
@@ -85,7 +86,7 @@ def _title(model: ModelContents, name: str) -> str:
 
 def score_table(model: ModelContents) -> tuple[list[str], list[list[str]]]:
     metrics = model.origin.metrics
-    scores = list(next(iter(metrics.values())))
+    scores = [score for score in COMPARED if score in next(iter(metrics.values()))]
     lines = [[_title(model, name), *(percent(own.get(score)) for score in scores)] for name, own in metrics.items()]
     return ["classifier", *scores], lines
 
