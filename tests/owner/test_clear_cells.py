@@ -85,6 +85,14 @@ def test_a_clear_column_that_gives_a_sensitive_one_away_is_refused():
     assert len(sanitize_dataset(frame, replace(SCHEMA, k=1), 1)) == 400
 
 
+def test_missing_numbers_do_not_become_far_off_midpoints():
+    frame = patients(400)
+    frame.loc[:200, "age"] = None
+    wide = replace(SCHEMA, columns=tuple(replace(c, bounds=(0, 999)) if c.name == "age" else c for c in SCHEMA.columns))
+    refused(frame, wide, "missing cells of age would leave as the middle of the bounds")
+    assert len(sanitize_dataset(frame, wide, 1, as_is=["age"])) == len(sanitize_dataset(frame, SCHEMA, 1)) == 400
+
+
 def test_missing_cells_do_not_become_random_findings():
     frame = patients(400)
     frame.loc[:40, "sex"] = None

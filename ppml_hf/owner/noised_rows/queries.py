@@ -76,7 +76,7 @@ def predict_remotely(
             f"{argument('rows_per_person', int(most))} to divide ε among them, or ask about fewer rows, or run the "
             f"model at home. {UNSPENT}"
         )
-    review_columns(rows, schema)
+    review_columns(rows, schema, cells.reading.get("as_is"))
     spending.check(charge := charge_for(rows, noise, "a remote query", "query"))
     with Remote.connect(server) as remote:
         if difference := Schema.from_dict(remote.offer("tables")).difference(schema):

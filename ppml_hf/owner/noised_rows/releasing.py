@@ -58,7 +58,7 @@ def prepare(table: Any, noise: RowNoise, spending: Spending, **options: Any) -> 
     schema = noise.schema
     rows = checked_rows(table, schema, dry_run=spending.dry_run, **options)
     require_whole(rows, schema, str(table) if isinstance(table, str | Path) else "the table")
-    review_columns(rows, schema)
+    review_columns(rows, schema, options.get("as_is"))
     leaving = anonymous_rows(rows.take(capped_order(rows, noise.rows_per_person)), schema)
     spending.check(charge := charge_for(leaving, noise, "a table release", KIND.name))
     show_release(rows, leaving, noise)

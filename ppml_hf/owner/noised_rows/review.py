@@ -1,5 +1,7 @@
 """What is refused, and what the owner is told, before rows leave. None of it goes into a release."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ppml_hf.owner.noised_rows.exposure import GIVEN_AWAY, giveaways
@@ -8,16 +10,17 @@ from ppml_hf.owner.tables.judging.second_look import clear_identifiers
 from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.noised_rows.mechanism import RowNoise
 from ppml_hf.public.reporting import say, show_table, warn
+from ppml_hf.public.storage.column_names import is_named
 from ppml_hf.public.tables import values
 from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import K, Schema
+from ppml_hf.public.tables.schema import Column, K, Schema
 from ppml_hf.public.tables.values import MISSING_VALUE, OTHER_VALUE
 
 MOST_WITHHELD, MOST_OF_A_CLASS = 0.1, 0.5  # shares of rows. Past them, what remains would misstate the table
 MOST_RANDOM = 0.02  # the share of a category's cells that may become a random value
 
 
-def review_columns(rows: Rows, schema: Schema) -> None:
+def review_columns(rows: Rows, schema: Schema, as_is: Sequence[str] | None) -> None:
     """For a release or a query. With k = 1 the owner has chosen to let clear cells single people out."""
     if open_ended := [column.name for column in schema.clear if column.type == "category" and not column.values]:
         raise PpmlError(
@@ -37,10 +40,26 @@ def review_columns(rows: Rows, schema: Schema) -> None:
             f"The missing or unlisted cells of {listing(drawn)} would become random values, which distorts the "
             f"counts. Add {MISSING_VALUE} to the column's `values` in the schema."
         )
+    numbers = (column for column in schema.sensitive if column.bounds and not is_named(column.name, as_is))
+    if moved := [column.name for column in numbers if _midpoints_distort(rows, column)]:
+        raise PpmlError(
+            f"The missing cells of {listing(moved)} would leave as the middle of the bounds, which lies far from the "
+            "other values. Narrow the bounds, or drop the column, or release a summary, which keeps missing cells "
+            f"apart. To accept the distortion, name the column with {argument('as_is')}."
+        )
     listed = [column for column in schema.clear if column.values]
     unlisted = {c.name: np.sum(values.codes(rows.features[c.name].drop_null(), c.values) < 0) for c in listed}
     if strays := [f"{name} ({count:,})" for name, count in unlisted.items() if count]:
         say(f"Text that the schema does not list stays here: {listing(strays)}.")
+
+
+def _midpoints_distort(rows: Rows, column: Column) -> bool:
+    """Whether they would move the column's mean by more than a standard deviation."""
+    numbers = rows.numbers(column.name).clip(column.low, column.low + column.span)
+    known = numbers[~np.isnan(numbers)]
+    if min(missing := len(numbers) - len(known), len(known)) < K:
+        return False
+    return bool(abs(column.low + column.span / 2 - known.mean()) * missing / len(numbers) > known.std())
 
 
 def _to_release_anyway() -> str:

@@ -20,6 +20,11 @@ def find_column(name: str, columns: Iterable[str]) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
+def is_named(column: str, named: str | Iterable[str] | None) -> bool:
+    """By an argument that takes one column or several."""
+    return find_column(column, [named] if isinstance(named, str) else named or ()) is not None
+
+
 def named_column(name: str, columns: Iterable[str], purpose: str) -> str:
     columns = list(columns)
     if (found := find_column(name, columns)) is None:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.people import NearIds
-from ppml_hf.public.storage.column_names import find_column
+from ppml_hf.public.storage.column_names import find_column, is_named
 from ppml_hf.public.tables import statistics_files, values
 from ppml_hf.public.tables.date_spellings import ORDERS
 from ppml_hf.public.tables.reading import UNNAMED, as_text, read_batches, require_names, with_rows
@@ -52,8 +52,7 @@ class Cells:
     repeating_index: str | None = None  # the column that a DataFrame's index became, if it repeats
 
     def takes_as_is(self, column: str) -> bool:
-        named = self.reading.get("as_is") or ()
-        return find_column(column, [named] if isinstance(named, str) else named) is not None
+        return is_named(column, self.reading.get("as_is"))
 
 
 def open_table(
