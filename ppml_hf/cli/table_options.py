@@ -42,7 +42,7 @@ def table_reading(
     near_ids: NearIdsFlag = None,
     as_is: Annotated[
         list[str] | None,
-        Option(metavar="COL", help="Take a column that does not fit the schema, and lose what lies outside it."),
+        Option(metavar="COL", help="Take a column that seems not to fit, and lose what lies outside the schema."),
     ] = None,
 ) -> "Reading":
     """The options of `open_table`."""

@@ -135,7 +135,7 @@ def evaluate_table(
     if person is None and not per_row:
         person = cells.repeating_index or getattr(unmarked_person(cells, model.schema), "column", None)
     schema = model.schema.with_person(person)
-    rows = question_rows(cells, schema, labelled=True, skip_unlabelled=skip_unlabelled)
+    rows = question_rows(cells, schema, model.origin.usual, labelled=True, skip_unlabelled=skip_unlabelled)
     if not len(rows):
         raise PpmlError(f"No row of {cells.name} has a label in {schema.label!r}, so there is nothing to score.")
     groups = {}

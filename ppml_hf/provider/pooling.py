@@ -33,7 +33,7 @@ class PoolOptions:
     test: Any = None  # public, plain data to score on
     model: str | None = None  # where a copy of the releases' backbone lies
     seed: int = 0
-    reading: Mapping[str, Any] = field(default_factory=dict)  # `open_table`'s options for `test`
+    reading: Mapping[str, Any] = field(default_factory=dict)  # `open_table`'s options for `test`, and `as_is`
     token: str | None = None  # for `test` and the backbone, where they are private on the Hub
     compare: bool = False  # from table summaries, also train Singh and Gupta's five classifiers on synthetic rows
 
@@ -72,7 +72,8 @@ def pool(
         compare: From table summaries, also train the five classifiers of Singh and Gupta, on synthetic rows.
         different_people: Pool releases that were charged to one account and name no site, which are otherwise taken
             to hold the same people. Of releases that name one site and period, only the latest counts.
-        reading: How to read a `test` table, as for `plan_table`.
+        reading: How to read a `test` table, as for `plan_table`. `as_is` also lets a column of summaries pool
+            although its values lie as far apart as in other units.
 
     Returns:
         A `TableModel` for tables, and a transformers model for pictures. Both have `save_pretrained`.

@@ -125,7 +125,7 @@ def test_a_model_of_narrowed_bounds_is_stored_whole_and_takes_any_value_of_the_s
     model = pool(releases((patients(1000), schema)), "model")
     assert model.classifiers[model.best].scorer.schema.released[0].span < 300
     assert (TableModel.from_pretrained("model").predict_proba(TEST) == model.predict_proba(TEST)).all()
-    assert model.predict_proba(TEST.assign(age=5000))[:, 1].mean() > 0.5
+    assert model.predict_proba(TEST.assign(age=5000), as_is=["age"])[:, 1].mean() > 0.5
 
 
 def test_one_owners_placeholders_do_not_become_the_models_bounds():
@@ -182,6 +182,25 @@ def test_other_units_within_the_same_range_are_found_by_the_totals():
     with pytest.raises(PpmlError, match=r"owner 1 .*'age' seems to be in other units"):
         population(patients(400), months)
     assert score(population(patients(400), (patients(400, 1), months[1]))) > 0.83
+
+
+def test_other_units_under_one_schema_are_refused_by_the_pool_and_by_its_model():
+    schema = with_columns(age=number(0, 1500))
+    years, months = (patients(600), schema, 4), (patients(600, 1).assign(age=lambda t: 12 * t.age), schema, 4)
+    with pytest.raises(PpmlError, match="'age' seems to be in other units"):
+        pool(releases(years, months))
+    assert pool(releases(years, months), as_is=["age"]).feature_names_in_.size == 4
+    pool(releases(years), "model")
+    model = TableModel.from_pretrained("model")
+    with pytest.raises(PpmlError, match=r"'age' of .* other units: the model learned from values of about [34]\d"):
+        model.predict(months[0])
+    assert len(model.predict(months[0], as_is=["age"])) == 600
+    assert len(model.predict(months[0][:4])) == 4  # a few patients can be that unusual
+
+
+def test_owners_of_sicker_patients_are_not_taken_for_ones_with_other_units():
+    well, ill = patients(600, 1, prevalence=0.01), patients(600, 2, prevalence=0.99).assign(crp=lambda t: 3 * t.crp)
+    assert len(pool(releases((well, SCHEMA, 4), (ill.assign(crp=ill.crp.clip(0, 500)), SCHEMA, 4))).predict(ill)) == 600
 
 
 @pytest.mark.parametrize(

@@ -191,6 +191,10 @@ def test_the_page_repeats_the_model_of_a_real_study(page, kind, model):
     answers = frame(calculate(page, "model", rows[fitted.feature_names_in_].to_csv(index=False)))
     for name, expected in fitted.answers(study.rows(rows)).items():
         assert answers[name].to_numpy() == pytest.approx(expected, rel=2e-5)
+    in_kilopascals = rows[fitted.feature_names_in_].assign(pressure=rows.pressure / 7.5)
+    assert "pressure seems to be in other units" in calculate(page, "model", in_kilopascals.to_csv(index=False))
+    with pytest.raises(PpmlError, match=r"'pressure' of .* seems to be in other units"):
+        fitted.predict(in_kilopascals)
 
 
 def test_a_table_as_people_save_it_gives_the_same_answers(page, calculators):

@@ -84,7 +84,7 @@ def predict(
         if out:
             check_predictions_file(out, overwrite, inputs, names, own.outcome.predictions)
         if loaded:
-            found = loaded.answers(question_rows(cells, own), classifier, site, time)
+            found = loaded.answers(question_rows(cells, own, loaded.origin.usual), classifier, site, time)
             answers = {name: column.tolist() for name, column in found.items()}
         else:
             noise, spending = RowNoise(own, epsilon or 0, spend, rows_per_person), Spending(account, budget)

@@ -17,6 +17,7 @@ from ppml_hf.public.table_models.folder import Lineage
 from ppml_hf.public.table_models.model import TableModel
 from ppml_hf.public.table_summaries.sizes import Census
 from ppml_hf.public.table_summaries.totals import summary_schema
+from ppml_hf.public.tables.fit import is_steady
 from ppml_hf.public.tables.schema import Schema
 from ppml_hf.public.validation import Scale
 
@@ -65,7 +66,7 @@ def plan(study: Study, noise: float) -> Planner[Fitted]:
 
     sections, files = report.written(regression, schema, study)
     origin = Lineage("study", caveats=epsilon_caveats(study.epsilon), study=study.record(), guarantee=study.guarantee())
-    origin = replace(origin, notes=[SEGREGATED] * opening.segregated)
+    origin = replace(origin, notes=[SEGREGATED] * opening.segregated, usual=_usual(schema, regression))
     model = TableModel.of_regression(schema, regression.equation, regression.null.rate)
     model, scorer = replace(model, origin=origin, files=files), Scorer(None, regression.equation, regression.null.rate)
     scale = _scale(model, regression, opening.census.cap(noise / max(study.holdout, 0.1)))
@@ -76,6 +77,12 @@ def plan_sites(schema: Schema, sites: list[str], noise: float, opening: FirstRou
     """The regression's own rounds, with the sites' check among them."""
     share = min(histograms.check_share(opening.census, len(sites), noise), MOST_CHECK_SHARE)
     return plan_regression(schema, sites, noise, opening, share)
+
+
+def _usual(schema: Schema, regression: Regression) -> dict[str, tuple[float, float]]:
+    counted = ((column, regression.description.columns[column.name]) for column in schema.released)
+    quartiles = {c.name: own.quantiles(np.array([0.25, 0.75])).tolist() for c, own in counted if own.is_clear(c)}
+    return {name: (lower, upper) for name, (lower, upper) in quartiles.items() if is_steady(lower, upper)}
 
 
 def _unadjusted(fitted: Fitted) -> Fitted:

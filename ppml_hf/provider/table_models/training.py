@@ -1,6 +1,6 @@
 """Training every table classifier on released rows, and scoring a table model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -28,7 +28,7 @@ CLEAN = "clean rows of the test file"
 def train_tables(releases: Sequence[Release], options: PoolOptions) -> Pooled:
     parts = owners_rows(releases)
     schema = pooled_schema(parts, MAX_VALUES)
-    training, testing, tested = parts, clean_rows(schema, options), CLEAN
+    training, testing, tested = parts, clean_rows(schema, {}, options), CLEAN
     if not testing:
         share = min(TEST_SHARE, MOST_HELD_OUT / len(labels_of(parts)))
         (training, testing), tested = split_parts(parts, share, options.seed), "held-out released rows, with noise"
@@ -55,10 +55,11 @@ def _prevalence(parts: Sequence[OwnerRows], schema: Schema) -> Floats:
     return np.bincount(labels, minlength=len(schema.outcome.classes)) / len(labels)
 
 
-def clean_rows(schema: Schema, options: PoolOptions) -> list[OwnerRows]:
+def clean_rows(schema: Schema, usual: Mapping[str, tuple[float, float]], options: PoolOptions) -> list[OwnerRows]:
     if options.test is None:
         return []
-    return [OwnerRows(question_rows(open_table(options.test, schema=schema, **options.reading), schema, labelled=True))]
+    cells = open_table(options.test, schema=schema, **options.reading)
+    return [OwnerRows(question_rows(cells, schema, usual, labelled=True))]
 
 
 def _owners(parts: Sequence[OwnerRows]) -> list[list[str]]:

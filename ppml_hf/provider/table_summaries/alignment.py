@@ -14,12 +14,21 @@ from scipy.special import logsumexp
 from ppml_hf.provider.table_summaries.population import weighed_sizes
 from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.records import Floats
-from ppml_hf.public.storage.column_names import find_column
-from ppml_hf.public.table_summaries.levels import Levels, cells_of, level_count, level_numbers, levels_of, named_levels
+from ppml_hf.public.storage.column_names import find_column, is_named
+from ppml_hf.public.table_summaries.levels import (
+    Levels,
+    cells_of,
+    level_count,
+    level_numbers,
+    levels_of,
+    named_levels,
+    quantiles,
+)
 from ppml_hf.public.table_summaries.ranges import Bounds, narrowed
 from ppml_hf.public.table_summaries.release import OwnerSummary
-from ppml_hf.public.table_summaries.shapes import Evidence, log_joint
+from ppml_hf.public.table_summaries.shapes import Evidence, log_joint, shape
 from ppml_hf.public.table_summaries.totals import UNCOUNTED, Histogram, Products, TableSummary
+from ppml_hf.public.tables.fit import UNITS_APART, is_steady
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Column, Schema
 from ppml_hf.public.tables.values import matcher, spelling
@@ -70,6 +79,12 @@ class _Held:
                     low, high = (max(low, at), high) if excess > 0 else (low, min(high, at))
         return low, high
 
+    @cached_property
+    def quartiles(self) -> list[float]:
+        [sizes] = weighed_sizes([self.summary])
+        counted = [(own, sizes) for own in self.summary.histograms[self.declared.name]]
+        return quantiles(self.laid, shape(self.laid, Evidence.of(self.laid, len(sizes), counted)), [0.25, 0.75])
+
 
 def _bounds(column: Column) -> Bounds:
     assert column.bounds
@@ -90,7 +105,7 @@ def _by_column(summaries: Sequence[TableSummary], owners: Sequence[str]) -> dict
     return held
 
 
-def joint_schema(owners: Sequence[OwnerSummary]) -> Schema:
+def joint_schema(owners: Sequence[OwnerSummary], as_is: Sequence[str] | None = None) -> Schema:
     """Every column that any owner has, over the union of their ranges. Columns that mean other things are refused."""
     first, positive = owners[0].summary.schema, None
     classes = first.outcome.classes
@@ -107,7 +122,25 @@ def joint_schema(owners: Sequence[OwnerSummary]) -> Schema:
             positive = own
     held = _by_column([owner.summary for owner in owners], [owner.name for owner in owners])
     marked = any(owner.summary.schema.from_data for owner in owners)
-    return replace(first, columns=tuple(map(_joint_column, held.values())), positive=positive, from_data=marked)
+    columns = tuple(map(_joint_column, held.values()))
+    for column in columns:
+        if column.bounds and not is_named(column.name, as_is):
+            _require_one_unit(held[column.name])
+    return replace(first, columns=columns, positive=positive, from_data=marked)
+
+
+def _require_one_unit(held: Sequence[_Held]) -> None:
+    """Whatever the bounds say, as they are often wide enough to hold both units."""
+    for high, low in permutations(held, 2):
+        if high.median[0] <= low.median[1]:  # the noise may be all that parts them
+            continue
+        if is_steady(*high.quartiles) and 0 < low.quartiles[0] < low.quartiles[1] < high.quartiles[0] / UNITS_APART:
+            typical = "about {:.2g} to {:.2g} against {:.3g} to {:.3g}".format(*low.quartiles, *high.quartiles)
+            raise PpmlError(
+                f"{low.declared.name!r} seems to be in other units in {low.owner} than in {high.owner}, with values "
+                f"of {typical}. Leave one out, or have its owner convert the unit with {argument('renaming')}. If "
+                f"their patients do differ that much, name the column with {argument('as_is')}."
+            )
 
 
 def _joint_column(held: Sequence[_Held]) -> Column:

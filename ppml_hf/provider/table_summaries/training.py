@@ -1,7 +1,7 @@
 """From noisy totals to a table model: those of several summaries, or of one study."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -24,11 +24,13 @@ from ppml_hf.public.table_models.classifier import BAYES, NAMES, Classifier
 from ppml_hf.public.table_models.folder import Lineage
 from ppml_hf.public.table_models.model import TableModel
 from ppml_hf.public.table_summaries.bayes import BayesCheck, BayesFit
-from ppml_hf.public.table_summaries.levels import level_numbers
+from ppml_hf.public.table_summaries.levels import quantiles
 from ppml_hf.public.table_summaries.planner import plan_summary
+from ppml_hf.public.table_summaries.ranges import Bounds
 from ppml_hf.public.table_summaries.release import OwnerSummary, from_release
 from ppml_hf.public.table_summaries.sizes import Census, count_people
 from ppml_hf.public.table_summaries.totals import TableSummary
+from ppml_hf.public.tables.fit import is_steady
 from ppml_hf.public.tables.schema import Schema
 from ppml_hf.public.validation import Scale
 
@@ -51,10 +53,10 @@ def train_table_summaries(releases: Sequence[Release], options: PoolOptions) -> 
     from ppml_hf.provider.table_models.training import CLEAN, clean_rows, report
 
     owners = [from_release(release) for release in releases]
-    joint, own = joint_schema(owners), [owner.summary for owner in owners]
+    joint, own = joint_schema(owners, options.reading.get("as_is")), [owner.summary for owner in owners]
     population = Population.of(summaries := aligned(own, joint))
     schema = model_schema(joint, own, population.schema)
-    testing = clean_rows(schema, options)
+    testing = clean_rows(schema, usual := _usual(summaries, population), options)
     require_people(population.census)
     shares = (f"{name} {share:.0%}" for name, share in zip(schema.outcome.classes, population.prevalence, strict=True))
     say(f"Pooled {len(owners)} summary(s). The classes' estimated shares are: {listing(shares)}.")
@@ -74,7 +76,7 @@ def train_table_summaries(releases: Sequence[Release], options: PoolOptions) -> 
     origin = Lineage("summaries", 0, lines, caveats, notes, f"{len(testing[0].rows):,} {CLEAN}" if testing else "")
     if any(owner.unit == "row" for owner in owners):
         origin = replace(origin, guarantee=["Where ε is per row, a person with five rows has five times that ε."])
-    return report(_model(schema, population, origin, options.seed, options.compare), testing)
+    return report(_model(schema, population, replace(origin, usual=usual), options.seed, options.compare), testing)
 
 
 def _line(number: int, owner: OwnerSummary) -> list[str]:
@@ -120,6 +122,7 @@ def plan(study: Study, noise: float, census: Census | None = None, budget: float
     summary, population, checked = yield from plan_population(study.schema, len(study.sites), noise, census, budget)
     caveats, notes = epsilon_caveats(study.epsilon), [] if checked else [UNCHECKED]
     origin = Lineage("study", caveats=caveats, notes=notes, study=study.record(), guarantee=study.guarantee())
+    origin = replace(origin, usual=_usual([summary], population))
     model, outcome = _model(summary.schema, population, origin), summary.schema.outcome
     fit = BayesFit(model.classifiers[BAYES].scorer.parameters(), population.prevalence)  # type: ignore[union-attr]
     people = float(census.people.sum())
@@ -155,14 +158,22 @@ def check_share(census: Census, sites: int, noise: float) -> float:
     return least if needed > 40 * most else min(max(needed, least), most)
 
 
+def _clear_numbers(summaries: Sequence[TableSummary], population: Population) -> Iterator[tuple[str, list[float]]]:
+    """The numbers that the noise has left clear, each with its quantiles at 0.25, 0.4, 0.5 and 0.75."""
+    for column, shares in zip(population.schema.released, population.shares, strict=True):
+        counted = ((own, own.histograms[column.name][-1]) for own in summaries if own.histograms.get(column.name))
+        signal = math.hypot(*(own.census.rows(own.cap).sum() / own.cap / last.noise for own, last in counted))
+        clear, pooled = signal > CLEAR_MEDIAN * math.sqrt(len(shares)), population.prevalence @ shares
+        if column.bounds and clear and (column.type == "real" or column.span > 10) and pooled[-1] < 2 / 3:
+            yield column.name, quantiles(column, pooled, [0.25, 0.4, 0.5, 0.75])
+
+
 def _medians(summary: TableSummary, population: Population) -> dict[str, float]:
-    """Of the positive numbers that the noise has left clear, as a change of unit multiplies them."""
-    medians, people = {}, summary.census.rows(summary.cap).sum() / summary.cap
-    for column, shares in zip(summary.columns, population.shares, strict=True):
-        noise = summary.histograms[column.name][-1].noise * math.sqrt(len(shares))
-        if column.bounds and people > CLEAR_MEDIAN * noise and (column.type == "real" or column.span > 10):
-            below = np.cumsum(population.prevalence @ shares[:, :-1])
-            lower, median = level_numbers(column)[np.searchsorted(below, np.array([0.4, 0.5]) * below[-1])]
-            if lower > median / 2 > 0 and below[-1] > 1 / 3:
-                medians[column.name] = float(median)
-    return medians
+    """Of the positive numbers, as a change of unit multiplies them."""
+    found = _clear_numbers([summary], population)
+    return {name: median for name, (_, lower, median, _) in found if lower > median / 2 > 0}
+
+
+def _usual(summaries: Sequence[TableSummary], population: Population) -> dict[str, Bounds]:
+    found = _clear_numbers(summaries, population)
+    return {name: (lower, upper) for name, (lower, *_, upper) in found if is_steady(lower, upper)}

@@ -44,6 +44,11 @@ class Counts:
     def pooled_noise(self) -> float:
         return self.noise * math.sqrt(len(self.values))
 
+    def is_clear(self, column: Column) -> bool:
+        """Whether they are of a measurement, and the noise leaves its quantiles known."""
+        clear = self.pooled[:-1].sum() > 4 * self.pooled_noise * math.sqrt(len(self.pooled))
+        return bool(column.bounds and clear and (column.type == "real" or column.span > 10))
+
     def known(self) -> Floats:
         """Each bin's share of the cells that are not missing. A number's outer bins must stand out of the noise."""
         counts, noise = self.pooled[:-1].copy(), self.pooled_noise

@@ -171,8 +171,7 @@ def _check(
     if isinstance(schema.outcome, Number) and description.outcome:
         counted.append((schema.outcome.measure, description.outcome))
     for column, counts in counted:
-        clear = counts.pooled[:-1].sum() > 4 * counts.pooled_noise * math.sqrt(len(counts.pooled))
-        if column.bounds and clear and (column.type == "real" or column.span > 10):
+        if counts.is_clear(column):
             tenth, median = counts.quantiles(np.array([0.1, 0.5]))
             medians |= {column.name: float(median)} if tenth > median / 20 > 0 else {}
     equation = model.equation(point, schema)

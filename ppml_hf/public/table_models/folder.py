@@ -62,6 +62,7 @@ class Lineage:
     metrics: Mapping[Word, Mapping[Word, float | None]] = field(default_factory=dict)  # empty where nothing was scored
     study: dict[str, Any] | None = None  # its name, sites, ε, δ and colluders
     guarantee: Sequence[str] = field(default_factory=list)  # the same in sentences
+    usual: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # the quartiles of steady numbers
 
 
 class ClassifierEntry(Record, frozen=True, omit_defaults=True):

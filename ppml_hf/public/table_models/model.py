@@ -199,7 +199,7 @@ class TableModel(ModelContents):
         """
         outcome = self.schema.outcome
         if y is None or outcome.type == "survival":
-            rows = question_rows(open_table(table, schema=self.schema, **reading), self.schema, True)
+            rows = question_rows(open_table(table, schema=self.schema, **reading), self.schema, self.origin.usual, True)
         else:
             rows, given = self._read(table, reading), np.asarray(y).ravel()
             labels = outcome.read_labels(pa.array(given.astype(str)), "y", 1)
@@ -214,7 +214,7 @@ class TableModel(ModelContents):
         return float(scored.scores["concordance"] or np.nan)
 
     def _read(self, table: Table, reading: dict[str, Any]) -> Rows:
-        return question_rows(open_questions(table, self.schema, **reading), self.schema)
+        return question_rows(open_questions(table, self.schema, **reading), self.schema, self.origin.usual)
 
     def answers(
         self, rows: Rows, name: str | None = None, site: str | None = None, time: float | None = None

@@ -1,5 +1,6 @@
 """Reading the rows that a model is asked about. A table that means something else by its cells is refused."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
@@ -12,8 +13,9 @@ from numpy.typing import NDArray
 
 from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.reporting import say, warn
+from ppml_hf.public.table_summaries.ranges import Bounds
 from ppml_hf.public.tables import values
-from ppml_hf.public.tables.fit import FEW, fits, require_fits
+from ppml_hf.public.tables.fit import FEW, UNITS_APART, fits, require_fits
 from ppml_hf.public.tables.rows import Rows, typed_rows
 from ppml_hf.public.tables.schema import Schema
 from ppml_hf.public.tables.source import Cells, open_table
@@ -30,10 +32,14 @@ def open_questions(table: Any, schema: Schema | None, **reading: Any) -> Cells:
     return replace(cells, table=cells.table.slice(0, filled[-1] + 1)) if len(filled) else cells
 
 
-def question_rows(cells: Cells, schema: Schema, labelled: bool = False, skip_unlabelled: bool = False) -> Rows:
+def question_rows(
+    cells: Cells, schema: Schema, usual: Mapping[str, Bounds], labelled: bool = False, skip_unlabelled: bool = False
+) -> Rows:
+    """`usual` holds the quartiles of the steady numbers that the model learned from."""
     rows = typed_rows(cells, schema, labelled, skip_unlabelled=skip_unlabelled)
     found = fits(rows, schema, cells)
     require_fits(found, cells)
+    _require_same_units(rows, usual, cells)
     lost = [column.name for column, own in found.items() if own.rows >= FEWEST_ROWS and not own.filled]
     if lost := [name for name in lost if not cells.takes_as_is(name)]:
         raise PpmlError(
@@ -51,6 +57,20 @@ def question_rows(cells: Cells, schema: Schema, labelled: bool = False, skip_unl
             f"{listing(empty + 1)}). Each keeps its line, with the answer for someone of whom nothing is known."
         )
     return rows
+
+
+def _require_same_units(rows: Rows, usual: Mapping[str, Bounds], cells: Cells) -> None:
+    """Bounds are often wide enough to hold both units. A few rows may be of patients who are that ill."""
+    for name in (name for name in rows.features.column_names if name in usual and not cells.takes_as_is(name)):
+        numbers, (lower, upper) = rows.numbers(name), usual[name]
+        numbers = numbers[~np.isnan(numbers)]
+        far = max(np.sum((numbers > 0) & (numbers < lower / UNITS_APART)), np.sum(numbers > upper * UNITS_APART))
+        if far >= max(FEW, 0.8 * len(numbers)):
+            raise PpmlError(
+                f"{name!r} of {cells.name} seems to be in other units: the model learned from values of about "
+                f"{lower:.3g} to {upper:.3g}, and {far:,} of {len(numbers):,} lie far from those. Convert them with "
+                f"{argument('renaming')}. If they are right, name the column with {argument('as_is')}."
+            )
 
 
 def says_nothing(rows: Rows) -> NDArray[np.bool_]:

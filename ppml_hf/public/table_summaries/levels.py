@@ -5,6 +5,8 @@ has the level ⌈STEPS·√t⌉, with t = (x − low) / (high − low) clamped t
 means "none", has a level of its own, and the levels are finest where skewed laboratory values crowd.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -63,6 +65,12 @@ def level_numbers(column: Column, within: Floats | float = 0.5, levels: Levels |
     ends = np.r_[0, edges(column), 1, 1]
     numbers = column.low + column.span * (ends[:-1][levels] + within * np.diff(ends)[levels])
     return np.rint(numbers) if column.type == "integer" else numbers
+
+
+def quantiles(column: Column, shares: Floats, levels: Sequence[float]) -> list[float]:
+    """Of a number's filled cells, from each level's share."""
+    below = np.cumsum(shares[:-1])
+    return level_numbers(column)[np.searchsorted(below, np.multiply(levels, below[-1]))].tolist()
 
 
 def cells_of(column: Column, levels: Levels, within: Floats | float = 0.5) -> pa.Array:

@@ -17,10 +17,16 @@ from ppml_hf.public.tables.values import OTHER_VALUE
 
 FEW = 5  # odd cells that any column may hold
 MOST_UNLISTED, MOST_OUTSIDE = 0.1, 0.2  # of a column's filled cells
+STEADY, UNITS_APART = 2.2, 4  # the most that a steady number's quartiles lie apart, and how far from them it is foreign
 MISSING_CODES = {
     *(sign * code for code in (9, 99, 999, 9999) for sign in (1, -1)),
     *(-77, -88, -888, -998, 888, 997, 998, 8888, 9997, 9998, 99.9, 999.9),
 }
+
+
+def is_steady(lower: float, upper: float) -> bool:
+    """From its quartiles. Other patients move such a number a little, and another unit multiplies it."""
+    return lower < upper < STEADY * lower
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ def calculator_of(model: TableModel) -> dict[str, Any] | None:
         return None
     schema, outcome = model.schema, model.schema.outcome
     record = {
-        "columns": [_column(column) for column in schema.released],
+        "columns": [_column(column) | {"usual": model.origin.usual.get(column.name)} for column in schema.released],
         "combines": bool(schema.combine and schema.person),
         "outcome": {
             "label": schema.label,

@@ -77,6 +77,12 @@ const ppmlCells = (() => {
       if (unfit) throw new Refusal(`${some} not among its values: ${column.values.slice(0, 12).join(", ")}. ${COMMAND}`);
       return strays && !open ? `${some} not among its values, which counts as missing.` : [];
     }
+    if (column.usual) {
+      const [lower, upper] = column.usual;
+      const foreign = Math.max(count(({ value }) => value > 0 && value < lower / 4), count(({ value }) => value > upper * 4));
+      const learned = `the model learned from values of about ${+lower.toPrecision(3)} to ${+upper.toPrecision(3)}`;
+      if (foreign >= Math.max(5, 0.8 * filled)) throw new Refusal(`${column.name} seems to be in other units: ${learned}. ${COMMAND}`);
+    }
     const outside = `${some} outside ${column.bounds.join(" to ")} ${column.unit ?? ""}`.trim();
     if (strays > Math.max(4, filled / 5) || 2 * count(({ far }) => far) > cells.length) throw new Refusal(`${outside}. Check the unit.`);
     return strays ? `${outside}, which counts as the nearest bound.` : [];
