@@ -42,10 +42,11 @@ class OutOfRounds(Exception):
 
 @dataclass(frozen=True)
 class Total:
-    """The noisy answer to a question, summed over all sites."""
+    """The noisy answer to a question, summed over the sites of its round."""
 
     values: Floats
     noise: float  # the deviation on each value
+    roster: tuple[int, ...] | None = None  # the places in `study.names` whose people it covers. None is all
 
 
 Planner = Generator[Sequence[Question], Sequence[Total], Built]

@@ -76,3 +76,16 @@ def test_any_name_gives_a_file_of_its_own_inside_the_exchange(consortium):
     trial = consortium(["St. Mary's", "St_ Mary_s", "../Zürich"], name="<b>a/b</b>")
     assert len(trial.complete([Count(share=1)])) == 1
     assert len(set(map(file_name, trial.names))) == 3 and all(path.is_file() for path in trial.exchange.iterdir())
+
+
+def test_a_field_at_its_default_stays_out_of_the_digest(consortium):
+    trial = consortium([f"site{number}" for number in range(11)])
+    assert (trial.study.min_sites, trial.study.by_site) == (9, False)
+    assert Study.of(trial.copy(min_sites=9, by_site=False)).digest == trial.study.digest
+    assert len({Study.of(trial.copy(**field)).digest for field in ({}, {"min_sites": 10}, {"by_site": True})}) == 3
+
+
+@pytest.mark.parametrize("min_sites", [1, 4])
+def test_a_roster_always_holds_an_honest_site(consortium, min_sites):
+    with pytest.raises(PpmlError, match="`min_sites` is from 2 to 3"):
+        Study.of(consortium().copy(min_sites=min_sites))

@@ -1,6 +1,7 @@
 """The study file: what the sites have agreed on."""
 
 import hashlib
+import math
 import os
 from collections.abc import Mapping
 from functools import cached_property
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from ppml_hf.public.models.backbone import Backbone
 
 MAX_SITES = 1000
+ALWAYS_IN_TERMS = ("version", "name", "epsilon", "delta", "colluders", "holdout", "sites", "table", "pictures")
 _UNSAID = -(2**31)
 
 
@@ -58,6 +60,8 @@ class Study(Record, frozen=True, kw_only=True, dict=True):
     delta: Annotated[float, Meta(ge=1e-30, le=1e-2)] = 1e-6
     colluders: int = _UNSAID  # one, or none of a single site
     holdout: Annotated[float, Meta(ge=0, le=0.9)] = 0.2
+    min_sites: int = _UNSAID  # the smallest roster that a site answers with: four fifths of them, rounded up
+    by_site: bool = False  # whether the model's folder may hold figures under a site's name
     sites: Annotated[dict[str, str], Meta(min_length=1, max_length=MAX_SITES)]
     table: TableTerms | None = None
     pictures: PictureTerms | None = None
@@ -73,6 +77,12 @@ class Study(Record, frozen=True, kw_only=True, dict=True):
             msgspec.structs.force_setattr(self, "colluders", min(1, len(self.sites) - 1))
         if not 0 <= self.colluders < len(self.sites):
             raise PpmlError(f"`colluders` is from 0 to {len(self.sites) - 1}, as one site at least must be honest")
+        if self.min_sites == _UNSAID:
+            msgspec.structs.force_setattr(self, "min_sites", self._usual_min_sites)
+        if not self.colluders < self.min_sites <= len(self.sites):
+            raise PpmlError(
+                f"`min_sites` is from {self.colluders + 1} to {len(self.sites)}, as it must be more than `colluders`"
+            )
         if (self.table is None) == (self.pictures is None):
             raise PpmlError("A study has either `table` or `pictures`")
 
@@ -108,6 +118,10 @@ class Study(Record, frozen=True, kw_only=True, dict=True):
         return read
 
     @property
+    def _usual_min_sites(self) -> int:
+        return max(math.ceil(len(self.sites) * 4 / 5), self.colluders + 1)
+
+    @property
     def data(self) -> str:
         return "tables" if self.table else "pictures"
 
@@ -129,8 +143,17 @@ class Study(Record, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def terms(self) -> dict[str, Any]:
-        """Every field, with the schema and the backbone in place of where they lie."""
-        fields = msgspec.json.decode(encoded(self))
+        """The fields, with the schema and the backbone in place of where they lie.
+
+        An optional field is left out at its default, so that a study file keeps its digest when a release adds one.
+        """
+        defaults = {field.name: field.default for field in msgspec.structs.fields(self)}
+        defaults["min_sites"] = self._usual_min_sites
+        fields = {
+            name: value
+            for name, value in msgspec.json.decode(encoded(self)).items()
+            if name in ALWAYS_IN_TERMS or getattr(self, name) != defaults[name]
+        }
         if self.table:
             schema = self.schema.to_dict()
             fields["table"]["schema"] = schema | {"columns": list(schema["columns"].items())}  # their order counts
