@@ -112,6 +112,24 @@ def test_a_number_and_a_time_are_read_with_their_rows():
         checked_rows(table.assign(days=-1), SURVIVAL)
 
 
+LATE = with_outcome(outcome={"type": "survival", "time": "days", "horizon": 100, "entry": "joined"})
+JOINED = TABLE[:4].assign(days=[10, 20, 30, 40], joined=[0, 5, 30, 12])
+
+
+def test_an_entry_is_read_with_its_row_and_is_not_needed_to_predict():
+    assert checked_rows(JOINED, LATE).take(np.array([3, 1])).entered.tolist() == [12, 5]
+    assert checked_rows(TABLE, LATE, labelled=False).entered is None
+    assert Schema.of(LATE.to_dict()) == LATE
+
+
+@pytest.mark.parametrize(
+    ("entry", "cause"), [(None, "no entry"), (-1, "a negative entry"), (21, "its entry .* after"), (20, "its event at")]
+)
+def test_a_row_that_was_never_at_risk_is_refused(entry, cause):
+    with pytest.raises(PpmlError, match=f"Row 2 of The table has {cause}"):
+        checked_rows(JOINED.assign(joined=[0, entry, 0, 0]), LATE, skip_unlabelled=True)
+
+
 def test_a_time_may_be_counted_between_two_dates():
     dated = {"role": "drop", "type": "date", "as": "days", "since": "start"}
     schema = Schema.of(SURVIVAL.to_dict() | {"columns": SCHEMA.to_dict()["columns"] | {"days": dated}})

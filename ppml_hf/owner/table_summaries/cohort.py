@@ -45,6 +45,8 @@ def cohort_of(
     ids = range(len(rows)) if rows.people is None else rows.people.to_pylist()
     held = seat.held_out(ids)
     digest = hashlib.sha256(encoded([list(ids), rows.labels, rows.measured]))
+    if rows.entered is not None:
+        digest.update(rows.entered.tobytes())
     for column in schema.released:
         digest.update((rows.codes(column) if column.type == "category" else rows.numbers(column.name)).tobytes())
     return Cohort(

@@ -91,7 +91,7 @@ def checked_rows(
 
     def as_text(rows: Rows) -> Rows:
         columns = (own.cast(pa.string()) if pa.types.is_dictionary(own.type) else own for own in rows.features.columns)
-        return Rows(pa.table(list(columns), rows.features.column_names), rows.labels, rows.people, rows.measured)
+        return replace(rows, features=pa.table(list(columns), rows.features.column_names))
 
     checks = {"dry_run": dry_run, "per_row": per_row, "skip_unlabelled": skip_unlabelled, "labelled": labelled}
     return Rows.joined(list(checked_batches(table, schema, as_text, **checks, **reading)))

@@ -43,8 +43,17 @@ class Outcome:
         return None
 
     @property
+    def entry_column(self) -> Column | None:
+        """The column that is read into `Rows.entered`."""
+        return None
+
+    @property
+    def numeric_columns(self) -> list[Column]:
+        return [column for column in (self.entry_column, self.measure) if column]
+
+    @property
     def columns(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys([self.label, *([self.measure.name] if self.measure else [])]))
+        return tuple(dict.fromkeys([self.label, *(column.name for column in self.numeric_columns)]))
 
     @property
     def predictions(self) -> tuple[str, ...]:
@@ -118,22 +127,33 @@ class Number(Outcome):
 
 @dataclass(frozen=True, kw_only=True)
 class Survival(Outcome):
-    """The class `positive` is the event, and any other is censoring. `time` and `horizon` are in one unit."""
+    """The class `positive` is the event, and any other is censoring.
+
+    A row is at risk after `entry`, or from the start where there is none, up to and including `time`. Both columns and
+    `horizon` are in one unit.
+    """
 
     type = "survival"
     metrics = ("concordance",)
     time: str
     horizon: float
     missing: tuple[str, ...] = ()
+    entry: str | None = None
 
     def problem(self) -> str | None:
         if self.positive is None or self.time in ("", self.label) or not 0 < self.horizon <= MAX_BOUND:
             return "Survival needs `positive` for the event, a column of its own as `time`, and a `horizon` above 0"
+        if self.entry in ("", self.label, self.time):
+            return "`entry` needs a column of its own, which says when each row comes under observation"
         return super().problem()
 
     @property
     def measure(self) -> Column:
         return Column(self.time, "clear", "real", missing=self.missing)
+
+    @property
+    def entry_column(self) -> Column | None:
+        return Column(self.entry, "clear", "real", missing=self.missing) if self.entry else None
 
     @property
     def predictions(self) -> tuple[str, ...]:
@@ -144,8 +164,12 @@ class Survival(Outcome):
         return measured.clip(0, self.horizon), (labels == self.positive_number) & (measured <= self.horizon)
 
     def to_dict(self) -> dict[str, Any]:
-        own = {"type": self.type, "time": self.time, "horizon": typed_number(self.horizon)}
-        return super().to_dict() | {"outcome": own | ({"missing": typed_values(self.missing)} if self.missing else {})}
+        written: dict[str, Any] = {"type": self.type, "time": self.time, "horizon": typed_number(self.horizon)}
+        if self.entry:
+            written["entry"] = self.entry
+        if self.missing:
+            written["missing"] = typed_values(self.missing)
+        return super().to_dict() | {"outcome": written}
 
 
 class OutcomeEntry(Record, frozen=True):
@@ -154,17 +178,19 @@ class OutcomeEntry(Record, frozen=True):
     time: str | None = None
     horizon: float | None = None
     missing: tuple[str, ...] = ()
+    entry: str | None = None
 
 
 def read_outcome(record: Any) -> Outcome:
     """The entry `outcome` of a schema."""
     match entries(record, OutcomeEntry, "`outcome`"):
-        case OutcomeEntry("classes", None, None, None, ()):
+        case OutcomeEntry("classes", None, None, None, (), None):
             return Classes()
-        case OutcomeEntry("number", written, None, None, missing) if bounds := read_bounds(written):
+        case OutcomeEntry("number", written, None, None, missing, None) if bounds := read_bounds(written):
             return Number(bounds=bounds, missing=missing)
-        case OutcomeEntry("survival", None, str(time), float(horizon), missing):
-            return Survival(time=time, horizon=horizon, missing=missing)
+        case OutcomeEntry("survival", None, str(time), float(horizon), missing, entry):
+            return Survival(time=time, horizon=horizon, missing=missing, entry=entry)
     raise PpmlError(
-        "`outcome` is like {type: number, bounds: [0, 120]} or {type: survival, time: days, horizon: 3650}."
+        "`outcome` is like {type: number, bounds: [0, 120]} or {type: survival, time: days, horizon: 3650}. "
+        "Survival may add `entry: COLUMN`."
     )

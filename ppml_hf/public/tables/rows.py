@@ -15,6 +15,7 @@ from ppml_hf.public.people import person_ids
 from ppml_hf.public.storage.column_names import find_column
 from ppml_hf.public.tables import values
 from ppml_hf.public.tables.dates import DateRule, read_days
+from ppml_hf.public.tables.outcomes import Survival
 from ppml_hf.public.tables.schema import MAX_BOUND, Column, Schema
 from ppml_hf.public.tables.source import Cells
 from ppml_hf.public.tables.values import MISSING_VALUE, OTHER_VALUE
@@ -31,21 +32,28 @@ class Rows:
     labels: NDArray[np.int64] | None  # class numbers
     people: pa.Array | None = None  # each row's person as text, where the schema has that role. It never leaves
     measured: NDArray[np.float64] | None = None  # an outcome that is a number, or the time to an event
+    entered: NDArray[np.float64] | None = None  # where survival has an `entry`: a row is at risk in (entered, measured]
 
     def __len__(self) -> int:
         return self.features.num_rows
 
     def take(self, places: NDArray[Any]) -> "Rows":
-        others: Any = (None if own is None else own.take(places) for own in (self.labels, self.people, self.measured))
-        return Rows(self.features.take(places), *others)
+        parts = self.labels, self.people, self.measured, self.entered
+        taken: Any = (None if part is None else part.take(places) for part in parts)
+        return Rows(self.features.take(places), *taken)
 
     @classmethod
     def joined(cls, parts: Sequence["Rows"]) -> "Rows":
         def whole(name: str, join: Any) -> Any:
             return None if getattr(parts[0], name) is None else join([getattr(part, name) for part in parts])
 
-        others = whole("labels", np.concatenate), whole("people", pa.concat_arrays), whole("measured", np.concatenate)
-        return cls(whole("features", pa.concat_tables), *others)
+        return cls(
+            whole("features", pa.concat_tables),
+            whole("labels", np.concatenate),
+            whole("people", pa.concat_arrays),
+            whole("measured", np.concatenate),
+            whole("entered", np.concatenate),
+        )
 
     def numbers(self, name: str) -> NDArray[np.float64]:
         return self.features[name].to_numpy()
@@ -78,14 +86,13 @@ def own_columns(names: list[str], schema: Schema, labelled: bool, source: str) -
 
 
 def _columns_read(schema: Schema, labelled: bool) -> list[Column]:
-    """The released columns, then the outcome's number or time. A dropped column of that name says how to read it."""
-    if not labelled or not (measure := schema.outcome.measure):
-        return schema.released
-    own = next((column for column in schema.columns if column.name == measure.name), measure)
-    return [
-        *schema.released,
-        replace(measure, date=own.date, decimal=own.decimal, missing=own.missing or measure.missing),
-    ]
+    """The released columns, then the outcome's number or times. A dropped column of that name says how to read it."""
+    columns, listed = schema.released, {column.name: column for column in schema.columns}
+    for column in schema.outcome.numeric_columns if labelled else ():
+        stated = listed.get(column.name, column)
+        missing = stated.missing or column.missing
+        columns.append(replace(column, date=stated.date, decimal=stated.decimal, missing=missing))
+    return columns
 
 
 def typed_rows(
@@ -116,13 +123,14 @@ def typed_rows(
             read[column.name] = _categories(text[column.name], column, coded and not schema.combine)
     labels = schema.outcome.read_labels(text[schema.label], cells.name, cells.rows_before + 1) if labelled else None
     people = person_ids(text[schema.person], cells.reading.get("near_ids")) if schema.person else None
-    measured = read[columns[-1].name].to_numpy(zero_copy_only=False) if labelled and schema.outcome.measure else None
-    rows = Rows(pa.table({column.name: read[column.name] for column in schema.released}), labels, people, measured)
-    if measured is not None and schema.outcome.type == "survival" and (bad := measured < 0).any():
-        raise PpmlError(
-            f"Row {bad.argmax() + cells.rows_before + 1} of {cells.name} has a negative time in {columns[-1].name!r}. "
-            "Mend the cell, or name its code under `missing` in the schema's `outcome`."
-        )
+    measured, entered = (
+        read[column.name].to_numpy(zero_copy_only=False) if labelled and column else None
+        for column in (schema.outcome.measure, schema.outcome.entry_column)
+    )
+    features = pa.table({column.name: read[column.name] for column in schema.released})
+    rows = Rows(features, labels, people, measured, entered)
+    if labelled and isinstance(schema.outcome, Survival):
+        _require_follow_up(rows, schema.outcome, cells)
     if people is not None:
         nobody = people.is_null().to_numpy(zero_copy_only=False)
         rows = _without(rows, nobody, f"person in {schema.person!r}", cells, skip_unlabelled)
@@ -139,6 +147,35 @@ def typed_rows(
             f"Fill it in, or leave them out with {argument('skip_unlabelled', True)}."
         )
     return _without(rows, unlabelled, what, cells, skip_unlabelled)
+
+
+def _require_follow_up(rows: Rows, outcome: Survival, cells: Cells) -> None:
+    """Each row that has an outcome needs a stretch of time in which it could have had the event."""
+
+    def refuse(bad: NDArray[np.bool_], fault: str, remedy: str) -> None:
+        if bad.any():
+            row = bad.argmax() + cells.rows_before + 1
+            raise PpmlError(f"Row {row} of {cells.name} has {fault} ({bad.sum():,} such rows). {remedy}")
+
+    assert rows.labels is not None and rows.measured is not None
+    mend = "Mend the cell, or name its code under `missing` in the schema's `outcome`."
+    refuse(rows.measured < 0, f"a negative time in {outcome.time!r}", mend)
+    if rows.entered is None:
+        return
+    entry, time = repr(outcome.entry), repr(outcome.time)
+    one_clock = f"Count {entry} and {time} from the same moment, in the same unit."
+    refuse(rows.entered < 0, f"a negative entry in {entry}", f"{one_clock} Write 0 for a row followed from the start.")
+    refuse(
+        np.isnan(rows.entered) & ~np.isnan(rows.measured) & (rows.labels >= 0),
+        f"no entry in {entry}",
+        "Fill it in: 0 where the row was followed from the start.",
+    )
+    refuse(rows.entered > rows.measured, f"its entry in {entry} after its time in {time}", one_clock)
+    refuse(
+        (rows.entered == rows.measured) & (rows.labels == outcome.positive_number),
+        f"its event at the very moment of its entry in {entry}, so it was never at risk",
+        f"If the event came later that day, add half a day to {time}. If it came before, remove the row.",
+    )
 
 
 def _without(rows: Rows, bad: NDArray[np.bool_], what: str, cells: Cells, skip: bool) -> Rows:
@@ -200,7 +237,13 @@ def _combined(rows: Rows, schema: Schema) -> Rows:
         return Rows(pa.table(features).take(people), None, rows.people)
     labels = rows.labels[places := chosen(rows.labels >= 0, plain)]
     measured = None if rows.measured is None else rows.measured[chosen(~np.isnan(rows.measured), plain)]
-    return Rows(pa.table(features), labels, rows.people.take(places), measured)
+    entered = None if rows.entered is None else rows.entered[chosen(~np.isnan(rows.entered), plain)]
+    if rows.entered is not None and entered is not None and (abs(rows.entered - entered[people]) > 0).any():
+        raise PpmlError(
+            "A person's rows have different entries, as rows of start and stop do. Made into one row, they would give "
+            "later values to earlier time. Remove `combine` from the schema."
+        )
+    return Rows(pa.table(features), labels, rows.people.take(places), measured, entered)
 
 
 def sent_rows(cells: Cells, schema: Schema) -> Rows:
