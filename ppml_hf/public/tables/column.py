@@ -2,22 +2,32 @@
 
 import math
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any, Literal
 
 import msgspec
+import numpy as np
 
 from ppml_hf.public.errors import PpmlError, listing
-from ppml_hf.public.records import Record
+from ppml_hf.public.records import Floats, Integers, Record
 from ppml_hf.public.storage.column_names import folded
 from ppml_hf.public.storage.yaml_text import entries
 from ppml_hf.public.tables.dates import DateRule
+from ppml_hf.public.tables.values import cell_text, matcher
 
 ROLES, TYPES = ("sensitive", "clear", "drop", "person"), ("integer", "real", "category")
 MAX_VALUES = 1000
 MAX_BOUND = 1e15  # whole numbers up to here are exact as floats
+MIN_SPAN = 1e-300  # a narrower range would overflow what is divided by it
+MAX_CUTS = 20  # each makes a term of a regression
+MAX_LABEL = 200  # characters
 REAL_STEPS = 1000
 COMBINED = ("first", "last", "mean", "min", "max")
+# On a log scale whose lower bound is 0, the least that a cell counts as.
+LEAST_COUNT = 0.5  # of an integer: the usual correction for a count of 0
+LEAST_SHARE = 2.0**-20  # of a real number's upper bound: about a millionth, which is below what an assay resolves
 
 
 class ColumnEntry(Record, frozen=True):
@@ -36,11 +46,18 @@ class ColumnEntry(Record, frozen=True):
     until: str | None = None
     order: str | None = None
     first_year: int | None = None
+    scale: Literal["log"] | None = None
+    cuts: tuple[float, ...] = ()
+    label: str | None = None
+    value_labels: dict[Any, Any] = msgspec.field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Column:
-    """A column of dates has the type `integer` and a rule in `date`, so it is a number to all that follows."""
+    """A column of dates has the type `integer` and a rule in `date`, so it is a number to all that follows.
+
+    Labels are for people to read. Two columns that differ in nothing else are equal.
+    """
 
     name: str
     role: str
@@ -54,6 +71,10 @@ class Column:
     decimal: str | None = None
     combine: str | None = None  # in place of the schema's
     curved: bool = False  # a regression lets its effect bend
+    scale: Literal["log"] | None = None  # a regression gives its effect for a doubling
+    cuts: tuple[float, ...] = ()  # a regression makes groups of it. Each cut is the lowest number of a group
+    label: str | None = field(default=None, compare=False)
+    value_labels: Mapping[str, str] = field(default_factory=dict, compare=False)
 
     def __post_init__(self) -> None:
         if problem := self._problem():
@@ -72,17 +93,48 @@ class Column:
             return None
         if self.type not in TYPES:
             return f"needs a type: {listing(TYPES)}, date"
-        if self.type == "category":
-            if self.bounds or self.curved or (self.sensitive and not self.values):
-                return "is a category, and needs `values: [...]` with no `bounds` or `curved`"
-            return list_problem(self.values)
+        return self._category_problem() if self.type == "category" else self._number_problem()
+
+    def _category_problem(self) -> str | None:
+        if self.bounds or self.curved or (self.sensitive and not self.values):
+            return "is a category, and needs `values: [...]` with no `bounds` or `curved`"
+        if self.scale or self.cuts:
+            return "is a category, but `scale` and `cuts` belong to a number"
+        return list_problem(self.values)
+
+    def _number_problem(self) -> str | None:
         if self.values or (self.sensitive and not self.bounds):
             return "is a number, and needs `bounds: [low, high]` with no values"
         if self.bounds and (problem := bounds_problem(self.bounds)):
             return problem
         if self.bounds and self.type == "integer" and any(bound % 1 for bound in self.bounds):
             return "is an integer, and needs whole bounds"
+        if self.cuts and (self.scale or self.curved):
+            return "has `cuts`, which make groups of it, so it takes neither `scale` nor `curved`"
+        if len(self.cuts) > MAX_CUTS or not all(lower < upper for lower, upper in pairwise(self.cuts)):
+            return f"needs `cuts` that rise, like [50, 65], and at most {MAX_CUTS} of them"
         return None
+
+    def _within_range(self) -> "Column":
+        """Without a scale, cuts or labels that the range leaves no room for. Pooling changes a column's range."""
+        low, high = self.bounds or (math.nan, math.nan)
+        highest_cut = high if self.type == "integer" else math.nextafter(high, low)
+        labelled = self.values or (self.value_labels if self.type == "category" else ())
+        return replace(
+            self,
+            scale=self.scale if low >= 0 else None,
+            cuts=tuple(cut for cut in self.cuts if low < cut <= highest_cut),
+            value_labels={value: text for value, text in self.value_labels.items() if value in labelled},
+        )
+
+    def _require_within_range(self) -> None:
+        possible, column = self._within_range(), f"The column {self.name!r}"
+        if possible.scale != self.scale:
+            raise PpmlError(f"{column} has `scale: log`, which needs `bounds` that begin at 0 or above.")
+        if possible.cuts != self.cuts:
+            raise PpmlError(f"{column} needs `cuts` that lie inside its `bounds`, so that no group is empty.")
+        if possible.value_labels != self.value_labels:
+            raise PpmlError(f"{column} is no category, so it takes no `value_labels`.")
 
     @property
     def sensitive(self) -> bool:
@@ -97,40 +149,127 @@ class Column:
         return f"date, as {self.date}" if self.date else self.type or ""
 
     @property
+    def shown_name(self) -> str:
+        """What a report calls the column."""
+        return self.label or self.name
+
+    def shown_value(self, value: str) -> str:
+        """What a report calls one of its values."""
+        return self.value_labels.get(value, value)
+
+    @property
     def low(self) -> float:
         assert self.bounds
         return self.bounds[0]
 
     @property
-    def span(self) -> float:
+    def high(self) -> float:
         assert self.bounds
-        return self.bounds[1] - self.bounds[0]
+        return self.bounds[1]
+
+    @property
+    def span(self) -> float:
+        return self.high - self.low
 
     @property
     def steps(self) -> int:
         """Steps of the noise's grid from one bound to the other."""
         return int(self.span) if self.type == "integer" else REAL_STEPS
 
+    @property
+    def log_floor(self) -> float:
+        """The least that a cell counts as on a log scale. It is the lower bound, unless that is 0."""
+        if self.low > 0:
+            return self.low
+        return LEAST_COUNT if self.type == "integer" else LEAST_SHARE * self.high
+
+    def doublings(self, numbers: Floats) -> Floats:
+        """The numbers on the log scale, where one step is a doubling. A missing one stays NaN."""
+        return np.log2(np.clip(numbers, self.log_floor, self.high))
+
+    def groups(self, numbers: Floats) -> Integers:
+        """Each number's place among `group_names`, or -1 for a missing one."""
+        return np.where(np.isnan(numbers), -1, np.searchsorted(self.cuts, numbers, side="right"))
+
+    @property
+    def group_names(self) -> tuple[str, ...]:
+        """For cuts at 50 and 65: "under 50", "50 to under 65" and "65 or more"."""
+        cuts = [str(typed_number(cut)) for cut in self.cuts]
+        between = (f"{lower} to under {upper}" for lower, upper in pairwise(cuts))
+        return (f"under {cuts[0]}", *between, f"{cuts[-1]} or more") if cuts else ()
+
     def to_dict(self) -> dict[str, Any]:
-        kind = {"type": "date", **self.date.to_dict()} if self.date else {"type": self.type}
-        own = {"bounds": list(map(typed_number, self.bounds or ())), "values": typed_values(self.values)}
-        reading = {"missing": typed_values(self.missing), "decimal": self.decimal, "combine": self.combine}
-        marks = {"curved": self.curved, "from_data": self.from_data}
-        every = {"role": self.role, **kind, **own, "unit": self.unit, **reading, **marks}
-        return {name: value for name, value in every.items() if value}
+        """Entries that are not set are left out, so a new kind of entry changes no stored digest."""
+        possible = self._within_range()
+        written = {
+            "role": self.role,
+            **({"type": "date", **self.date.to_dict()} if self.date else {"type": self.type}),
+            "bounds": list(map(typed_number, self.bounds or ())),
+            "values": typed_values(self.values),
+            "unit": self.unit,
+            "missing": typed_values(self.missing),
+            "decimal": self.decimal,
+            "combine": self.combine,
+            "curved": self.curved,
+            "scale": possible.scale,
+            "cuts": list(map(typed_number, possible.cuts)),
+            "label": self.label,
+            "value_labels": dict(possible.value_labels),
+            "from_data": self.from_data,
+        }
+        return {name: value for name, value in written.items() if value}
 
     @classmethod
     def from_dict(cls, name: str, record: Any) -> "Column":
-        own = entries(record, ColumnEntry, f"The column {name!r}")
-        order = own.order.lower() if own.order else None
-        date = DateRule((own.counted or "year").lower(), own.since, own.until, order, own.first_year)
-        dated = own.type.lower() == "date"
-        if not dated and (own.counted or date != DateRule()):
-            raise PpmlError(f"The column {name!r} has an entry of a date, which needs `type: date`.")
-        kind, bounds = "integer" if dated else own.type.lower() or None, read_bounds(own.bounds)
-        reading = own.unit, own.missing, own.decimal, own.combine, own.curved.lower() == "true"
-        marked = is_marked(own.from_data)
-        return cls(name, own.role.lower(), kind, bounds, own.values, marked, date if dated else None, *reading)
+        what = f"The column {name!r}"
+        entry = entries(record, ColumnEntry, what)
+        order = entry.order.lower() if entry.order else None
+        date = DateRule((entry.counted or "year").lower(), entry.since, entry.until, order, entry.first_year)
+        dated = entry.type.lower() == "date"
+        if not dated and (entry.counted or date != DateRule()):
+            raise PpmlError(f"{what} has an entry of a date, which needs `type: date`.")
+        column = cls(
+            name,
+            entry.role.lower(),
+            type="integer" if dated else entry.type.lower() or None,
+            bounds=read_bounds(entry.bounds),
+            values=entry.values,
+            from_data=is_marked(entry.from_data),
+            date=date if dated else None,
+            unit=entry.unit,
+            missing=entry.missing,
+            decimal=entry.decimal,
+            combine=entry.combine,
+            curved=entry.curved.lower() == "true",
+            scale=entry.scale,
+            cuts=entry.cuts,
+            label=read_label(entry.label, what),
+            value_labels=read_value_labels(entry.value_labels, entry.values, what),
+        )
+        if column.released:
+            column._require_within_range()
+        return column
+
+
+def read_label(written: object, what: str) -> str | None:
+    """As one line of text."""
+    label = " ".join(cell_text(written).split())
+    if isinstance(written, Mapping | list) or len(label) > MAX_LABEL or not label.isprintable():
+        raise PpmlError(f"{what} needs labels that are plain text, of at most {MAX_LABEL} characters each.")
+    return label or None
+
+
+def read_value_labels(written: Mapping[Any, Any], values: tuple[str, ...], what: str) -> dict[str, str]:
+    """By the values as they are listed, where there is a list."""
+    labels = {}
+    for key, text in written.items():
+        value = cell_text(key).strip()
+        place = matcher(values)(value)
+        if values and place < 0:
+            raise PpmlError(f"{what} has a label for {value!r}, which is not among its values ({listing(values)}).")
+        if label := read_label(text, what):
+            labels[values[place] if values else value] = label
+    return labels
 
 
 def is_marked(from_data: str) -> bool:
@@ -145,7 +284,7 @@ def read_bounds(bounds: tuple[str, str] | None) -> tuple[float, float] | None:
 
 
 def bounds_problem(bounds: tuple[float, float]) -> str | None:
-    fits = -MAX_BOUND <= bounds[0] < bounds[1] - 1e-300 and bounds[1] <= MAX_BOUND
+    fits = -MAX_BOUND <= bounds[0] < bounds[1] - MIN_SPAN and bounds[1] <= MAX_BOUND
     return None if fits else f"needs a low bound below its high one, both within ±{MAX_BOUND:g}"
 
 

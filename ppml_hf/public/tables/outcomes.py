@@ -1,8 +1,10 @@
 """What a model predicts: classes, a number, or the time to an event."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -17,6 +19,8 @@ from ppml_hf.public.tables.column import (
     bounds_problem,
     list_problem,
     read_bounds,
+    read_label,
+    read_value_labels,
     typed_number,
     typed_values,
 )
@@ -31,6 +35,10 @@ class Outcome:
     label: str = ""
     classes: tuple[str, ...] = ()
     positive: str | None = None
+    title: str | None = field(
+        default=None, compare=False
+    )  # for people. A schema's file has it as the outcome's `label`
+    value_labels: Mapping[str, str] = field(default_factory=dict, compare=False)  # of the classes
 
     def problem(self) -> str | None:
         if problem := list_problem(self.classes) or (len(self.classes) < 2 and "needs two entries or more"):
@@ -54,6 +62,15 @@ class Outcome:
     @property
     def columns(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys([self.label, *(column.name for column in self.numeric_columns)]))
+
+    @property
+    def shown_name(self) -> str:
+        """What a report calls the outcome."""
+        return self.title or self.label
+
+    def shown_value(self, value: str) -> str:
+        """What a report calls one of the classes."""
+        return self.value_labels.get(value, value)
 
     @property
     def predictions(self) -> tuple[str, ...]:
@@ -86,8 +103,20 @@ class Outcome:
 
     def to_dict(self) -> dict[str, Any]:
         """Its entries in a schema's file."""
-        classes, positive = self.typed_classes, self.positive_number
-        return {"label": self.label, "classes": classes} | ({} if positive is None else {"positive": classes[positive]})
+        written: dict[str, Any] = {"label": self.label}
+        if self.classes:
+            written["classes"] = self.typed_classes
+        if self.positive_number is not None:
+            written["positive"] = self.typed_classes[self.positive_number]
+        value_labels = {name: text for name, text in self.value_labels.items() if name in self.classes}
+        details = self._details() | {"label": self.title, "value_labels": value_labels}
+        if details := {name: value for name, value in details.items() if value}:
+            written["outcome"] = {"type": self.type, **details}
+        return written
+
+    def _details(self) -> dict[str, Any]:
+        """What this type has in the entry `outcome`."""
+        return {}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,7 +141,7 @@ class Number(Outcome):
 
     @property
     def measure(self) -> Column:
-        return Column(self.label, "sensitive", "real", self.bounds, missing=self.missing)
+        return Column(self.label, "sensitive", "real", self.bounds, missing=self.missing, label=self.title)
 
     def read_labels(self, cells: Any, source: str, first_row: int) -> Integers:
         return np.zeros(len(cells), np.int64)
@@ -120,9 +149,8 @@ class Number(Outcome):
     def clipped(self, measured: Floats) -> Floats:
         return measured.clip(*self.bounds)
 
-    def to_dict(self) -> dict[str, Any]:
-        own = {"type": self.type, "bounds": list(map(typed_number, self.bounds))}
-        return {"label": self.label, "outcome": own | ({"missing": typed_values(self.missing)} if self.missing else {})}
+    def _details(self) -> dict[str, Any]:
+        return {"bounds": list(map(typed_number, self.bounds)), "missing": typed_values(self.missing)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -163,30 +191,36 @@ class Survival(Outcome):
         """Each row's time, and whether its event was seen, where follow-up ends at the horizon."""
         return measured.clip(0, self.horizon), (labels == self.positive_number) & (measured <= self.horizon)
 
-    def to_dict(self) -> dict[str, Any]:
-        written: dict[str, Any] = {"type": self.type, "time": self.time, "horizon": typed_number(self.horizon)}
-        if self.entry:
-            written["entry"] = self.entry
-        if self.missing:
-            written["missing"] = typed_values(self.missing)
-        return super().to_dict() | {"outcome": written}
+    def _details(self) -> dict[str, Any]:
+        horizon, missing = typed_number(self.horizon), typed_values(self.missing)
+        return {"time": self.time, "horizon": horizon, "entry": self.entry, "missing": missing}
 
 
 class OutcomeEntry(Record, frozen=True):
-    type: Literal["classes", "number", "survival"]
+    type: Literal["classes", "number", "survival"] = "classes"
     bounds: tuple[str, str] | None = None
     time: str | None = None
     horizon: float | None = None
     missing: tuple[str, ...] = ()
     entry: str | None = None
+    label: str | None = None
+    value_labels: dict[Any, Any] = msgspec.field(default_factory=dict)
 
 
-def read_outcome(record: Any) -> Outcome:
-    """The entry `outcome` of a schema."""
-    match entries(record, OutcomeEntry, "`outcome`"):
+def read_outcome(record: Any, classes: tuple[str, ...]) -> Outcome:
+    """The entry `outcome` of a schema that has these classes."""
+    written = entries(record, OutcomeEntry, "`outcome`")
+    if written.value_labels and written.type == "number":
+        raise PpmlError("An outcome that is a number has no `value_labels`.")
+    value_labels = read_value_labels(written.value_labels, classes, "The outcome")
+    return replace(_of_its_type(written), title=read_label(written.label, "The outcome"), value_labels=value_labels)
+
+
+def _of_its_type(written: OutcomeEntry) -> Outcome:
+    match written:
         case OutcomeEntry("classes", None, None, None, (), None):
             return Classes()
-        case OutcomeEntry("number", written, None, None, missing, None) if bounds := read_bounds(written):
+        case OutcomeEntry("number", ends, None, None, missing, None) if bounds := read_bounds(ends):
             return Number(bounds=bounds, missing=missing)
         case OutcomeEntry("survival", None, str(time), float(horizon), missing, entry):
             return Survival(time=time, horizon=horizon, missing=missing, entry=entry)

@@ -16,7 +16,7 @@ from ppml_hf.public.storage.yaml_text import entries, read_yaml
 from ppml_hf.public.tables.column import COMBINED, MAX_BOUND, MAX_VALUES, Column, is_marked
 from ppml_hf.public.tables.outcomes import Classes, Outcome, read_outcome
 from ppml_hf.public.tables.reading import MAX_COLUMNS
-from ppml_hf.public.tables.values import spelling
+from ppml_hf.public.tables.values import matcher, spelling
 
 __all__ = ["MAX_BOUND", "MAX_VALUES", "Column", "K", "Schema"]
 
@@ -115,7 +115,7 @@ class Schema:
             >>> ppml_hf.Schema.declare("ill", ["No", "Yes"], {"age": (0, 120), "sex": ["Female", "Male"]}).classes
             ('No', 'Yes')
         """
-        listed = {name: {"role": "sensitive", **_range_entry(name, own)} for name, own in columns.items()}
+        listed = {name: {"role": "sensitive", **_range_entry(name, given)} for name, given in columns.items()}
         record = {"version": VERSION, "label": label, "classes": list(classes), "positive": positive}
         return cls.from_dict(record | {"columns": listed}).with_person(person)
 
@@ -130,12 +130,17 @@ class Schema:
             False
         """
         columns = {column.name: replace(column, from_data=False) for column in self.columns}
-        for name, own in (ranges or {}).items():
+        for name, given in (ranges or {}).items():
             column = columns[named_column(name, columns, argument("ranges"))]
-            entry = _range_entry(name, own)
+            entry = _range_entry(name, given)
             if "bounds" in entry and column.type in ("integer", "real"):
                 del entry["type"]
             kept = {key: value for key, value in column.to_dict().items() if key not in ("bounds", "values")}
+            if "value_labels" in kept:  # of the values that are still listed
+                listed = matcher(tuple(map(str, entry.get("values", ()))))
+                kept["value_labels"] = {
+                    value: text for value, text in column.value_labels.items() if listed(value) >= 0
+                }
             role = {"role": "sensitive"} if column.role == "drop" else {}
             columns[column.name] = Column.from_dict(column.name, kept | entry | role)
         return replace(self, columns=tuple(columns.values()), from_data=False, notes="")
@@ -185,7 +190,7 @@ class Schema:
 
     def published(self) -> "Schema":
         """What a release says of itself: no person or dropped column, and no range that the noise does not need."""
-        kept = (c if c.sensitive else replace(c, bounds=None, values=(), from_data=False) for c in self.released)
+        kept = (column if column.sensitive else _without_range(column) for column in self.released)
         return replace(self, columns=tuple(replace(column, decimal=None) for column in kept), notes="")
 
     def exchanged(self) -> "Schema":
@@ -221,10 +226,18 @@ class Schema:
 
     def to_dict(self) -> dict[str, Any]:
         """The entries of the YAML file, to edit and hand to `from_dict`."""
-        extras: dict[str, Any] = {"interactions": list(map(list, self.interactions)), "combine": self.combine}
-        extras |= {"k": self.k != K and self.k, "from_data": self.from_data}
-        head = {"version": VERSION, **self.outcome.to_dict(), **{name: own for name, own in extras.items() if own}}
-        return head | {"columns": {column.name: column.to_dict() for column in self.columns}}
+        optional = {
+            "interactions": list(map(list, self.interactions)),
+            "combine": self.combine,
+            "k": None if self.k == K else self.k,
+            "from_data": self.from_data,
+        }
+        return {
+            "version": VERSION,
+            **self.outcome.to_dict(),
+            **{name: value for name, value in optional.items() if value},
+            "columns": {column.name: column.to_dict() for column in self.columns},
+        }
 
     def __repr__(self) -> str:
         return self.notes or self.to_yaml()
@@ -243,11 +256,18 @@ class Schema:
         """Check `record`, a dictionary with the entries of the YAML file, and make a schema of it."""
         if isinstance(record, Mapping) and str(record.get("version", VERSION)).strip() != str(VERSION):
             raise PpmlError(f"The schema is not of version {VERSION}. Upgrade ppml-hf to read it.")
-        own = entries(record, SchemaEntry, "The schema")
-        columns = tuple(Column.from_dict(str(name).strip(), entry) for name, entry in own.columns.items())
-        outcome = Classes() if own.outcome is None else read_outcome(own.outcome)
-        marked = is_marked(own.from_data)
-        return cls(own.label, own.classes, columns, own.positive, own.k, marked, outcome, own.interactions, own.combine)
+        written = entries(record, SchemaEntry, "The schema")
+        return cls(
+            written.label,
+            written.classes,
+            tuple(Column.from_dict(str(name).strip(), entry) for name, entry in written.columns.items()),
+            positive=written.positive,
+            k=written.k,
+            from_data=is_marked(written.from_data),
+            outcome=Classes() if written.outcome is None else read_outcome(written.outcome, written.classes),
+            interactions=written.interactions,
+            combine=written.combine,
+        )
 
     @classmethod
     def of(cls, schema: "Schema | Mapping[str, Any] | str | Path") -> "Schema":
@@ -265,10 +285,14 @@ class Schema:
             raise PpmlError(f"{path}: {error}") from None
 
 
-def _range_entry(name: str, own: Sequence[Any]) -> dict[str, Any]:
-    if not isinstance(own, tuple | list):
+def _without_range(column: Column) -> Column:
+    return replace(column, bounds=None, values=(), scale=None, cuts=(), value_labels={}, from_data=False)
+
+
+def _range_entry(name: str, given: Sequence[Any]) -> dict[str, Any]:
+    if not isinstance(given, tuple | list):
         raise PpmlError(f"{name!r} needs a range like (0, 120), or a list of values like ['F', 'M'].")
-    return {"type": "real", "bounds": own} if isinstance(own, tuple) else {"type": "category", "values": own}
+    return {"type": "real", "bounds": given} if isinstance(given, tuple) else {"type": "category", "values": given}
 
 
 def _column_difference(mine: Column, theirs: Column) -> str | None:
