@@ -40,6 +40,19 @@ class Reading(TypedDict, total=False):
     as_is: Sequence[str] | None
 
 
+class ReleaseReading(Reading, total=False):
+    """How to read a table of which something is to leave."""
+
+    per_row: bool
+    skip_unlabelled: bool
+
+
+class CohortReading(ReleaseReading, total=False):
+    """How to read a site's table for a study, whose shared schema may not name the site's column for the person."""
+
+    person: str | None
+
+
 @dataclass(frozen=True)
 class Cells:
     """Columns of text, how to name them in a message, and the options that reading them goes on with."""
