@@ -33,7 +33,7 @@ Once = Annotated[bool, Option("--once", help="Do what can be done now, and end i
 AGAIN = "Run the same command again later."
 Reading = Callable[["Study"], dict[str, Any]]
 IN_THE_STUDY_FILE = ("classes", "multi_label", "window", "mask")
-OF_BOTH_KINDS = ("person", "per_row", "near_ids", "sheet")
+OF_BOTH_KINDS = ("person", "per_row", "near_ids", "sheet", "renaming")
 
 
 @with_flags(tables=table_options.table_reading, pictures=picture_reading, without=IN_THE_STUDY_FILE + OF_BOTH_KINDS)
@@ -44,10 +44,14 @@ def data_reading(
     per_row: table_options.PerRow = False,
     near_ids: table_options.NearIdsFlag = None,
     sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of the table, or of --labels.")] = None,
+    renaming: Annotated[
+        Path | None,
+        Option("--map", metavar="FILE", help="A YAML file that translates your names, values and units, or labels."),
+    ] = None,
     skip_unlabelled: table_options.SkipUnlabelled = False,
 ) -> Reading:
     """The flags of both readers. The study file says which of them apply."""
-    both = {"person": person, "per_row": per_row, "near_ids": near_ids, "sheet": sheet}
+    both = {"person": person, "per_row": per_row, "near_ids": near_ids, "sheet": sheet, "renaming": renaming}
     kinds = {"tables": tables | {"skip_unlabelled": skip_unlabelled}, "pictures": pictures}
 
     def given(flags: dict[str, Any]) -> dict[str, Any]:

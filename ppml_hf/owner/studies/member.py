@@ -88,13 +88,16 @@ class Member:
         if asking.after != before.asked:
             raise _refusal(round, "they do not follow what this site was shown before")
         site = self.cohort.held_out if asking.held_out else self.cohort.training
-        if site is None or before.validation or round > messages.MAX_ROUNDS:
+        is_over = before.validation >= 1 or (before.validation > 0 and not asking.held_out)
+        if site is None or is_over or round > messages.MAX_ROUNDS:
             raise _refusal(round, "the study has no such round")
         kinds = list[site.questions]  # type: ignore[name-defined]
         questions = checked(bytes(asking.questions), kinds, f"The list of questions in round {round}", _ASK_PROVIDER)
         shares = math.fsum(question.share for question in questions)
         # Nobody is on both sides, so each side has the whole budget. A draw costs at most 1 − SLACK/2 of its share.
-        training, validation = (before.training, shares) if asking.held_out else (before.training + shares, 0.0)
+        training, validation = (
+            (before.training, before.validation + shares) if asking.held_out else (before.training + shares, 0.0)
+        )
         if not questions or max(training, validation) > 1 + SLACK / 4:
             raise _refusal(round, "they would pass the study's ε" if questions else "there are none")
         answers = list(zip(questions, site.answer(questions), strict=True))
