@@ -6,9 +6,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from ppml_hf.owner.gate import Terms, admit
 from ppml_hf.owner.gaussian import Gaussian
-from ppml_hf.public.records import Integers
-from ppml_hf.public.rounds import Built, Check, Planner, Total
+from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.records import Integers, encoded
+from ppml_hf.public.rounds import Built, Check, Planner, Question, Total
 
 
 @dataclass(frozen=True)
@@ -21,28 +23,43 @@ class Answer:
     faults: Sequence[str] = ()  # of a Check, what each value votes for: "its age …". The sensitivity bounds each
 
 
-class Site(Protocol):
-    """One owner's private data. Its bound on a person holds whatever it is asked."""
-
-    @property
-    def questions(self) -> Any:
-        """The union of the kinds of question that it answers, against which those of a stranger are checked."""
+class Site(Terms, Protocol):
+    """One owner's private data. Its bound on a person holds for every question that the gate admits."""
 
     def answer(self, questions: Sequence[Any]) -> list[Answer]:
-        """One round. A question that does not fit the public terms, such as the schema, is a PpmlError."""
+        """One round that has passed the gate. It raises nothing, whatever the rows hold."""
 
 
 def answer_at_home(planner: Planner[Built], sites: Sequence[Site], noise: Gaussian) -> Built:
-    """Run both halves in this process: one site for a summary, and any number for a simulated study."""
+    """Run both halves in this process: one site for a summary, and any number for a simulated study.
+
+    The sites share their public terms. They get the questions as a study would bring them: as JSON, through the gate.
+    """
     totals: Any = None
     while True:
         try:
-            questions = planner.send(totals)
+            asked = planner.send(totals)
         except StopIteration as end:
             return end.value
-        totals = []
-        for question, *answers in zip(questions, *(site.answer(questions) for site in sites), strict=True):
-            sensitivity, unit = answers[0].sensitivity, answers[0].unit
-            exact = np.sum([own.values for own in answers], axis=0)
-            noisy = noise.add(exact[:0] if isinstance(question, Check) else exact, sensitivity, question.share)
-            totals.append(Total(noisy / unit, noise.scale(sensitivity, question.share) / unit))
+        questions = _admitted(asked, sites[0])
+        by_site = [site.answer(questions) for site in sites]
+        totals = [_total(question, answers, noise) for question, *answers in zip(questions, *by_site, strict=True)]
+
+
+def _admitted(questions: Sequence[Question], site: Site) -> list[Question]:
+    try:
+        return admit(encoded(questions), site)
+    except PpmlError as error:
+        raise PpmlError(
+            f"This analysis asks what no site answers. {error} Use fewer columns, classes or categories, and bounds "
+            "of an ordinary size."
+        ) from None
+
+
+def _total(question: Question, answers: Sequence[Answer], noise: Gaussian) -> Total:
+    sensitivity, unit = answers[0].sensitivity, answers[0].unit
+    exact = np.sum([answer.values for answer in answers], axis=0)
+    if isinstance(question, Check):  # its share is spent, and its votes stay at the sites
+        exact = exact[:0]
+    noisy = noise.add(exact, sensitivity, question.share)
+    return Total(noisy / unit, noise.scale(sensitivity, question.share) / unit)

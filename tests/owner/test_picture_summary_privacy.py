@@ -127,7 +127,7 @@ def test_a_misshapen_question_is_refused_whatever_the_site_holds(count, change):
         ask.Gradient(share=1, head=ask.Weights(view, np.zeros((3, WIDTH + 1)), np.zeros(3))),
     ):
         with pytest.raises(PpmlError, match="does not fit"):
-            site(count).answer([question])
+            site(count).cost(question)
 
 
 def test_rounding_never_passes_the_bound():

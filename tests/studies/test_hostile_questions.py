@@ -25,7 +25,7 @@ EXTREMES = 0, -1, 1, 7, 10**6, 1e-300, 1e300, -1e300
 
 class Recorded:
     def __init__(self, site):
-        self.site, self.kinds = site, {}
+        self.site, self.questions, self.kinds = site, site.questions, {}
 
     def answer(self, questions):
         self.kinds |= {type(question): json.loads(encoded(question)) for question in questions}

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from ppml_hf.public.records import Floats
 from ppml_hf.public.table_summaries.levels import Levels, level_count, levels_of
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Column, Schema
@@ -20,7 +21,10 @@ ROWS_AT_ONCE = 2**15  # keeps sums of weights and scores far below 2⁵³, where
 
 @dataclass(frozen=True)
 class Packed:
-    """Some rows: the levels of each category, and the values of each number in the smallest type that loses nothing."""
+    """Some rows: the levels of each category, and the values of each number in the smallest type that loses nothing.
+
+    An outcome's number or time counts as one more column.
+    """
 
     cells: dict[str, NDArray[Any]]
     labels: Levels
@@ -29,13 +33,19 @@ class Packed:
     @classmethod
     def of(cls, rows: Rows, schema: Schema) -> "Packed":
         labels = np.asarray(rows.labels).astype(np.min_scalar_type(len(schema.outcome.classes)))
-        return cls({column.name: _packed(column, rows) for column in schema.released}, labels, rows.people)
+        cells = {column.name: _packed(column, rows) for column in schema.released}
+        if measure := schema.outcome.measure:
+            cells[measure.name] = _shortest(np.asarray(rows.measured))
+        return cls(cells, labels, rows.people)
 
 
 def _packed(column: Column, rows: Rows) -> NDArray[Any]:
     if column.type == "category":
         return levels_of(column, rows).astype(np.min_scalar_type(level_count(column)))
-    numbers = rows.numbers(column.name)
+    return _shortest(rows.numbers(column.name))
+
+
+def _shortest(numbers: Floats) -> NDArray[Any]:
     with np.errstate(over="ignore"):
         short = numbers.astype(np.float32)
     return numbers if np.any((short < numbers) | (short > numbers)) else short
@@ -59,7 +69,9 @@ class Block:
 
 class Spool:
     def __init__(self, file: IO[bytes] | None = None) -> None:
-        self.file, self.rows, self._blocks = file or BytesIO(), 0, list[Block]()
+        self.file = file or BytesIO()
+        self.rows = 0
+        self._blocks: list[Block] = []
         self._people: list[pa.Array] = []
 
     @classmethod
@@ -72,13 +84,15 @@ class Spool:
 
     def add(self, part: Packed) -> None:
         for start in range(0, len(part.labels), ROWS_AT_ONCE):
-            stored, labels = {}, part.labels[start : start + ROWS_AT_ONCE]
+            labels = part.labels[start : start + ROWS_AT_ONCE]
+            stored = {}
             for name, cells in part.cells.items():
                 stored[name] = self.file.tell(), cells.dtype
                 self.file.write(cells[start : start + ROWS_AT_ONCE].tobytes())
             self._blocks.append(Block(slice(self.rows, self.rows + len(labels)), labels, self.file, stored))
             self.rows += len(labels)
-        self._people += [] if part.people is None else [part.people]
+        if part.people is not None:
+            self._people.append(part.people)
 
     def __iter__(self) -> Iterator[Block]:
         return iter(self._blocks)

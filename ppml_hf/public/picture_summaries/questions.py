@@ -49,8 +49,8 @@ class Task:
 class View(Record, frozen=True):
     """How a feature f becomes x = (Ff − centre) / radius. The rows of F are the layer's leading `directions`."""
 
-    layer: int
-    directions: int
+    layer: int  # one of the task's
+    directions: Annotated[int, Meta(ge=1)]  # up to the layer's width
     centre: Floats
     radius: Annotated[float, Meta(gt=1e-30, lt=1e30)]
 

@@ -1,0 +1,29 @@
+"""What a planner tells each site of the pool's numbers, so that a site can see whether its own lie far off.
+
+All of it follows from noisy totals. The site's half is `SummarySite.votes`.
+"""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from ppml_hf.public.records import Record
+
+# The lower is so high that a site whose cells are all 0 hides nothing, as long as it holds less of the pool than that.
+QUANTILE_LEVELS = (0.4, 0.5, 0.75)
+SKEWED = 2.0  # a median this many times the lower quantile says little of any one site's
+NARROW = 1.5  # where the upper quantile is at most this many times the lower one, 0 is far from all usual values
+
+
+class Median(Record, frozen=True):
+    """Of one number in the pool."""
+
+    value: Annotated[float, Meta(gt=0)]
+    rarely_zero: bool = False  # as of cholesterol, where a 0 can only be a code, and not of cigarettes a day
+
+
+def comparable_median(lower: float, median: float, upper: float) -> Median | None:
+    """From a number's quantiles at QUANTILE_LEVELS. None unless it is positive, as a change of unit multiplies it."""
+    if not 0 < median < SKEWED * lower:
+        return None
+    return Median(float(median), rarely_zero=bool(upper <= NARROW * lower))
