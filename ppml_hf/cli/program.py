@@ -1,6 +1,5 @@
 """What surrounds every command: the terminal, plain errors, and flags in place of Python's argument names."""
 
-import errno
 import io
 import os
 import signal
@@ -13,7 +12,7 @@ from typer import Typer
 
 from ppml_hf.cli.terminal import err, printable, showing
 from ppml_hf.public.errors import Naming, PpmlError, first_line, naming_arguments
-from ppml_hf.public.storage.outputs import UnfinishedError
+from ppml_hf.public.storage.room import NoRoomError, lack_of_room
 
 STOPS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
@@ -51,15 +50,6 @@ def _cleaning_up_when_stopped() -> Iterator[None]:
             signal.raise_signal(received[0])
 
 
-def _is_full_disk(error: BaseException | None) -> bool:
-    """safetensors and torch report it in words of their own."""
-    signs = [
-        *(os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)),
-        "enforce fail at inline_container",
-    ]
-    return error is not None and (any(sign in str(error) for sign in signs) or _is_full_disk(error.__context__))
-
-
 @contextmanager
 def _plain_errors() -> Iterator[None]:
     """A user's mistake ends in a few lines on standard error, and no traceback."""
@@ -70,13 +60,16 @@ def _plain_errors() -> Iterator[None]:
     except KeyboardInterrupt:
         raise SystemExit(130) from None
     except Exception as error:
-        if _is_full_disk(error) and not isinstance(error, UnfinishedError):
-            message = "There is no room to write the output. Free some space and run the command again."
-        elif isinstance(error, MemoryError):
-            message = "There is not enough memory. Close other programs, or work on less at once."
-        elif isinstance(error, PpmlError):
+        if isinstance(error, PpmlError):
             # A data loader's worker wraps the message in its traceback.
             message = str(error).rpartition("Error: ")[2] if "Traceback (most" in str(error) else str(error)
+        elif reason := lack_of_room(error):  # outputs name themselves, so this is one of the files on the way
+            place = (
+                getattr(error, "filename", None) or "a working file in the temporary folder or the Hugging Face cache"
+            )
+            message = str(NoRoomError.at(place, reason))
+        elif isinstance(error, MemoryError):
+            message = "There is not enough memory. Close other programs, or work on less at once."
         elif isinstance(error, OSError):
             message = f"{error.filename}: {error.strerror}." if error.filename else first_line(error)
         else:

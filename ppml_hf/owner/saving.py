@@ -18,6 +18,7 @@ from ppml_hf.public.reporting import say, warn
 from ppml_hf.public.storage import layouts
 from ppml_hf.public.storage.locations import real_path
 from ppml_hf.public.storage.outputs import UnfinishedError, staged
+from ppml_hf.public.storage.room import NoRoomError
 
 if TYPE_CHECKING:
     from datasets import Dataset
@@ -46,7 +47,7 @@ def hand_out(
     try:
         with nullcontext() if out is None else staged(Path(out), layout, overwrite, inputs) as folder:
             if folder is not None:
-                _require_room(size, folder.parent)
+                _require_room(size, folder.parent, out)
             account = spending.charge(charge)
             paid = f"ε = {charge.epsilon:g} was spent on it. {account.spent}"
             release = draw()
@@ -60,6 +61,8 @@ def hand_out(
         if not paid:
             raise
         outcome = f"{paid} {_set_aside(release, out)}" if release else paid
+        if isinstance(error, NoRoomError):  # its remedy, to run the command again, would spend ε again
+            raise UnfinishedError(f"{str(error).removesuffix(error.REMEDY)}{outcome}") from None
         if isinstance(error, OSError):
             raise UnfinishedError(f"The release could not be written: {first_line(error)}. {outcome}") from None
         warn(f"The release was not written. {outcome}")
@@ -69,7 +72,7 @@ def hand_out(
     return release
 
 
-def _require_room(size: int, folder: Path) -> None:
+def _require_room(size: int, folder: Path, out: str | Path | None) -> None:
     """Write as many random bytes as the release can take. Asking for the free space would miss a quota."""
     left, block = size + SPARE_BYTES, os.urandom(2**20)
     trial = folder / ".room"
@@ -81,7 +84,7 @@ def _require_room(size: int, folder: Path) -> None:
             os.fsync(file.fileno())
     except OSError as error:
         raise UnfinishedError(
-            f"There is no room to write the release ({error.strerror}), and no ε was spent. "
+            f"There is no room to write {out} ({error.strerror}), and no ε was spent. "
             "Free some space and run the command again."
         ) from None
     trial.unlink()

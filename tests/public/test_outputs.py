@@ -1,5 +1,7 @@
 """An output destroys nothing but an earlier output of its own kind."""
 
+import errno
+import fcntl
 import itertools
 import os
 import shutil
@@ -7,6 +9,7 @@ import signal
 import stat
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -91,6 +94,32 @@ def test_one_command_at_a_time_writes_an_output():
         with pytest.raises(PpmlError, match="Another command"), first, staged(out, layouts.RELEASE):
             pass
         assert not list(Path().iterdir())
+
+
+def test_a_lock_that_changes_hands_while_a_command_reaches_for_it_has_one_holder(monkeypatch):
+    folder, flock = Path("journal"), fcntl.flock
+    folder.mkdir()
+    with ExitStack() as first, ExitStack() as third:
+        first.enter_context(locked(folder))
+
+        def late_flock(descriptor, operation):  # the second command has opened the lock's file, and was held up
+            monkeypatch.setattr(fcntl, "flock", flock)
+            first.close()
+            third.enter_context(locked(folder))
+            flock(descriptor, operation)
+
+        monkeypatch.setattr(fcntl, "flock", late_flock)
+        with pytest.raises(PpmlError, match="Another command"), locked(folder):
+            pass
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [OSError(errno.EDQUOT, os.strerror(errno.EDQUOT)), RuntimeError("[enforce fail at inline_container.cc:659]")],
+)
+def test_a_full_disk_is_named_by_the_output(fault):
+    with pytest.raises(PpmlError, match="no room to write shelf/out "), staged(Path("shelf/out"), layouts.RELEASE):
+        raise fault
 
 
 def test_a_bad_place_is_named_in_one_line(run, monkeypatch):

@@ -18,7 +18,7 @@ from ppml_hf import Encrypt, Key, PpmlError, encrypt_dataset, pool, push, saniti
 from ppml_hf.owner.encrypted.cipher import encrypt_pixels
 from ppml_hf.public.encrypted.checks import looks_plain
 from ppml_hf.public.encrypted.geometry import Geometry
-from ppml_hf.public.hub import upload
+from ppml_hf.public.hub import repository, upload
 from ppml_hf.public.hub.checks import check_folder
 from ppml_hf.public.pictures.pixels import encode
 from ppml_hf.public.pictures.sources import open_splits
@@ -26,7 +26,7 @@ from ppml_hf.public.releases.release import Release
 from tests.studies.hospitals import conduct, hospitals
 from tests.support.guides import follow
 from tests.support.hub import TOKEN, Handler, Repo
-from tests.support.samples import SCHEMA, SIZE, photos
+from tests.support.samples import SCHEMA, SIZE, STORED, photos
 
 pytestmark = pytest.mark.slow
 
@@ -268,6 +268,31 @@ def test_a_rate_limit_is_waited_out_and_a_refusal_gives_the_hubs_reason(run, hub
         run("push", clinics / "release1", "owner/full", fails="storage limit reached")
     hub.refusals = [("/commit/", 429, "Slow down")] * 6
     run("push", clinics / "release1", "owner/full", fails="Slow down")
+
+
+def test_the_hourly_cap_on_commits_is_waited_out(hub, monkeypatch):
+    pauses = []
+    monkeypatch.setattr(repository, "time", type("Clock", (), {"sleep": pauses.append}))
+    hub.refusals = [("/commit/", 429, "Too many commits (128 per hour)", {})] * 5
+    push(STORED / "v1/encrypted", "owner/capped")
+    assert sum(pauses) > 3600 and hub.repos["dataset", "owner/capped"].files
+
+
+@pytest.mark.parametrize("fate", ["turned public", "was deleted"])
+def test_an_upload_stops_when_its_repository_changes_during_a_wait(hub, monkeypatch, fate):
+    hub.repos["dataset", "owner/changing"] = repo = Repo(private=True)
+
+    def change(_):
+        if fate == "turned public":
+            repo.private = False
+        else:
+            hub.repos.clear()
+
+    monkeypatch.setattr(repository, "time", type("Clock", (), {"sleep": change}))
+    hub.refusals = [("/commit/", 429, "Slow down")]
+    with pytest.raises(PpmlError, match=fate):
+        push(STORED / "v1/encrypted", "owner/changing")
+    assert not repo.files
 
 
 def test_objects_go_up_through_the_same_checks(hub, world, clinics, monkeypatch):

@@ -46,7 +46,8 @@ class Hub(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.repos, self.blobs, self.requests = {}, {}, []
         self.broken = None  # requests whose path holds this text fail
-        self.refusals = []  # (text of the path, status, the Hub's reason): each answers one request
+        self.refusals = []  # (text of the path, status, the Hub's reason[, headers]): each answers one request
+        self.role = "write"  # of the token
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
 
@@ -70,8 +71,9 @@ class Handler(BaseHTTPRequestHandler):
         if hub.broken and hub.broken in path:
             return self.answer({"error": "broken off"}, 400)
         if hub.refusals and hub.refusals[0][0] in path:
-            _, status, reason = hub.refusals.pop(0)
-            return self.answer({"error": reason}, status, Retry_After=0, Content_Type="application/json")
+            _, status, reason, *given = hub.refusals.pop(0)
+            headers = given[0] if given else {"Retry-After": 0}
+            return self.answer({"error": reason}, status, **headers, Content_Type="application/json")
         if path.startswith("/lfs/"):
             hub.blobs[path.removeprefix("/lfs/")] = body
             return self.answer({})
@@ -79,6 +81,8 @@ class Handler(BaseHTTPRequestHandler):
             return self.answer({})
         if self.headers.get("Authorization") != f"Bearer {TOKEN}":
             return self.answer({"error": "Invalid credentials"}, 401)
+        if path == "/api/whoami-v2":
+            return self.answer({"name": USER, "orgs": [], "auth": {"accessToken": {"role": hub.role}}})
         if path == "/api/repos/create":
             return self.create(json.loads(body))
         match = re.fullmatch(
@@ -110,6 +114,11 @@ class Handler(BaseHTTPRequestHandler):
         self.answer(
             {"id": name, "sha": repo.sha, "private": repo.private, "visibility": repo.visibility, "siblings": siblings}
         )
+
+    def auth_check(self, *_):
+        if self.server.role == "write":
+            return self.answer({})
+        return self.answer({"error": "This token may not write"}, 403, Content_Type="application/json")
 
     def folders(self, repo):
         names = {file.rpartition("/")[0] for file in repo.files} - {""}

@@ -13,6 +13,7 @@ from ppml_hf.public.hub.upload import push_folder
 from ppml_hf.public.releases.kinds import as_release, kind_of
 from ppml_hf.public.releases.release import Release, holds_release
 from ppml_hf.public.reporting import warn
+from ppml_hf.public.storage.room import writing
 from ppml_hf.public.storage.shards import ShardWriter
 
 if TYPE_CHECKING:
@@ -71,7 +72,10 @@ def push(
     send = partial(push_folder, repo_id=repo_id, keep=keep, token=token, **allowed)
     if isinstance(source, str | os.PathLike) and not any(Path(source, name).is_file() for name in SAVED_TO_DISK):
         return send(folder=Path(source))
-    with tempfile.TemporaryDirectory(prefix="ppml-hf-") as scratch:
+    with (
+        writing(f"a copy for the upload in {tempfile.gettempdir()}"),
+        tempfile.TemporaryDirectory(prefix="ppml-hf-") as scratch,
+    ):
         folder = Path(scratch, "upload")
         _write(source, folder, keep)
         return send(folder=folder)

@@ -12,9 +12,9 @@ from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperation
 from huggingface_hub.utils.sha import git_hash
 
 from ppml_hf.public import protection
-from ppml_hf.public.errors import listing
+from ppml_hf.public.errors import PpmlError, listing
 from ppml_hf.public.hub.checks import POOLED_MODEL, Upload, check_folder, require_allowed_plain
-from ppml_hf.public.hub.repository import ask, occupied, open_repository
+from ppml_hf.public.hub.repository import AGAIN, ask, is_hidden, occupied, open_repository
 from ppml_hf.public.reporting import say, warn
 from ppml_hf.public.storage import cards, layouts
 from ppml_hf.public.storage.layouts import CARD
@@ -99,7 +99,7 @@ def push_folder(
         lost = [] if BLANK_CARD.fullmatch(Path(card).read_text("utf-8", "replace")) else lost
     if lost and not overwrite:
         raise occupied(repo_id, lost)
-    _commit(api, repo_id, kind, changes, head)
+    _commit(api, repo_id, kind, changes, head, public)
 
     url = f"{api.endpoint}/{'' if kind == 'model' else f'{kind}s/'}{repo_id}"
     if changes.additions or changes.stale:
@@ -123,11 +123,17 @@ def _files(upload: Upload, repo_id: str) -> list[CommitOperationAdd]:
     return [CommitOperationAdd(name, card if name == CARD else upload.folder / name) for name in upload.files]
 
 
-def _commit(api: HfApi, repo_id: str, kind: str, changes: Changes, head: str | None) -> None:
+def _commit(api: HfApi, repo_id: str, kind: str, changes: Changes, head: str | None, public: bool) -> None:
     """Large files go up before the first commit, and each commit names its parent, so none undoes another's work."""
+
+    def commit(operations: list[CommitOperation], parent: str | None) -> str:
+        if not public and not is_hidden(api.repo_info(repo_id, repo_type=kind)):  # an upload or a wait can take hours
+            raise PpmlError(f"{repo_id} turned public during the upload, which stopped. Make it private, and {AGAIN}")
+        message = "Upload with ppml-hf"
+        return api.create_commit(repo_id, operations, commit_message=message, repo_type=kind, parent_commit=parent).oid
+
     ask(repo_id, lambda: api.preupload_lfs_files(repo_id, changes.additions, repo_type=kind, free_memory=False))
-    commit = partial(api.create_commit, repo_id, commit_message="Upload with ppml-hf", repo_type=kind)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "It seems that you are about to commit a data file")  # synthetic rows
         for operations in changes.commits():
-            head = ask(repo_id, partial(commit, operations, parent_commit=head)).oid
+            head = ask(repo_id, partial(commit, operations, head))

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ppml_hf.public.errors import PpmlError, first_line
+from ppml_hf.public.storage.room import NoRoomError, lack_of_room
 
 STOCK_MODEL = "google/vit-base-patch16-224"
 
@@ -45,6 +46,10 @@ def opening(source: str | os.PathLike[str]) -> Iterator[None]:
     except (PpmlError, MemoryError):
         raise
     except Exception as error:  # file systems, Arrow and the Hub's client each have their own
+        if reason := lack_of_room(error):
+            from huggingface_hub.constants import HF_HOME
+
+            raise NoRoomError.at(f"a copy of {source} to the Hugging Face cache in {HF_HOME}", reason) from None
         if "page integrity" in f"{error} {error.__cause__}":
             raise PpmlError(f"A shard of {source} is damaged: some of its bytes have changed. Get it again.") from None
         if is_hub_id(source):

@@ -1,30 +1,47 @@
-"""The place where a study's messages lie: any fsspec URL. Nothing here trusts it."""
+"""The place where a study's messages lie: a folder or a URL. Nothing here trusts it."""
 
 import errno
-import os
 import re
-import secrets
 import time
 from collections.abc import Callable
-from contextlib import suppress
-from functools import partial
+from http import HTTPStatus
 from itertools import count
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
-import fsspec
+from fsspec.utils import get_protocol
 
 from ppml_hf.public.errors import PpmlError, first_line
+from ppml_hf.public.hub.limits import asked_wait, is_rate_limit, status_of
 from ppml_hf.public.reporting import say
 from ppml_hf.public.storage.locations import hub_reason
+from ppml_hf.public.storage.room import NoRoomError, lack_of_room
+from ppml_hf.public.studies.places.folder import Folder
+from ppml_hf.public.studies.places.place import Place
+from ppml_hf.public.studies.places.remote import Bucket, Remote
 
 Result = TypeVar("Result")
 TRIES = 4
-LONGEST_PAUSE = 300  # seconds: the Hub counts calls in windows of five minutes
-# A party makes at most 5 calls between two pauses. So even on one login, all stay below 1,000 in five minutes.
-HUB_PAUSE_PER_PARTY = 2.0
-PASSING_STATUSES = (408, 409, 412, 425, 429)  # and those from 500 on
-LASTING_ERRORS = (PermissionError, FileNotFoundError, NotADirectoryError, IsADirectoryError, NotImplementedError)
+LONGEST_PAUSE = 301  # seconds: just past the window of five minutes in which the Hub counts calls
+PAUSE_GROWTH = 1.4  # from one look to the next: the pause doubles in two looks
+OBJECT_STORES = ("s3", "s3a", "gs", "gcs", "az", "abfs", "abfss", "oss")
+CHAINED_URL = re.compile(r"\w+(://[^\[]*)?::")  # such as simplecache::s3://…, but not the [::1] of an address
+PASSING_STATUSES = (
+    HTTPStatus.REQUEST_TIMEOUT,
+    HTTPStatus.CONFLICT,
+    HTTPStatus.PRECONDITION_FAILED,
+    HTTPStatus.TOO_EARLY,
+    HTTPStatus.TOO_MANY_REQUESTS,
+)
+LASTING_ERRORS = (
+    PermissionError,
+    FileExistsError,
+    FileNotFoundError,
+    NotADirectoryError,
+    IsADirectoryError,
+    NotImplementedError,
+    ValueError,
+)
 
 
 class Exchange:
@@ -32,113 +49,117 @@ class Exchange:
 
     def __init__(self, url: str | Path, parties: int, patient: bool) -> None:
         self.name = re.sub(r"(?<=://)[^/]*@", "", str(url))  # without a password
-        self._connect = partial(fsspec.url_to_fs, str(url), skip_instance_cache=True)
+        if CHAINED_URL.match(str(url)):
+            raise PpmlError(
+                f"The exchange {self.name} is reached through a cache or another layer, which can show old messages "
+                "in place of new ones. Pass the address alone, without what stands before `::`."
+            )
         try:
-            self._files, self._root = self._connect()
-        except Exception as error:  # each file system has its own, and some connect at once
+            self._place = _place_at(str(url))
+        except PpmlError:
+            raise
+        except Exception as error:  # each library has its own, and some connect at once
             raise self._refusal(error) from None
-        self._local, self._hub = "file" in self._files.protocol, self._files.protocol == "hf"
         self._patient, self._reached = patient, False
-        shortest = HUB_PAUSE_PER_PARTY * parties if self._hub else 0.1 if self._local else 1
-        self._pauses, self._pause = (shortest, max(shortest, 5 if self._local else 60)), shortest
+        self._shortest_pause, self._longest_pause = self._place.pauses(parties)
+        self._pause = self._shortest_pause
 
     def prepare(self) -> None:
-        """Make the folder where it is missing. On the Hub that is a private repository, and a public one is refused."""
-        if self._hub:
-            self._retried(self._prepare_hub)
-        else:
-            self._retried(lambda: self._files.makedirs(self._root, exist_ok=True))
+        """Make the folder where it is missing. On the Hub that is a private repository. A bucket is never made."""
+        self._retried(self._place.prepare)
 
-    def _prepare_hub(self) -> None:
-        from huggingface_hub import HfApi, errors, parse_hf_uri
-
-        place, api = parse_hf_uri(f"hf://{self._root}"), HfApi()
-        kind: dict[str, Any] = {} if place.is_bucket else {"repo_type": place.type}
-        look, create = (api.bucket_info, api.create_bucket) if place.is_bucket else (api.repo_info, api.create_repo)
-        try:
-            found = look(place.id, **kind)
-        except (errors.RepositoryNotFoundError, errors.BucketNotFoundError):
-            create(place.id, private=True, exist_ok=True, **kind)
-            found = look(place.id, **kind)
-            self._files.invalidate_cache()
-        if not found.private:
-            raise PpmlError(f"{place.id} is public on the Hub. Choose a private or a new one; nothing was sent.")
+    def check_writable(self) -> None:
+        """Refuse an exchange that this party could not write to. It makes nothing, and leaves nothing behind."""
+        self._retried(self._place.check_writable)
 
     def sizes(self) -> dict[str, int]:
-        """The files that are there now, by one call."""
-
-        def listed() -> dict[str, int]:
-            self._files.invalidate_cache(self._root)
-            self._files.dircache.clear()
-            try:
-                if self._local:  # ten times as fast as fsspec's listing
-                    with os.scandir(self._root) as found:
-                        return {own.name: own.stat().st_size for own in found if own.name[0] != "." and own.is_file()}
-                entries = self._files.ls(self._root, detail=True)
-            except FileNotFoundError:  # an object store has no empty folders
-                return {}
-            return {own["name"].rpartition("/")[2]: own["size"] for own in entries if own["type"] == "file"}
-
-        sizes, self._reached = self._retried(listed), True
+        """The files that are there now."""
+        sizes = self._retried(self._place.sizes)
+        self._reached = True
         return sizes
 
     def read(self, name: str, size: int) -> bytes:
         """At most `size` bytes. A file that has gone is empty."""
 
         def content() -> bytes:
-            with suppress(FileNotFoundError):
-                return self._files.cat_file(f"{self._root}/{name}", start=0, end=size)
-            return b""
+            try:
+                return self._place.read(name, size)
+            except FileNotFoundError:
+                return b""
 
         return self._retried(content) if size else b""
 
     def write(self, name: str, content: bytes) -> None:
-        def put() -> None:
-            if not self._local:
-                return self._files.pipe_file(f"{self._root}/{name}", content)
-            draft = Path(self._root, f".{secrets.token_hex(8)}.part")  # renaming follows no link that lies at `name`
-            try:
-                draft.write_bytes(content)
-                draft.replace(Path(self._root, name))
-            finally:
-                draft.unlink(missing_ok=True)
-
-        self._retried(put)
-        self._pause = self._pauses[0]
+        self._retried(lambda: self._place.write(name, content))
+        self._pause = self._shortest_pause
 
     def wait(self) -> None:
         """A little longer each time, until this party writes again."""
         time.sleep(self._pause)
-        self._pause = min(self._pause * 1.4, self._pauses[1])
+        self._pause = min(self._pause * PAUSE_GROWTH, self._longest_pause)
 
     def _retried(self, call: Callable[[], Result]) -> Result:
         for attempt in count(1):
             try:
-                if attempt > 1:  # a connection that has dropped, as SFTP's can, stays dead
-                    self._files, _ = self._connect()
+                if attempt > 1:
+                    self._place.reconnect()
                 return call()
             except PpmlError:
                 raise
             except Exception as error:
-                if not _may_pass(error) or (attempt >= TRIES and not (self._patient and self._reached)):
+                seconds = max(asked_wait(error) or 0, min(2 ** (attempt - 1), LONGEST_PAUSE))
+                if not self._tries_again(error, attempt, seconds):
                     raise self._refusal(error) from None
-                asked = getattr(getattr(error, "response", None), "headers", {}).get("Retry-After", "")
-                seconds = min(int(asked) if asked.isdecimal() else 2 ** (attempt - 1), LONGEST_PAUSE)
-                say(f"{self.name} did not answer ({hub_reason(error).rstrip('.')}). Trying again in {seconds} s.")
+                trouble = "limits how often it is called" if is_rate_limit(error) else "did not answer"
+                say(f"{self.name} {trouble} ({_reason(error)}). Trying again in {seconds} s.")
             time.sleep(seconds)
         raise AssertionError
+
+    def _tries_again(self, error: Exception, attempt: int, seconds: int) -> bool:
+        if not _may_pass(error):
+            return False
+        address_is_right = self._reached or is_rate_limit(error)
+        if self._patient and address_is_right:
+            return True
+        return attempt < TRIES and seconds <= LONGEST_PAUSE
 
     def _refusal(self, error: Exception) -> PpmlError:
         if isinstance(error, ImportError):
             return PpmlError(f"The exchange {self.name} needs a package that is missing: {first_line(error)}")
+        if reason := lack_of_room(error):
+            return NoRoomError.at(f"to the exchange {self.name}", reason)
+        if is_rate_limit(error):
+            trouble, remedy = "limits how often it is called", "Wait, for an hour at most"
+        else:
+            trouble, remedy = "cannot be used", "Check its address, the network and that your login may write there"
         return PpmlError(
-            f"The exchange {self.name} cannot be used: {hub_reason(error).rstrip('.')}. Check its address, your login "
-            "and the network, and run the command again. It goes on where it stopped."
+            f"The exchange {self.name} {trouble}: {_reason(error)}. {remedy}, and run the command again. "
+            "It goes on where it stopped."
         )
 
 
+def _place_at(url: str) -> Place:
+    protocol = get_protocol(url)
+    if protocol in ("file", "local"):
+        return Folder(url)
+    if protocol == "hf":
+        from ppml_hf.public.studies.places.hub import OnTheHub
+
+        return OnTheHub(url)
+    if protocol in ("sftp", "ssh"):
+        from ppml_hf.public.studies.places.sftp import Sftp  # which needs paramiko
+
+        return Sftp(url)
+    return Bucket(url) if protocol in OBJECT_STORES else Remote(url)
+
+
+def _reason(error: Exception) -> str:
+    """Without the name of a draft, which means nothing to the user."""
+    return (getattr(error, "strerror", None) or hub_reason(error)).rstrip(".")
+
+
 def _may_pass(error: Exception) -> bool:
-    if status := getattr(getattr(error, "response", None), "status_code", 0):
-        return status in PASSING_STATUSES or status >= 500
-    full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EEXIST)
-    return not (full or isinstance(error, (*LASTING_ERRORS, ValueError)))
+    if status := status_of(error):
+        return status in PASSING_STATUSES or status >= HTTPStatus.INTERNAL_SERVER_ERROR
+    read_only = getattr(error, "errno", None) == errno.EROFS
+    return not (read_only or lack_of_room(error) or isinstance(error, LASTING_ERRORS))
