@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 NEWEST_PYTHON ?= python3.13
 NEWEST := .venv/newest
 
-.PHONY: install demo demo-clinics space bench reference lint quick test test-newest
+.PHONY: install demo demo-clinics space bench reference lint quick test test-newest test-timm
 
 install: $(READY)
 
@@ -29,8 +29,8 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks.scale
 
 reference: $(READY)
-	$(BIN)/python -m ppml_hf.cli.reference > docs/commands.md
-	$(BIN)/python -m ppml_hf.cli.api_reference > docs/python.md
+	$(BIN)/python -m tools.command_reference > docs/commands.md
+	$(BIN)/python -m tools.python_reference > docs/python.md
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -50,3 +50,9 @@ test-newest:
 	$(NEWEST)/bin/python -m pip install --quiet --upgrade --no-compile "scikit-learn>=1.10,<2" \
 		filelock matplotlib msgspec pillow pyarrow pytest pyyaml safetensors
 	$(NEWEST)/bin/python -m pytest --noconftest tests/public/test_stored_tables.py
+
+# timm needs torchvision, which does not import beside the CPU build of torch that `install` pins. Its tests skip there.
+test-timm:
+	test -x .venv/timm/bin/python || $(PYTHON) -m venv .venv/timm
+	.venv/timm/bin/python -m pip install --quiet --editable ".[timm]" hypothesis pytest
+	.venv/timm/bin/python -m pytest tests/studies/test_encoders.py -k timm

@@ -3,10 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from ppml_hf.cli.reference import reference
 from ppml_hf.public.storage.locations import STOCK_MODEL
 from tests.support.guides import follow, stand_in
 from tests.support.samples import ROOT, class_folders
+from tools.command_reference import reference
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 

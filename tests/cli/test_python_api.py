@@ -10,10 +10,10 @@ import pytest
 from mypy import api as mypy
 
 import ppml_hf
-from ppml_hf.cli.api_reference import api_reference, documented
 from tests.support.app import serving
 from tests.support.guides import example_names
 from tests.support.samples import ROOT
+from tools.python_reference import api_reference, documented
 
 DOCUMENTED = dict(documented())
 

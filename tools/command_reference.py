@@ -54,9 +54,9 @@ def reference() -> str:
     script = Typer(add_completion=False)
     script.command()(train_ppmd)
     sections += _sections("python recipes/train_ppmd.py", get_command(script))
-    own = [(f"`--{field.name}`", field.metadata["help"], field.default or "") for field in fields(RunArguments)]
+    flags = [(f"`--{field.name}`", field.metadata["help"], field.default or "") for field in fields(RunArguments)]
     changed = ", ".join(f"`{name}: {value}`" for name, value in DEFAULTS.items())
-    sections += [TRAIN_VIT, cards.table(["", "meaning", "default"], own), f"Its other defaults: {changed}.", TABLE1]
+    sections += [TRAIN_VIT, cards.table(["", "meaning", "default"], flags), f"Its other defaults: {changed}.", TABLE1]
     return "\n\n".join(sections)
 
 

@@ -23,6 +23,7 @@ In the examples, `frame` is a DataFrame of 120 patients with the label `ill`, an
 a `Dataset` of 24 labelled pictures, and `key` is a `Key`. The folder `vit` holds a small ViT, `encrypted` those
 pictures under `key`, and `model` a ViT that was fine-tuned on them. `url` is a server of `model` and of a table
 model."""
+LINE_WIDTH = 116  # of a signature, so that the page is no wider than the code
 NAMES: list[str] = vars(ppml_hf)["__all__"]
 # Other members of these classes serve the package itself.
 MEMBERS = {
@@ -67,10 +68,12 @@ def _call(name: str, value: Any) -> str:
     if inspect.isclass(value) and "Args:" not in (value.__doc__ or ""):  # made by a function, not by its caller
         return ""
     signature, empty = inspect.signature(value), inspect.Parameter.empty
-    shown = [own.replace(annotation=empty) for own in signature.parameters.values() if own.name != "self"]
+    shown = [
+        parameter.replace(annotation=empty) for parameter in signature.parameters.values() if parameter.name != "self"
+    ]
     line = f"{name}{signature.replace(parameters=shown, return_annotation=empty)}"
     line = re.sub(r"<Encoding\.\w+: ('\w+')>", r"\1", line)
-    return "```text\n" + textwrap.fill(line, 116, subsequent_indent="    ", break_on_hyphens=False) + "\n```"
+    return "```text\n" + textwrap.fill(line, LINE_WIDTH, subsequent_indent="    ", break_on_hyphens=False) + "\n```"
 
 
 def _paragraphs(docstring: str) -> Iterator[str]:
