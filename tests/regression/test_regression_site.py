@@ -16,7 +16,7 @@ from ppml_hf.provider.regression.training import choose, plan_sites
 from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.records import checked, encoded
 from ppml_hf.public.regression.equation import Factor, Term
-from ppml_hf.public.regression.questions import Axis, Crosstabs, Derivative, Limits, Overlap
+from ppml_hf.public.regression.questions import Derivative, Limits
 from ppml_hf.public.table_summaries.totals import summary_schema
 from tests.support.cohorts import SCHEMAS, hospitals
 
@@ -43,8 +43,7 @@ def asked(kind):
 
 def own_questions(kind):
     _, rounds = asked(kind)
-    found = [q for number in (0, 1, 2, 3, 6) for q in rounds[number] if isinstance(q, RegressionSite.questions)]
-    return [*found, Overlap(share=0.1)]
+    return [q for number in (0, 1, 2, 3, 6) for q in rounds[number] if isinstance(q, RegressionSite.questions)]
 
 
 def hostile(question, generator):
@@ -97,7 +96,7 @@ def test_one_person_moves_each_answer_by_at_most_its_sensitivity_and_can_come_ne
         moves.append([np.linalg.norm(a.values - b.values) / a.sensitivity for a, b in zip(after, before, strict=True)])
     assert np.max(moves) <= 1
     parts = [getattr(question, "part", type(question).__name__) for question in questions]
-    assert pd.Series(np.max(moves, 0)).groupby(parts).max().drop("Overlap").min() > 0.9
+    assert pd.Series(np.max(moves, 0)).groupby(parts).max().min() > 0.9
 
 
 @pytest.mark.parametrize("kind", SCHEMAS)
@@ -120,7 +119,7 @@ def test_a_question_that_does_not_fit_the_schema_is_refused_whatever_the_data(ro
     cohort = asked("survival")[0]
     site = RegressionSite(summary_schema(cohort.schema), cohort.rows(cohort.frame[:rows]), 0, SITES)
     sound = next(own for own in own_questions("survival") if isinstance(own, Derivative))
-    fit, many = sound.fit, Axis("column", "age", tuple(map(float, range(400))))
+    fit = sound.fit
     changes = [
         {"offsets": np.zeros(2)},
         {"whitening": fit.whitening[1:]},
@@ -128,9 +127,8 @@ def test_a_question_that_does_not_fit_the_schema_is_refused_whatever_the_data(ro
         {"terms": (Term("x", (Factor("person", "missing"),)), *fit.terms[1:])},
         {"terms": (Term("x", (Factor("stage", "value", "IV"),)), *fit.terms[1:])},
     ]
-    tables = [(Axis("column", "age", (70.0, 50.0)),), (Axis("column", "person"),), (), (many, many)]
     questions = [structs.replace(sound, fit=structs.replace(fit, **own)) for own in changes]
-    for question in questions + [Crosstabs(share=0.1, tables=(own,)) for own in tables]:
+    for question in questions:
         with pytest.raises(PpmlError, match="A question"):
             site.answer([question])
 

@@ -10,6 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from ppml_hf.owner.answering import Answer
+from ppml_hf.owner.gate import Cost
+from ppml_hf.owner.regression.counting import CountingSite
 from ppml_hf.owner.regression.site import RegressionSite
 from ppml_hf.owner.studies.cohort import Cohort, Seat
 from ppml_hf.owner.table_summaries import cohort as histograms
@@ -31,10 +33,11 @@ from ppml_hf.public.tables.schema import Schema
 class TableSite:
     """It hands each question to the site that bounds it."""
 
-    questions: Any = RegressionSite.questions | SummarySite.questions | RegressionCheck
+    questions: Any = RegressionSite.questions | CountingSite.questions | SummarySite.questions | RegressionCheck
 
     def __init__(self, schema: Schema, rows: Rows, place: int = 0, sites: int = 1) -> None:
         self.regression = RegressionSite(summary_schema(schema), rows, place, sites)
+        self.counting = CountingSite(summary_schema(schema), rows)
         if isinstance(schema.outcome, Number):  # its unit is checked as that of any other column is
             features = rows.features.append_column(schema.label, pa.array(rows.measured))
             columns = (*schema.columns, schema.outcome.measure)
@@ -44,11 +47,16 @@ class TableSite:
             )
         self.summary = SummarySite.of(schema, rows)
 
+    def cost(self, question: Any) -> Cost:
+        return self.counting.cost(question) if isinstance(question, CountingSite.questions) else Cost(0, 0)
+
     def answer(self, questions: Sequence[Any]) -> list[Answer]:
         own = iter(self.regression.answer([q for q in questions if isinstance(q, RegressionSite.questions)]))
         return [next(own) if isinstance(q, RegressionSite.questions) else self._other(q) for q in questions]
 
     def _other(self, question: Any) -> Answer:
+        if isinstance(question, CountingSite.questions):
+            return self.counting.answer([question])[0]
         if not isinstance(question, RegressionCheck):
             return self.summary.answer([question])[0]
         schema, classes = self.regression.schema, len(self.regression.schema.outcome.classes)

@@ -3,8 +3,6 @@
 The guarantee. Each answer is a sum of whole numbers, to which a row adds an amount that follows from its own cells, the
 question, and its person's number of rows m. A row weighs ⌊PERSON / max(m, cap)⌋, so a person weighs at most PERSON.
 
-- `Crosstabs`: a row adds its weight to one cell of each of T tables. A person moves them by at most PERSON·√T.
-- `Overlap`: the lesser of two such counts, which moves no further than they do.
 - `Derivative`: a row adds a ⊗ b, where `_outer_sum` clips |a| to the row's weight and rounds b to a length of at most
   DIRECTION + √len(b) / 2. As |a ⊗ b| = |a|·|b|, a person moves the sum by at most PERSON times that length.
   For `spread`, the person's rows are first summed to one row, of weight PERSON.
@@ -14,7 +12,7 @@ So nothing rests on the planner's weights or limits, which only keep an honest q
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -29,11 +27,8 @@ from ppml_hf.public.regression import equation
 from ppml_hf.public.regression.questions import (
     FOLLOW_UP,
     RESIDUAL_CUTS,
-    Axis,
-    Crosstabs,
     Derivative,
     Iterate,
-    Overlap,
     hazard_sizes,
 )
 from ppml_hf.public.tables.outcomes import Number, Survival
@@ -42,7 +37,7 @@ from ppml_hf.public.tables.schema import Schema
 
 DIRECTION = 2**10
 ROWS_AT_ONCE = 2**20  # keeps sums below 2⁵³, where floats stop being whole
-MOST_CELLS, MOST_INTERVALS = 100_000, 100
+MOST_INTERVALS = 100
 ROUNDING = 1 + 1e-9  # covers the error of a length that is computed in floats
 
 
@@ -60,7 +55,7 @@ class Residuals:
 class RegressionSite:
     """`place` is this site's among the study's `sites`."""
 
-    questions: Any = Crosstabs | Overlap | Derivative
+    questions: Any = Derivative
 
     def __init__(self, schema: Schema, rows: Rows, place: int = 0, sites: int = 1) -> None:
         self.schema, self.rows, self.place, self.sites = schema, rows, place, sites
@@ -80,53 +75,20 @@ class RegressionSite:
             return outcome.clipped(measured), np.zeros(len(labels), bool)
         return np.zeros(len(labels)), labels == equation.event_class(self.schema)
 
-    def answer(self, questions: Sequence[Crosstabs | Overlap | Derivative]) -> list[Answer]:
+    def answer(self, questions: Sequence[Derivative]) -> list[Answer]:
         answers, last, residuals = [], None, None
         with np.errstate(all="ignore"):
             for question in questions:
-                if isinstance(question, Crosstabs):
-                    answers.append(self._crosstabs(question))
-                elif isinstance(question, Overlap):
-                    sizes = self._counts([(self.outcome[1].astype(int), 2)], cap=1)
-                    answers.append(replace(sizes, values=sizes.values.min(keepdims=True)))
-                else:
-                    if residuals is None or encoded(question.fit) != last:
-                        last, residuals = encoded(question.fit), self._residuals(question.fit)
-                    answers.append(self._derivative(question, residuals))
+                if residuals is None or encoded(question.fit) != last:
+                    last, residuals = encoded(question.fit), self._residuals(question.fit)
+                answers.append(self._derivative(question, residuals))
         return answers
-
-    def _crosstabs(self, question: Crosstabs) -> Answer:
-        shapes = [tuple(map(self._bins, table)) for table in question.tables]
-        if sum(map(math.prod, shapes)) > MOST_CELLS or not all(0 < len(shape) <= 3 for shape in shapes):
-            raise PpmlError(f"A question needs tables of one to three axes, and at most {MOST_CELLS:,} cells.")
-        cells = (
-            (np.ravel_multi_index([self._places(axis) for axis in table], shape), math.prod(shape))
-            for table, shape in zip(question.tables, shapes, strict=True)
-        )
-        return self._counts(list(cells), question.cap)
 
     def _counts(self, tables: Sequence[tuple[Any, int]], cap: int) -> Answer:
         """For each table, every row's cell and the number of cells."""
         weights = row_weights(self.people, cap)
         counts = np.concatenate([np.bincount(cells, weights, size) for cells, size in tables]).astype(np.int64)
         return Answer(counts, PERSON * math.sqrt(len(tables)) * ROUNDING, PERSON / cap)
-
-    def _bins(self, axis: Axis) -> int:
-        column = next((column for column in self.schema.released if column.name == axis.column), None)
-        # A search among cuts that are out of order would start from the row before, and so depend on it.
-        if (axis.of == "column") != bool(column) or not (np.diff([-np.inf, *axis.cuts]) > 0).all():
-            raise PpmlError("A question names a column that the schema lacks, or cuts that do not rise.")
-        if axis.of == "event":
-            return 2
-        return len(column.values) + 1 if column and column.type == "category" else len(axis.cuts) + 2
-
-    def _places(self, axis: Axis) -> Any:
-        if axis.of == "event":
-            return self.outcome[1].astype(int)
-        cells = self.covariates[axis.column] if axis.of == "column" else self.outcome[0]
-        is_category = any(c.name == axis.column and c.type == "category" for c in self.schema.released)
-        places = cells if is_category else np.searchsorted(axis.cuts, cells)
-        return np.where(np.isnan(cells), self._bins(axis) - 1, places).astype(int)
 
     def _residuals(self, fit: Iterate) -> Residuals:
         self._check(fit)

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ppml_hf.provider.regression.curves import Curve, kaplan_meier
 from ppml_hf.public.records import Floats
 from ppml_hf.public.regression.description import Counts, Description, listed_values
 from ppml_hf.public.regression.equation import event_class
-from ppml_hf.public.regression.survival import at_risk, kaplan_meier
 from ppml_hf.public.tables.column import Column
 from ppml_hf.public.tables.schema import Schema
 
@@ -28,16 +28,6 @@ class Statistic:
     statistic: str
     values: Floats
     noise: Floats  # one deviation
-
-
-@dataclass(frozen=True)
-class Curve:
-    name: str
-    times: Floats
-    at_risk: Floats
-    survival: Floats
-    noise: Floats  # one deviation
-    error: Floats  # of the sampling and the noise together
 
 
 def group_names(schema: Schema, description: Description) -> list[str]:
@@ -103,33 +93,14 @@ def table_1(schema: Schema, description: Description) -> list[Statistic]:
     return lines
 
 
-def survival_curves(schema: Schema, description: Description) -> list[Curve]:
-    """For all rows, and for each value of some categories. A curve ends where the noise hides who is still at risk."""
-    if not description.outcome or schema.outcome.type != "survival":
-        return []
-    tables = {"all": (description.outcome, description.sizes.sum())}
+def survival_curves(schema: Schema, description: Description) -> dict[str, Curve]:
+    """For everyone, and for each value of some categories."""
+    tables = {"all": description.life_table} if description.life_table else {}
     for column in schema.released:
-        sizes = description.columns[column.name].pooled
-        for value, own, size in zip(
-            listed_values(column), description.life_tables.get(column.name, ()), sizes, strict=False
-        ):
-            tables[f"{column.name}={value}"] = own, size
-    return [curve for name, own in tables.items() if len((curve := _curve(name, *own)).times) > 1]
-
-
-def _curve(name: str, table: Counts, size: float) -> Curve:
-    drawn = _redrawn(table)
-    drawn += (size - drawn.sum((1, 2), keepdims=True)) / table.values.size
-    survival, entering = kaplan_meier(drawn), at_risk(drawn)[:, :-1]
-    clear = np.logical_and.accumulate(entering[0] > np.maximum(CLEAR * entering[1:].std(0), 0.5))
-    clear &= np.logical_and.accumulate((noise := survival[1:].std(0)) < 0.15)
-    rising = np.maximum.accumulate(survival[0, clear][::-1])[::-1]
-    found = ((np.minimum.accumulate(survival[0, clear]) + rising) / 2).clip(0, 1)
-    before, risk = np.r_[1, found][:-1].clip(1e-9), entering[0, clear]
-    greenwood = found**2 * np.cumsum((before - found) / (risk * found).clip(1e-9))
-    times, noise = np.r_[0, table.edges[1:][clear]], np.r_[0, noise[clear]]
-    left = at_risk(drawn[0])[: len(times)].clip(0)
-    return Curve(name, times, left, np.r_[1, found], noise, np.hypot(noise, np.sqrt(np.r_[0, greenwood.clip(0)])))
+        for value, table in zip(listed_values(column), description.life_tables.get(column.name, ()), strict=False):
+            tables[f"{column.name}={value}"] = table
+    late_entry = bool(schema.outcome.entry_column)
+    return {name: kaplan_meier(table, description.tick, late_entry) for name, table in tables.items()}
 
 
 def with_noise(value: float, noise: float) -> str:

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from ppml_hf.provider.regression.cohort_tables import (
-    Curve,
     Statistic,
     group_names,
     survival_curves,
     table_1,
     with_noise,
 )
+from ppml_hf.provider.regression.curves import Curve
 from ppml_hf.public.models.predictions import csv_bytes
 from ppml_hf.public.regression.description import listed_values
-from ppml_hf.public.regression.effects import Z_95, Effect, effects_json
+from ppml_hf.public.regression.effects import Effect, effects_json
 from ppml_hf.public.regression.equation import Equation, Factor, event_class
 from ppml_hf.public.regression.planner import Regression
 from ppml_hf.public.reports import COLOURS, Section
@@ -65,7 +65,7 @@ def written(regression: Regression, schema: Schema, study: Study) -> tuple[list[
         del files[EFFECTS], files[EFFECTS_CSV]
     if curves:
         header = ["group", "time", "at risk", "survival", "noise", "low", "high"]
-        files[SURVIVAL] = csv_bytes(header, ([own.name, *line] for own in curves for line in _points(own)))
+        files[SURVIVAL] = csv_bytes(header, ([name, *line] for name in curves for line in _points(curves[name])))
     sections = [
         *([_effects(effects, equation, schema)] if effects else []),
         _table_1(lines, groups, regression.cap),
@@ -192,28 +192,27 @@ def _table_1(lines: Sequence[Statistic], groups: Sequence[str], cap: int) -> Sec
 
 
 def _points(curve: Curve) -> Any:
-    low, high = ((curve.survival + sign * Z_95 * curve.error).clip(0, 1) for sign in (-1, 1))
-    return np.c_[curve.times, curve.at_risk.round(), curve.survival, curve.noise, low, high]
+    return np.c_[curve.times, curve.at_risk.round(), curve.survival, curve.noise, curve.low, curve.high]
 
 
-def _survival(curves: Sequence[Curve], schema: Schema) -> list[Section]:
+def _survival(curves: dict[str, Curve], schema: Schema) -> list[Section]:
     from matplotlib.figure import Figure
 
-    panels = {"": [own for own in curves if own.name == "all"]}
+    panels = {"": [name for name in curves if name == "all"]}
     for column in schema.released:
         panels[f" by {column.name}"] = [
-            own for own in curves if own.name in {f"{column.name}={v}" for v in listed_values(column)}
+            name for name in curves if name in {f"{column.name}={v}" for v in listed_values(column)}
         ]
     sections = []
     for title, drawn in filter(lambda panel: panel[1], panels.items()):
         figure = Figure(figsize=(6.5, 3.6), layout="constrained")
         axes = figure.subplots()
-        for curve, colour in zip(drawn, COLOURS, strict=False):
+        for curve, colour in zip(map(curves.__getitem__, drawn), COLOURS, strict=False):
             axes.plot(curve.times, curve.survival, color=colour)
             axes.fill_between(curve.times, *_points(curve)[:, -2:].T, color=colour, alpha=0.2, linewidth=0)
         axes.set(xlabel="time", ylabel="free of the event", ylim=(0, 1.02), xlim=(0, None))
         axes.grid(alpha=0.3)
-        legend = [(curve.name, colour) for curve, colour in zip(drawn, COLOURS, strict=False)] * bool(title)
+        legend = list(zip(drawn, COLOURS, strict=False)) * bool(title)
         text = (
             "These curves are not adjusted for the other columns, so their gap is no effect."
             if title

@@ -10,7 +10,7 @@ from ppml_hf.public.regression.description import Description, occupied
 from ppml_hf.public.regression.design import invented_cells
 from ppml_hf.public.regression.equation import Family
 from ppml_hf.public.regression.questions import FOLLOW_UP, RESIDUAL_CUTS, USUAL_HAZARDS, hazard_sizes
-from ppml_hf.public.regression.survival import starting_hazards
+from ppml_hf.public.regression.survival import baseline
 from ppml_hf.public.rounds import Total
 
 LEANING = 0.2  # how far the rows with the largest residuals are taken to lie from the others, in a term's deviations
@@ -37,7 +37,7 @@ class Null:
         if outcome is None:
             return cls(family, rate, largest=max(rate, 1 - rate))
         if family == "proportional_hazards":
-            times, hazards = starting_hazards(outcome, sizes.sum())
+            times, hazards = baseline(description)
             return cls(family, rate, largest=float(np.clip(hazards.sum(), 1, FOLLOW_UP)), times=times, hazards=hazards)
         cells, tail = invented_cells(outcome, np.random.default_rng(0)), min(outcome.noise / sizes.sum(), 0.05)
         largest = abs(outcome.quantiles(np.array([tail, 1 - tail])) - cells.mean()).max() / cells.std()

@@ -13,13 +13,14 @@ from typing import get_args
 
 import numpy as np
 
+from ppml_hf.public.regression.crosstabs import Overlap
 from ppml_hf.public.regression.description import Description, ask_magnitudes, curve_columns, describe
 from ppml_hf.public.regression.design import design_of
 from ppml_hf.public.regression.effects import Effect, effects_of
 from ppml_hf.public.regression.equation import FAMILIES, Equation
 from ppml_hf.public.regression.families import Null, residual_sizes
 from ppml_hf.public.regression.newton import Measured, Point, Step
-from ppml_hf.public.regression.questions import Derivative, Overlap, RegressionCheck, Strata
+from ppml_hf.public.regression.questions import Derivative, RegressionCheck, Strata
 from ppml_hf.public.regression.working_model import WorkingModel
 from ppml_hf.public.rounds import OutOfRounds, Planner, Question, Total
 from ppml_hf.public.table_summaries.sizes import CAPS, Census, count_people

@@ -3,45 +3,21 @@
 Under a `cap`, a person with m rows counts as min(m, cap) rows. Totals come back in rows.
 """
 
-import math
-from collections.abc import Sequence
 from typing import Annotated, Literal
 
 import numpy as np
 from msgspec import Meta
 
 from ppml_hf.public.records import Floats, Record
+from ppml_hf.public.regression.crosstabs import Cap
 from ppml_hf.public.regression.equation import Equation, Term
 from ppml_hf.public.rounds import Check, Question
 from ppml_hf.public.table_summaries.bayes import BayesFit
 
-Cap = Annotated[int, Meta(ge=1, le=2**16)]
 Limit = Annotated[float, Meta(ge=1e-9, le=1e12)]
 RESIDUAL_CUTS = 2.0 ** np.arange(-8, 6.1, 0.5)  # in the outcome's own deviations
 FOLLOW_UP = 2  # times the residual's limit: the cumulative hazard at which a row is censored
 USUAL_HAZARDS = 4, 1.5  # few rows last longer, so the weights allow for no more in the score and in the curvature
-
-
-class Axis(Record, frozen=True):
-    """Sorts rows into bins: by a column, by the outcome's number or time, or by whether the event was seen.
-
-    A number's bins end at its `cuts`, and a category has one for each value. Both have a last one for missing cells.
-    """
-
-    of: Literal["column", "measured", "event"]
-    column: str = ""
-    cuts: tuple[float, ...] = ()
-
-
-class Crosstabs(Question, frozen=True, kw_only=True):
-    """The rows in each cell of each table, one table after another."""
-
-    tables: Annotated[tuple[tuple[Axis, ...], ...], Meta(min_length=1)]
-    cap: Cap = 1
-
-
-class Overlap(Question, frozen=True, kw_only=True):
-    """A site's people of whichever class it has fewer of. The total is 0 where each site holds one class."""
 
 
 class Limits(Record, frozen=True):
@@ -121,9 +97,3 @@ class Scorer(Record, frozen=True):
 def hazard_sizes(hazards: Floats) -> tuple[Floats, Floats]:
     """The largest |r| and v to allow for in rows that can reach these cumulative hazards."""
     return hazards.clip(1, USUAL_HAZARDS[0]), hazards.clip(0, USUAL_HAZARDS[1])
-
-
-def unpacked(values: Floats, shapes: Sequence[tuple[int, ...]]) -> list[Floats]:
-    """The total of `Crosstabs`, as its tables."""
-    parts = np.split(values, np.cumsum([math.prod(shape) for shape in shapes])[:-1])
-    return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]

@@ -1,37 +1,49 @@
-"""What a noisy life table gives: a Kaplan–Meier curve, and the baseline hazard from which the steps start.
-
-A life table counts the rows that were censored, and the events, in each bin of time. Its last bin is the horizon.
-"""
+"""The baseline hazard from which a regression's steps start."""
 
 import numpy as np
 
-from ppml_hf.public.records import Floats
-from ppml_hf.public.regression.description import Counts
+from ppml_hf.public.records import Floats, Integers
+from ppml_hf.public.regression.description import Description
 
-FEWEST_INTERVALS, MOST_INTERVALS = 4, 30
-
-
-def at_risk(table: Floats) -> Floats:
-    """The rows that enter each bin. `table` may have axes before its own two."""
-    return table.sum(-2)[..., ::-1].cumsum(-1)[..., ::-1]
+FEWEST_INTERVALS, MOST_INTERVALS = 4, 60
+FEWEST_EVENTS, CLEAR_EVENTS = 5, 8  # that an interval needs: as a count, and in deviations of the noise
+LEAST_SURVIVING = 0.01  # of those who begin an interval, which keeps its hazard finite
 
 
-def kaplan_meier(table: Floats) -> Floats:
-    """Survival at the end of each bin before the horizon's. Those censored in a bin count for half of it."""
-    exposed = (at_risk(table) - table[..., 0, :] / 2).clip(1e-9)
-    return np.cumprod(1 - (table[..., 1, :] / exposed).clip(-1, 1), -1)[..., :-1]
+def baseline(description: Description) -> tuple[Floats, Floats]:
+    """Times from 0 to the horizon that part the events about evenly, and each interval's cumulative hazard.
+
+    The times lie on the tick where there is one. A hazard is −log of Kaplan–Meier's ratio, and is always positive.
+    """
+    table = description.life_table
+    assert table
+    # Where the noise hides the events or those at risk, these many are added at the overall rate, which then prevails.
+    prior = max(table.noise, 0.01)
+    exposed, widths = table.exposed.clip(0), np.diff(table.times)
+    rate = max(table.events.sum(), prior) / max(exposed @ widths, prior * table.times[-1])
+    expected = -np.expm1(-rate * widths)
+    risks = (table.events + prior * expected) / (exposed + prior)
+    hazards = -np.log1p(-risks.clip(-1, 1 - LEAST_SURVIVING))
+
+    ends = _interval_ends(table.events, table.noise, on_ticks=bool(description.tick))
+    times, hazards = table.times[ends], np.add.reduceat(hazards, ends[:-1])
+    # An interval with no events gets the hazard of half of the prior's.
+    most_exposed = np.maximum.reduceat(exposed, ends[:-1])
+    least = np.minimum(prior / 2 / most_exposed.clip(prior), rate * np.diff(times) / 2)
+    return times, np.maximum(hazards, least)
 
 
-def starting_hazards(table: Counts, rows: float) -> tuple[Floats, Floats]:
-    """Times that part the events evenly, as finely as the noise allows, and the cumulative hazard of each interval."""
-    counts = table.values + (rows - table.values.sum()) / table.values.size
-    events, entering = counts[1, :-1], at_risk(counts).clip(0)
-    exposures = np.diff(table.edges) * (entering[:-1] + entering[1:]) / 2
-    so_far = np.maximum.accumulate(np.r_[0, events.cumsum()]) + np.linspace(0, table.noise, len(table.edges))
-    count = int(np.clip(so_far[-1] / max(8 * table.noise, 15), FEWEST_INTERVALS, MOST_INTERVALS))
-    nearest = abs(so_far[:, None] - so_far[-1] * np.arange(1, count) / count).argmin(0)
-    ends = np.unique(np.r_[0, nearest, len(events)])
-    events, exposures = (np.add.reduceat(own, ends[:-1]) for own in (events, exposures))
-    overall = max(events.sum(), table.noise, 1) / max(exposures.sum(), table.edges[-1])
-    prior = max(table.noise, 0.5)  # so many events at the overall rate are added to each interval
-    return table.edges[ends], np.diff(table.edges[ends]) * (events.clip(0) + prior) / (exposures + prior / overall)
+def _interval_ends(events: Floats, noise: float, on_ticks: bool) -> Integers:
+    """Places among the life table's times."""
+    so_far = np.maximum.accumulate(np.r_[0, events.cumsum()]) + np.linspace(0, noise, len(events) + 1)
+    needed = max(CLEAR_EVENTS * noise, 1 if on_ticks else FEWEST_EVENTS)
+    count = int(np.clip(so_far[-1] / needed, FEWEST_INTERVALS, MOST_INTERVALS))
+    if count >= len(events):
+        return np.arange(len(events) + 1)
+    ends = [0]
+    for left in range(
+        count, 1, -1
+    ):  # each takes its share of the events that are left, and one of the table's at least
+        wanted = so_far[ends[-1]] + (so_far[-1] - so_far[ends[-1]]) / left
+        ends.append(int(np.clip(abs(so_far - wanted).argmin(), ends[-1] + 1, len(events) - left + 1)))
+    return np.array([*ends, len(events)])
