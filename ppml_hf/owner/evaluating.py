@@ -142,8 +142,8 @@ def evaluate_table(
     if by is not None:
         values = cells.table[named_column(by, cells.table.column_names, argument("by"))].to_pylist()
         for name, members in group_members(values, by).items():
-            own = replace(cells, table=cells.table.take(np.flatnonzero(members)))
-            if len(part := typed_rows(own, schema, skip_unlabelled=True)):
+            selected = replace(cells, table=cells.table.take(np.flatnonzero(members)))
+            if len(part := typed_rows(selected, schema, skip_unlabelled=True)):
                 groups[name] = replace(model.scored(part, classifier, site), specificity=specificity)
     notes = [f"These are the scores of the model {classifier or model.best!r} on {schema.label!r}.", UNSEEN]
     notes += model.origin.notes if model.is_from_version_1 else []

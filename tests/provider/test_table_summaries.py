@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 from datasets import load_dataset
 
-from ppml_hf import PpmlError, Schema, pool
+from ppml_hf import PpmlError, Schema, evaluate, pool
 from ppml_hf.owner.answering import answer_at_home
 from ppml_hf.owner.gaussian import SimulatedGaussian
 from ppml_hf.owner.table_summaries.site import SummarySite
@@ -47,9 +47,9 @@ def population(*owners):
     return Population.of(aligned([own.summary for own in made], joint_schema(made)))
 
 
-def releases(*owners):
+def releases(*owners, unit="row"):
     terms = {"epsilon": 1, "delta": 1e-6, "rho": 0.02}
-    return [to_release(own.summary, terms, "row") for own in summaries(*owners)]
+    return [to_release(own.summary, terms, unit) for own in summaries(*owners)]
 
 
 def score(pooled, test=TEST):
@@ -139,6 +139,30 @@ def test_risks_are_those_of_a_row_where_people_repeat(epsilon, owners, error):
     model, rows = pool(releases(*((frame, BY_PERSON, epsilon) for frame in frames))), pd.concat(frames)
     assert (rows.ill == "Yes").groupby(rows.patient).mean().mean() < 0.13
     assert model.predict_proba(rows)[:, 1].mean() == pytest.approx((rows.ill == "Yes").mean(), abs=error)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_where_the_noise_leaves_no_room_for_repeats_the_risk_is_a_persons_and_says_so(seed):
+    frame = visits(1000)
+    summary = simulated_summary(typed(frame, BY_PERSON), BY_PERSON, 1, seed=seed)
+    pooled, by_person = Population.of([summary]), (frame.ill == "Yes").groupby(frame.patient).mean().mean()
+    assert summary.census.by_rows().any() and pooled.most_rows == 1
+    assert pooled.prevalence[1] == pytest.approx(by_person, abs=0.03)
+
+
+def test_a_model_says_whose_risk_it_gives_and_is_scored_accordingly(run):
+    frame = visits(1000)
+    frame.to_csv("visits.csv", index=False)
+    by_row = pool(releases((frame, BY_PERSON, 1000), unit="person"))
+    by_person = pool(releases((frame.drop_duplicates("patient"), BY_PERSON, 1000), unit="person"))
+    for model, whose in ((by_row, "row"), (by_person, "person")):
+        model.save_pretrained(whose)
+        assert TableModel.from_pretrained(whose).risk_of == whose
+        assert f"risks are a {whose}'s" in Path(whose, "README.md").read_text()
+        assert f"risks are a {whose}'s" in run("table", "predict", "visits.csv", "--model", whose).err
+    right = pd.Series(by_person.predict(frame) == frame.ill)
+    assert evaluate(by_person, frame).accuracy == pytest.approx(right.groupby(frame.patient).mean().mean())
+    assert evaluate(by_row, frame).accuracy == pytest.approx(np.mean(by_row.predict(frame) == frame.ill))
 
 
 def test_what_goes_with_many_visits_is_weighed_by_rows_too():

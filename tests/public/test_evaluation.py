@@ -9,7 +9,7 @@ from sklearn import metrics
 
 from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.models import scores
-from ppml_hf.public.models.evaluation import Evaluation
+from ppml_hf.public.models.evaluation import Evaluation, SurvivalEvaluation
 from ppml_hf.public.models.predictions import csv_bytes, write_answers
 from tests.support.outcomes import people
 
@@ -84,6 +84,41 @@ def test_the_concordance_is_the_share_of_comparable_pairs_with_ties_and_weights(
 def test_a_right_survival_model_is_calibrated_although_people_are_lost():
     found = people("survival", 20_000).scores
     assert (found["calibration_slope"], found["calibration_intercept"]) == pytest.approx((1, 0), abs=0.06)
+
+
+def test_late_entry_counts_a_row_from_its_entry_alone():
+    generator = np.random.default_rng(0)
+    entered, spans, risks = generator.integers(0, 6, (3, 80)).astype(float)
+    times, events = entered + spans + 1, generator.random(80) < 0.6
+    later = (times[:, None] < times) | ((times[:, None] == times) & ~events)
+    pairs = (events & (times <= 5))[:, None] & later & (entered < times[:, None])
+    expected = (pairs * (np.sign(risks[:, None] - risks) + 1) / 2).sum() / pairs.sum()
+    scored = SurvivalEvaluation(times, events, risks / 6, 5.0, entered)
+    assert scored.scores["concordance"] == pytest.approx(expected)
+
+
+def test_follow_up_that_is_cut_into_rows_of_start_and_stop_scores_as_it_did_whole():
+    whole = people("survival", 300)
+    cuts = whole.times * np.linspace(0.1, 0.9, 300)
+    times, events = np.r_[cuts, whole.times], np.r_[np.zeros(300, bool), whole.events]
+    cut = SurvivalEvaluation(times, events, np.tile(whole.risks, 2), whole.horizon, np.r_[np.zeros(300), cuts])
+    assert cut.scores == pytest.approx(whole.scores, abs=1e-4)
+
+
+def test_the_observed_risk_is_kaplan_meiers_with_ties_late_entry_and_events_at_the_horizon():
+    generator = np.random.default_rng(1)
+    entered, spans = generator.integers(0, 5, (2, 300)).astype(float)
+    times, events = entered + spans + 1, generator.random(300) < 0.4
+    hazards = [(events & (times == t)).sum() / ((entered < t) & (t <= times)).sum() for t in range(1, 5)]
+    scored = SurvivalEvaluation(times, events, np.zeros(300), 4.0, entered)
+    assert scored.scores["brier"] == pytest.approx(1 - np.prod(1 - np.array(hazards)))
+
+
+def test_scores_at_a_time_name_that_time():
+    people("survival", 100).save("out")
+    text = Path("out/report.html").read_text()
+    assert "AUC at time 10" in text and "concordance up to time 10" in text
+    assert json.loads(Path("out/report.json").read_text())["time"] == 10
 
 
 def test_copies_of_a_persons_example_do_not_narrow_the_interval():

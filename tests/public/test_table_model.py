@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from sklearn.metrics import get_scorer
 
 import ppml_hf
 from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.hub.checks import check_folder
 from ppml_hf.public.table_models.card import score_table
 from tests.support.guides import follow
 from tests.support.samples import SCHEMA, clinic_rows, write_csv
@@ -108,3 +110,10 @@ def test_the_guide_runs_and_a_model_of_summaries_shows_no_score_as_real(run, cli
     assert json.loads(Path("model/metrics.json").read_text()) == {} and not Path("model/comparison.png").exists()
     assert "may be published" in card and "embed" not in card and not variables["model"].holds_rows
     assert list(Path("copy").glob("synthetic/data/*.parquet"))
+
+
+def test_a_studys_limits_figures_tables_and_analyses_stay_with_its_model(model):
+    carried = {"limits.json": b"{}", "figures/a.svg": b"<svg/>", "tables/a.csv": b"a\n", "analyses/main/e.json": b"{}"}
+    replace(model, files=carried).save_pretrained("m")
+    assert ppml_hf.TableModel.from_pretrained("m").files == carried
+    assert set(carried) <= set(check_folder(Path("m")).files)

@@ -71,6 +71,7 @@ def predict(
     from ppml_hf.public.models.predictions import check_predictions_file, write_answers
     from ppml_hf.public.noised_rows.mechanism import RowNoise
     from ppml_hf.public.storage.column_names import named_column
+    from ppml_hf.public.table_models.card import prediction_lines
     from ppml_hf.public.table_models.model import TableModel
     from ppml_hf.public.table_models.reading import open_questions, question_rows
     from ppml_hf.public.tables.schema import Schema
@@ -78,16 +79,17 @@ def predict(
     inputs, noised = [table, model, schema, reading.get("renaming")], server and schema and epsilon is not None
     with redirect_stdout(sys.stderr):  # standard output holds the answers alone
         loaded = None if noised else fetch_model(server) if server else TableModel.load(str(model), classifier)
-        own = loaded.schema if loaded else Schema.load(str(schema)).with_person(person)
-        cells = open_questions(table, own, **reading)
+        columns = loaded.schema if loaded else Schema.load(str(schema)).with_person(person)
+        cells = open_questions(table, columns, **reading)
         names = [named_column(name, cells.table.column_names, "--keep") for name in keep or ()]
         if out:
-            check_predictions_file(out, overwrite, inputs, names, own.outcome.predictions)
+            check_predictions_file(out, overwrite, inputs, names, columns.outcome.predictions)
         if loaded:
-            found = loaded.answers(question_rows(cells, own, loaded.origin.usual), classifier, site, time)
+            found = loaded.answers(question_rows(cells, columns, loaded.origin.usual), classifier, site, time)
             answers = {name: column.tolist() for name, column in found.items()}
+            say(" ".join(prediction_lines(loaded, time)))
         else:
-            noise, spending = RowNoise(own, epsilon or 0, spend, rows_per_person), Spending(account, budget)
+            noise, spending = RowNoise(columns, epsilon or 0, spend, rows_per_person), Spending(account, budget)
             answers = {"prediction": predict_remotely(cells, str(server), noise, spending, classifier, per_row)}
     first = next(iter(answers.values()))
     if as_json:

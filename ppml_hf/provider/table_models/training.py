@@ -39,7 +39,14 @@ def train_tables(releases: Sequence[Release], options: PoolOptions) -> Pooled:
         say(note)
     classifiers, (best, reason) = fit_all(fitter), fitter.default()
     origin = Lineage("rows", rows, _owners(parts), _caveats(parts), [reason, *fitter.sampling_notes()], scored_on)
+    origin = replace(origin, most_rows=_most_rows(parts))
     return report(TableModel(schema, classifiers, best, fitter.prevalence, origin), testing)
+
+
+def _most_rows(parts: Sequence[OwnerRows]) -> int | None:
+    """The most rows that any release keeps of one person. None where none knows its people."""
+    mechanisms = [part.mechanism for part in parts if part.mechanism]
+    return max((noise.rows_per_person for noise in mechanisms if noise.unit == "person"), default=None)
 
 
 def fit_model(parts: Sequence[OwnerRows], names: Sequence[str] | None = None, seed: int = 0) -> TableModel:
@@ -77,7 +84,10 @@ def _caveats(parts: Sequence[OwnerRows]) -> list[str]:
     for number, part in enumerate(parts, 1):
         for caveat in part.mechanism.caveats() if part.mechanism else ():
             numbers.setdefault(caveat, []).append(str(number))
-    return [f"Release{'s' * (len(own) > 1)} {', '.join(own)}: {caveat}" for caveat, own in numbers.items()]
+    return [
+        f"{'Releases' if len(releases) > 1 else 'Release'} {', '.join(releases)}: {caveat}"
+        for caveat, releases in numbers.items()
+    ]
 
 
 def fit_all(fitter: Fitter, names: Sequence[str] = NAMES) -> dict[str, Classifier]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import median_low
 
 import numpy as np
 import pyarrow as pa
@@ -31,7 +32,8 @@ class Population:
     orders: list[Levels]  # for each column, the levels that the copula runs through
     paired: list[int]  # the columns that the copula ties. The others are independent within a class
     correlations: Floats  # classes by paired by paired
-    prevalence: Floats  # each class's share of the rows
+    prevalence: Floats  # each class's share of the rows, as `most_rows` weighs them
+    most_rows: int  # a person counts for at most so many rows, in the histograms and in the prevalence alike
 
     @classmethod
     def of(cls, summaries: Sequence[TableSummary]) -> "Population":
@@ -41,7 +43,8 @@ class Population:
         owners = list(zip(summaries, weighed_sizes(summaries), strict=True))
         counted = ([(h, own) for s, own in owners for h in s.histograms.get(c.name, ())] for c in columns)
         evidence = [Evidence.of(column, classes, own) for column, own in zip(columns, counted, strict=True)]
-        (shares, factor), (census, prevalence) = class_shares(columns, evidence), _pooled_census(summaries)
+        (shares, factor), most_rows = class_shares(columns, evidence), _most_rows(summaries)
+        census, prevalence = _pooled_census(summaries, most_rows)
         orders = [
             class_order(own, prevalence) if column.type == "category" else np.arange(own.shape[1] - 1)
             for column, own in zip(columns, shares, strict=True)
@@ -49,7 +52,7 @@ class Population:
         products = [(s.products, own) for s, own in owners if s.products]
         paired = [j for j, column in enumerate(columns) if any(column.name in p.scores for p, _ in products)]
         correlations = _correlations({columns[j].name: (shares[j], orders[j]) for j in paired}, products, classes)
-        return cls(schema, census, shares, factor, orders, paired, correlations, prevalence)
+        return cls(schema, census, shares, factor, orders, paired, correlations, prevalence, most_rows)
 
     def levels(self, labels: Levels, generator: np.random.Generator) -> Levels:
         """Columns by rows: a new, invented person for each label."""
@@ -76,7 +79,13 @@ def weighed_sizes(summaries: Sequence[TableSummary]) -> Floats:
     return class_sizes(np.array([own.values for own in weights]), np.array([own.noise for own in weights]))
 
 
-def _pooled_census(summaries: Sequence[TableSummary]) -> tuple[Census, Floats]:
+def _most_rows(summaries: Sequence[TableSummary]) -> int:
+    """The middle one of the owners' caps. An owner whose people show no repeats counts alike under any cap."""
+    caps = [summary.cap for summary in summaries if summary.census.by_rows().any()]
+    return median_low(caps or [summary.cap for summary in summaries])
+
+
+def _pooled_census(summaries: Sequence[TableSummary], most_rows: int) -> tuple[Census, Floats]:
     """With the classes' shares of the rows. Repeat visits that each owner's noise hides can show in the sum."""
     censuses = [own.census for own in summaries]
     people, noise = np.array([own.people for own in censuses]), np.array([own.people_noise for own in censuses])
@@ -86,7 +95,7 @@ def _pooled_census(summaries: Sequence[TableSummary]) -> tuple[Census, Floats]:
         total = np.sum([weight * own.values for weight, own in counted], 0)
         repeats = Total(total, math.hypot(*(weight * own.noise for weight, own in counted)))
     census = Census(weights @ people, math.hypot(*weights * noise), repeats)
-    rows = weights @ class_sizes(people, noise) + census.by_rows() @ (CAPS[1:] - 1)
+    rows = weights @ class_sizes(people, noise) + census.by_rows() @ (np.minimum(CAPS[1:], most_rows) - 1)
     return census, rows / rows.sum()
 
 

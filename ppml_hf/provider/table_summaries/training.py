@@ -20,6 +20,7 @@ from ppml_hf.public.reporting import say
 from ppml_hf.public.rounds import OutOfRounds, Planner
 from ppml_hf.public.storage import cards
 from ppml_hf.public.studies.study import Study
+from ppml_hf.public.table_models.card import prediction_lines
 from ppml_hf.public.table_models.classifier import BAYES, NAMES, Classifier
 from ppml_hf.public.table_models.folder import Lineage
 from ppml_hf.public.table_models.model import TableModel
@@ -66,17 +67,25 @@ def train_table_summaries(releases: Sequence[Release], options: PoolOptions) -> 
         for number, summary in enumerate(summaries, 1)
         if (lacking := [column.name for column in schema.released if column.name not in summary.histograms])
     ]
-    if any(owner.unit == "person" and not owner.summary.census.repeats and not schema.combine for owner in owners):
-        notes.append("Summaries made by ppml-hf 0.2 weigh people, not rows: their risks are those of a typical person.")
+    most_rows = population.most_rows if any(owner.unit == "person" for owner in owners) else None
+    notes += [
+        f"Summary {number} counted a person for at most {summary.cap} row(s), where the model goes by {most_rows}."
+        for number, summary in enumerate(summaries, 1)
+        if summary.cap != population.most_rows and summary.census.by_rows().any()
+    ]
     for note in notes:
         say(note)
-    notes += ["The scores are exact figures of the test file, which no ε covers."] * bool(testing)
+    if testing:
+        notes.append("The scores are exact figures of the test file, which no ε covers.")
     caveats = [*epsilon_caveats(max(owner.epsilon for owner in owners)), *schema.caveats()]
     lines = [list(OWNERS), *(_line(number, owner) for number, owner in enumerate(owners, 1))]
     origin = Lineage("summaries", 0, lines, caveats, notes, f"{len(testing[0].rows):,} {CLEAN}" if testing else "")
     if any(owner.unit == "row" for owner in owners):
         origin = replace(origin, guarantee=["Where ε is per row, a person with five rows has five times that ε."])
-    return report(_model(schema, population, replace(origin, usual=usual), options.seed, options.compare), testing)
+    origin = replace(origin, usual=usual, most_rows=most_rows)
+    model = _model(schema, population, origin, options.seed, options.compare)
+    say(" ".join(prediction_lines(model)))
+    return report(model, testing)
 
 
 def _line(number: int, owner: OwnerSummary) -> list[str]:
@@ -122,13 +131,12 @@ def plan(study: Study, noise: float, census: Census | None = None, budget: float
     summary, population, checked = yield from plan_population(study.schema, len(study.sites), noise, census, budget)
     caveats, notes = epsilon_caveats(study.epsilon), [] if checked else [UNCHECKED]
     origin = Lineage("study", caveats=caveats, notes=notes, study=study.record(), guarantee=study.guarantee())
-    origin = replace(origin, usual=_usual([summary], population))
+    origin = replace(origin, usual=_usual([summary], population), most_rows=summary.cap)
     model, outcome = _model(summary.schema, population, origin), summary.schema.outcome
     fit = BayesFit(model.classifiers[BAYES].scorer.parameters(), population.prevalence)  # type: ignore[union-attr]
     people = float(census.people.sum())
-    most_rows = summary.census.cap(noise / max(study.holdout, 0.1))
     centres = population.prevalence.tolist()
-    scale = Scale("classes", list(outcome.classes), centres, positive=outcome.positive_number, most_rows=most_rows)
+    scale = Scale("classes", list(outcome.classes), centres, positive=outcome.positive_number, most_rows=summary.cap)
     return Fitted(model, model.write, fit, scale, people)
 
 

@@ -22,16 +22,20 @@ MOST_IN_CONFUSION = 30
 def _curves(names: Sequence[str], ranked: Sequence[Ranked], weights: Floats) -> list[Curves]:
     """Of the commonest that occur, as many as there are colours."""
     common = sorted(zip(names, ranked, strict=True), key=lambda pair: -pair[1].truth.sum())
-    drawn = [(name, own) for name, own in common if 0 < weights @ own.truth < weights.sum()][: len(COLOURS)]
-    return [Curves(name, *(line.tolist() for line in (*own.groups(weights), *own.roc(weights)))) for name, own in drawn]
+    curves: list[Curves] = []
+    for name, target in common:
+        if weights[target.truth].any() and weights[~target.truth].any() and len(curves) < len(COLOURS):
+            lines = (*target.groups(weights), *target.roc(weights))
+            curves.append(Curves(name, *(line.tolist() for line in lines)))
+    return curves
 
 
 def _means(ranked: Sequence[Ranked], specificity: float, weights: Floats) -> dict[str, float]:
     """The scores of the chances of one thing, or their means over several."""
     found = {
-        "auc": defined_mean([own.auc(weights) for own in ranked]),
-        "sensitivity_at_specificity": defined_mean([own.sensitivity_at(specificity, weights) for own in ranked]),
-        "brier": defined_mean([own.brier(weights) for own in ranked]),
+        "auc": defined_mean([target.auc(weights) for target in ranked]),
+        "sensitivity_at_specificity": defined_mean([target.sensitivity_at(specificity, weights) for target in ranked]),
+        "brier": defined_mean([target.brier(weights) for target in ranked]),
     }
     return found | (ranked[0].calibration(weights) if len(ranked) == 1 else {})
 
@@ -114,11 +118,11 @@ class Evaluation(Scored):
     def intervals(self) -> dict[str, Interval]:
         """Each score's 95% interval, by a bootstrap over people."""
         # A bootstrap knows no error that it has not seen, so a few people who were all right would prove 100%.
-        found, recalls = dict(super().intervals), [own for own in self._recall_intervals if own]
+        found, recalls = dict(super().intervals), [ends for ends in self._recall_intervals if ends]
         bounds = {"accuracy": self._wilson(self.labels >= 0), "balanced_accuracy": tuple(np.mean(recalls, 0))}
         if self.detected is not None:
-            own = self._recall_intervals
-            bounds |= {"sensitivity": own[self.detected], "specificity": own[1 - self.detected]}
+            by_class = self._recall_intervals
+            bounds |= {"sensitivity": by_class[self.detected], "specificity": by_class[1 - self.detected]}
         fewest = min(len(set(self.person_numbers[self.labels == place])) for place in np.unique(self.labels))
         for name in (
             "accuracy",
@@ -136,7 +140,7 @@ class Evaluation(Scored):
     def _wilson(self, among: Truth) -> tuple[float, float] | None:
         """Of the share of right answers, with each person counted once."""
         right, people = (self.labels == self.predictions)[among], np.unique(self.person_numbers[among])
-        return scores.wilson(right.mean(), len(people)) if len(people) else None
+        return scores.wilson(mean(right, self.weights[among]), len(people)) if len(people) else None
 
     @cached_property
     def _recall_intervals(self) -> list[tuple[float, float] | None]:
@@ -166,9 +170,10 @@ class Evaluation(Scored):
     @cached_property
     def per_class(self) -> dict[str, dict[str, Any]]:
         """Each class's `count`, `precision` and `recall`. A share of no examples is None."""
-        confusion = np.array(self.confusion)
-        counts = confusion.sum(1)
-        precisions, recalls = (scores.ratio(confusion.diagonal(), whole) for whole in (confusion.sum(0), counts))
+        classes, counts = len(self.classes), np.sum(self.confusion, 1)
+        hits = np.bincount(self.labels, self.weights * (self.labels == self.predictions), classes)
+        precisions = scores.ratio(hits, np.bincount(self.predictions, self.weights, classes))
+        recalls = scores.ratio(hits, np.bincount(self.labels, self.weights, classes))
         return {
             name: {"count": int(count), "precision": defined(precision), "recall": defined(recall)}
             for name, count, precision, recall in zip(self.classes, counts, precisions, recalls, strict=True)
@@ -181,7 +186,7 @@ class Evaluation(Scored):
         if self.detected is not None:
             found, other = self.classes[self.detected], self.classes[1 - self.detected]
             remarks.append(f"Sensitivity is the recall of {found!r}, and specificity the recall of {other!r}.")
-        if few := sum(own["count"] < FEW for own in self.per_class.values()):
+        if few := sum(entry["count"] < FEW for entry in self.per_class.values()):
             remarks.append(
                 f"{few} of the {len(self.classes)} classes had fewer than {FEW} examples here, so their scores and "
                 "the balanced accuracy are rough."
@@ -189,23 +194,23 @@ class Evaluation(Scored):
         return remarks
 
     def curves(self) -> list[Curves]:
-        return _curves(list(self._ranked), list(self._ranked.values()), np.ones(len(self)))
+        return _curves(list(self._ranked), list(self._ranked.values()), self.weights)
 
     def details(self) -> tuple[dict[str, Any], list[Section]]:
         rows = [
             (
                 name,
-                own["count"],
-                percent(own["precision"]),
-                percent(own["recall"]),
+                entry["count"],
+                percent(entry["precision"]),
+                percent(entry["recall"]),
                 written_interval("recall", ends) if ends else "",
             )
-            for (name, own), ends in zip(self.per_class.items(), self._recall_intervals, strict=True)
+            for (name, entry), ends in zip(self.per_class.items(), self._recall_intervals, strict=True)
         ]
         text = "Precision is the share of the answers for a class that were right. Recall is the share that was found."
         sections = [Section("Each class", [text], ("class", "count", "precision", "recall", "95% interval"), rows)]
         if len(self.classes) <= MOST_IN_CONFUSION:
-            counts = [(name, *own) for name, own in zip(self.classes, self.confusion, strict=True)]
+            counts = [(name, *line) for name, line in zip(self.classes, self.confusion, strict=True)]
             sections.append(Section("Confusion matrix", (), ("true class ↓, predicted →", *self.classes), counts))
         positive = self.detected if self.positive is None else self.positive
         named = {"positive": None if positive is None else self.classes[positive]}
@@ -227,28 +232,28 @@ class FindingsEvaluation(Scored):
 
     @cached_property
     def _ranked(self) -> list[Ranked]:
-        return [Ranked(*own) for own in zip(self.truth.T, self.probabilities.T, strict=True)]
+        return [Ranked(truth, chances) for truth, chances in zip(self.truth.T, self.probabilities.T, strict=True)]
 
     def scores_under(self, weights: Floats) -> dict[str, float]:
-        gaps = [scores.expected_gap(own.chances, own.truth, weights) for own in self._ranked]
-        each = {f"auc_{name}": own.auc(weights) for name, own in zip(self.findings, self._ranked, strict=True)}
+        gaps = [scores.expected_gap(finding.chances, finding.truth, weights) for finding in self._ranked]
+        each = {f"auc_{name}": ranked.auc(weights) for name, ranked in zip(self.findings, self._ranked, strict=True)}
         return _means(self._ranked, self.specificity, weights) | {"calibration_error": defined_mean(gaps)} | each
 
     def curves(self) -> list[Curves]:
-        return _curves(self.findings, self._ranked, np.ones(len(self)))
+        return _curves(self.findings, self._ranked, self.weights)
 
     def details(self) -> tuple[dict[str, Any], list[Section]]:
         found = {
             name: {
-                "count": int(own.truth.sum()),
+                "count": int(ranked.truth.sum()),
                 "auc": self.scores[f"auc_{name}"],
-                "sensitivity_at_specificity": defined(own.sensitivity_at(self.specificity, np.ones(len(self)))),
+                "sensitivity_at_specificity": defined(ranked.sensitivity_at(self.specificity, self.weights)),
             }
-            for name, own in zip(self.findings, self._ranked, strict=True)
+            for name, ranked in zip(self.findings, self._ranked, strict=True)
         }
         rows = [
-            (name, own["count"], self.in_words(f"auc_{name}"), percent(own["sensitivity_at_specificity"]))
-            for name, own in found.items()
+            (name, entry["count"], self.in_words(f"auc_{name}"), percent(entry["sensitivity_at_specificity"]))
+            for name, entry in found.items()
         ]
         header = "finding", "count", "AUC (95% interval)", "sensitivity at specificity"
         return {"findings": found}, [Section("Each finding", (), header, rows)]
@@ -275,7 +280,7 @@ class NumberEvaluation(Scored):
         }
 
     def curves(self) -> list[Curves]:
-        given, seen = scores.calibration_groups(self.predicted, self.truth, np.ones(len(self)))
+        given, seen = scores.calibration_groups(self.predicted, self.truth, self.weights)
         return [Curves("", given.tolist(), seen.tolist())]
 
 
@@ -287,26 +292,48 @@ class SurvivalEvaluation(Scored):
     events: Truth
     risks: Floats  # 1 − S(horizon)
     horizon: float
+    entered: Floats | None = None  # a row is at risk after this time, and up to its own
 
     HEADLINE = "concordance"
 
     def __len__(self) -> int:
         return len(self.times)
 
+    @property
+    def time(self) -> float:
+        return self.horizon
+
+    @property
+    def entries(self) -> Floats:
+        return np.zeros(len(self)) if self.entered is None else self.entered
+
     @cached_property
     def _ranked(self) -> Ranked:
         return Ranked(self.events & (self.times <= self.horizon), self.risks)
 
+    def _followed(self, weights: Floats) -> tuple[Floats, Truth, Floats, Floats]:
+        """Times, events, risks and weights, as if all were followed from the start.
+
+        A late entry is then taken back by a copy of negative weight, which is censored at the entry. So the two
+        together are at risk in (entered, time] alone. The copies come last.
+        """
+        weights = weights * (self.entries < self.horizon)
+        late = (self.entries > 0) & (self.entries < self.horizon)
+        return (
+            np.r_[np.minimum(self.times, self.horizon), self.entries[late]],
+            np.r_[self._ranked.truth, np.zeros(late.sum(), bool)],
+            np.r_[self.risks, self.risks[late]],
+            np.r_[weights, -weights[late]],
+        )
+
     def known(self, weights: Floats) -> Floats:
-        return scores.censoring_weights(self.times, self._ranked.truth, self.horizon, weights)
+        """The weights of those whose outcome at the horizon is known, who also stand for the others."""
+        times, events, _, followed = self._followed(weights)
+        return scores.censoring_weights(times, events, self.horizon, followed)[: len(self)]
 
     def scores_under(self, weights: Floats) -> dict[str, float]:
-        ranking = scores.concordance(np.minimum(self.times, self.horizon), self._ranked.truth, self.risks, weights)
+        ranking = scores.concordance(*self._followed(weights))
         return {"concordance": ranking} | _means([self._ranked], self.specificity, self.known(weights))
 
-    @property
-    def remarks(self) -> list[str]:
-        return [*super().remarks, f"All scores but the concordance are of an event by the time {self.horizon:g}."]
-
     def curves(self) -> list[Curves]:
-        return _curves([""], [self._ranked], self.known(np.ones(len(self))))
+        return _curves([""], [self._ranked], self.known(self.weights))

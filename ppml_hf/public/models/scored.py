@@ -57,20 +57,33 @@ class Curves(Record, frozen=True):
     true_positive: list[float] = []  # noqa: RUF012
 
 
-def title(name: str) -> str:
-    return {"auc": "AUC", "brier": "Brier score", "r_squared": "R²"}.get(name, name.replace("_", " "))
+def title(name: str, time: float | None = None) -> str:
+    """`time` is the horizon of a model of survival. The concordance is up to it, and other scores are at it."""
+    words = {"auc": "AUC", "brier": "Brier score", "r_squared": "R²"}.get(name, name.replace("_", " "))
+    if time is None:
+        return words
+    return f"{words} {'up to' if name == 'concordance' else 'at'} time {time:,.10g}"
+
+
+def row_weights(people: Integers, most_rows: float | None) -> Floats:
+    """From each row's person number. A row weighs 1, but a person's rows together weigh at most `most_rows`."""
+    if most_rows is None:
+        return np.ones(len(people))
+    return np.minimum(most_rows / np.bincount(people)[people], 1)
+
+
+def weighing_in_words(most_rows: float) -> str:
+    if most_rows == 1:
+        return "each person counts once, however many rows they have"
+    return f"each row counts, but a person for at most {most_rows:g} rows"
 
 
 def written(name: str, score: float | None) -> str:
-    if score is not None and name in ("calibration_slope", "calibration_intercept"):
+    if score is None or name not in NUMBERS:
+        return percent(score)
+    if name in ("calibration_slope", "calibration_intercept"):
         return f"{score:,.2f}"
-    return (
-        percent(score)
-        if name not in NUMBERS or score is None
-        else f"{score:.3g}"
-        if abs(score) < 100
-        else f"{score:,.0f}"
-    )
+    return f"{score:.3g}" if abs(score) < 100 else f"{score:,.0f}"
 
 
 def written_interval(name: str, interval: Interval) -> str:
@@ -108,17 +121,21 @@ def intervals_of(draws: Sequence[Mapping[str, float]]) -> dict[str, Interval]:
 
 
 def scores_section(
-    heading: str, scores: Mapping[str, float | None], intervals: Mapping[str, Interval], text: Iterable[str]
+    heading: str,
+    scores: Mapping[str, float | None],
+    intervals: Mapping[str, Interval],
+    text: Iterable[str],
+    time: float | None = None,
 ) -> Section:
     rows = [
-        (title(name), written(name, scores[name]), written_interval(name, intervals[name]), meaning)
+        (title(name, time), written(name, scores[name]), written_interval(name, intervals[name]), meaning)
         for name, meaning in MEANINGS.items()
         if name in scores
     ]
     return Section(heading, list(text), ("score", "estimate", "95% interval", "meaning"), rows)
 
 
-def curves_section(curves: Sequence[Curves]) -> list[Section]:
+def curves_section(curves: Sequence[Curves], time: float | None = None) -> list[Section]:
     from matplotlib.figure import Figure
 
     if not curves:
@@ -129,20 +146,20 @@ def curves_section(curves: Sequence[Curves]) -> list[Section]:
     text = [
         "The calibration curve groups the examples by their prediction. It follows the diagonal where those come true."
     ]
-    for own, colour in drawn:
-        panels[0].plot(own.false_positive, own.true_positive, color=colour)
-        calibration.plot(own.predicted, own.observed, "o-", color=colour)
+    for curve, colour in drawn:
+        panels[0].plot(curve.false_positive, curve.true_positive, color=colour)
+        calibration.plot(curve.predicted, curve.observed, "o-", color=colour)
     if with_roc:
-        panels[0].set(title="ROC", xlabel="false positive rate (1 − specificity)", ylabel="sensitivity")
+        panels[0].set(title=title("ROC", time), xlabel="false positive rate (1 − specificity)", ylabel="sensitivity")
         text.insert(
             0, "The ROC curve shows what each threshold would find, against the false alarms that it would raise."
         )
-    calibration.set(title="Calibration", xlabel="predicted", ylabel="observed")
+    calibration.set(title=title("Calibration", time), xlabel="predicted", ylabel="observed")
     for axes in panels:
         middle = float(np.mean(axes.get_xlim()))
         axes.axline((middle, middle), slope=1, linestyle=":", color="grey")
         axes.grid(alpha=0.3)
-    legend = [(own.name, colour) for own, colour in drawn if own.name]
+    legend = [(curve.name, colour) for curve, colour in drawn if curve.name]
     return [Section("ROC and calibration" if with_roc else "Calibration", figure=figure, legend=legend, after=text)]
 
 
@@ -154,6 +171,7 @@ class Scored(ABC):
     people: Integers | None = None  # each example's person, from 0
     groups: Mapping[str, "Scored"] = field(default_factory=dict)  # the same for parts of the examples, by name
     specificity: float = 0.9  # at which `sensitivity_at_specificity` is read
+    most_rows: int | None = None  # a person counts for at most so many examples, as in the model's training
 
     HEADLINE: ClassVar[str]
 
@@ -170,17 +188,28 @@ class Scored(ABC):
         """What a kind adds to report.json and to the page."""
         return {}, []
 
+    @property
+    def time(self) -> float | None:
+        """For survival, the time at which the scores hold."""
+        return None
+
+    @cached_property
+    def weights(self) -> Floats:
+        """What each example counts for."""
+        return row_weights(self.person_numbers, self.most_rows)
+
     @cached_property
     def scores(self) -> dict[str, Any]:
         """Each score by name, or None where these examples leave it undefined."""
-        return {name: defined(score) for name, score in self.scores_under(np.ones(len(self))).items()}
+        return {name: defined(score) for name, score in self.scores_under(self.weights).items()}
 
     @cached_property
     def intervals(self) -> dict[str, Interval]:
         """Each score's 95% interval, by Rubin's Bayesian bootstrap. All examples of a person get the same weight."""
         people, generator = self.person_numbers, np.random.default_rng(0)
         count = int(np.clip(DRAWN_EXAMPLES / max(len(self), 1), FEWEST_DRAWS, MOST_DRAWS))
-        return intervals_of([self.scores_under(generator.exponential(size=len(self))[people]) for _ in range(count)])
+        redrawn = (self.weights * generator.exponential(size=len(self))[people] for _ in range(count))
+        return intervals_of([self.scores_under(weights) for weights in redrawn])
 
     @property
     def person_numbers(self) -> Integers:
@@ -190,7 +219,11 @@ class Scored(ABC):
     def remarks(self) -> list[str]:
         """The notes, and what limits these scores."""
         people = len(np.unique(self.person_numbers))
-        remarks = [*self.notes, *[f"The intervals are drawn over {people:,} people."] * (people < len(self))]
+        remarks = list(self.notes)
+        if people < len(self):
+            remarks.append(f"The intervals are drawn over {people:,} people.")
+        if self.most_rows and (self.weights < 1).any():
+            remarks.append(f"In the scores, as in the model, {weighing_in_words(self.most_rows)}. Counts are of rows.")
         if "sensitivity_at_specificity" in self.scores:
             remarks.append(f"The chosen specificity is {self.specificity:.4g}.")
         return remarks
@@ -198,22 +231,24 @@ class Scored(ABC):
     def to_dict(self) -> dict[str, Any]:
         """What report.json holds."""
         groups = {
-            name: {"count": len(own), **own.scores, "intervals": own.intervals} for name, own in self.groups.items()
+            name: {"count": len(group), **group.scores, "intervals": group.intervals}
+            for name, group in self.groups.items()
         }
-        rest = {"intervals": self.intervals, **self.details()[0], "notes": self.remarks} | (
-            {"groups": groups} if groups else {}
-        )
-        return {"version": 1, "kind": "evaluation", "count": len(self), **self.scores, **rest}
+        record = {"version": 1, "kind": "evaluation", "count": len(self), **self.scores}
+        record |= {"intervals": self.intervals, **self.details()[0], "notes": self.remarks}
+        optional = {"time": self.time, "most_rows": self.most_rows, "groups": groups}
+        return record | {name: value for name, value in optional.items() if value}
 
     def sections(self) -> list[Section]:
         """The report's tables."""
-        found = [scores_section("", self.scores, self.intervals, self.remarks)]
+        found = [scores_section("", self.scores, self.intervals, self.remarks, self.time)]
         if self.groups:
             names = [
                 name for name in dict.fromkeys((self.HEADLINE, "auc", "calibration_intercept")) if name in self.scores
             ]
-            rows = [(group, len(own), *map(own.in_words, names)) for group, own in self.groups.items()]
-            found.append(Section("By group", header=("group", "examples", *map(title, names)), rows=rows))
+            rows = [(value, len(group), *map(group.in_words, names)) for value, group in self.groups.items()]
+            titles = [title(name, self.time) for name in names]
+            found.append(Section("By group", header=("group", "examples", *titles), rows=rows))
         return found + self.details()[1]
 
     def in_words(self, name: str) -> str:
@@ -237,8 +272,8 @@ class Scored(ABC):
         private = (
             "These are exact counts of the data that was scored. No ε covers them, so keep this report with that data."
         )
-        sections = [*self.sections(), *curves_section(self.curves()), Section("", [private])]
-        name = title(self.HEADLINE)
+        sections = [*self.sections(), *curves_section(self.curves(), self.time), Section("", [private])]
+        name = title(self.HEADLINE, self.time)
         headline = f"{name[0].upper()}{name[1:]} is {self.in_words(self.HEADLINE)} on {len(self):,} examples"
         folder.mkdir()
         (folder / "report.html").write_text(page("ppml-hf model evaluation", headline, sections), encoding="utf-8")

@@ -15,6 +15,8 @@ from ppml_hf.public.records import Floats, Integers
 Truth = NDArray[np.bool_]
 CALIBRATION_BINS = 10
 SURE = 1e-6  # probabilities are kept this far from 0 and 1, where their logits are infinite
+ROUNDING = 9  # decimals to which weights that were added and taken away again cancel
+Z_95 = 1.96
 
 
 def expit(logits: ArrayLike) -> Any:
@@ -46,12 +48,11 @@ def classification_scores(
 ) -> tuple[dict[str, float], Floats]:
     """The scores, and each class's recall. Precision, recall and F1 are the `positive` class's, or else means."""
     right = labels == predictions
-    hits, true, given = (
-        np.bincount(own, weights * part, classes) for own, part in ((labels, right), (labels, 1), (predictions, 1))
-    )
+    hits = np.bincount(labels, weights * right, classes)
+    true, given = np.bincount(labels, weights, classes), np.bincount(predictions, weights, classes)
     recalls, counted = ratio(hits, true), true > 0 if positive is None else [positive]
     shares = {"precision": ratio(hits, given), "recall": recalls, "f1": ratio(2 * hits, true + given)}
-    means = {name: defined_mean(np.nan_to_num(own)[counted]) for name, own in shares.items()}
+    means = {name: defined_mean(np.nan_to_num(by_class)[counted]) for name, by_class in shares.items()}
     return {"accuracy": mean(right, weights), "balanced_accuracy": defined_mean(recalls), **means}, recalls
 
 
@@ -135,11 +136,9 @@ def calibration_groups(predicted: Floats, observed: ArrayLike, weights: Floats) 
     """The mean prediction and outcome in up to ten groups of equal size, from the lowest predictions up."""
     shares = np.linspace(0, 1, np.clip(len(predicted) // 20, 2, CALIBRATION_BINS) + 1)[1:-1]
     groups = np.unique(np.searchsorted(np.quantile(predicted, shares), predicted), return_inverse=True)[1]
-    given, seen = (
-        ratio(np.bincount(groups, weights * own), np.bincount(groups, weights))
-        for own in (predicted, np.asarray(observed))
-    )
-    return given, seen
+    sizes = np.bincount(groups, weights)
+    given, seen = np.bincount(groups, weights * predicted), np.bincount(groups, weights * np.asarray(observed))
+    return given[sizes > 0] / sizes[sizes > 0], seen[sizes > 0] / sizes[sizes > 0]
 
 
 def calibration_error(probabilities: Floats, labels: Integers, weights: Floats | None = None) -> float:
@@ -185,22 +184,29 @@ def concordance(times: Floats, events: Truth, risks: Floats, weights: Floats) ->
         has = ranks >> bit & 1
         ahead += has * later(ranks >> bit + 1, weights * (1 - has))
     pairs = later(0 * ranks, weights) - later(runs, weights)
-    return float(np.clip(ratio((weights * events) @ ahead, (weights * events) @ pairs), 0, 1))
+    return float(np.clip(ratio((weights * events) @ ahead, np.round((weights * events) @ pairs, ROUNDING)), 0, 1))
 
 
 def censoring_weights(times: Floats, events: Truth, horizon: float, weights: Floats) -> Floats:
-    """Those not lost before the horizon weigh 1 / P(followed so long), by Kaplan–Meier (Graf and others, 1999)."""
-    lost = ~events & (times < horizon)
+    """Each example's part of the Kaplan–Meier curve, which makes up for those who were lost or entered late.
+
+    The events at t share the curve's step there, S(t−)·d/N(t), and those who reach the horizon share S(horizon).
+    This is weighting by 1 / P(under observation), as in Graf and others (1999). An event comes before a loss of the
+    same time.
+    """
     ranks = np.unique(np.minimum(times, horizon), return_inverse=True)[1]
-    leaving, losses = np.bincount(ranks, weights), np.bincount(ranks, weights * lost)
-    at_risk = weights.sum() - leaving.cumsum() + losses  # an event comes before a loss of the same time
-    followed = np.r_[1, np.cumprod(1 - np.nan_to_num(ratio(losses, at_risk)).clip(-0.5, 0.95))]
-    return weights * ~lost / followed[ranks]
+    at_risk = np.bincount(ranks, weights)[::-1].cumsum()[::-1]
+    per_example = np.nan_to_num(ratio(1, at_risk.round(ROUNDING)))
+    hazards = (np.bincount(ranks, weights * events) * per_example).clip(-1, 1)  # noisy counts can pass these
+    survival = np.r_[1, np.cumprod(1 - hazards)]
+    survivors = weights * (~events & (times >= horizon))
+    steps = weights * events * (survival[:-1] * per_example)[ranks]
+    return steps + survivors * np.nan_to_num(ratio(survival[-1], survivors.sum()))
 
 
 def wilson(share: float, count: int) -> tuple[float, float]:
     """Wilson's 95% interval, which stays honest for a class of five patients."""
-    z = 1.96
+    z = Z_95
     centre, half = count * share + z**2 / 2, z * np.sqrt(count * share * (1 - share) + z**2 / 4)
     return max(0.0, (centre - half) / (count + z**2)), min(1.0, (centre + half) / (count + z**2))
 

@@ -5,10 +5,13 @@ from pathlib import Path
 import numpy as np
 
 from ppml_hf.public import protection
+from ppml_hf.public.models.scored import weighing_in_words
 from ppml_hf.public.models.scores import percent
 from ppml_hf.public.storage import cards
+from ppml_hf.public.storage.layouts import REPORT
 from ppml_hf.public.table_models.classifier import BASELINES
 from ppml_hf.public.table_models.folder import CHART, EFFECTS, ModelContents
+from ppml_hf.public.tables.outcomes import Survival
 
 PUBLISHABLE = (
     "This model was trained on noisy totals alone, and holds no one's row. It may be published, and run at home on "
@@ -31,43 +34,68 @@ def protection_lines(model: ModelContents) -> list[str]:
     return [PUBLISHABLE, protection.STUDY if model.origin.trained_on == "study" else protection.SUMMARY]
 
 
+def prediction_lines(model: ModelContents, time: float | None = None) -> list[str]:
+    """Whose risks the model gives, and for survival at what time."""
+    outcome, most_rows, lines = model.schema.outcome, model.origin.most_rows, []
+    if isinstance(outcome, Survival):
+        lines.append(f"Survival and risk are at time {outcome.horizon if time is None else time:,.10g}.")
+    what = "predictions" if outcome.type == "number" else "risks"
+    if most_rows is None:
+        return [*lines, f"The model's {what} are taken as a row's: it has no record of people with several rows."]
+    whose = "person" if most_rows == 1 else "row"
+    return [*lines, f"The model's {what} are a {whose}'s: {weighing_in_words(most_rows)}."]
+
+
 def write_card(model: ModelContents, folder: Path) -> None:
     """With its chart, where there are scores."""
-    origin, schema, kind = model.origin, model.schema, model.schema.outcome.type
-    owners = [[cards.text(cell) for cell in line] for line in origin.owners]
-    several = len(model.classifiers) > 1
-    title = f"{TITLES[model.equation.family]} regression" if model.equation else "Classifier" + "s" * several
-    task = "tabular-classification" if kind == "classes" else "tabular-regression"
-    call = {"classes": "predict_proba", "number": "predict", "survival": "predict_survival"}[kind]
-    shares = [
-        (cards.text(name), f"{own:.1%}") for name, own in zip(schema.outcome.classes, model.prevalence, strict=True)
-    ]
-    sites = model.equation.sites if model.equation else {}
+    origin, tags, opening = model.origin, ["ppml-hf"], []
+    title = f"{TITLES[model.equation.family]} regression" if model.equation else "Classifier"
+    if len(model.classifiers) > 1:
+        title = "Classifiers"
+        tags.append("safetensors")
+        opening.append(f"Of its classifiers, `{model.best}` answers by default.")
+    if origin.owners:
+        header, *lines = ([cards.text(cell) for cell in line] for line in origin.owners)
+        opening += ["It was trained on these releases:", cards.table(header, lines)]
+    results = _results(model, folder)
+    if EFFECTS in model.files:
+        results.append(f"`{EFFECTS}` has each term's effect with its interval. `{REPORT}` shows them beside a Table 1.")
+    task = "tabular-classification" if model.schema.outcome.type == "classes" else "tabular-regression"
     cards.write_card(
         folder,
-        {"library_name": "ppml-hf", "pipeline_tag": task, "tags": ["ppml-hf", *["safetensors"] * several]},
-        f"# {title} of {cards.text(schema.label)}",
-        f"Of its classifiers, `{model.best}` answers by default." * several,
-        *(["It was trained on these releases:", cards.table(owners[0], owners[1:])] if owners else []),
+        {"library_name": "ppml-hf", "pipeline_tag": task, "tags": tags},
+        f"# {title} of {cards.text(model.schema.label)}",
+        *opening,
         "## What is and is not protected",
         *map(cards.text, origin.guarantee),
         *protection_lines(model),
         *map(cards.text, origin.caveats),
         "## Results",
-        *_results(model, folder),
-        f"`{EFFECTS}` has each term's effect with its interval. `report.html` shows them beside a Table 1."
-        * (EFFECTS in model.files),
+        *results,
         *map(cards.text, origin.notes),
         "## Use",
+        *_use(model),
+    )
+
+
+def _use(model: ModelContents) -> list[str]:
+    outcome = model.schema.outcome
+    call = {"classes": "predict_proba", "number": "predict", "survival": "predict_survival"}[outcome.type]
+    lines = [
         f"```sh\nppml-hf table predict rows.csv --model {cards.THIS_REPO} --out predictions.csv\n"
         f"ppml-hf evaluate {cards.THIS_REPO} labelled.csv --out scores\n```",
         f'```python\nfrom ppml_hf import TableModel\n\nmodel = TableModel.from_pretrained("{cards.THIS_REPO}")\n'
         f'model.{call}("rows.csv")\n```',
-        f"The rows need these columns: {', '.join(cards.text(column.name) for column in schema.released)}.",
-        "A site of the study gets its own intercept with `--site NAME`, or `site=`." * (len(sites) > 1),
-        "The probabilities assume that each class is as common as it was among the owners:" * (kind == "classes"),
-        cards.table(["class", "share"], shares) * (kind == "classes"),
-    )
+        f"The rows need these columns: {', '.join(cards.text(column.name) for column in model.schema.released)}.",
+        *prediction_lines(model),
+    ]
+    if model.equation and len(model.equation.sites) > 1:
+        lines.append("A site of the study gets its own intercept with `--site NAME`, or `site=`.")
+    if outcome.type == "classes":
+        shares = zip(map(cards.text, outcome.classes), map(percent, model.prevalence), strict=True)
+        lines.append("The probabilities assume that each class is as common as it was among the owners:")
+        lines.append(cards.table(["class", "share"], list(shares)))
+    return lines
 
 
 def _results(model: ModelContents, folder: Path) -> list[str]:
@@ -87,13 +115,13 @@ def _title(model: ModelContents, name: str) -> str:
 def score_table(model: ModelContents) -> tuple[list[str], list[list[str]]]:
     metrics = model.origin.metrics
     scores = [score for score in COMPARED if score in next(iter(metrics.values()))]
-    lines = [[_title(model, name), *(percent(own.get(score)) for score in scores)] for name, own in metrics.items()]
+    lines = [[_title(model, name), *(percent(metrics[name].get(score)) for score in scores)] for name in metrics]
     return ["classifier", *scores], lines
 
 
 def verdict(model: ModelContents) -> str:
     """Whether the noised columns were worth releasing."""
-    balanced = {name: own.get("balanced_accuracy") or 0 for name, own in model.origin.metrics.items()}
+    balanced = {name: scores.get("balanced_accuracy") or 0 for name, scores in model.origin.metrics.items()}
     if model.origin.trained_on != "rows" or not model.schema.sensitive or {model.best, "clear_only"} - balanced.keys():
         return ""
     gain = balanced[model.best] - balanced["clear_only"]
@@ -115,7 +143,7 @@ def _draw(model: ModelContents, path: Path) -> None:
     figure = Figure(figsize=(8, 5.2), layout="constrained")
     axes, places = figure.subplots(), np.arange(len(metrics))
     for shift, score in ((-0.28, "balanced_accuracy"), (0, "auc"), (0.28, "accuracy")):
-        scores = [own.get(score) for own in metrics.values()]
+        scores = [metrics[name].get(score) for name in metrics]
         bars = axes.barh(places + shift, [value or 0 for value in scores], 0.28, label=score)
         axes.bar_label(bars, list(map(percent, scores)), padding=3, fontsize=7)
     axes.set_yticks(places, [_title(model, name) for name in metrics])

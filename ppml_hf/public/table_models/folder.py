@@ -28,11 +28,17 @@ from ppml_hf.public.validation import Validation
 VERSION = 3
 RECORD, METRICS, CHART = "table_model.json", "metrics.json", "comparison.png"
 EFFECTS, EFFECTS_CSV, TABLE_1, SURVIVAL = "effects.json", "effects.csv", "table1.csv", "kaplan_meier.csv"
+LIMITS = "limits.json"  # at which a regression caps its numbers
 REGRESSION = "regression"  # its name where a classifier's is asked for
 CARRIED = Layout(
     "the files beside a table model",
     (),
-    (f"synthetic/{CARD}", "synthetic/data/*.parquet", *STUDY_FILES, EFFECTS, EFFECTS_CSV, TABLE_1, SURVIVAL),
+    (
+        *(f"synthetic/{CARD}", "synthetic/data/*.parquet"),
+        *STUDY_FILES,
+        *(EFFECTS, EFFECTS_CSV, LIMITS, TABLE_1, SURVIVAL),
+        *("figures/*.svg", "tables/*.csv", "analyses/*/*.json"),
+    ),
 )
 FILES = [f"{name}.{suffix}" for suffix in ("safetensors", "skops") for name in NAMES if name != BAYES]
 LAYOUT = Layout(
@@ -63,6 +69,8 @@ class Lineage:
     study: dict[str, Any] | None = None  # its name, sites, ε, δ and colluders
     guarantee: Sequence[str] = field(default_factory=list)  # the same in sentences
     usual: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # the quartiles of steady numbers
+    # A person counts for at most so many rows, so at 1 the risks are a person's. None: nobody was named, or unknown.
+    most_rows: Annotated[int, Meta(ge=1)] | None = None
 
 
 class ClassifierEntry(Record, frozen=True, omit_defaults=True):

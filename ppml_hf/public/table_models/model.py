@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -132,6 +132,20 @@ class TableModel(ModelContents):
         """The sites that have an intercept of their own, as those of a regression do."""
         return tuple(self.equation.sites) if self.equation else ()
 
+    @property
+    def risk_of(self) -> Literal["person", "row"]:
+        """Whose risks or numbers it predicts. The two differ where people with many rows are unlike the others.
+
+        For a `person`, everyone counted once in the training. For a `row`, each row counted, up to `most_rows` of one
+        person. `evaluate` weighs rows in the same way.
+        """
+        return "person" if self.most_rows == 1 else "row"
+
+    @property
+    def most_rows(self) -> int | None:
+        """The most rows that one person counted for in the training. None where it has no record of people."""
+        return self.origin.most_rows
+
     def predict(
         self, table: Table, classifier: str | None = None, *, site: str | None = None, **reading: Any
     ) -> NDArray[Any]:
@@ -140,7 +154,8 @@ class TableModel(ModelContents):
         Args:
             table: A DataFrame, a Dataset, or the path of a file.
             classifier: A classifier other than the default.
-            site: One of `sites`, whose own intercept then counts. By default, the rows are of a new site.
+            site: One of `sites`, whose own intercept then counts. Only a study with `by_site: true` has any.
+                By default, the rows are of a new site.
             reading: How to read the table, as for `plan_table`.
 
         Returns:
@@ -225,6 +240,7 @@ class TableModel(ModelContents):
             raise PpmlError(f"{argument('time')} is for a model of survival, which this is not. Leave it out.")
         if self.equation and outcome.type != "classes":
             check_name(name or REGRESSION, [REGRESSION])
+            self._check_site(site)
             found = self.equation.predict(rows, self.schema, site, time)
             return {"prediction": found} if outcome.type == "number" else {"survival": 1 - found, "risk": found}
         numbers, probabilities = self.judge(OwnerRows(rows), name, site)
@@ -232,35 +248,41 @@ class TableModel(ModelContents):
 
     def scored(self, rows: Rows, name: str | None = None, site: str | None = None) -> Scored:
         """The answers for labelled rows, beside the truth."""
-        outcome, labels, people = self.schema.outcome, np.asarray(rows.labels), rows.person_numbers()
+        return replace(self._scored(rows, name, site), people=rows.person_numbers(), most_rows=self.most_rows)
+
+    def _scored(self, rows: Rows, name: str | None, site: str | None) -> Scored:
+        outcome, labels = self.schema.outcome, np.asarray(rows.labels)
         if isinstance(outcome, Number):
-            return NumberEvaluation(
-                np.asarray(rows.measured), self.answers(rows, name, site)["prediction"], people=people
-            )
+            return NumberEvaluation(np.asarray(rows.measured), self.answers(rows, name, site)["prediction"])
         if isinstance(outcome, Survival):
             times, events = outcome.censored(labels, np.asarray(rows.measured))
-            return SurvivalEvaluation(
-                times, events, self.answers(rows, name, site)["risk"], outcome.horizon, people=people
-            )
+            return SurvivalEvaluation(times, events, self.answers(rows, name, site)["risk"], outcome.horizon)
         answers, chances = self.judge(OwnerRows(rows), name, site)
         numbers, probabilities = answers.astype(np.int64), chances.astype(np.float64)
-        return Evaluation(outcome.classes, labels, probabilities, numbers, outcome.positive_number, people=people)
+        return Evaluation(outcome.classes, labels, probabilities, numbers, outcome.positive_number)
 
     def judge(self, part: OwnerRows, name: str | None = None, site: str | None = None) -> tuple[Integers, Floats]:
         """For rows that are typed already: class numbers, and probabilities in the order of `schema.classes`."""
         check_name(name := name or self.best, list(self.classifiers) or [REGRESSION])
         if len(self.prevalence) != 2 and self.equation:
             raise PpmlError(f"This model of {self.schema.label!r} has no two classes to weigh. Call `predict`.")
+        self._check_site(site)
         if self.equation:
             risks = self.equation.predict(part.rows, self.schema, site)
             probabilities = np.c_[1 - risks, risks] if event_class(self.schema) else np.c_[risks, 1 - risks]
             return (probabilities / self.prevalence).argmax(1), probabilities
-        if site is not None:
-            raise PpmlError(f"This model answers alike at every site. Leave {argument('site')} out.")
         answers, probabilities = self.classifiers[name].judge(part, self.prevalence)
         empty = says_nothing(part.rows)
         answers[empty], probabilities[empty] = self.prevalence.argmax(), self.prevalence
         return answers, probabilities
+
+    def _check_site(self, site: str | None) -> None:
+        if site is None or self.sites:
+            return
+        cause = "This model answers alike at every site."
+        if self.equation:
+            cause = "This model holds no site's own intercept, which a study publishes only with `by_site: true`."
+        raise PpmlError(f"{cause} Leave {argument('site')} out.")
 
     def classify(self, part: OwnerRows, name: str | None = None) -> Integers:
         return self.judge(part, name)[0]

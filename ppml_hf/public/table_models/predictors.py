@@ -172,8 +172,8 @@ class Forest:
             places[moving] = at = children[2 * at + (cells[starts[moving] + self.features[at]] > self.thresholds[at])]
             moving = moving[at >= 0]
         shares = np.zeros((len(x), self.leaves.shape[1]))
-        for own in places.reshape(len(self.roots), len(x)):
-            shares += self.leaves[-1 - own]
+        for reached in places.reshape(len(self.roots), len(x)):
+            shares += self.leaves[-1 - reached]
         return np.log(shares / len(self.roots) + TINY)
 
 

@@ -20,6 +20,7 @@ CAPS = 2 ** np.arange(11)
 Cap = Annotated[int, Meta(ge=1, le=int(CAPS[-1]))]
 REPEATS_SHARE = 0.06
 UNLIKE = 0.5  # how far a share among people with many rows may lie from that among people with few
+LEAST_KEPT = 0.75  # of the rows, which a cap must keep for its figures to be called a row's
 
 
 class Sizes(Question, frozen=True, kw_only=True):
@@ -79,7 +80,10 @@ class Census:
         return cap * max(weights.values.sum(), weights.noise) * floored / floored.sum()
 
     def cap(self, noise: float) -> int:
-        """The cap with the least bias² + variance of a share within a class, for counts with this noise."""
+        """The cap with the least bias² + variance of a share within a class, for counts with this noise.
+
+        It is 1, which gives a person's figures, or keeps most rows. One between would give neither kind.
+        """
         repeating = self.by_rows().sum(0)
         if not repeating.any():
             return 1
@@ -88,7 +92,9 @@ class Census:
         shares = kept / kept.sum(1, keepdims=True)
         bias = UNLIKE * np.abs(shares - shares[-1]).sum(1) / 2
         rarer = np.sort(rows := self.rows())[-2:][0] / rows.sum()  # the share of the second largest class
-        return int(CAPS[np.hypot(bias, noise * CAPS / (rarer * kept.sum(1))).argmin()])
+        errors = np.hypot(bias, noise * CAPS / (rarer * kept.sum(1)))
+        allowed = (CAPS == 1) | (kept.sum(1) >= LEAST_KEPT * kept[-1].sum())
+        return int(CAPS[allowed][errors[allowed].argmin()])
 
     def refined(self, again: Total) -> "Census":
         """With a second answer to `Repeats`."""
@@ -109,4 +115,4 @@ def count_people(schema: Schema, by_person: bool = True, share: float | None = N
     if by_person and not schema.combine:
         asked.append(Repeats(share=max(size_share(schema), REPEATS_SHARE) if schema.person else REPEATS_SHARE / 3))
     people, *repeats = yield asked
-    return Census(people.values, people.noise, next(iter(repeats), None), sum(own.share for own in asked))
+    return Census(people.values, people.noise, next(iter(repeats), None), sum(question.share for question in asked))
