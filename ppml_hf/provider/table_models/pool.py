@@ -52,6 +52,7 @@ def _pooled(versions: list[Column], parts: Sequence[OwnerRows], most_values: int
     column = Column(
         first.name, "clear", first.type, from_data=marked, date=_date_rule(versions), unit=unit, missing=codes
     )
+    column = replace(column, label=first.label, value_labels=first.value_labels)
     role = "sensitive" if noised else "clear"
     if first.type != "category":
         bounds = [bound for own in noised for bound in own.bounds or ()]

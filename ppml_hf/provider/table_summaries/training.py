@@ -12,9 +12,12 @@ from ppml_hf.provider.table_summaries.alignment import aligned, joint_schema, mo
 from ppml_hf.provider.table_summaries.bayes import belief, fit_bayes
 from ppml_hf.provider.table_summaries.population import Population
 from ppml_hf.provider.table_summaries.synthetic import synthetic_files, synthetic_rows
-from ppml_hf.public.errors import PpmlError, listing
+from ppml_hf.public.enough_people import FEWEST_DEVIATIONS, SwampedError, require_enough
+from ppml_hf.public.errors import listing
+from ppml_hf.public.far_off import QUANTILE_LEVELS, Median, comparable_median
 from ppml_hf.public.noised_rows.release import OwnerRows
 from ppml_hf.public.privacy import epsilon_caveats
+from ppml_hf.public.records import Floats
 from ppml_hf.public.releases.release import Release
 from ppml_hf.public.reporting import say
 from ppml_hf.public.rounds import OutOfRounds, Planner
@@ -32,13 +35,17 @@ from ppml_hf.public.table_summaries.release import OwnerSummary, from_release
 from ppml_hf.public.table_summaries.sizes import Census, count_people
 from ppml_hf.public.table_summaries.totals import TableSummary
 from ppml_hf.public.tables.fit import is_steady
-from ppml_hf.public.tables.schema import Schema
+from ppml_hf.public.tables.schema import Column, Schema
 from ppml_hf.public.validation import Scale
 
 OWNERS = ("summary", "size, with noise", "ε", "δ", "per", "columns")
-FEWEST_DEVIATIONS = 2.5  # by which the number of people must stand out of its noise
 FEWEST_CHECKED, CHECK_SHARES = 3, (0.02, 0.08)  # sites, and the least and most of the budget
 CLEAR_MEDIAN = 10  # people / noise of a histogram, from which a site is compared with its median
+WIDEST_CODE = 10  # whole numbers of a range up to this may be codes, which have no unit
+MOST_MISSING = 2 / 3  # of a number's cells, beyond which its quantiles rest on too few
+QUARTILES = [0.25, 0.75]
+CHECK_SIGNAL = 20  # a typical site's people, in deviations of the noise on its check
+HOPELESS_CHECK = 40  # a check that needs so many times the largest share would find nothing
 SWAMPED = (
     "The noise hides how the classes differ, if they do. So the model's probabilities stay near the prevalence, and "
     "its answers are little better than guesses. More people, fewer columns or a larger ε would help."
@@ -46,19 +53,15 @@ SWAMPED = (
 UNCHECKED = "The study ended early, before the sites had compared their data with the pool's."
 
 
-class SwampedError(PpmlError):
-    """The noise hides even how many people there are."""
-
-
 def train_table_summaries(releases: Sequence[Release], options: PoolOptions) -> Pooled:
     from ppml_hf.provider.table_models.training import CLEAN, clean_rows, report
 
     owners = [from_release(release) for release in releases]
-    joint, own = joint_schema(owners, options.reading.get("as_is")), [owner.summary for owner in owners]
-    population = Population.of(summaries := aligned(own, joint))
-    schema = model_schema(joint, own, population.schema)
+    joint, received = joint_schema(owners, options.reading.get("as_is")), [owner.summary for owner in owners]
+    population = Population.of(summaries := aligned(received, joint))
+    schema = model_schema(joint, received, population.schema)
     testing = clean_rows(schema, usual := _usual(summaries, population), options)
-    require_people(population.census)
+    _require_pooled_people(population.census)
     shares = (f"{name} {share:.0%}" for name, share in zip(schema.outcome.classes, population.prevalence, strict=True))
     say(f"Pooled {len(owners)} summary(s). The classes' estimated shares are: {listing(shares)}.")
 
@@ -93,9 +96,14 @@ def _line(number: int, owner: OwnerSummary) -> list[str]:
     return [str(number), owner.summary.census.in_words(), f"{owner.epsilon:g}", f"{owner.delta:g}", owner.unit, columns]
 
 
-def require_people(census: Census) -> None:
+def require_people(census: Census, noise: float = 0.0, holdout: float = 0.0) -> None:
+    """Stop a study that its first round shows to be hopeless. `noise` is that of a count with the whole budget."""
+    require_enough(float(census.people.sum()), census.deviation, noise, holdout)
+
+
+def _require_pooled_people(census: Census) -> None:
     """Below this not even the prevalence is known, so there is nothing to fall back to."""
-    if census.people.sum() < FEWEST_DEVIATIONS * census.people_noise * math.sqrt(len(census.people)):
+    if census.people.sum() < FEWEST_DEVIATIONS * census.deviation:
         raise SwampedError(
             f"The noise swamps these totals: they count {census.in_words()} people, so no model can be learned from "
             "them. Add owners or people, or spend a larger ε. A dry run shows what would be enough."
@@ -127,7 +135,7 @@ def _model(schema: Schema, population: Population, origin: Lineage, seed: int = 
 def plan(study: Study, noise: float, census: Census | None = None, budget: float = 1.0) -> Planner[Fitted]:
     """A study's model of histograms. Of `budget`, a given `census` has taken its share."""
     census = census or (yield from count_people(study.schema))
-    require_people(census)
+    require_people(census, noise, study.holdout)
     summary, population, checked = yield from plan_population(study.schema, len(study.sites), noise, census, budget)
     caveats, notes = epsilon_caveats(study.epsilon), [] if checked else [UNCHECKED]
     origin = Lineage("study", caveats=caveats, notes=notes, study=study.record(), guarantee=study.guarantee())
@@ -162,26 +170,35 @@ def check_share(census: Census, sites: int, noise: float) -> float:
     if sites < FEWEST_CHECKED:
         return 0
     least, most = CHECK_SHARES
-    needed = (20 * noise * sites / census.rows(1).sum()) ** 2
-    return least if needed > 40 * most else min(max(needed, least), most)
+    needed = (CHECK_SIGNAL * noise * sites / census.rows(1).sum()) ** 2
+    return least if needed > HOPELESS_CHECK * most else min(max(needed, least), most)
 
 
-def _clear_numbers(summaries: Sequence[TableSummary], population: Population) -> Iterator[tuple[str, list[float]]]:
-    """The numbers that the noise has left clear, each with its quantiles at 0.25, 0.4, 0.5 and 0.75."""
+def _clear_numbers(summaries: Sequence[TableSummary], population: Population) -> Iterator[tuple[Column, Floats]]:
+    """The numbers that the noise has left clear, each with the pooled shares of its levels."""
     for column, shares in zip(population.schema.released, population.shares, strict=True):
-        counted = ((own, own.histograms[column.name][-1]) for own in summaries if own.histograms.get(column.name))
-        signal = math.hypot(*(own.census.rows(own.cap).sum() / own.cap / last.noise for own, last in counted))
-        clear, pooled = signal > CLEAR_MEDIAN * math.sqrt(len(shares)), population.prevalence @ shares
-        if column.bounds and clear and (column.type == "real" or column.span > 10) and pooled[-1] < 2 / 3:
-            yield column.name, quantiles(column, pooled, [0.25, 0.4, 0.5, 0.75])
+        signals = [
+            summary.census.rows(summary.cap).sum() / summary.cap / summary.histograms[column.name][-1].noise
+            for summary in summaries
+            if summary.histograms.get(column.name)
+        ]
+        is_clear = math.hypot(*signals) > CLEAR_MEDIAN * math.sqrt(len(shares))
+        is_measure = column.bounds and (column.type == "real" or column.span > WIDEST_CODE)
+        pooled = population.prevalence @ shares
+        if is_clear and is_measure and pooled[-1] < MOST_MISSING:
+            yield column, pooled
 
 
-def _medians(summary: TableSummary, population: Population) -> dict[str, float]:
-    """Of the positive numbers, as a change of unit multiplies them."""
-    found = _clear_numbers([summary], population)
-    return {name: median for name, (_, lower, median, _) in found if lower > median / 2 > 0}
+def _medians(summary: TableSummary, population: Population) -> dict[str, Median]:
+    return {
+        column.name: median
+        for column, shares in _clear_numbers([summary], population)
+        if (median := comparable_median(*quantiles(column, shares, list(QUANTILE_LEVELS))))
+    }
 
 
 def _usual(summaries: Sequence[TableSummary], population: Population) -> dict[str, Bounds]:
-    found = _clear_numbers(summaries, population)
-    return {name: (lower, upper) for name, (lower, *_, upper) in found if is_steady(lower, upper)}
+    found = {
+        column.name: quantiles(column, shares, QUARTILES) for column, shares in _clear_numbers(summaries, population)
+    }
+    return {name: (lower, upper) for name, (lower, upper) in found.items() if is_steady(lower, upper)}

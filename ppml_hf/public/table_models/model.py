@@ -256,7 +256,8 @@ class TableModel(ModelContents):
             return NumberEvaluation(np.asarray(rows.measured), self.answers(rows, name, site)["prediction"])
         if isinstance(outcome, Survival):
             times, events = outcome.censored(labels, np.asarray(rows.measured))
-            return SurvivalEvaluation(times, events, self.answers(rows, name, site)["risk"], outcome.horizon)
+            risks = self.answers(rows, name, site)["risk"]
+            return SurvivalEvaluation(times, events, risks, outcome.horizon, rows.entered)
         answers, chances = self.judge(OwnerRows(rows), name, site)
         numbers, probabilities = answers.astype(np.int64), chances.astype(np.float64)
         return Evaluation(outcome.classes, labels, probabilities, numbers, outcome.positive_number)

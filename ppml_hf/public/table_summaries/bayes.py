@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.far_off import Median
 from ppml_hf.public.records import Floats, Record, checked, plain
 from ppml_hf.public.rounds import Check
 from ppml_hf.public.table_summaries.levels import Levels, level_count, levels_of
@@ -42,7 +43,7 @@ class BayesCheck(Check, frozen=True, kw_only=True):
     """Compares a site's labels with the pooled classifier, and its numbers with the pool's medians."""
 
     fit: BayesFit
-    medians: dict[str, float]
+    medians: dict[str, Median]
 
 
 @dataclass(frozen=True)

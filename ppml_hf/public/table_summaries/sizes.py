@@ -38,10 +38,14 @@ class Census:
     repeats: Total | None = None  # classes by CAPS[1:], where the table names its people
     spent: float = 0.0  # the share of the budget that it took
 
+    @property
+    def deviation(self) -> float:
+        """Of the noise on the number of all people."""
+        return self.people_noise * math.sqrt(len(self.people))
+
     def in_words(self) -> str:
         """How many people there are, as far as the noise lets anyone know."""
-        margin = 2 * self.people_noise * math.sqrt(len(self.people))
-        return f"{max(self.people.sum(), 0):,.0f} ± {max(margin, 1):,.0f}"
+        return f"{max(self.people.sum(), 0):,.0f} ± {max(2 * self.deviation, 1):,.0f}"
 
     def by_rows(self) -> Floats:
         """Classes by CAPS[1:]: the people who have that many rows, up to the largest number that stands out.

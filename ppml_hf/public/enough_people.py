@@ -1,0 +1,45 @@
+"""Whether a study's first noisy sizes leave any hope. One that stops here keeps the rest of its ε."""
+
+import math
+
+from ppml_hf.public.errors import PpmlError
+
+FEWEST_DEVIATIONS = 2.5  # by which the number of people must stand out of its noise
+# With fewer held-out people than FEWEST_HELD_OUT + HELD_OUT_PER_NOISE·σ, a score's interval spans most of 0% to 100%.
+FEWEST_HELD_OUT, HELD_OUT_PER_NOISE = 6, 9
+MARGIN = 2  # a refusal asks for so many times the least, which would itself pass only every other time
+LARGEST_ADVISED_HOLDOUT = 0.5
+KEPT = "The study stops here, and the sites keep the rest of ε. Another needs a new `name`."
+
+
+class SwampedError(PpmlError):
+    """The people are too few for the noise."""
+
+
+def require_enough(people: float, deviation: float, noise: float, holdout: float) -> None:
+    """`people` is the noisy number of those who train, and `noise` is σ, that of a count with the whole budget."""
+    everyone, least_to_train = max(people, 0) / (1 - holdout), FEWEST_DEVIATIONS * deviation
+    least_held_out = FEWEST_HELD_OUT + HELD_OUT_PER_NOISE * noise
+    least = max(least_to_train / (1 - holdout), least_held_out / holdout if holdout else 0)
+    if everyone >= least:
+        return
+    remedies = [f"about {_rounded(MARGIN * least)} people"]
+    if not holdout or everyone * holdout > FEWEST_HELD_OUT:  # else too few even without noise
+        remedies.append("a larger `epsilon`")
+    if people < least_to_train:
+        cause = f"The noise swamps this study's totals: they count {everyone:,.0f} ± {2 * deviation:,.0f} people."
+    else:
+        cause = (
+            f"This study has about {everyone:,.0f} people. The {everyone * holdout:,.0f} who are held out are too few "
+            "to tell a good model from a useless one."
+        )
+        larger = math.ceil(10 * MARGIN * least_held_out / everyone) / 10
+        if larger <= LARGEST_ADVISED_HOLDOUT and everyone * (1 - larger) > MARGIN * least_to_train:
+            remedies.append(f"`holdout: {larger:g}`")
+        remedies.append("`holdout: 0`, which trains on everyone and gives no score")
+    raise SwampedError(f"{cause} It needs {', or '.join(remedies)}. {KEPT}")
+
+
+def _rounded(count: float) -> str:
+    """To two significant digits."""
+    return f"{float(f'{count:.2g}'):,.0f}"
