@@ -40,6 +40,13 @@ def epsilon_caveats(epsilon: float) -> list[str]:
     ]
 
 
+def delta_in_words(delta: float) -> str:
+    """As a chance, and never a smaller one than it is."""
+    if not 0 < delta < 0.01:
+        return f"{delta:g}"
+    return f"1 in {math.floor(1 / delta * (1 + 1e-12)):,}"
+
+
 def epsilon_in_words(epsilon: float, unit: str = "person", delta: float = 0.0, condition: str = "") -> list[str]:
     """What ε means for one person. `condition` limits the pairs that it compares: "with the same label"."""
     chance = best_guess(epsilon)
@@ -47,8 +54,9 @@ def epsilon_in_words(epsilon: float, unit: str = "person", delta: float = 0.0, c
     if delta:
         words = [
             f"At ε = {epsilon:g}, someone who knows all other records, and starts from even odds, can tell whether "
-            f"one {unit} is in the data {share}. A coin does so 50% of the time. δ = {delta:g} is the small chance "
-            f"that this bound fails. Telling two versions of one {unit} apart counts as two such steps."
+            f"one {unit} is in the data {share}. A coin does so 50% of the time. δ, which is {delta_in_words(delta)}, "
+            f"is the small chance that this bound fails. Telling two versions of one {unit} apart counts as two such "
+            "steps."
         ]
     else:
         words = [

@@ -34,13 +34,12 @@ def kaplan_meier(table: LifeTable, tick: float, late_entry: bool, size: Total | 
     clear = exposed[0] > np.maximum(CLEAR * exposed[1:].std(0), 0.1)
     first = int(clear.argmax()) if late_entry else 0
 
-    paths = np.cumprod(drawn.ratios()[:, first:], 1)
+    paths: Floats = drawn.ratios()[:, first:].cumprod(1)
     least, most = np.quantile(paths[1:], [0.025, 0.975], axis=0)
     count = int(np.logical_and.accumulate(clear[first:] & (most.clip(0, 1) - least.clip(0, 1) < WIDEST)).sum())
     if not count:
         return Curve(*[np.zeros(0)] * 7)
-    measured: Floats = paths[0, :count]
-    least, most = least[:count], most[:count]
+    measured, least, most = paths[0, :count], least[:count], most[:count]
     survival = -rising(-measured).clip(-1, 0)
     sampled_low, sampled_high = _greenwood(survival, exposed[0, first : first + count])
     # Each side adds the two distances in squares (Zou and Donner, 2008), from the farther of the two estimates.
