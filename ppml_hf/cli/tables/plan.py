@@ -1,7 +1,7 @@
 """The command that drafts a schema."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option, Typer
 
@@ -12,6 +12,9 @@ from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.reporting import say
 from ppml_hf.public.storage import layouts
 from ppml_hf.public.storage.outputs import check_free, staged
+
+if TYPE_CHECKING:
+    from ppml_hf.public.tables.source import Reading
 
 app = Typer()
 
@@ -40,6 +43,9 @@ def plan(
         Literal["classes", "number", "survival"] | None, Option(help="What the label is.", show_default="proposed")
     ] = None,
     time: Annotated[str | None, Option(metavar="COL", help="For survival: the time of follow-up.")] = None,
+    entry: Annotated[
+        str | None, Option(metavar="COL", help="For survival: when each row's follow-up begins.", show_default="found")
+    ] = None,
     horizon: Annotated[float | None, Option(metavar="T", help="For survival: when follow-up ends.")] = None,
     combine: Annotated[
         Literal["first", "last", "mean", "min", "max"] | None, Option(help="Make one row of each person's rows.")
@@ -50,16 +56,17 @@ def plan(
     metadata_only: Annotated[
         bool, Option("--metadata-only", help="Read no row of an SPSS, Stata or SAS file, so that the draft is public.")
     ] = False,
-    reading: dict[str, Any],
+    reading: "Reading",
     overwrite: options.Overwrite = False,
 ) -> None:
     """Draft a schema: the outcome, the person, and each column's role and range."""
-    inputs = [path for path in (table, reading["renaming"]) if path]
+    inputs = [path for path in (table, reading["renaming"]) if isinstance(path, Path)]
     check_free(out, layouts.SCHEMA, overwrite, inputs)
     from ppml_hf.owner.tables.plan import Wishes, make_plan
 
     roles = person, per_row, sensitive or (), clear or (), drop or (), only_named, all_sensitive
-    wishes = Wishes(label, k, *roles, positive, outcome, time, horizon, combine, dict(map(_bounds, bounds or ())))
+    ranges = dict(map(_bounds, bounds or ()))
+    wishes = Wishes(label, k, *roles, positive, outcome, time, horizon, combine, ranges, entry)
     found = make_plan(table, wishes, metadata_only, **reading)
     with staged(out, layouts.SCHEMA, overwrite, inputs) as file:
         file.write_text(found.schema.to_yaml(), encoding="utf-8")

@@ -3,7 +3,9 @@
 No patient is read, so the draft is public and has no `from_data` mark.
 """
 
+import html
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,7 @@ from ppml_hf.owner.tables.profile import AGES
 from ppml_hf.owner.tables.roles import Wishes
 from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.tables import statistics_files, values, vocabulary
+from ppml_hf.public.tables.column import MAX_LABEL
 from ppml_hf.public.tables.dates import DateRule
 from ppml_hf.public.tables.fit import MISSING_CODES
 from ppml_hf.public.tables.header import UNIT
@@ -27,6 +30,7 @@ from ppml_hf.public.tables.vocabulary import mentions
 REDCAP = {
     "name": "variablefieldname|fieldname",
     "type": "fieldtype",
+    "label": "fieldlabel",
     "choices": "(select)?choices.*",
     "note": "fieldnote",
     "validation": "textvalidationtype.*",
@@ -34,7 +38,8 @@ REDCAP = {
     "high": "textvalidationmax",
     "identifier": "identifier",
 }
-DATE_FORMATS = r"(?i)%-?t?[dc].*|[aejs]?date.*|(ddmmyy|mmddyy|yymmdd|e8601d).*"  # of Stata, SPSS and SAS
+MOST_NAMED = 40  # columns in one message
+WIDEST_PAIR = 2  # two labelled numbers that lie further apart are the ends of a scale
 
 
 @dataclass(frozen=True)
@@ -43,14 +48,13 @@ class Field:
 
     column: Column
     withheld: str | None = None  # why it must not leave
-    labels: tuple[str, ...] = ()  # of its values, where those are codes
 
 
 def redcap_fields(cells: Cells) -> list[Field] | None:
     """None for a table that is no data dictionary. Values are the codes of a raw export."""
     titles = {"".join(vocabulary.words(name)): name for name in cells.table.column_names}
     found = {
-        key: own for key, pattern in REDCAP.items() for title, own in titles.items() if re.fullmatch(pattern, title)
+        key: name for key, pattern in REDCAP.items() for title, name in titles.items() if re.fullmatch(pattern, title)
     }
     if not found.keys() >= {"name", "type", "choices"}:
         return None
@@ -61,29 +65,52 @@ def redcap_fields(cells: Cells) -> list[Field] | None:
 
 
 def _redcap_field(entry: dict[str, str]) -> list[Field]:
-    name, kind, validation = entry["name"], entry["type"].lower(), entry["validation"].lower()
+    name, kind, label = entry["name"], entry["type"].lower(), _without_markup(entry["label"])
     withheld = "the dictionary marks it as an identifier" if entry["identifier"].lower() == "y" else None
-    listed = "0, No | 1, Yes" if kind in ("yesno", "truefalse") else entry["choices"]
-    choices = {code.strip(): text.strip() for code, _, text in (own.partition(",") for own in listed.split("|"))}
-    choices.pop("", None)
+    listed = {"yesno": "0, No | 1, Yes", "truefalse": "0, False | 1, True"}.get(kind, entry["choices"])
+    pairs = (choice.partition(",") for choice in listed.split("|"))
+    choices = {code.strip(): _without_markup(text) for code, _, text in pairs if code.strip()}
     if kind == "descriptive":
         return []
     if kind == "checkbox":
-        boxes = (f"{name}___{re.sub(r'[^a-z0-9]', '_', code.lower())}" for code in choices)
-        return [Field(Column(box, "drop", "category", values=("0", "1")), withheld, ("No", "Yes")) for box in boxes]
+        boxes = {f"{name}___{re.sub(r'[^a-z0-9]', '_', code.lower())}": text for code, text in choices.items()}
+        ticks = {"0": "No", "1": "Yes"}
+        return [Field(_category(box, f"{label or name}: {text}", ticks), withheld) for box, text in boxes.items()]
     if kind in ("radio", "dropdown", "yesno", "truefalse") and choices:
-        return [Field(Column(name, "drop", "category", values=tuple(choices)), withheld, tuple(choices.values()))]
-    ends = entry["low"], entry["high"]
-    if validation.startswith("date"):
-        years = (found[0] if (found := re.search(r"\d{4}", end)) else "" for end in ends)
-        return [Field(Column(name, "drop", "integer", _bounds(*years), date=DateRule()), withheld)]
-    if kind == "slider":
-        return [Field(Column(name, "drop", "integer", _bounds(ends[0] or "0", ends[1] or "100")), withheld)]
-    if kind == "calc" or validation.startswith(("integer", "number")):
-        whole = "integer" if validation == "integer" else "real"
-        unit = entry["note"] if UNIT.fullmatch(entry["note"]) else None
-        return [Field(Column(name, "drop", whole, _bounds(*ends), unit=unit), withheld)]
+        return [Field(_category(name, label, choices), withheld)]
+    if number := _redcap_number(entry):
+        return [Field(replace(number, label=_one_line(label)), withheld)]
     return [Field(Column(name, "drop"), withheld or "it is free text or a file")]
+
+
+def _redcap_number(entry: dict[str, str]) -> Column | None:
+    name, kind, validation = entry["name"], entry["type"].lower(), entry["validation"].lower()
+    low, high = entry["low"], entry["high"]
+    if validation.startswith("date"):
+        years = (found[0] if (found := re.search(r"\d{4}", end)) else "" for end in (low, high))
+        return Column(name, "drop", "integer", _bounds(*years), date=DateRule())
+    if kind == "slider":
+        return Column(name, "drop", "integer", _bounds(low or "0", high or "100"))
+    if kind == "calc" or validation.startswith(("integer", "number")):
+        unit = entry["note"] if UNIT.fullmatch(entry["note"]) else None
+        return Column(name, "drop", "integer" if validation == "integer" else "real", _bounds(low, high), unit=unit)
+    return None
+
+
+def _category(name: str, label: str, choices: Mapping[str, str]) -> Column:
+    worded = {code: line for code, text in choices.items() if (line := _one_line(text)) and line != code}
+    return Column(name, "drop", "category", values=tuple(choices), label=_one_line(label), value_labels=worded)
+
+
+def _without_markup(text: str) -> str:
+    """REDCap's editor writes labels as HTML."""
+    return html.unescape(re.sub(r"</?[a-zA-Z]+( [^<>]*)?/?>", " ", text)).strip()
+
+
+def _one_line(text: str | None) -> str | None:
+    """As a schema's label has to be."""
+    line = " ".join("".join(letter if letter.isprintable() else " " for letter in text or "").split())
+    return (line if len(line) <= MAX_LABEL else f"{line[: MAX_LABEL - 1]}…") or None
 
 
 def _bounds(low: str, high: str) -> tuple[float, float] | None:
@@ -95,23 +122,33 @@ def statistics_fields(table: Any, encoding: str | None) -> list[Field]:
     if not isinstance(table, str | Path) or not statistics_files.is_one(Path(table)):
         raise PpmlError(f"{argument('metadata_only', True)} needs an SPSS, Stata or SAS file.")
     metadata = statistics_files.read_metadata(Path(table), encoding)
-    labels = statistics_files.value_labels(metadata)
-    return [_statistics_field(name, labels.get(name, {}), metadata) for name in metadata.column_names]
+    labels, dated = statistics_files.value_labels(metadata), statistics_files.date_columns(Path(table), metadata)
+
+    def described(name: str) -> Field:
+        if name in dated:
+            field = Field(Column(name, "drop", "integer", date=DateRule()))
+        else:
+            field = _statistics_field(name, labels.get(name, {}), metadata)
+        return replace(field, column=replace(field.column, label=_one_line(metadata.column_names_to_labels.get(name))))
+
+    return list(map(described, metadata.column_names))
 
 
 def _statistics_field(name: str, labels: dict[str, str], metadata: Any) -> Field:
     """Labels on both ends of a scale, or on codes such as 999 alone, do not make a category of a number."""
     stored, spans = metadata.readstat_variable_types[name], metadata.missing_ranges.get(name, ())
     if stored == "string":
-        listed = tuple(dict.fromkeys(own for code, own in labels.items() if all(code != span["lo"] for span in spans)))
+        texts = (text for code, text in labels.items() if all(code != span["lo"] for span in spans))
+        listed = tuple(dict.fromkeys(texts))
         return Field(Column(name, "drop", "category", values=listed), None if listed else "it is free text")
-    if re.fullmatch(DATE_FORMATS, metadata.original_variable_types.get(name) or ""):
-        return Field(Column(name, "drop", "integer", date=DateRule()))
+
+    def is_declared_missing(number: float) -> bool:
+        return bool(np.isnan(number)) or any(span["lo"] <= number <= span["hi"] for span in spans)
+
     numbers = dict(zip(labels, values.numbers(values.as_text(labels))[0], strict=True))
-    declared = (code for code, own in numbers.items() if np.isnan(own) or any(s["lo"] <= own <= s["hi"] for s in spans))
-    kept = sorted(labels.keys() - set(declared), key=numbers.__getitem__)
+    kept = sorted((code for code in labels if not is_declared_missing(numbers[code])), key=numbers.__getitem__)
     plain = [numbers[code] for code in kept if numbers[code] not in MISSING_CODES]
-    scale = len(plain) == 2 and plain[1] - plain[0] > 2
+    scale = len(plain) == 2 and plain[1] - plain[0] > WIDEST_PAIR
     if len(plain) > 1 and not scale:
         return Field(Column(name, "drop", "category", values=tuple(dict.fromkeys(labels[code] for code in kept))))
     bounds = (float(plain[0]), float(plain[1])) if scale else None
@@ -119,20 +156,38 @@ def _statistics_field(name: str, labels: dict[str, str], metadata: Any) -> Field
     return Field(Column(name, "drop", "integer" if "int" in stored else "real", bounds, missing=missing))
 
 
+def column_labels(table: Any, encoding: str | None) -> dict[str, str | None]:
+    """What an SPSS, Stata or SAS file calls its columns for people. Other tables have no such labels."""
+    if not isinstance(table, str | Path) or not statistics_files.is_one(Path(table)):
+        return {}
+    labels = statistics_files.read_metadata(Path(table), encoding).column_names_to_labels
+    return {name: _one_line(label) for name, label in labels.items()}
+
+
+def labelled(schema: Schema, labels: Mapping[str, str | None]) -> Schema:
+    columns = (
+        replace(column, label=labels.get(column.name)) if column.released else column for column in schema.columns
+    )
+    return replace(schema, columns=tuple(columns), outcome=replace(schema.outcome, title=labels.get(schema.label)))
+
+
 def drafted(described: list[Field], wishes: Wishes) -> tuple[Schema, dict[str, str], list[str]]:
     """The schema, each column's reason, and notes. With no rows to judge k-anonymity by, all that leaves is noised."""
     wishes = wishes.resolved([field.column.name for field in described])
     fields = {field.column.name: replace(field, column=wishes.bounded(field.column)) for field in described}
-    label, named = fields.pop(wishes.label), (*wishes.sensitive, *wishes.clear)
+    label, named = fields.pop(wishes.label).column, (*wishes.sensitive, *wishes.clear)
     free = {name: field.column for name, field in fields.items() if name not in named}
-    headed = (n for n, own in free.items() if own.role == "person" or vocabulary.may_name_the_person(n))
+    headed = (name for name, column in free.items() if column.role == "person" or vocabulary.may_name_the_person(name))
     person = wishes.person or (None if wishes.per_row else next(headed, None))
-    numbers = (name for name, own in free.items() if own.type in ("integer", "real") and not own.date)
+    numbers = [name for name, column in free.items() if column.type in ("integer", "real") and not column.date]
     times = [*filter(None, [wishes.time]), *follow_up_times(wishes.label, numbers)]
-    later = later_columns(free, times, [name for name, own in free.items() if own.date])
+    later = later_columns(free, times, [name for name, column in free.items() if column.date])
     later |= dict.fromkeys(wishes.drop, f"named with {argument('drop')}")
-    time = next((name for name in times if name not in wishes.drop), None)
-    outcome = _outcome(label, fields[time].column if time else None, wishes)
+    time = wishes.time_among(times)
+    outcome = _outcome(label, fields[time].column if time else None, numbers, wishes)
+    outcome = replace(outcome, title=label.label, value_labels=label.value_labels)
+    if outcome.entry_column:
+        later[outcome.entry_column.name] = "it says when each row's follow-up begins"
 
     columns, reasons, unbounded = [], {}, []
     for name, field in fields.items():
@@ -155,35 +210,39 @@ def drafted(described: list[Field], wishes: Wishes) -> tuple[Schema, dict[str, s
             column = replace(column, role="clear" if name in wishes.clear else "sensitive", values=listed)
             reasons[name] = "its range or values are described"
         columns.append(column)
-    remedy = f"Give their ranges with {argument('bounds')}"
+    left = f"{listing(unbounded, MOST_NAMED)}. Give their ranges with {argument('bounds')}."
     if not any(column.released for column in columns):
-        raise PpmlError(f"No column is described well enough to release. Numbers: {listing(unbounded, 40)}. {remedy}.")
+        raise PpmlError(f"No column is described well enough to release. Numbers: {left}")
     schema = Schema(
         wishes.label, outcome.classes, tuple(columns), outcome.positive, wishes.k, False, outcome, (), wishes.combine
     )
-    left = f"Left to fill in, and dropped until then: {listing(unbounded, 40)}. {remedy}."
-    return schema, reasons, ["No patient was read, so this schema is public as it is.", *[left] * bool(unbounded)]
+    notes = ["No patient was read, so this schema is public as it is."]
+    if unbounded:
+        notes.append(f"Left to fill in, and dropped until then: {left}")
+    return schema, reasons, notes
 
 
-def _outcome(label: Field, time: Column | None, wishes: Wishes) -> Outcome:
-    column = label.column
-    if column.type != "category" or wishes.outcome == "number":
-        if not column.bounds or column.date or wishes.outcome not in (None, "number"):
+def _outcome(label: Column, time: Column | None, numbers: list[str], wishes: Wishes) -> Outcome:
+    if label.type != "category" or wishes.outcome == "number":
+        if not label.bounds or label.date or wishes.outcome not in (None, "number"):
             raise PpmlError(
-                f"The label {column.name!r} is described with no classes and no range. If it is a number, give its "
+                f"The label {label.name!r} is described with no classes and no range. If it is a number, give its "
                 f"range with {argument('bounds')}."
             )
-        return Number(bounds=column.bounds, missing=column.missing)
-    classes, worded = column.values, label.labels or column.values
-    proposed = classes[worded.index(proposed_positive(worded, np.zeros(0, np.int64)))] if len(classes) == 2 else None
-    positive = wishes.finding(classes) or proposed
-    if wishes.outcome == "survival" or (not wishes.outcome and time and len(classes) == 2):
-        name, positive = wishes.survival(time.name if time else None, positive)
-        assert time
-        if (horizon := wishes.horizon or (time.bounds[1] if time.bounds else None)) is None:
-            raise PpmlError(
-                f"{name!r} seems to be the time of follow-up. Say when that ends with {argument('horizon')}, or pass "
-                f"{argument('outcome', 'classes')}."
-            )
-        return Survival(classes=classes, positive=positive, time=name, horizon=horizon, missing=time.missing)
-    return Classes(classes=classes, positive=positive)
+        return Number(bounds=label.bounds, missing=label.missing)
+    classes, worded = label.values, tuple(map(label.shown_value, label.values))
+    if not wishes.is_survival(time.name if time else None, classes):
+        proposed = (
+            classes[worded.index(proposed_positive(worded, np.zeros(0, np.int64)))] if len(classes) == 2 else None
+        )
+        return Classes(classes=classes, positive=wishes.finding(classes) or proposed)
+    name = wishes.followed_in(time.name if time else None)
+    assert time
+    if (horizon := wishes.horizon or (time.high if time.bounds else None)) is None:
+        raise PpmlError(
+            f"{name!r} seems to be the time of follow-up. Say when that ends with {argument('horizon')}, or pass "
+            f"{argument('outcome', 'classes')}."
+        )
+    headed = (other for other in numbers if other != name and vocabulary.names_an_entry(other, name))
+    entry, event = wishes.entry or next(headed, None), wishes.event(classes, worded)
+    return Survival(classes=classes, positive=event, time=name, horizon=horizon, missing=time.missing, entry=entry)

@@ -10,23 +10,35 @@ from ppml_hf.owner.noised_rows.exposure import GIVEN_AWAY, cautions, giveaways
 from ppml_hf.owner.tables import dictionaries
 from ppml_hf.owner.tables.judging.contents import Integers, RawColumn, read_contents
 from ppml_hf.owner.tables.judging.identifiers import FEW
-from ppml_hf.owner.tables.judging.label import follow_up_times, is_measured, judge_label, later_columns
+from ppml_hf.owner.tables.judging.label import is_filled_for_one_class
 from ppml_hf.owner.tables.judging.persons import find_person
+from ppml_hf.owner.tables.outcome_draft import draft_outcome
 from ppml_hf.owner.tables.profile import Profile, Profiler
 from ppml_hf.owner.tables.roles import Wishes, judge_role, partition
 from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.noised_rows.anonymity import exposure
 from ppml_hf.public.people import person_numbers
 from ppml_hf.public.reporting import say, show_table
-from ppml_hf.public.tables import values, vocabulary
-from ppml_hf.public.tables.outcomes import Classes, Number, Outcome, Survival
-from ppml_hf.public.tables.rows import Rows, lies_apart, typed_rows
+from ppml_hf.public.tables import vocabulary
+from ppml_hf.public.tables.outcomes import Classes, Number, Survival
+from ppml_hf.public.tables.rows import (
+    Rows,
+    attrition_of,
+    combined_rows,
+    complete_rows,
+    every_row,
+    lies_apart,
+    require_even_losses,
+)
 from ppml_hf.public.tables.schema import Column, K, Schema
 from ppml_hf.public.tables.source import Cells, Reading, open_table
 
 __all__ = ["Plan", "Wishes", "make_plan", "plan_table", "suggest"]
 HEADER = ("column", "role", "type", "range", "reason")
 Roles = dict[str, tuple[str, str]]  # each column's role, and the reason
+MOST_NAMED = 40  # columns in one note
+LOWEST = 10  # a column's lowest numbers above 0, whose spacing the gap to 0 is held against
+ZEROS, GAPS = 3, 3  # how many zeros, and how many such spaces below the others, are worth a note
 
 
 @dataclass(frozen=True)
@@ -50,9 +62,9 @@ class Plan:
 
     def _lines(self) -> list[tuple[str, ...]]:
         def shown(column: Column) -> str:
-            return (
-                "{:g} to {:g}".format(*column.bounds) if column.bounds else listing(column.values, 3) * column.released
-            )
+            if column.bounds:
+                return f"{column.low:g} to {column.high:g}"
+            return listing(column.values, 3) if column.released else ""
 
         columns = self.schema.columns
         return [(c.name, c.role, "date" if c.date else c.type or "", shown(c), self.reasons[c.name]) for c in columns]
@@ -63,17 +75,18 @@ class Plan:
             what = "a number from {:g} to {:g}".format(*outcome.bounds)
         elif isinstance(outcome, Survival):
             what = f"the event {schema.positive} after the time in {outcome.time}, followed up to {outcome.horizon:g}"
+            what += f", with each row at risk from the time in {outcome.entry}" if outcome.entry else ""
         else:
             finding = f", of which {schema.positive} is the finding" if schema.positive else ""
             what = f"a class ({listing(outcome.classes)}){finding}"
-        flags = listing(argument(name) for name in ("outcome", *(["positive"] * (len(outcome.classes) == 2))))
+        flags = listing([argument("outcome"), argument("positive")]) if schema.positive else argument("outcome")
         remarks = [f"The outcome {schema.label} is {what}. To change that: {flags}.", *self.notes]
         if coded := [f"{c.name} ({listing(c.missing)})" for c in schema.released if c.missing]:
-            remarks.append(f"These numbers seem to be codes, and are listed as `missing`: {listing(coded, 40)}.")
-        left = ["the roles, types and outcome, under the mark at the top"] * schema.from_data
+            remarks.append(f"These cells seem to be codes, and are listed as `missing`: {listing(coded, MOST_NAMED)}.")
+        left = ["the roles, types and outcome, under the mark at the top"] if schema.from_data else []
         for what in ("bounds", "values"):
             if marked := [c.name for c in schema.released if c.from_data and getattr(c, what)]:
-                left.append(f"the {what} of {listing(marked, 40)}")
+                left.append(f"the {what} of {listing(marked, MOST_NAMED)}")
         if left:
             remarks.append(
                 "Left to fill in before a release, from a textbook or the protocol. Confirm or replace each, and "
@@ -97,6 +110,7 @@ def plan_table(
     positive: str | None = None,
     outcome: str | None = None,
     time: str | None = None,
+    entry: str | None = None,
     horizon: float | None = None,
     combine: str | None = None,
     bounds: Mapping[str, tuple[float, float]] | None = None,
@@ -119,6 +133,7 @@ def plan_table(
         positive: The class that counts as a finding. By default it is proposed, where there are two.
         outcome: "classes", "number" or "survival". By default it is proposed.
         time: The column with the time of follow-up, for survival.
+        entry: The column with the time at which each row's follow-up begins. By default it is looked for.
         horizon: When follow-up ends, in the unit of `time`.
         combine: How a person's rows become one: "first", "last", "mean", "min" or "max".
         bounds: Public ranges by column, such as `{"crp": (0, 500)}`.
@@ -139,7 +154,7 @@ def plan_table(
         ('patient_id', ['age', 'sex', 'marker', 'ward'])
     """
     roles = person, per_row, sensitive, clear, drop, only_named, all_sensitive
-    wishes = Wishes(label, k, *roles, positive, outcome, time, horizon, combine, bounds or {})
+    wishes = Wishes(label, k, *roles, positive, outcome, time, horizon, combine, bounds or {}, entry)
     plan = make_plan(table, wishes, metadata_only, **reading)
     plan.show()
     return replace(plan.schema, notes=str(plan))
@@ -152,7 +167,10 @@ def make_plan(table: Any, wishes: Wishes, metadata_only: bool = False, **reading
     cells = open_table(table, **reading)
     if fields := dictionaries.redcap_fields(cells):
         return Plan(*dictionaries.drafted(fields, wishes))
-    return suggest(cells, wishes)
+    plan = suggest(cells, wishes)
+    labels = dictionaries.column_labels(table, reading.get("encoding"))
+    shared_labels = {cells.renaming.shared(name): label for name, label in labels.items()}
+    return replace(plan, schema=dictionaries.labelled(plan.schema, shared_labels))
 
 
 def suggest(cells: Cells, wishes: Wishes) -> Plan:
@@ -162,7 +180,7 @@ def suggest(cells: Cells, wishes: Wishes) -> Plan:
     wishes = wishes.resolved(names)
     columns, k = read_contents(cells, names), wishes.k
     roles = {name: ("drop", "it is REDCap's bookkeeping") for name in names if name.startswith("redcap_")}
-    roles = {name: own for name, own in roles.items() if name not in (*wishes.sensitive, *wishes.clear)}
+    roles = {name: role for name, role in roles.items() if name not in (*wishes.sensitive, *wishes.clear)}
     roles |= {name: ("drop", f"named with {argument('drop')}") for name in wishes.drop}
     people, combine = np.arange(cells.table.num_rows), wishes.combine
     if found := _person(cells, columns, wishes):
@@ -170,39 +188,53 @@ def suggest(cells: Cells, wishes: Wishes) -> Plan:
         people = person_numbers(cells.table[found[0]], f"{found[0]!r} of {cells.name}", cells.reading.get("near_ids"))
         people = np.where(people < 0, people.max() + 1, people)
         unlabelled = ~columns[wishes.label].present
-        apart = (lies_apart(own.present, unlabelled) for name, own in columns.items() if name not in roles)
+        apart = (lies_apart(column.present, unlabelled) for name, column in columns.items() if name not in roles)
         combine = combine or ("last" if any(apart) else None)
 
     profiler = Profiler(people, k, cells.name, cells.reading.get("date_order"), cells.renaming)
-    outcome, labels, later, notes = _outcome(columns, wishes, profiler)
+    draft = draft_outcome(columns, replace(wishes, person=found[0]) if found else wishes, profiler)
+    outcome, labels, later = draft.outcome, draft.labels, dict(draft.later)
     del columns[wishes.label]
+    for name in columns.keys() - {*wishes.sensitive, *wishes.clear}:
+        if is_filled_for_one_class(columns[name], labels, k):
+            later[name] = "it is filled in for one class only, so it gives the outcome away"
     roles = {name: ("drop", why) for name, why in later.items()} | roles
     profiles: dict[str, Profile] = {}
     for name in [name for name in columns if name not in roles]:
         role, why, profile = judge_role(columns[name], wishes, profiler)
-        roles |= {name: (role, why)} if role else {name: ("sensitive", "a person's rows combine")} if combine else {}
-        profiles |= {name: profile} if profile else {}
+        if role:
+            roles[name] = role, why
+        elif combine:
+            roles[name] = "sensitive", "a person's rows combine"
+        if profile:
+            profiles[name] = profile
     if not profiles:
         reasons = listing(f"{name} ({why})" for name, (_, why) in roles.items())
         raise PpmlError(f"No column is left to release: {reasons}. Name a measurement with {argument('sensitive')}.")
     shown = [labels, *(profiles[name].codes for name in profiles if roles.get(name, ("",))[0] == "clear")]
-    roles |= partition(shown, {name: own.codes for name, own in profiles.items() if name not in roles}, people, k)
+    undecided = {name: profile.codes for name, profile in profiles.items() if name not in roles}
+    roles |= partition(shown, undecided, people, k)
+
+    def in_its_role(name: str) -> Column:
+        role = roles[name][0]
+        return replace(profiles[name].column, role=role) if name in profiles else Column(name, role)
 
     def drafted() -> Schema:
-        own = (
-            replace(profiles[n].column, role=roles[n][0]) if n in profiles else Column(n, roles[n][0]) for n in columns
-        )
-        entries = tuple(wishes.bounded(column) for column in own)
+        entries = tuple(wishes.bounded(in_its_role(name)) for name in columns)
         least = 1 if wishes.only_named else k
         return Schema(wishes.label, outcome.classes, entries, outcome.positive, least, True, outcome, combine=combine)
 
     schema = drafted()
     lenient = replace(cells, reading=cells.reading | {"as_is": names, "date_order": None})
-    rows = typed_rows(lenient, schema, skip_unlabelled=True)
+    incomplete = combined_rows(every_row(lenient, schema), schema, lenient, skip_unlabelled=True)
+    rows = complete_rows(incomplete, schema, lenient, skip_unlabelled=True)
     while not wishes.only_named and (telling := _telling(rows, schema, wishes)):
         roles |= telling
         schema = drafted()
-    notes += _notes(cells, schema, rows, people, [columns[name] for name in profiles], k)
+    notes = [*draft.notes, *_notes_on_people(cells, schema, people)]
+    if lacking := len(incomplete) - len(rows):
+        notes.append(_note_on_gaps(lacking, incomplete, schema, cells))
+    notes += _notes_on_columns(schema, rows, [columns[name] for name in profiles], k)
     return Plan(schema, {name: why for name, (_, why) in roles.items()}, notes)
 
 
@@ -212,7 +244,8 @@ def _person(cells: Cells, columns: dict[str, RawColumn], wishes: Wishes) -> tupl
         return (wishes.person, f"named with {argument('person')}") if wishes.person else None
     if cells.repeating_index in columns and cells.repeating_index != "index":
         return cells.repeating_index, "it is the table's index, and repeats"
-    free = [name for name in columns if name not in (wishes.label, wishes.time, *wishes.sensitive, *wishes.clear)]
+    named = wishes.label, wishes.time, wishes.entry, *wishes.sensitive, *wishes.clear
+    free = [name for name in columns if name not in named]
     if found := find_person(columns, free, wishes.k):
         return found.column.name, found.reason
     headed = (name for name in free if vocabulary.may_name_the_person(name))
@@ -223,50 +256,15 @@ def _person(cells: Cells, columns: dict[str, RawColumn], wishes: Wishes) -> tupl
     return next(((name, "it is headed like a person's id, and repeats") for name in whole), None)
 
 
-def _outcome(
-    columns: dict[str, RawColumn], wishes: Wishes, profiler: Profiler
-) -> tuple[Outcome, Integers, dict[str, str], list[str]]:
-    """The outcome, each row's class, the columns that must not predict it with their reasons, and notes."""
-    column, k = columns[wishes.label], wishes.k
-    free = [name for name in columns if name not in (wishes.label, wishes.person, *wishes.sensitive, *wishes.clear)]
-    numbers = (name for name in free if columns[name].kind == "number" and columns[name].count > 2)
-    times = [wishes.time] * bool(wishes.time) + follow_up_times(wishes.label, numbers)
-    later = later_columns(free, [*filter(None, times)], [name for name in free if columns[name].kind == "date"])
-
-    def measured(name: str, margin: float) -> tuple[tuple[float, float], tuple[str, ...]]:
-        if columns[name].kind != "number":
-            raise PpmlError(f"{name!r} holds no numbers, so it cannot be a time or an outcome that is a number.")
-        missing = profiler.profile(columns[name]).column.missing
-        own = columns[name].without(np.isin(columns[name].numbers, list(map(float, missing))))
-        return profiler.bounds(profiler.renaming.converted(name, own.numbers), own.whole, margin), missing
-
-    if wishes.outcome == "number" or (not wishes.outcome and is_measured(column, profiler.people, k)):
-        bounds, missing = measured(wishes.label, 0.5)
-        number = Number(bounds=wishes.bounds.get(wishes.label, bounds), missing=missing)
-        return number, np.zeros(len(profiler.people), np.int64), later, []
-    label = judge_label(column, profiler.people, k)
-    positive = wishes.finding(label.classes) or label.positive
-    notes = [f"{label.merged} class(es) of fewer than {k} people are listed only as {values.OTHER_VALUE}."]
-    outcome: Outcome = Classes(classes=label.classes, positive=positive)
-    time = next((name for name in times if name and name not in wishes.drop), None)
-    if wishes.outcome == "survival" or (not wishes.outcome and time and len(label.classes) == 2):
-        time, positive = wishes.survival(time, positive)
-        bounds, missing = measured(time, 0)
-        horizon = bounds[1] if wishes.horizon is None else wishes.horizon
-        outcome = Survival(classes=label.classes, positive=positive, time=time, horizon=horizon, missing=missing)
-    return outcome, label.numbers, later, notes * bool(label.merged)
-
-
 def _telling(rows: Rows, schema: Schema, wishes: Wishes) -> Roles:
     """The clear columns that would undo the noise on a sensitive one."""
     found = giveaways(rows, schema, GIVEN_AWAY) if schema.clear else {}
-    pairs = (
-        (clear, name) for name, own in found.items() for clear in own if clear not in (schema.label, *wishes.clear)
-    )
+    settled = schema.label, *wishes.clear
+    pairs = ((clear, name) for name, telling in found.items() for clear in telling if clear not in settled)
     return {clear: ("sensitive", f"it would give {name} away") for clear, name in pairs}
 
 
-def _notes(cells: Cells, schema: Schema, rows: Rows, people: Integers, released: list[RawColumn], k: int) -> list[str]:
+def _notes_on_people(cells: Cells, schema: Schema, people: Integers) -> list[str]:
     total, count = cells.table.num_rows, len(np.unique(people))
     if schema.person:
         notes = [
@@ -279,15 +277,30 @@ def _notes(cells: Cells, schema: Schema, rows: Rows, people: Integers, released:
         notes.append(
             f"Each person's rows become one, by `combine: {schema.combine}`. {argument('combine')} changes that."
         )
-    if lacking := (count if schema.combine else total) - len(rows):
-        what = f"{'people' if schema.combine else 'rows'} have no label{' or no person' * bool(schema.person)}"
-        notes.append(f"{lacking:,} {what}. Leave them out with {argument('skip_unlabelled', True)}.")
+    return notes
+
+
+def _note_on_gaps(lacking: int, rows: Rows, schema: Schema, cells: Cells) -> str:
+    try:
+        require_even_losses(rows, schema, cells)
+        attrition_of(rows, schema).require_no_blank_class(cells.name)
+    except PpmlError as refusal:
+        return f"A release will refuse this table as it is. {refusal}"
+    if schema.combine:
+        what = "people have no label"
+    else:
+        what = "rows have no label or no person" if schema.person else "rows have no label"
+    return f"{lacking:,} {what}. Leave them out with {argument('skip_unlabelled', True)}."
+
+
+def _notes_on_columns(schema: Schema, rows: Rows, released: list[RawColumn], k: int) -> list[str]:
+    notes = []
     if any(column.role == "drop" for column in schema.columns):
         notes.append(f"To keep a dropped column, name it with {argument('sensitive')}.")
-    if zeros := [own.name for own in released if _has_stray_zeros(own)]:
-        notes.append(
-            f"0 lies far from the other numbers of {listing(zeros, 40)}. If it means missing, add `missing: [0]`."
-        )
+    coded = {column.name for column in schema.columns if "0" in column.missing}
+    if zeros := [column.name for column in released if column.name not in coded and _has_stray_zeros(column)]:
+        named = listing(zeros, MOST_NAMED)
+        notes.append(f"0 lies far from the other numbers of {named}. If it means missing, add `missing: [0]`.")
     if schema.clear and isinstance(schema.outcome, Classes):
         notes += cautions(rows, schema)
         notes.append(
@@ -299,7 +312,7 @@ def _notes(cells: Cells, schema: Schema, rows: Rows, people: Integers, released:
 
 def _has_stray_zeros(column: RawColumn) -> bool:
     """A blood pressure of 0, where the others begin at 40."""
-    if column.kind != "number" or column.count <= FEW or column.finite.min() != 0 or np.sum(column.finite == 0) < 3:
+    if column.kind != "number" or column.count <= FEW or column.finite.min() != 0 or np.sum(column.finite == 0) < ZEROS:
         return False
-    steps = np.diff(np.unique(column.finite)[:11])
-    return bool(steps[0] > 3 * steps[1:].mean())
+    steps = np.diff(np.unique(column.finite)[: LOWEST + 1])
+    return bool(steps[0] > GAPS * steps[1:].mean())

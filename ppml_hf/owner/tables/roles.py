@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ppml_hf.owner.tables.judging.contents import Integers, RawColumn
+from ppml_hf.owner.tables.judging.events import proposed_event
 from ppml_hf.owner.tables.judging.identifiers import suspicion
 from ppml_hf.owner.tables.profile import Profile, Profiler
 from ppml_hf.public.errors import PpmlError, argument, listing
@@ -15,9 +16,10 @@ from ppml_hf.public.noised_rows.anonymity import Hashes, column_hashes
 from ppml_hf.public.storage.column_names import named_column
 from ppml_hf.public.tables.schema import Column, K
 from ppml_hf.public.tables.values import matcher
-from ppml_hf.public.tables.vocabulary import mentions
+from ppml_hf.public.tables.vocabulary import mentions, names_an_entry
 
 CANDIDATES = 32  # columns weighed at each step, which keeps a wide table quick
+SINGLE_ROLES = ("label", "person", "time", "entry")  # each takes one column
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Wishes:
     horizon: float | None = None
     combine: str | None = None
     bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    entry: str | None = None
 
     def resolved(self, names: list[str]) -> "Wishes":
         """With each column under the table's own name for it."""
@@ -47,20 +50,21 @@ class Wishes:
                 raise PpmlError(f"Pass {argument(first, True)} or {argument(second)}, not both.")
         if self.outcome not in (None, "classes", "number", "survival") or self.k < 1:
             raise PpmlError(f"{argument('outcome')} is classes, number or survival, and {argument('k')} is 1 or more.")
-        if self.horizon is not None and self.outcome in ("classes", "number"):
-            raise PpmlError(f"{argument('horizon')} belongs to {argument('outcome', 'survival')}.")
+        for name in ("horizon", "entry"):
+            if getattr(self, name) is not None and self.outcome in ("classes", "number"):
+                raise PpmlError(f"{argument(name)} belongs to {argument('outcome', 'survival')}.")
         found: dict[str, list[str]] = {}
-        for role in ("label", "person", "time", "sensitive", "clear", "drop"):
-            own = getattr(self, role)
-            given = [own] if isinstance(own, str | int) else own or ()
+        for role in (*SINGLE_ROLES, "sensitive", "clear", "drop"):
+            wish = getattr(self, role)
+            given = [wish] if isinstance(wish, str | int) else wish or ()
             found[role] = [named_column(str(name), names, argument(role)) for name in given]
             for other, taken in found.items():
                 both = [name for name in found[role] if name in taken]
                 if both and other != role and (other, role) != ("label", "clear"):
                     raise PpmlError(f"{listing(both)} cannot be {argument(role)} and also {argument(other)}.")
-        single: dict[str, Any] = {role: next(iter(found.pop(role)), None) for role in ("label", "person", "time")}
-        bounds = {named_column(name, names, argument("bounds")): own for name, own in self.bounds.items()}
-        outcome = self.outcome or ("survival" if self.time or self.horizon is not None else None)
+        single: dict[str, Any] = {role: next(iter(found.pop(role)), None) for role in SINGLE_ROLES}
+        bounds = {named_column(name, names, argument("bounds")): ends for name, ends in self.bounds.items()}
+        outcome = self.outcome or ("survival" if self.time or self.entry or self.horizon is not None else None)
         return replace(self, **single, **found, bounds=bounds, outcome=outcome)  # type: ignore[arg-type]
 
     def finding(self, classes: tuple[str, ...]) -> str | None:
@@ -69,13 +73,34 @@ class Wishes:
             raise PpmlError(f"{argument('positive')} must be one of the classes: {listing(classes)}.")
         return None if self.positive is None else classes[place]
 
-    def survival(self, time: str | None, positive: str | None) -> tuple[str, str]:
-        if time is None or positive is None:
+    def time_among(self, times: Sequence[str]) -> str | None:
+        """The first that is not spoken for, and is not the start of another."""
+        free = [name for name in times if name not in (*self.drop, self.entry)]
+        ends = (name for name in free if not any(names_an_entry(name, other) for other in free if other != name))
+        return self.time or next(ends, None)
+
+    def is_survival(self, time: str | None, classes: Sequence[str]) -> bool:
+        """As asked, or else where a time stands beside two classes, or beside a flag with reasons for censoring."""
+        if self.outcome:
+            return self.outcome == "survival"
+        return bool(time) and (len(classes) == 2 or mentions(self.label, "censored"))
+
+    def followed_in(self, time: str | None) -> str:
+        if time is None:
+            raise PpmlError(f"Survival needs the time of follow-up. Name its column with {argument('time')}.")
+        return time
+
+    def event(self, classes: tuple[str, ...], worded: Sequence[str] = ()) -> str:
+        """The class of a survival outcome that is the event. `worded` holds the classes' labels, where they are codes."""
+        if named := self.finding(classes):
+            return named
+        if (place := proposed_event(self.label, worded or classes)) is None:
             raise PpmlError(
-                f"Survival needs the time of follow-up and the event's class. Name them with {argument('time')} and "
-                f"{argument('positive')}."
+                f"It is not clear which class of {self.label!r} is the event, and which is censoring: {listing(classes)}. "
+                f"Name the event with {argument('positive')}. If the outcome is not the time to an event, pass "
+                f"{argument('outcome', 'classes')}."
             )
-        return time, positive
+        return classes[place]
 
     def bounded(self, column: Column) -> Column:
         """With the public range that the owner has given, if any."""

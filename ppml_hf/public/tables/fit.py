@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,19 +15,33 @@ from ppml_hf.public.tables.rows import Rows, is_filled
 from ppml_hf.public.tables.schema import Column, Schema
 from ppml_hf.public.tables.source import Cells
 from ppml_hf.public.tables.values import OTHER_VALUE
+from ppml_hf.public.tables.vocabulary import names_a_vital_measure
 
 FEW = 5  # odd cells that any column may hold
+MANY = 4 * FEW  # cells among which a listed value would have turned up
 MOST_UNLISTED, MOST_OUTSIDE = 0.1, 0.2  # of a column's filled cells
+MOST_ZEROS = 0.1  # of a vital measure's filled cells. A few may be real, as the pulse is in a cardiac arrest
+HIGHEST_GRADE = 5  # a column that ends here holds grades or flags, whatever it is called, as urine albumin does
 STEADY, UNITS_APART = 2.2, 4  # the most that a steady number's quartiles lie apart, and how far from them it is foreign
 MISSING_CODES = {
     *(sign * code for code in (9, 99, 999, 9999) for sign in (1, -1)),
     *(-77, -88, -888, -998, 888, 997, 998, 8888, 9997, 9998, 99.9, 999.9),
 }
+CODE_DIGITS = 6  # decimals to which a number is a code, as a change of units and back leaves a rounding error
+REPEATED = 3  # cells with one code, which are no accident
+SMALL_GAP = 0.25  # of the other numbers' span. It is enough for a repeated code that the bounds rule out
+FAULTS_TOLD = 5  # in one message
 
 
 def is_steady(lower: float, upper: float) -> bool:
     """From its quartiles. Other patients move such a number a little, and another unit multiplies it."""
     return lower < upper < STEADY * lower
+
+
+def zero_is_a_code(name: str, ends: tuple[float, float], zeros: int, filled: int) -> bool:
+    """Cells alone cannot tell a cholesterol of 0 from a dose of 0, so it takes the name of what is never 0."""
+    often = zeros >= max(FEW, MOST_ZEROS * filled)
+    return often and ends[0] >= 0 and ends[1] > HIGHEST_GRADE and names_a_vital_measure(name)
 
 
 @dataclass(frozen=True)
@@ -42,10 +57,11 @@ class Extremes:
         codes = Counter[float]()
         while True:
             low, high = np.fmin.reduce(numbers, initial=math.inf), np.fmax.reduce(numbers, initial=-math.inf)
-            if (end := next((end for end in (low, high) if round(end, 6) in MISSING_CODES), None)) is None:
+            if (end := next((end for end in (low, high) if round(end, CODE_DIGITS) in MISSING_CODES), None)) is None:
                 return cls(codes, float(low), float(high))
             others = numbers[numbers != end]
-            codes[round(float(end), 6)], numbers = len(numbers) - len(others), others
+            codes[round(float(end), CODE_DIGITS)] = len(numbers) - len(others)
+            numbers = others
 
     def __add__(self, other: "Extremes") -> "Extremes":
         return Extremes(self.codes + other.codes, min(self.low, other.low), max(self.high, other.high))
@@ -58,8 +74,10 @@ class Extremes:
             if code < 0 <= self.low:
                 return not bounds or bounds[0] >= 0 or count > 1
             if bounds and not bounds[0] <= code <= bounds[1]:
-                return gap > span * (0.25 if count > 2 else 1) and (count > 2 or abs(code) > 100)
-            return count > 2 and gap > span and (abs(code) > 9 or not bounds)
+                three_digits = abs(code) > 100
+                return gap > SMALL_GAP * span if count >= REPEATED else gap > span and three_digits
+            one_digit = abs(code) < 10  # within the bounds, a 9 is a number like any other
+            return count >= REPEATED and gap > span and not (one_digit and bounds)
 
         return [code for code, count in self.codes.items() if self.low < self.high and stands_apart(code, count)]
 
@@ -72,32 +90,66 @@ class Fit:
     filled: int = 0
     strays: int = 0  # cells outside the bounds, or not among the values
     far: int = 0  # numbers that miss the bounds by a factor of about two
+    zeros: int = 0
     extremes: Extremes = field(default_factory=Extremes)  # as the table writes them, before a change of units
 
     def __add__(self, other: "Fit") -> "Fit":
-        counts = self.rows + other.rows, self.filled + other.filled, self.strays + other.strays, self.far + other.far
-        return Fit(*counts, self.extremes + other.extremes)
+        return Fit(
+            self.rows + other.rows,
+            self.filled + other.filled,
+            self.strays + other.strays,
+            self.far + other.far,
+            self.zeros + other.zeros,
+            self.extremes + other.extremes,
+        )
 
     def fault(self, column: Column) -> str | None:
-        name, counted, mapped = repr(column.name), f"{self.strays:,} of {self.filled:,} cells", argument("renaming")
-        if column.type == "category":
-            if OTHER_VALUE in column.values:
-                misfit = self.strays == self.filled >= 4 * FEW
-            else:
-                misfit = self.strays > max(FEW - 1, MOST_UNLISTED * self.filled) or 2 * self.strays > self.rows
-            known = listing(column.values)
-            return f"{counted} of {name} are not among its values ({known}). Translate them with {mapped}." * misfit
-        if codes := listing(f"{code:g}" for code in self.extremes.likely_codes(column.bounds)).removesuffix("none"):
+        return self._category_fault(column) if column.type == "category" else self._number_fault(column)
+
+    def _category_fault(self, column: Column) -> str | None:
+        if OTHER_VALUE in column.values:
+            misfit = self.strays == self.filled >= MANY
+        else:
+            misfit = self.strays > max(FEW - 1, MOST_UNLISTED * self.filled) or self.strays > self.rows / 2
+        if not misfit:
+            return None
+        return (
+            f"{self._cells(self.strays, column)} are not among its values ({listing(column.values)}). "
+            f"Translate them with {argument('renaming')}."
+        )
+
+    def _number_fault(self, column: Column) -> str | None:
+        if codes := self.extremes.likely_codes(column.bounds):
+            written = listing(f"{code:g}" for code in codes)
             return (
-                f"{name} seems to use {codes} for a missing value. If so, give it `missing: [{codes}]` in the schema."
+                f"{column.name!r} seems to use {written} for a missing value. If so, give it `missing: [{written}]` in "
+                "the schema."
             )
-        if column.bounds and (self.strays > max(FEW - 1, MOST_OUTSIDE * self.filled) or 2 * self.far > self.rows):
+        if column.bounds and (self.strays > max(FEW - 1, MOST_OUTSIDE * self.filled) or self.far > self.rows / 2):
+            unit = f" {column.unit}" if column.unit else ""
             return (
-                f"{counted} of {name} lie outside {column.bounds[0]:g} to {column.bounds[1]:g}"
-                f"{f' {column.unit}' if column.unit else ''}. Convert its unit with {mapped}, name its codes under "
-                "`missing`, or widen its bounds."
+                f"{self._cells(self.strays, column)} lie outside {column.low:g} to {column.high:g}{unit}. Convert its "
+                f"unit with {argument('renaming')}, name its codes under `missing`, or widen its bounds."
             )
         return None
+
+    def zero_fault(self, column: Column) -> str | None:
+        """What is wrong with the zeros of a table that a model is to learn from."""
+        if column.bounds and zero_is_a_code(column.name, column.bounds, self.zeros, self.filled):
+            return (
+                f"{self._cells(self.zeros, column)} are 0, which no living patient has, so 0 seems to mean that it was "
+                f"not measured. Give it `missing: [0]` in the schema, or translate 0 to an empty cell with "
+                f"{argument('renaming')}."
+            )
+        if column.scale == "log" and column.type == "real" and column.bounds and not column.low and self.zeros >= FEW:
+            return (
+                f"{self._cells(self.zeros, column)} are 0, which has no logarithm. Raise its lower bound to the least "
+                "that can be measured, at which they then count, or give it `cuts` in place of `scale: log`."
+            )
+        return None
+
+    def _cells(self, count: int, column: Column) -> str:
+        return f"{count:,} of {self.filled:,} cells of {column.name!r}"
 
 
 Fits = dict[Column, Fit]
@@ -127,17 +179,37 @@ def _of_values(cells: pa.ChunkedArray, column: Column) -> Fit:
 def _of_numbers(numbers: NDArray[np.float64], column: Column, cells: Cells) -> Fit:
     low, high = column.bounds or (-math.inf, math.inf)
     outside, margin = numbers[(numbers < low) | (numbers > high)], (high - low) / 2
+    if column.scale == "log":  # 0 is below what can be measured, and is meant to count at the lower bound
+        outside = outside[outside != 0]
     far = (outside > high + margin) | (outside < (low / 2 if low > 0 else low - margin))
-    extremes = Extremes() if column.date else Extremes.of(cells.renaming.unconverted(column.name, numbers))
-    return Fit(len(numbers), int(np.count_nonzero(~np.isnan(numbers))), len(outside), int(far.sum()), extremes)
+    written = cells.renaming.unconverted(column.name, numbers)
+    return Fit(
+        rows=len(numbers),
+        filled=int(np.count_nonzero(~np.isnan(numbers))),
+        strays=len(outside),
+        far=int(far.sum()),
+        zeros=int(np.count_nonzero(written == 0)),
+        extremes=Extremes() if column.date else Extremes.of(written),
+    )
 
 
 def require_fits(found: Fits, cells: Cells) -> None:
-    faults = {c.name: fault for c, fit in found.items() if not cells.takes_as_is(c.name) and (fault := fit.fault(c))}
-    if faults:
-        told, others = list(faults.values())[:5], list(faults)[5:]
-        raise PpmlError(
-            f"{cells.name} does not fit the schema. {' '.join(told)} {f'Check {listing(others)} too. ' * bool(others)}"
-            f"If a column is right as it is, name it with {argument('as_is')}: then a number counts at the nearest "
-            "bound, and an unlisted value as missing."
-        )
+    _refuse({column.name: fit.fault(column) for column, fit in found.items()}, cells)
+
+
+def require_true_zeros(found: Fits, cells: Cells) -> None:
+    _refuse({column.name: fit.zero_fault(column) for column, fit in found.items()}, cells)
+
+
+def _refuse(by_column: Mapping[str, str | None], cells: Cells) -> None:
+    faults = {name: fault for name, fault in by_column.items() if fault and not cells.takes_as_is(name)}
+    if not faults:
+        return
+    sentences = [f"{cells.name} does not fit the schema.", *list(faults.values())[:FAULTS_TOLD]]
+    if others := list(faults)[FAULTS_TOLD:]:
+        sentences.append(f"Check {listing(others)} too.")
+    sentences.append(
+        f"If a column is right as it is, name it with {argument('as_is')}: then a number outside the bounds counts at "
+        "the nearest one, and an unlisted value as missing."
+    )
+    raise PpmlError(" ".join(sentences))

@@ -14,7 +14,9 @@ from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.people import person_ids
 from ppml_hf.public.storage.column_names import find_column
 from ppml_hf.public.tables import values
-from ppml_hf.public.tables.dates import DateRule, read_days
+from ppml_hf.public.tables.attrition import Attrition, require_labels_whatever_the_time
+from ppml_hf.public.tables.dates import DateRule, read_days, require_real_days
+from ppml_hf.public.tables.follow_up import require_follow_up
 from ppml_hf.public.tables.outcomes import Survival
 from ppml_hf.public.tables.schema import MAX_BOUND, Column, Schema
 from ppml_hf.public.tables.source import Cells
@@ -22,6 +24,10 @@ from ppml_hf.public.tables.values import MISSING_VALUE, OTHER_VALUE
 from ppml_hf.public.tables.vocabulary import may_name_the_person
 
 Text = dict[str, Any]  # columns of cells, under the schema's names
+FEW_ROWS = 5  # fewer show no pattern
+HARDLY = 0.2  # as a share of how often a column is filled in elsewhere
+GLANCE = 200  # cells, among which a column of fractions mostly shows its decimal mark
+THREE_DIGITS = 100  # beside such whole numbers, 3.250 is more likely the next order of magnitude than a fraction
 
 
 @dataclass(frozen=True)
@@ -64,6 +70,12 @@ class Rows:
         unlisted = place(OTHER_VALUE) if place(OTHER_VALUE) >= 0 else place(MISSING_VALUE)
         return values.per_value(cells, lambda c: unlisted if c and place(c) < 0 else place(c), pa.int64()).to_numpy()
 
+    def nameless(self) -> NDArray[np.bool_]:
+        """The rows that should name their person, and do not."""
+        return (
+            np.zeros(len(self), bool) if self.people is None else self.people.is_null().to_numpy(zero_copy_only=False)
+        )
+
     def person_numbers(self) -> NDArray[np.int64]:
         """From 0, one for each person. Without a person column, each row is a person."""
         return np.arange(len(self)) if self.people is None else values.distinct(self.people)[1]
@@ -73,16 +85,16 @@ def own_columns(names: list[str], schema: Schema, labelled: bool, source: str) -
     """What the table calls each column that the schema needs."""
     columns = _columns_read(schema, labelled)
     others = (column.date.other_column for column in columns if column.date)
-    wanted = [*(c.name for c in columns), *others, schema.person, schema.label if labelled else None]
+    wanted = [*(column.name for column in columns), *others, schema.person, schema.label if labelled else None]
     exact, present = {*schema.outcome.columns, *(column.name for column in schema.columns)}, set(names)
     spare = [name for name in names if name not in exact]
     found = {name: name if name in present else find_column(name, spare) for name in wanted if name}
-    if missing := [name for name, own in found.items() if own is None]:
+    if missing := [name for name, title in found.items() if title is None]:
         person = f" {argument('person')} names another column for the person." if schema.person in missing else ""
         raise PpmlError(
             f"{source} has no column {listing(missing)}. Rename its own with {argument('renaming')}, or add it.{person}"
         )
-    return {name: own for name, own in found.items() if own}
+    return {name: title for name, title in found.items() if title}
 
 
 def _columns_read(schema: Schema, labelled: bool) -> list[Column]:
@@ -90,7 +102,7 @@ def _columns_read(schema: Schema, labelled: bool) -> list[Column]:
     columns, listed = schema.released, {column.name: column for column in schema.columns}
     for column in schema.outcome.numeric_columns if labelled else ():
         stated = listed.get(column.name, column)
-        missing = stated.missing or column.missing
+        missing = tuple(dict.fromkeys([*stated.missing, *column.missing]))
         columns.append(replace(column, date=stated.date, decimal=stated.decimal, missing=missing))
     return columns
 
@@ -109,36 +121,73 @@ def typed_rows(
     quicker where only `Rows.codes` is wanted. Under `combine`, labelled rows become one for each person, and
     unlabelled ones each get their person's combined cells, so that answers line up with the table.
     """
-    cells.renaming.require_known(schema, cells.table.column_names, cells.name)
     if schema.combine and not schema.person:  # as in a model, whose schema does not name that column
-        spare = (name for name in cells.table.column_names if all(name != own.name for own in schema.released))
+        released = {column.name for column in schema.released}
+        spare = (name for name in cells.table.column_names if name not in released)
         schema = schema.with_person(next(filter(may_name_the_person, spare), None))
-    found = own_columns(cells.table.column_names, schema, labelled, cells.name)
-    text, columns = {name: cells.table[own] for name, own in found.items()}, _columns_read(schema, labelled)
-    read = _numbers(text, [c for c in columns if c.type != "category" and not c.date], cells)
+    rows = combined_rows(every_row(cells, schema, labelled, coded), schema, cells, skip_unlabelled)
+    require_even_losses(rows, schema, cells)
+    return complete_rows(rows, schema, cells, skip_unlabelled)
+
+
+def every_row(cells: Cells, schema: Schema, labelled: bool = True, coded: bool = False) -> Rows:
+    """The first step of `typed_rows`: one row for each of the table's, whatever it lacks."""
+    cells.renaming.require_known(schema, cells.table.column_names, cells.name)
+    titles = own_columns(cells.table.column_names, schema, labelled, cells.name)
+    text, columns = {name: cells.table[title] for name, title in titles.items()}, _columns_read(schema, labelled)
+    read = _numbers(text, [column for column in columns if column.type != "category" and not column.date], cells)
     for column in columns:
         if column.date:
             read[column.name] = _dates(text, column, schema, cells)
         elif column.type == "category":
             read[column.name] = _categories(text[column.name], column, coded and not schema.combine)
-    labels = schema.outcome.read_labels(text[schema.label], cells.name, cells.rows_before + 1) if labelled else None
-    people = person_ids(text[schema.person], cells.reading.get("near_ids")) if schema.person else None
-    measured, entered = (
-        read[column.name].to_numpy(zero_copy_only=False) if labelled and column else None
-        for column in (schema.outcome.measure, schema.outcome.entry_column)
-    )
     features = pa.table({column.name: read[column.name] for column in schema.released})
-    rows = Rows(features, labels, people, measured, entered)
-    if labelled and isinstance(schema.outcome, Survival):
-        _require_follow_up(rows, schema.outcome, cells)
-    if people is not None:
-        nobody = people.is_null().to_numpy(zero_copy_only=False)
-        rows = _without(rows, nobody, f"person in {schema.person!r}", cells, skip_unlabelled)
-    if schema.combine and schema.person:
-        rows = _combined(rows, schema)
+    people = person_ids(text[schema.person], cells.reading.get("near_ids")) if schema.person else None
+    if not labelled:
+        return Rows(features, None, people)
+    outcome = schema.outcome
+    labels = outcome.read_labels(text[schema.label], cells.name, cells.rows_before + 1)
+    measured, entered = (
+        read[column.name].to_numpy(zero_copy_only=False) if column else None
+        for column in (outcome.measure, outcome.entry_column)
+    )
+    if isinstance(outcome, Survival) and measured is not None:
+        require_follow_up(outcome, labels, measured, entered, cells)
+    return Rows(features, labels, people, measured, entered)
+
+
+def combined_rows(rows: Rows, schema: Schema, cells: Cells, skip_unlabelled: bool) -> Rows:
+    """The second step, which does nothing unless the schema has `combine`."""
+    if not (schema.combine and schema.person):
+        return rows
+    if rows.labels is not None:
+        attrition_of(rows, schema, count_times=False).require_even(cells.name)
+    return _combined(_without(rows, rows.nameless(), f"person in {schema.person!r}", cells, skip_unlabelled), schema)
+
+
+def attrition_of(rows: Rows, schema: Schema, count_times: bool = True) -> Attrition:
+    assert rows.labels is not None
+    return Attrition.of(schema.outcome, rows.labels, rows.measured if count_times else None, rows.nameless())
+
+
+def require_even_losses(rows: Rows, schema: Schema, cells: Cells) -> None:
+    """Refuse where leaving out the incomplete rows would pick rows by their outcome."""
+    if rows.labels is None:
+        return
+    attrition_of(rows, schema).require_even(cells.name)
+    if isinstance(schema.outcome, Survival) and rows.measured is not None:
+        require_labels_whatever_the_time(schema.outcome, rows.labels, rows.measured, cells.name)
+
+
+def complete_rows(rows: Rows, schema: Schema, cells: Cells, skip_unlabelled: bool) -> Rows:
+    """The last step: only the rows that have their person and their outcome."""
+    rows = _without(rows, rows.nameless(), f"person in {schema.person!r}", cells, skip_unlabelled)
     if rows.labels is None:
         return rows
-    if (unlabelled := (rows.labels < 0) | (rows.measured is not None and np.isnan(rows.measured))).any():
+    unlabelled = rows.labels < 0
+    if rows.measured is not None:
+        unlabelled |= np.isnan(rows.measured)
+    if unlabelled.any():
         _require_no_column_lost(rows, unlabelled, schema, cells)
     what = f"label in {' or '.join(map(repr, schema.outcome.columns))}"
     if schema.combine and unlabelled.any() and not skip_unlabelled:
@@ -147,35 +196,6 @@ def typed_rows(
             f"Fill it in, or leave them out with {argument('skip_unlabelled', True)}."
         )
     return _without(rows, unlabelled, what, cells, skip_unlabelled)
-
-
-def _require_follow_up(rows: Rows, outcome: Survival, cells: Cells) -> None:
-    """Each row that has an outcome needs a stretch of time in which it could have had the event."""
-
-    def refuse(bad: NDArray[np.bool_], fault: str, remedy: str) -> None:
-        if bad.any():
-            row = bad.argmax() + cells.rows_before + 1
-            raise PpmlError(f"Row {row} of {cells.name} has {fault} ({bad.sum():,} such rows). {remedy}")
-
-    assert rows.labels is not None and rows.measured is not None
-    mend = "Mend the cell, or name its code under `missing` in the schema's `outcome`."
-    refuse(rows.measured < 0, f"a negative time in {outcome.time!r}", mend)
-    if rows.entered is None:
-        return
-    entry, time = repr(outcome.entry), repr(outcome.time)
-    one_clock = f"Count {entry} and {time} from the same moment, in the same unit."
-    refuse(rows.entered < 0, f"a negative entry in {entry}", f"{one_clock} Write 0 for a row followed from the start.")
-    refuse(
-        np.isnan(rows.entered) & ~np.isnan(rows.measured) & (rows.labels >= 0),
-        f"no entry in {entry}",
-        "Fill it in: 0 where the row was followed from the start.",
-    )
-    refuse(rows.entered > rows.measured, f"its entry in {entry} after its time in {time}", one_clock)
-    refuse(
-        (rows.entered == rows.measured) & (rows.labels == outcome.positive_number),
-        f"its event at the very moment of its entry in {entry}, so it was never at risk",
-        f"If the event came later that day, add half a day to {time}. If it came before, remove the row.",
-    )
 
 
 def _without(rows: Rows, bad: NDArray[np.bool_], what: str, cells: Cells, skip: bool) -> Rows:
@@ -197,7 +217,8 @@ def is_filled(cells: Any) -> NDArray[np.bool_]:
 def lies_apart(filled: NDArray[np.bool_], unlabelled: NDArray[np.bool_]) -> bool:
     """Whether a column is filled in on the rows that have no label, and hardly on those that have one."""
     apart = filled[unlabelled]
-    return bool(apart.sum() >= 5 and (~unlabelled).sum() >= 5 and filled[~unlabelled].mean() < apart.mean() / 5)
+    enough = min(apart.sum(), (~unlabelled).sum()) >= FEW_ROWS
+    return bool(enough and filled[~unlabelled].mean() < HARDLY * apart.mean())
 
 
 def _require_no_column_lost(rows: Rows, unlabelled: NDArray[np.bool_], schema: Schema, cells: Cells) -> None:
@@ -250,32 +271,56 @@ def sent_rows(cells: Cells, schema: Schema) -> Rows:
     """Rows that an owner has noised already: their dates are numbers, and a withheld cell stays null."""
     columns = tuple(replace(c, date=None, missing=(), decimal=".", combine=None) for c in schema.released)
     rows = typed_rows(cells, replace(schema, columns=columns, combine=None), labelled=False)
-    own = own_columns(cells.table.column_names, schema.exchanged(), False, cells.name)
-    kept = {name: pc.if_else(cells.table[own[name]].is_null(), None, rows.features[name]) for name in own}
+    titles = own_columns(cells.table.column_names, schema.exchanged(), False, cells.name)
+    kept = {name: pc.if_else(cells.table[title].is_null(), None, rows.features[name]) for name, title in titles.items()}
     return Rows(pa.table(kept), None)
 
 
 def _numbers(text: Text, columns: list[Column], cells: Cells) -> dict[str, pa.Array]:
-    """1.234 is a fraction, unless the table gives cause for doubt. Then it is refused, and never read otherwise."""
+    """1.234 is a fraction, unless there is cause for doubt. Then it is refused, and never read otherwise."""
 
     @cache
     def has_commas() -> bool:
         return any(values.shows_decimal(text[column.name], ",") for column in columns)
 
+    def two_readings(column: Column, numbers: NDArray[np.float64]) -> NDArray[np.bool_]:
+        """The cells in which the point may part the thousands."""
+        written, none = text[column.name], np.zeros(len(numbers), bool)
+        if not has_commas() and values.shows_decimal(written[:GLANCE], "."):  # spares most columns the search
+            return none
+        if not (unsure := values.doubtful(written, ".")).any():
+            return none
+        if values.shows_decimal(written, ".") and not values.shows_decimal(written, ","):
+            return none
+        suspect = column.type == "integer" or has_commas() or _fits_as_thousands(column, numbers, unsure, cells)
+        return unsure if suspect else none
+
     read = {}
     for column in columns:
-        own, mark = text[column.name], column.decimal or cells.reading.get("decimal")
-        numbers, bad = values.numbers(own, mark)
-        if not mark and (column.type == "integer" or has_commas()) and (unsure := values.doubtful(own, ".")).any():
-            bad = bad | (unsure & (values.shows_decimal(own, ",") or not values.shows_decimal(own, ".")))
+        written, mark = text[column.name], column.decimal or cells.reading.get("decimal")
+        numbers, bad = values.numbers(written, mark)
+        if not mark:
+            bad = bad | two_readings(column, numbers)
         if column.missing:
-            codes = values.numbers(pa.array(column.missing))[0]
-            coded = np.isin(numbers, codes) | (bad.any() and bad & (values.codes(own, column.missing) >= 0))
+            coded = np.isin(numbers, values.numbers(pa.array(column.missing))[0])
+            if bad.any():
+                coded |= bad & (values.codes(written, column.missing) >= 0)
             numbers, bad = np.where(coded, np.nan, numbers), bad & ~coded
         if bad.any():
-            raise values.not_a_number(column.name, own, bad, cells.name, cells.rows_before + 1)
+            raise values.not_a_number(column.name, written, bad, cells.name, cells.rows_before + 1)
         read[column.name] = pa.array(cells.renaming.converted(column.name, numbers), from_pandas=True)
     return read
+
+
+def _fits_as_thousands(column: Column, numbers: NDArray[np.float64], unsure: NDArray[np.bool_], cells: Cells) -> bool:
+    """Whether 3.250 could be 3250: beside whole numbers like 980, or within the column's bounds."""
+    others = abs(numbers[~unsure])
+    if np.any((others >= THREE_DIGITS) & (others < 1000)) and np.median(abs(numbers[unsure])) < THREE_DIGITS:
+        return True
+    if not column.bounds:
+        return False
+    typical = cells.renaming.converted(column.name, 1000 * np.median(numbers[unsure], keepdims=True))[0]
+    return bool(column.low <= typical <= column.high)
 
 
 def _dates(text: Text, column: Column, schema: Schema, cells: Cells) -> pa.Array:
@@ -283,14 +328,16 @@ def _dates(text: Text, column: Column, schema: Schema, cells: Cells) -> pa.Array
     rule = column.date
 
     def days(name: str) -> NDArray[np.datetime64]:
-        own = column if name == column.name else next((c for c in schema.columns if c.name == name), column)
-        stated = own.date or rule
+        """A second column is read as the schema lists it, and otherwise as the first is."""
+        listed = next((other for other in schema.columns if other.name == name), column)
+        stated = listed.date or rule
         order = cells.reading.get("date_order") or stated.order or rule.order
-        written = (
-            pc.if_else(values.codes(text[name], own.missing) >= 0, None, text[name]) if own.missing else text[name]
-        )
         reading = DateRule(order=order, first_year=stated.first_year or rule.first_year)
-        return read_days(written, reading, name, cells.name, cells.rows_before + 1)
+        missing = *listed.missing, *column.missing
+        found = read_days(text[name], reading, name, cells.name, cells.rows_before + 1, missing)
+        if not cells.takes_as_is(name):
+            require_real_days(found, name, cells.name)
+        return found
 
     other = days(rule.other_column) if rule.other_column else None
     return pa.array(rule.numbers(days(column.name), other), from_pandas=True)

@@ -46,11 +46,11 @@ def all_among(texts: Iterable[str], topic: str) -> bool:
 
 def names_the_person(header: str) -> bool:
     """Patient, PatientenNr, id_paciente or MRN, but neither patient_age nor PT, a clotting time."""
-    person, short, number, own = (
-        _pattern(t).pattern for t in ("person", "person in short", "numbering", "person number")
+    person, short, number, record = (
+        _pattern(topic).pattern for topic in ("person", "person in short", "numbering", "person number")
     )
     title = "".join(word for word in words(header) if word not in ("de", "del", "do", "du", "of", "s"))
-    shapes = f"({number})?({person}|{own})({own})?({number})*", f"({short})(id|no|nr|num|number)"
+    shapes = f"({number})?({person}|{record})({record})?({number})*", f"({short})(id|no|nr|num|number)"
     return any(re.fullmatch(shape, title) for shape in shapes)
 
 
@@ -62,8 +62,31 @@ def names_a_follow_up(header: str, of_an_event: bool) -> bool:
         f"(overall|total)?{follow}+(in)?{unit}+",
         f"{unit}+(to|until|of|in)?(last)?{follow}+",
     ]
-    shapes += [rf"\w?{unit}+|(overall)?survival|t|s?los|lengthofstay"] if of_an_event else []
+    if of_an_event:
+        shapes += [rf"\w?{unit}+|(overall)?survival|t|s?los|lengthofstay|aval", _moment("exit", unit)]
     return any(re.fullmatch(shape, "".join(words(header))) for shape in shapes)
+
+
+def _moment(topic: str, unit: str) -> str:
+    """The pattern of headers such as start, tstart, entry_day and time_at_entry."""
+    return f"(t|{unit})?(at|of|to)?(study)?({_pattern(topic).pattern})(t|{unit})*"
+
+
+def names_an_entry(header: str, time: str) -> bool:
+    """Whether it is headed like the start of a follow-up whose end is headed `time`. An age goes only with an age."""
+    if mentions(header, "age") or mentions(time, "age"):
+        start, end = (" ".join(word for word in words(name) if not mentions(word, "age")) for name in (header, time))
+        at_first = not start or mentions(start, "entry") or start in ("baseline", "at baseline", "in", "0")
+        return mentions(header, "age") and mentions(time, "age") and at_first and start != end
+    unit, title = f"({_pattern('duration').pattern})", "".join(words(header))
+    numbered = title.endswith("1") and "".join(words(time)) == f"{title[:-1]}2"
+    return numbered or bool(re.fullmatch(f"{_moment('entry', unit)}|(t|{unit})0", title))
+
+
+def names_a_vital_measure(header: str) -> bool:
+    """Such as chol or systolic_bp_mmHg, but neither weight_loss nor bp_meds."""
+    beside = (mentions(word, "vital measure") or mentions(word, "beside a measure") for word in words(header))
+    return mentions(header, "vital measure") and all(beside)
 
 
 def may_name_the_person(header: str) -> bool:

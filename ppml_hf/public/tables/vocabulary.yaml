@@ -47,13 +47,36 @@ delicate: >
   alcohol* alkohol* abuse addict* substance opioid* genetic* brca race ethnic* religio* sexual* disabilit* вич
 code: icd* dx diag* cie cim cid opcs ops cpt drg atc snomed loinc code codigo codice kod код
 event: >
-  death* dead died deceased *mortality hospdead event* status fustat censor* cens recur* relapse* progression survived
+  death* dead died deceased *mortality hospdead event* status fustat pstat censor* cens cnsr evntdesc cnsdtdsc recur* relapse* progression survived
   os pfs dfs rfs efs tod verstorben ereignis deces fallecido obito
 duration: >
   time days weeks months mo years yrs duration zeit tage monate jahre jours mois dias meses
 follow-up: >
   followup follow fu fup surv survival os pfs dfs rfs efs event death censor* obs observation relapse recurrence
   progression lastcontact nachbeobachtungs uberlebens todes sterbe suivi survie seguimiento
+entry: entry entered enter start begin beginn anfang debut inicio inizio eintritt trunc* left from von
+exit: exit stop end ende fin austritt to bis
+# What is never 0 in a living patient, and the words that may stand beside it without making it something else.
+vital measure: >
+  chol cholesterol cholesterin colesterol totchol hdl ldl triglyceride* glucose glukose glucosa glycemie hba bmi imc
+  weight bodyweight birthweight gewicht poids peso height grosse taille talla bp sbp dbp sysbp diabp trestbps restingbp
+  bloodpressure blutdruck pressure systolic diastolic pulse puls heartrate heart hr thalach maxhr temperature temp
+  creatinine creatinin kreatinin creatinina creat crea hemoglobin haemoglobin hamoglobin hgb hb hematocrit haematocrit
+  hct sodium natrium potassium kalium calcium albumin platelets platelet
+beside a measure: >
+  serum plasma blood body birth total tot fasting resting rest baseline admission mean avg max level value rate count
+  arterial sys dia mg dl mmol umol l g kg cm mm hg mmhg bpm c 1 1c
+# In the header or the classes of a survival outcome. Under a header of "either way", 1 is the event in some data sets
+# and censoring in others.
+censored: cnsr censored rightcensored zensiert censurado censurada censurato gecensureerd
+either way: cens censor censoring censorship zensur* zensierung censure censura vital* survival surv
+spared: >
+  alive living live lives survived survivor surviving lebend lebt vivant vivo levend ongoing lost ltfu withdrawn
+  eventfree diseasefree
+struck: >
+  dead death* died die deceased expired event failed failure relapse* recur* progress* uncensored tot tod verstorben
+  ereignis decede deces fallecido muerto morto obito overleden
+negation: no not non without free kein nicht sans sin
 quantity: los slos stay length days hours duration score cost* charges count weight age
 
 # In cells

@@ -13,6 +13,9 @@ from ppml_hf.public.tables import vocabulary
 from ppml_hf.public.tables.schema import MAX_VALUES
 from ppml_hf.public.tables.values import OTHER_VALUE
 
+# The most different numbers that are taken for classes: under a header like "days", and under any other.
+MOST_GRADES, MOST_WHOLE_CLASSES, MOST_FRACTIONAL_CLASSES = 5, 20, 10
+
 
 @dataclass(frozen=True)
 class Label:
@@ -54,21 +57,21 @@ def is_measured(column: RawColumn, people: Integers, k: int) -> bool:
     """Many numbers are a measurement, unless they count classes up from 0 or 1 that each have their people."""
     if column.kind != "number":
         return False
-    if column.count > 5 and vocabulary.mentions(column.name, "quantity"):
+    if column.count > MOST_GRADES and vocabulary.mentions(column.name, "quantity"):
         return True
     numbered = column.whole and column.finite.min() in (0, 1) and np.ptp(column.finite) < column.count
-    many = column.count > (20 if column.whole else 10)
+    many = column.count > (MOST_WHOLE_CLASSES if column.whole else MOST_FRACTIONAL_CLASSES)
     return bool(many and not (numbered and np.median(column.people_per_value(people)) >= k))
 
 
 def follow_up_times(label: str, numbers: Iterable[str]) -> list[str]:
     """Of the columns of numbers, those headed like a time of follow-up. The label's own comes first: death's dtime."""
-    own, event = "".join(vocabulary.words(label)), vocabulary.mentions(label, "event")
+    letters, event = "".join(vocabulary.words(label)), vocabulary.mentions(label, "event")
 
     def distance(name: str) -> tuple[bool, ...]:
         title = vocabulary.words(name)
-        shared = any(word in own for word in title if len(word) > 1)
-        return not shared, title[0][:1] != own[:1], not vocabulary.names_a_follow_up(name, False)
+        shared = any(word in letters for word in title if len(word) > 1)
+        return not shared, title[0][:1] != letters[:1], not vocabulary.names_a_follow_up(name, False)
 
     return sorted(
         (name for name in numbers if name != label and vocabulary.names_a_follow_up(name, event)), key=distance
@@ -86,6 +89,15 @@ def later_columns(names: Iterable[str], times: Sequence[str], dated: Sequence[st
     return later | dict.fromkeys(times, "a time of follow-up would give the outcome away")
 
 
+def is_filled_for_one_class(column: RawColumn, labels: Integers, k: int) -> bool:
+    """As a cause of death is, which only those who died have."""
+    with_cell = np.unique(labels[column.present & (labels >= 0)])
+    if len(with_cell) != 1 or np.sum((labels >= 0) & (labels != with_cell[0])) < 2 * k:
+        return False
+    in_class = column.present[labels == with_cell[0]]
+    return bool(in_class.sum() >= k and in_class.mean() > 0.5)
+
+
 def _require_classes(column: RawColumn, names: list[str]) -> None:
     if column.kind == "date":
         raise PpmlError(f"{column.name!r} holds dates, but a label needs classes. Choose another column.")
@@ -96,9 +108,9 @@ def _require_classes(column: RawColumn, names: list[str]) -> None:
 def proposed_positive(classes: tuple[str, ...], numbers: Integers) -> str:
     """By its wording, or else the rarer one."""
     plain = ["".join(vocabulary.words(name)) for name in classes]
-    for own, other in ((0, 1), (1, 0)):
-        if plain[own] and re.fullmatch(f"(not?|non|kein){re.escape(plain[own])}", plain[other]):
-            return classes[own]
+    for stated, negated in ((0, 1), (1, 0)):
+        if plain[stated] and re.fullmatch(f"(not?|non|kein){re.escape(plain[stated])}", plain[negated]):
+            return classes[stated]
     for topic, places in (("finding", (0, 1)), ("no finding", (1, 0))):
         worded = [not name.startswith("-") and vocabulary.all_among([name], topic) for name in classes]
         if sum(worded) == 1:
