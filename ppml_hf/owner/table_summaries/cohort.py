@@ -1,16 +1,14 @@
 """A site's table, read for a study."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
-from functools import partial
-from typing import Any
+from typing import Any, Unpack, cast
 
 import numpy as np
 
 from ppml_hf.owner.answering import Site
 from ppml_hf.owner.studies.cohort import Cohort, Seat
-from ppml_hf.owner.table_summaries.site import SummarySite
 from ppml_hf.owner.tables.batches import checked_rows
 from ppml_hf.owner.validation import ValidationSite
 from ppml_hf.public.models.evaluation import Evaluation
@@ -20,13 +18,7 @@ from ppml_hf.public.table_summaries.bayes import BayesFit
 from ppml_hf.public.table_summaries.totals import summary_schema
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Schema
-
-
-def open_cohort(study: Study, data: Any, seat: Seat, **reading: Any) -> AbstractContextManager[Cohort]:
-    def validator(rows: Rows) -> ValidationSite:
-        return ValidationSite(BayesFit, partial(scored, schema=study.schema, rows=rows))
-
-    return nullcontext(cohort_of(study, data, seat, partial(SummarySite.of, study.schema), validator, **reading))
+from ppml_hf.public.tables.source import CohortReading, ReleaseReading
 
 
 def cohort_of(
@@ -35,28 +27,45 @@ def cohort_of(
     seat: Seat,
     make_site: Callable[[Rows], Site],
     make_validator: Callable[[Rows], ValidationSite],
-    person: str | None = None,
-    **reading: Any,
+    **reading: Unpack[CohortReading],
 ) -> Cohort:
-    """`reading` holds the options of `checked_rows`."""
-    schema = study.schema.with_person(person)
+    """Neither who is held out nor the fingerprint depends on the order of the rows."""
+    schema = study.schema.with_person(reading.pop("person", None))
     covered = *(column.name for column in summary_schema(schema).released), *schema.outcome.columns
-    rows = checked_rows(data, schema, **reading)
-    ids = range(len(rows)) if rows.people is None else rows.people.to_pylist()
-    held = seat.held_out(ids)
-    digest = hashlib.sha256(encoded([list(ids), rows.labels, rows.measured]))
-    if rows.entered is not None:
-        digest.update(rows.entered.tobytes())
-    for column in schema.released:
-        digest.update((rows.codes(column) if column.type == "category" else rows.numbers(column.name)).tobytes())
+    rows = checked_rows(data, schema, **cast(ReleaseReading, reading))
+    digests = _row_digests(rows, schema)
+    people = _names_by_contents(digests) if rows.people is None else rows.people.to_pylist()
+    held = seat.held_out(people)
     return Cohort(
         make_site(rows.take(np.flatnonzero(~held))),
         make_validator(rows.take(np.flatnonzero(held))) if study.holdout else None,
-        digest.hexdigest(),
+        hashlib.sha256(encoded(sorted(zip(people, digests, strict=True)))).hexdigest(),
         "person" if schema.person else "row",
         covered,
-        f"{len(set(ids)):,} people in " * bool(schema.person) + f"{len(rows):,} rows",
+        f"{len(set(people)):,} people in {len(rows):,} rows" if schema.person else f"{len(rows):,} rows",
     )
+
+
+def _row_digests(rows: Rows, schema: Schema) -> list[str]:
+    """Each is made of that row's cells alone, as they were read."""
+    columns = [rows.codes(c) if c.type == "category" else rows.numbers(c.name) for c in schema.released]
+    outcomes = [part for part in (rows.labels, rows.measured, rows.entered) if part is not None]
+    cells = np.column_stack([*columns, *outcomes]).astype("<f8")
+    cells = np.where(np.isnan(cells), np.nan, cells + 0.0)  # one pattern of bits for a missing cell, and one for ±0
+    return [hashlib.blake2b(row.tobytes(), digest_size=16).hexdigest() for row in cells]
+
+
+def _names_by_contents(digests: list[str]) -> list[str]:
+    """Where there are no ids, a row is named by its digest and its number among the rows that equal it.
+
+    Adding or removing a row adds or removes one name, the last of its equals', and changes no other. Equal rows are
+    interchangeable, so the training and the held-out side together differ by that one row, as the guarantee needs.
+    """
+    seen, names = Counter[str](), []
+    for digest in digests:
+        names.append(f"{digest}/{seen[digest]}")
+        seen[digest] += 1
+    return names
 
 
 def scored(fit: BayesFit, schema: Schema, rows: Rows) -> Evaluation:

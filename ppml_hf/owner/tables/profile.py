@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppml_hf.owner.tables.judging.contents import Integers, RawColumn
-from ppml_hf.owner.tables.judging.identifiers import may_tell_who
+from ppml_hf.owner.tables.judging.identifiers import TOO_LONG, may_tell_who
 from ppml_hf.owner.tables.judging.label import in_order
 from ppml_hf.public.errors import PpmlError, argument
 from ppml_hf.public.tables import dates, values
@@ -16,7 +16,7 @@ from ppml_hf.public.tables.date_spellings import ANY_CENTURY, has_short_year, re
 from ppml_hf.public.tables.fit import Extremes, zero_is_a_code
 from ppml_hf.public.tables.placeholders import placeholder_days
 from ppml_hf.public.tables.renaming import ColumnMap
-from ppml_hf.public.tables.schema import MAX_BOUND, MAX_VALUES, Column
+from ppml_hf.public.tables.schema import MAX_VALUES, Column
 from ppml_hf.public.tables.values import MISSING_VALUE, OTHER_VALUE
 
 AGES = (0.0, 120.0)
@@ -70,7 +70,7 @@ class Profiler:
             return self.category(column)
         if column.bad.any():
             raise values.not_a_number(column.name, column.text, column.bad, self.source)
-        if not len(column.finite) or abs(column.finite).max() > MAX_BOUND / 10:
+        if not len(column.finite) or abs(column.finite).max() > TOO_LONG:
             return self.category(column)
         if column.whole and column.count == 2 and np.ptp(column.finite) == 1:
             binary = self.category(column)

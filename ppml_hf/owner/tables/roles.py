@@ -19,6 +19,7 @@ from ppml_hf.public.tables.values import matcher
 from ppml_hf.public.tables.vocabulary import mentions, names_an_entry
 
 CANDIDATES = 32  # columns weighed at each step, which keeps a wide table quick
+DEVIATIONS = 3  # a drawn group falls this far below its mean size about once in a thousand draws
 SINGLE_ROLES = ("label", "person", "time", "entry")  # each takes one column
 
 
@@ -91,14 +92,14 @@ class Wishes:
         return time
 
     def event(self, classes: tuple[str, ...], worded: Sequence[str] = ()) -> str:
-        """The class of a survival outcome that is the event. `worded` holds the classes' labels, where they are codes."""
+        """The class that is a survival outcome's event. `worded` holds the classes' labels, where they are codes."""
         if named := self.finding(classes):
             return named
         if (place := proposed_event(self.label, worded or classes)) is None:
             raise PpmlError(
-                f"It is not clear which class of {self.label!r} is the event, and which is censoring: {listing(classes)}. "
-                f"Name the event with {argument('positive')}. If the outcome is not the time to an event, pass "
-                f"{argument('outcome', 'classes')}."
+                f"It is not clear which class of {self.label!r} is the event, and which is censoring: "
+                f"{listing(classes)}. Name the event with {argument('positive')}. If the outcome is not the time to an "
+                f"event, pass {argument('outcome', 'classes')}."
             )
         return classes[place]
 
@@ -180,5 +181,5 @@ def _rows_at_risk(groups: Hashes, people: Integers, k: int) -> int:
         return int(sizes[sizes < k].sum())
     pairs, counts = np.unique(places * len(visits) + people, return_counts=True)
     group, chance = pairs // len(visits), counts / visits[pairs % len(visits)]
-    least = np.bincount(group, chance) - 3 * np.sqrt(np.bincount(group, chance * (1 - chance)))
+    least = np.bincount(group, chance) - DEVIATIONS * np.sqrt(np.bincount(group, chance * (1 - chance)))
     return int(sizes[np.maximum(least, np.bincount(group, chance == 1)) < k].sum())

@@ -1,4 +1,4 @@
-"""Whether the rows that must be left out differ in their outcome from those that stay, which would bias every figure."""
+"""Whether the rows that must be left out differ in their outcome from those that stay. That biases every figure."""
 
 from dataclasses import dataclass
 
@@ -104,9 +104,9 @@ def require_labels_whatever_the_time(outcome: Survival, labels: Integers, times:
     test = mannwhitneyu(blank, filled)
     if test.pvalue < CHANCE and abs(test.statistic / (len(blank) * len(filled)) - 0.5) > RANKS_APART:
         raise PpmlError(
-            f"{len(blank):,} rows of {source} have a time but no label in {outcome.label!r}, and their times are unlike "
-            "the others'. Leaving them out would bias every figure. Someone who was followed that long with no known "
-            f"event is censored then. {_name_the_blank(outcome, or_remove=False)}"
+            f"{len(blank):,} rows of {source} have a time but no label in {outcome.label!r}, and their times are "
+            "unlike the others'. Leaving them out would bias every figure. Someone who was followed that long with no "
+            f"known event is censored then. {_name_the_blank(outcome, or_remove=False)}"
         )
 
 

@@ -94,8 +94,8 @@ class Delimited:
             )
         except pa.ArrowInvalid:
             return None
-        lines = (own.filter(pc.match_substring(own, "\n")) for own in table.columns if has_byte(own, "\n"))
-        if any(self._holds_a_row(cell, len(names)) for own in lines for cell in own.to_pylist()):
+        lines = (cells.filter(pc.match_substring(cells, "\n")) for cells in table.columns if has_byte(cells, "\n"))
+        if any(self._holds_a_row(cell, len(names)) for cells in lines for cell in cells.to_pylist()):
             return None
         longest = max(pc.max(pc.binary_length(column)).as_py() or 0 for column in table.columns)
         return table if longest <= csv.field_size_limit() else None

@@ -10,6 +10,8 @@ from ppml_hf.public.errors import PpmlError, argument
 from ppml_hf.public.reporting import say
 
 Lines = list[Sequence[str]]
+ROWS_BELOW = 10  # that are searched for numbers under a header of two rows
+ONE_IN = 3  # where one name in so many is a number, the line is more likely data than a header
 NUMBER = re.compile(r"[<>]?-?[\d.,]*\d[\d.,]*")
 AMOUNT = (
     r"[kcdmµμunpf]?(g|l|mol|eq|iu|u|ie|kat)|ml|min|h|s|d|day|[cm]?m[23²³]?|1\.73 ?m[2²]|[x×]? ?10[\^*e]?\d+|cells|beats"
@@ -29,15 +31,17 @@ def split_header(head: Lines, header: bool | None, header_rows: int | None, path
     head = [[cell.strip() for cell in row] for row in head]
     full = max(map(filled, head))
     first = next(number for number, row in enumerate(head) if filled(row) >= min(full, max(2, (full + 1) // 2)))
-    two = False
+    height, asked_for_two = 1, header_rows == 2
     if header_rows != 1:
-        two = first > 0 and _groups_above(head[first - 1], head[first], bool(header_rows))
-        first -= two
-        two = two or (len(head) > first + 1 and (bool(header_rows) or _names_below(*head[first : first + 12])))
-    names, body = (_joined(*head[first : first + 2]) if two else list(head[first])), head[first + 1 + two :]
+        if first > 0 and _groups_above(head[first - 1], head[first], asked_for_two):
+            first, height = first - 1, 2
+        elif len(head) > first + 1 and (asked_for_two or _names_below(*head[first : first + 2 + ROWS_BELOW])):
+            height = 2
+    names = _joined(head[first], head[first + 1]) if height == 2 else list(head[first])
+    body = head[first + height :]
     if first:
         say(f"Passed over {sum(bool(filled(row)) for row in head[:first])} title line(s) at the top of {path}.")
-    if header is None and 3 * sum(bool(re.fullmatch(r"-?[\d.,]+", name)) for name in names) >= len(names):
+    if header is None and sum(bool(re.fullmatch(r"-?[\d.,]+", name)) for name in names) >= len(names) / ONE_IN:
         raise PpmlError(
             f"The first row of {path} looks like data. "
             f"Pass {argument('header', False)} if it is, or {argument('header', True)} if not."
@@ -53,8 +57,8 @@ def _groups_above(upper: Sequence[str], lower: Sequence[str], asked: bool) -> bo
     if len(upper) != len(lower) or not filled(upper):
         return False
     counts = Counter(lower)
-    needed = any(top and counts[own] > 1 and own for top, own in zip(upper, lower, strict=True))
-    supplied = any(top and not own for top, own in zip(upper, lower, strict=True))
+    needed = any(top and counts[name] > 1 and name for top, name in zip(upper, lower, strict=True))
+    supplied = any(top and not name for top, name in zip(upper, lower, strict=True))
     return asked or (filled(upper) > 1 and (needed or supplied))
 
 
@@ -70,9 +74,12 @@ def _names_below(upper: Sequence[str], lower: Sequence[str], *rows: Sequence[str
 def _joined(upper: Sequence[str], lower: Sequence[str]) -> list[str]:
     """The lower name where no other column has it, and else both, as in `Visit 2 CRP`."""
     names, group, counts = [], "", Counter(lower)
-    for top, own in zip_longest(upper, lower, fillvalue=""):
+    for top, name in zip_longest(upper, lower, fillvalue=""):
         group = top or group
-        names.append(top if not own or (top and UNIT.fullmatch(own)) else own if counts[own] == 1 else f"{group} {own}")
+        if not name or (top and UNIT.fullmatch(name)):
+            names.append(top)
+        else:
+            names.append(name if counts[name] == 1 else f"{group} {name}")
     return names
 
 

@@ -82,10 +82,11 @@ def as_cells(table: pa.Table, name: object) -> pa.Table:
 def as_text(table: pa.Table | pa.RecordBatch) -> pa.Table:
     """Any table as trimmed text. Columns of lists or files, which no schema can use, are left out."""
     columns = zip(table.column_names, table.columns, strict=True)
-    plain = (
-        (title, own) for title, own in columns if not pa.types.is_nested(own.type) and "binary" not in str(own.type)
-    )
-    return pa.table({title.strip(): values.as_text(own) for title, own in plain})
+    return pa.table({title.strip(): values.as_text(cells) for title, cells in columns if _is_plain(cells.type)})
+
+
+def _is_plain(kind: pa.DataType) -> bool:
+    return not pa.types.is_nested(kind) and "binary" not in str(kind)
 
 
 def _sheet_rows(path: Path, sheet: str | int | None, header: bool | None) -> TextRows:
@@ -95,11 +96,11 @@ def _sheet_rows(path: Path, sheet: str | int | None, header: bool | None) -> Tex
     try:
         book = CalamineWorkbook.from_path(path)
         names = book.sheet_names if sheet is None else [_named_sheet(str(sheet), book.sheet_names, path)]
-        sheets = [own for name in names if (own := book.get_sheet_by_name(name)).start is not None]
+        sheets = [found for name in names if (found := book.get_sheet_by_name(name)).start is not None]
     except CalamineError as error:
         raise PpmlError(f"{path} cannot be read as a spreadsheet: {first_line(error)}") from None
     if len(sheets) > 1:
-        names = [own.name for own in sheets]
+        names = [found.name for found in sheets]
         raise PpmlError(f"{path} has data on several sheets ({listing(names)}). Pick one with {argument('sheet')}.")
     if not sheets or not (start := sheets[0].start):
         return iter(())

@@ -28,7 +28,7 @@ class MapEntry(Record, frozen=True):
 
 
 class Conversion(Record, frozen=True):
-    """shared = own × times + plus"""
+    """shared = written × times + plus"""
 
     times: float = 1
     plus: float = 0
@@ -45,13 +45,15 @@ class ColumnMap:
     @classmethod
     def of(cls, renaming: Renaming) -> "ColumnMap":
         record = read_yaml(Path(renaming)) if isinstance(renaming, str | Path) else renaming
-        own = entries(record or {}, MapEntry, "The map")
-        named = cls(_texts(own.columns, "`columns`"))
-        pairs = {str(n): _texts(own, f"The values of {n!r}") for n, own in _mapping(own.values, "`values`").items()}
-        units = {str(name): _conversion(name, own) for name, own in _mapping(own.units, "`units`").items()}
+        written = entries(record or {}, MapEntry, "The map")
+        named = cls(_texts(written.columns, "`columns`"))
+        spellings, factors = _mapping(written.values, "`values`"), _mapping(written.units, "`units`")
+        pairs = {str(name): _texts(entry, f"The values of {name!r}") for name, entry in spellings.items()}
+        units = {str(name): _conversion(name, entry) for name, entry in factors.items()}
 
         def by_shared_name(part: dict[str, Any]) -> dict[str, Any]:
-            return {name if name in named.columns.values() else named.shared(name): own for name, own in part.items()}
+            shared_names = named.columns.values()
+            return {name if name in shared_names else named.shared(name): entry for name, entry in part.items()}
 
         return cls(named.columns, by_shared_name(pairs), by_shared_name(units))
 

@@ -1,7 +1,7 @@
 """An owner's table as columns of text, from a file, a DataFrame or a dataset."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
@@ -20,6 +20,7 @@ from ppml_hf.public.tables.renaming import ColumnMap, Renaming
 from ppml_hf.public.tables.schema import Schema
 
 ROWS_AT_ONCE = 20_000
+LAST_ROWS = 5  # among which a sheet's totals, means and the like stand
 TOTALS = (
     r"(?i)^((grand|sub) ?)?(totals?|totale?|totaal|sum|summe|gesamt|insgesamt|mean|average|median|mittelwert|moyenne"
     r"|promedio|razem|итого|всего|合计|合計)( ?\(.*\))?:?$"
@@ -104,12 +105,7 @@ def table_batches(
         _require_codes_intact(frame.dtypes, schema, renaming)
         tables = _frame_batches(frame)
     elif hasattr(source, "with_format") and not isinstance(source, dict):
-        named = {name: getattr(feature, "names", None) for name, feature in (source.features or {}).items()}
-        labels = {n: {"-1": ""} | {str(i): text for i, text in enumerate(own)} for n, own in named.items() if own}
-        types = {name: getattr(own, "dtype", "") for name, own in (source.features or {}).items() if not named[name]}
-        _require_codes_intact(types, schema, renaming)
-        batches = source.with_format("arrow").iter(batch_size=ROWS_AT_ONCE)
-        tables = (_with_labels(as_text(batch), labels, schema, renaming) for batch in batches)
+        tables = _dataset_batches(source, schema, renaming)
     else:
         raise PpmlError('A table is a path, a DataFrame, or one split of a dataset, such as dataset["train"].')
     before = 0
@@ -137,9 +133,9 @@ def _with_index(frame: Any) -> tuple[Any, str | None]:
         frame = frame.set_axis([" ".join(filter(None, map(str, name))) for name in frame.columns], axis=1)
     require_names(list(map(str, frame.columns)), "The table")
     for level, title in enumerate(index.names):
-        own, name = index.get_level_values(level), str(title or ("index" if index.nlevels == 1 else f"level_{level}"))
-        if name not in frame.columns and (title or own.dtype.kind != "i" or not own.is_unique):
-            frame = frame.assign(**{name: own})
+        keys, name = index.get_level_values(level), str(title or ("index" if index.nlevels == 1 else f"level_{level}"))
+        if name not in frame.columns and (title or keys.dtype.kind != "i" or not keys.is_unique):
+            frame = frame.assign(**{name: keys})
         repeating = repeating or (None if index.is_unique else name)
     return frame, repeating
 
@@ -150,12 +146,25 @@ def _require_codes_intact(types: Mapping[Any, Any], schema: Schema | None, renam
     for name in (str(name) for name, kind in types.items() if re.match("(?i)u?int|float", str(kind))):
         shared = renaming.shared(name)
         codes = () if shared in renaming.values else listed.get(shared) or ()
-        numbers = enumerate(values.numbers(pa.array(codes, pa.string()))[0])
-        if any(own == own and values.matcher(codes)(values.cell_text(own)) != place for place, own in numbers):
+        numbers, place_of = values.numbers(pa.array(codes, pa.string()))[0], values.matcher(codes)
+        if any(place_of(values.cell_text(numbers[place])) != place for place in np.flatnonzero(~np.isnan(numbers))):
             raise PpmlError(
                 f"The table holds {name!r} as numbers, which have lost zeros that the schema's values have. "
                 "Read it as text, as with `pandas.read_csv(file, dtype=str)`."
             )
+
+
+def _dataset_batches(dataset: Any, schema: Schema | None, renaming: ColumnMap) -> Iterator[pa.Table]:
+    """A `ClassLabel` counts by its names, and its −1 is missing."""
+    labels, types = {}, {}
+    for name, feature in (dataset.features or {}).items():
+        if class_names := getattr(feature, "names", None):
+            labels[name] = {"-1": ""} | {str(code): text for code, text in enumerate(class_names)}
+        else:
+            types[name] = getattr(feature, "dtype", "")
+    _require_codes_intact(types, schema, renaming)
+    batches = dataset.with_format("arrow").iter(batch_size=ROWS_AT_ONCE)
+    return (_with_labels(as_text(batch), labels, schema, renaming) for batch in batches)
 
 
 def _frame_batches(frame: Any) -> Iterator[pa.Table]:
@@ -187,17 +196,23 @@ def _with_labels(
     """
     listed = _listed(schema)
     for name in labels.keys() & set(table.column_names):
-        own, shared = labels[name], renaming.shared(name)
+        texts, shared = labels[name], renaming.shared(name)
         if (known := find_column(shared, listed)) is None:
-            by_label = schema is None and {*pc.unique(table[name]).to_pylist()} <= {None, *own}
+            by_label = schema is None and {*pc.unique(table[name]).to_pylist()} <= {None, *texts}
         else:
             declared = tuple(renaming.values.get(shared) or listed[known] or ())
-            found = (sum(values.matcher(declared)(text) >= 0 for text in texts) for texts in (own.values(), own))
-            by_label = listed[known] is not None and next(found) >= next(found)
-        blanks = {code: label for code, label in own.items() if by_label or not label}
-        text = values.per_value(table[name], lambda code, own=blanks: own.get(code, code) or None, pa.string())  # type: ignore[misc]
-        table = table.set_column(table.column_names.index(name), name, text)
+            by_label = listed[known] is not None and _among(texts.values(), declared) >= _among(texts, declared)
+        changes = {code: label for code, label in texts.items() if by_label or not label}
+        table = table.set_column(table.column_names.index(name), name, _replaced(table[name], changes))
     return table
+
+
+def _among(texts: Iterable[str], declared: tuple[str, ...]) -> int:
+    return sum(values.matcher(declared)(text) >= 0 for text in texts)
+
+
+def _replaced(cells: pa.ChunkedArray, changes: Mapping[str, str]) -> pa.Array:
+    return values.per_value(cells, lambda code: (code and changes.get(code, code)) or None, pa.string())
 
 
 def _without_totals(table: pa.Table, schema: Schema | None, keep_empty: bool) -> pa.Table:
@@ -211,11 +226,11 @@ def _without_totals(table: pa.Table, schema: Schema | None, keep_empty: bool) ->
     if not len(places):
         return table
     rows = table.take(places)
-    totals = ~np.any(
-        [values.numbers(pc.utf8_rtrim(own, " %"), ".")[1] for own in rows.columns[1:]] or [places < 0], axis=0
-    )
+    totals = np.ones(len(places), bool)
+    for cells in rows.columns[1:]:
+        totals &= ~values.numbers(pc.utf8_rtrim(cells, " %"), ".")[1]
     if schema is None:
-        totals &= places.min() >= table.num_rows - 5
+        totals &= places.min() >= table.num_rows - LAST_ROWS
     elif known := find_column(table.column_names[0], listed):
         totals &= values.codes(rows.column(0), listed[known] or ()) < 0
     elif schema.classes and (label := find_column(schema.label, table.column_names)):

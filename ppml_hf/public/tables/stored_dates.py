@@ -1,4 +1,4 @@
-"""The dates of SPSS, Stata and SAS files. Each is stored as a count since some first day, and its format says of what."""
+"""The dates of SPSS, Stata and SAS files. Each is a count since some first day, and its format says of what."""
 
 import re
 from dataclasses import dataclass

@@ -29,10 +29,7 @@ def known(topic: str) -> frozenset[str]:
 @cache
 def _pattern(topic: str) -> re.Pattern[str]:
     """In the lists, * stands for the rest of a compound word."""
-    entries = (
-        r"\w*" * entry.startswith("*") + "".join(words(entry)) + r"\w*" * entry.endswith("*")
-        for entry in _lists()[topic].split()
-    )
+    entries = (r"\w*".join("".join(words(part)) for part in entry.split("*")) for entry in _lists()[topic].split())
     return re.compile("|".join(entries))
 
 
@@ -69,7 +66,7 @@ def names_a_follow_up(header: str, of_an_event: bool) -> bool:
 
 def _moment(topic: str, unit: str) -> str:
     """The pattern of headers such as start, tstart, entry_day and time_at_entry."""
-    return f"(t|{unit})?(at|of|to)?(study)?({_pattern(topic).pattern})(t|{unit})*"
+    return f"(t|{unit})?(at|of|to)?(study)?({_pattern(topic).pattern})(t|day|{unit})*"
 
 
 def names_an_entry(header: str, time: str) -> bool:

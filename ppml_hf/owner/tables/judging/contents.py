@@ -12,11 +12,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ppml_hf.public.tables import values, vocabulary
-from ppml_hf.public.tables.date_spellings import ORDERS, TIME, read_day
+from ppml_hf.public.tables.date_spellings import ANY_CENTURY, ORDERS, TIME, read_day
 from ppml_hf.public.tables.source import Cells
 
 Integers = NDArray[np.int64]
 MOSTLY = 0.8  # a column with this share of numbers or dates is one of those, and the rest are mistakes
+NEARLY_ALL = 0.95
+FEW_CODES = 10  # so few numbers with a word among them are a category's codes
+MOST_SEXES = 8  # values of a column of sexes, with their odd spellings
 SAMPLE = 400  # cells whose wording is looked at
 MANY = 20_000  # values past which a column is no category, and their spellings are not compared
 GROUPED = r"[+−-]?\d{1,3}([.,'\s]\d{3})+([.,]\d+)?|[+−-]?\d*[.,]\d+"
@@ -54,14 +57,14 @@ class RawColumn:
             return "empty"
         if self.bad.any() or self.share(r"\d{8}") > MOSTLY:
             days = (re.sub(TIME, "", cell) for cell in self.sample)
-            if np.mean([any(read_day(day, order, 1950) for order in ORDERS) for day in days]) >= MOSTLY:
+            if np.mean([any(read_day(day, order, ANY_CENTURY) for order in ORDERS) for day in days]) >= MOSTLY:
                 return "date"
         if self._coded():
             return "text"
         if not self.bad.any():
             return "number"
         numeric = 1 - self.bad.sum() / self.present.sum() * (1 - self._grouped_share())
-        return "number" if numeric >= MOSTLY and len(pc.unique(self.text)) > 10 else "text"
+        return "number" if numeric >= MOSTLY and len(pc.unique(self.text)) > FEW_CODES else "text"
 
     def _grouped_share(self) -> float:
         unread = self.text.take(np.flatnonzero(self.bad)[:SAMPLE]).to_pylist()
@@ -74,7 +77,7 @@ class RawColumn:
         """Zeros that a number would not keep, as in 02141, or 250.10 beside 250.1; or V45 among such numbers."""
         if self.share(r"\d+") > MOSTLY and self._has(r"^0\d+$"):
             return True
-        if self.share(DIAGNOSIS) < 0.95:
+        if self.share(DIAGNOSIS) < NEARLY_ALL:
             return False
         named = vocabulary.mentions(self.name, "code") and self.share(r"\d{3}(\.\d\d?)?") > 0.5
         return named or self._has(r"^[A-Za-z]\d\d") or (self._has(r"\.\d0$") and self._has(r"\.\d$"))
@@ -135,8 +138,13 @@ class RawColumn:
     def is_sex(self) -> bool:
         if vocabulary.mentions(self.name, "sex"):
             return True
-        common = [cell for cell, count in Counter(self.sample).items() if count > len(self.sample) / 20]
-        return self.kind == "text" and len(common) > 1 and self.count <= 8 and vocabulary.all_among(common, "sexes")
+        common = [cell for cell, count in Counter(self.sample).items() if count > (1 - NEARLY_ALL) * len(self.sample)]
+        return (
+            self.kind == "text"
+            and len(common) > 1
+            and self.count <= MOST_SEXES
+            and vocabulary.all_among(common, "sexes")
+        )
 
     @property
     def is_age(self) -> bool:

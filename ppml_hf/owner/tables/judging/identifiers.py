@@ -2,11 +2,12 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ppml_hf.owner.tables.judging.contents import Integers, RawColumn
+from ppml_hf.owner.tables.judging.contents import MOSTLY, Integers, RawColumn
 from ppml_hf.public.tables import vocabulary
 from ppml_hf.public.tables.schema import MAX_BOUND, MAX_VALUES
 from ppml_hf.public.tables.vocabulary import mentions, words
@@ -20,6 +21,19 @@ ADDRESS = r"\d+\w?,? \D{3,} \D+.*|\D{6,} \d+\w?(, .*)?"
 NUMBER_AND_MORE = r"\d{2,3} ?/ ?\d{2,3}|[<>]?-?\d+([.,]\d+)? ?(%|°?[^\W\d]{1,4}(/\w{1,4})?)"
 CONTACT = r".*(\S@\S+\.\w|https?://|www\.).*"
 FEW = 12  # values that a category may have, whatever they look like
+# Shares of a column's cells.
+SOME, HALF, NEARLY_ALL = 0.3, 0.5, 0.95
+FLAT = 2.35  # between the two ratios that `is_flat` gives
+YEARS = (1890, 2100)
+TOO_LONG = MAX_BOUND / 10  # so that a drafted bound, which is wider than the numbers, still fits
+FOUR_DIGITS, SIX_DIGITS, EIGHT_DIGITS = 1e3, 1e5, 1e7  # postcodes, record numbers and telephone numbers begin here
+LONG_SHARE, ROUND_SHARE = 0.85, 0.7  # of numbers: with four digits or more, and ending in 0
+SLIPS = 1.05  # values for each person, in a column that has one but for mistakes
+LEAST_TIE_CHANCE = 0.002  # measurements are rounded, however widely they spread
+FEW_ROWS = 20  # so few numbers may all differ by chance
+FEW_NUMBERS = 30  # too few to show a measurement's shape
+NARROW, PINPOINT = 0.08, 0.02  # quartiles this close, as a share of the median: one region's postcodes, or coordinates
+SENTENCE_WORDS, SENTENCE_BYTES = 4, 45  # a category's name is seldom longer
 
 
 @dataclass(frozen=True)
@@ -73,40 +87,75 @@ def is_flat(numbers: NDArray[np.float64]) -> bool:
     The middle 95% are 1.9 times as wide as the middle half in a uniform distribution, and 2.9 times in a normal one.
     """
     least, low, high, most = np.percentile(numbers, [2.5, 25, 75, 97.5])
-    return bool(most - least <= 2.35 * (high - low))
+    return bool(most - least <= FLAT * (high - low))
 
 
 def _of_numbers(column: RawColumn, people: Integers) -> Suspicion | None:
-    if column.bad.any() and column.share(r"(\D?\d){9,}") > 0.5 and column.share(r".*[.,]\d{1,2}|\d*[.,]\d+") < 0.5:
+    if column.bad.any() and column.share(r"(\D?\d){9,}") > HALF and column.share(r".*[.,]\d{1,2}|\d*[.,]\d+") < HALF:
         return Suspicion("serial", "its cells look like identity or telephone numbers")
     numbers = column.numbers[column.holders(people)]
     if not len(numbers := numbers[np.isfinite(numbers)]):
         return None if column.bad.any() else Suspicion("other", "it holds no finite number")
-    if abs(numbers).max() > MAX_BOUND / 10:
+    if abs(numbers).max() > TOO_LONG:
         return Suspicion("serial", "its numbers are too long to be measurements")
-    distinct, counts = np.unique(numbers, return_counts=True)
-    low, middle, high = np.percentile(numbers, [25, 50, 75])
-    constant = len(numbers) <= 1.05 * len(np.unique(people[column.present])) < 0.8 * column.present.sum()
+    one_each = SLIPS * len(np.unique(people[column.present]))
+    constant = len(numbers) <= one_each < MOSTLY * column.present.sum()  # over a person's several rows
     if not column.whole:
-        precise = column.share(r"-?\d{1,3}[.,]\d{4,7}") > 0.8 and high - low < 0.02 * abs(middle)
-        return Suspicion("other", "its numbers look like coordinates") if precise and constant else None
-    pairs = len(numbers) * (len(numbers) - 1) / 2
-    # Whole measurements this close together would have met by now.
-    if len(distinct) == len(numbers) > 20 and (pairs > 5 * np.ptp(numbers) or (np.diff(column.finite) > 0).all()):
+        located = constant and _are_coordinates(column, numbers)
+        return Suspicion("other", "its numbers look like coordinates") if located else None
+    if _numbers_rows(column, numbers):
         return Suspicion("serial", "it numbers the rows or the people")
-    from_one = (distinct[0] <= 1 or distinct[0] >= 100) and len(distinct) >= max(10, 0.8 * np.ptp(distinct))
-    if from_one and column.in_blocks and is_flat(numbers) and not 1890 <= middle <= 2100 and not column.is_age:
+    if _numbers_groups(column, numbers):
         return Suspicion("serial", "it numbers groups of rows")
-    years = np.mean((numbers >= 1890) & (numbers <= 2100)) > 0.95
-    if np.mean(numbers >= 1000) < 0.85 or years or mentions(column.name, "measure"):
-        return None
-    if np.mean(distinct % 10 == 0) > 0.7 and middle < 1e7 and not (constant and np.ptp(np.log10(distinct.clip(1))) < 1):
-        return None
-    clumped = (counts * (counts - 1) / 2).sum() > max(4 / max(high - low, 1), 0.002) * pairs + 2
-    if middle >= 1e7 or clumped or len(numbers) < 30 or high - low < 0.08 * middle or is_flat(numbers):
-        sort = "serial" if middle >= 1e5 else "shared"
+    if _may_be_codes(column, numbers, constant) and not _shaped_like_a_measurement(numbers):
+        sort = "serial" if np.median(numbers) >= SIX_DIGITS else "shared"
         return Suspicion(sort, "its numbers look like identifiers or postcodes, not like measurements")
     return None
+
+
+def _are_coordinates(column: RawColumn, numbers: NDArray[np.float64]) -> bool:
+    low, middle, high = np.percentile(numbers, [25, 50, 75])
+    return bool(column.share(r"-?\d{1,3}[.,]\d{4,7}") > MOSTLY and high - low < PINPOINT * abs(middle))
+
+
+def _pairs(count: Any) -> Any:
+    return count * (count - 1) / 2
+
+
+def _numbers_rows(column: RawColumn, numbers: NDArray[np.float64]) -> bool:
+    """All differ, and they rise, or lie so close that whole measurements would have met five times by now."""
+    if not len(np.unique(numbers)) == len(numbers) > FEW_ROWS:
+        return False
+    return bool(_pairs(len(numbers)) > 5 * np.ptp(numbers) or (np.diff(column.finite) > 0).all())
+
+
+def _numbers_groups(column: RawColumn, numbers: NDArray[np.float64]) -> bool:
+    """They count on from 1, or from some hundreds, with few gaps, and each one's rows lie together."""
+    distinct = np.unique(numbers)
+    counted = (distinct[0] <= 1 or distinct[0] >= 100) and len(distinct) >= max(10, MOSTLY * np.ptp(distinct))
+    years = YEARS[0] <= np.median(numbers) <= YEARS[1]
+    return bool(counted and column.in_blocks and is_flat(numbers) and not years and not column.is_age)
+
+
+def _may_be_codes(column: RawColumn, numbers: NDArray[np.float64], constant: bool) -> bool:
+    """Long numbers that are not years, not headed like a measure, and not rounded to tens as amounts are."""
+    distinct = np.unique(numbers)
+    years = np.mean((numbers >= YEARS[0]) & (numbers <= YEARS[1])) > NEARLY_ALL
+    if np.mean(numbers >= FOUR_DIGITS) < LONG_SHARE or years or mentions(column.name, "measure"):
+        return False
+    rounded = np.mean(distinct % 10 == 0) > ROUND_SHARE and np.median(numbers) < EIGHT_DIGITS
+    one_length_for_each_person = constant and np.ptp(np.log10(distinct.clip(1))) < 1
+    return bool(not rounded or one_length_for_each_person)
+
+
+def _shaped_like_a_measurement(numbers: NDArray[np.float64]) -> bool:
+    """Spread widely, thinning out toward its ends, and with no more ties than chance gives."""
+    low, middle, high = np.percentile(numbers, [25, 50, 75])
+    ties = _pairs(np.unique(numbers, return_counts=True)[1]).sum()
+    chance_of_a_tie = max(4 / max(high - low, 1), LEAST_TIE_CHANCE)  # generously: about ten times a normal curve's
+    clumped = ties > chance_of_a_tie * _pairs(len(numbers)) + 2
+    too_little_to_tell = middle >= EIGHT_DIGITS or len(numbers) < FEW_NUMBERS
+    return not (too_little_to_tell or clumped or high - low < NARROW * middle or is_flat(numbers))
 
 
 def _has_name(cell: str) -> bool:
@@ -127,26 +176,26 @@ def _shaped_like_a_name(cell: str) -> bool:
 def _of_text(column: RawColumn, people: Integers, k: int) -> Suspicion | None:
     holders, sample = column.people_per_value(people), column.sample
     distinct = set(sample)
-    if column.share(CONTACT) > 0.3:
+    if column.share(CONTACT) > SOME:
         return Suspicion("serial", "it holds e-mail or web addresses")
-    if column.share(POSTCODE) > 0.8:
+    if column.share(POSTCODE) > MOSTLY:
         return Suspicion("shared", "its cells look like postcodes or identifiers")
-    if column.share(PART_OF_A_DATE) > 0.5:
+    if column.share(PART_OF_A_DATE) > HALF:
         return Suspicion("other", "it holds times or parts of dates")
-    if column.count > FEW and column.share(NUMBER_AND_MORE) > 0.8 and column.share(r"\d{4}.*") < 0.5:
+    if column.count > FEW and column.share(NUMBER_AND_MORE) > MOSTLY and column.share(r"\d{4}.*") < HALF:
         return Suspicion("other", "its numbers come with a unit or a second number. Give each number a plain column")
     if _is_free_text(column, holders, k):
         return Suspicion("other", "it is free text")
     stems = {re.sub(r"\d+", "0", cell) for cell in distinct}
     counted = column.count > FEW and len(stems) == 1 and not mentions(column.name, "code") and "." not in min(stems)
-    if column.share(SERIAL) > 0.5 or (counted and min(stems).count("0") == 1):
+    if column.share(SERIAL) > HALF or (counted and min(stems).count("0") == 1):
         return Suspicion("serial", "its cells look like identifiers, telephone numbers or addresses")
-    if np.mean([_has_name(cell) for cell in distinct]) >= 0.3:
+    if np.mean([_has_name(cell) for cell in distinct]) >= SOME:
         return Suspicion("shared", "it holds people's names")
     if column.count > MAX_VALUES or holders[holders >= k].sum() < holders.sum() / 2:
-        sort = "serial" if column.share(r"(?=.*\d)[\w-]{6,}") > 0.8 else "shared"
+        sort = "serial" if column.share(r"(?=.*\d)[\w-]{6,}") > MOSTLY else "shared"
         return Suspicion(sort, f"most of its values belong to fewer than {k} people, as names and notes do")
-    proper = np.mean([_shaped_like_a_name(cell) for cell in distinct]) > 0.9 or column.share(ADDRESS) > 0.8
+    proper = np.mean([_shaped_like_a_name(cell) for cell in distinct]) > 0.9 or column.share(ADDRESS) > MOSTLY
     if proper and column.count > FEW and 3 * holders.max() < holders.sum() < 50 * column.count:
         return Suspicion("shared", "its many values may be names of people or places")
     if proper and column.count > 3 and column.in_blocks and column.share(r"\S+\s\S+.*") == 1:
@@ -157,7 +206,9 @@ def _of_text(column: RawColumn, people: Integers, k: int) -> Suspicion | None:
 def _is_free_text(column: RawColumn, holders: Integers, k: int) -> bool:
     """Long cells, or a few stock phrases among many sentences that were written once."""
     distinct = set(column.sample)
-    lengthy = np.mean([len(cell.split()) > 4 or len(cell.encode()) > 45 for cell in distinct]) > 0.3
+    lengthy = (
+        np.mean([len(cell.split()) > SENTENCE_WORDS or len(cell.encode()) > SENTENCE_BYTES for cell in distinct]) > SOME
+    )
     phrases = np.mean([len(cell.split()) > 2 and not _shaped_like_a_name(cell) for cell in distinct]) > 0.6
     return bool((lengthy and (column.count > FEW or holders.min() < k)) or (phrases and np.sum(holders == 1) > FEW))
 

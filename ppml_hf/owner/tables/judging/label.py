@@ -71,7 +71,9 @@ def follow_up_times(label: str, numbers: Iterable[str]) -> list[str]:
     def distance(name: str) -> tuple[bool, ...]:
         title = vocabulary.words(name)
         shared = any(word in letters for word in title if len(word) > 1)
-        return not shared, title[0][:1] != letters[:1], not vocabulary.names_a_follow_up(name, False)
+        other_initial = title[0][:1] != letters[:1]
+        of_another_outcome = other_initial and bool(re.fullmatch(r"\wtime", "".join(title)))  # ptime, beside futime
+        return not shared, other_initial, of_another_outcome, not vocabulary.names_a_follow_up(name, False)
 
     return sorted(
         (name for name in numbers if name != label and vocabulary.names_a_follow_up(name, event)), key=distance

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ppml_hf.owner.tables.judging.contents import Integers, RawColumn
+from ppml_hf.owner.tables.judging.contents import MOSTLY, Integers, RawColumn
 from ppml_hf.owner.tables.judging.identifiers import FEW, Suspicion, is_flat, suspicion
 from ppml_hf.public.errors import listing
 from ppml_hf.public.tables import vocabulary
@@ -14,6 +14,15 @@ from ppml_hf.public.tables import vocabulary
 MOST_COLUMNS, MOST_PAIRS = 200, 3000
 FULL_NAME = r"\D+[\s,^]\D+|[\u4e00-\u9fff\uac00-\ud7af]{2,4}"
 AGREES = 0.85  # on a scale from 0, for rows drawn at random, to 1
+# On that scale: the least by which a person's rows agree in sex and in age, and the most for neighbouring ids.
+SAME_SEX, SAME_AGE, NEIGHBOURS = 0.6, 0.3, 0.4
+MOST_VISITS = 100  # rows of one person, on average
+FEWEST_VISITS = 1.25  # likewise, where nothing but the repeats speaks for a column
+SOME_PEOPLE, MANY_PEOPLE = 10, 20  # fewer groups may be wards, or diagnoses
+COARSER = 1.35  # the ratio of groups within which two columns may name the same people
+FULL = 0.97  # of the most groups among those columns, which allows for a few slips
+MOSTLY_FILLED = 0.7  # of an id's cells
+VARIES, BY_CHANCE = 0.1, 0.02  # how often strangers must differ in a column, and how seldom all pairs may agree by luck
 
 
 @dataclass(frozen=True)
@@ -33,11 +42,11 @@ class Grouping:
     @property
     def traits(self) -> int:
         """A diagnosis settles its code and its chapter, which are text. A person settles numbers, dates and flags."""
-        return sum(own.kind != "text" or own.count == 2 or own.is_sex for own in self.agreeing)
+        return sum(other.kind != "text" or other.count == 2 or other.is_sex for other in self.agreeing)
 
     @property
     def small_groups(self) -> bool:
-        return self.column.count >= 10 and self.column.present.sum() <= 100 * self.column.count
+        return self.column.count >= SOME_PEOPLE and self.column.present.sum() <= MOST_VISITS * self.column.count
 
     @property
     def sort(self) -> str | None:
@@ -45,15 +54,15 @@ class Grouping:
 
     @property
     def reason(self) -> str:
-        agree = f"that agree in {listing((own.name for own in self.agreeing), 4)}" if self.agreeing else "of rows"
+        agree = f"that agree in {listing((other.name for other in self.agreeing), 4)}" if self.agreeing else "of rows"
         return f"its values mark off {self.column.count:,} groups {agree}"
 
     @property
     def certain(self) -> bool:
         """Its groups have a sex and something more of their own, or a date and a name, as no ward or postcode has."""
-        sex = any(own.is_sex for own in self.agreeing)
-        dated = any(own.kind == "date" for own in self.agreeing)
-        varied = sum(own.count > min(FEW, self.column.count / 3) and not own.is_sex for own in self.agreeing)
+        sex = any(other.is_sex for other in self.agreeing)
+        dated = any(other.kind == "date" for other in self.agreeing)
+        varied = sum(other.count > min(FEW, self.column.count / 3) and not other.is_sex for other in self.agreeing)
         return self.named or (self.column.count > 4 and ((sex and varied > 0) or (dated and varied > 1)))
 
     @property
@@ -65,54 +74,54 @@ class Grouping:
             return True
         if self.sort == "serial":
             size = column.present.sum() / column.count
-            return size <= 100 if self.traits else self.small_groups and size > 1.25
-        full_names = self.sort == "shared" and column.share(FULL_NAME) > 0.8
+            return size <= MOST_VISITS if self.traits else self.small_groups and size > FEWEST_VISITS
+        full_names = self.sort == "shared" and column.share(FULL_NAME) > MOSTLY
         if full_names:
             return self.traits > 0 or (
-                column.in_blocks and column.count > 3 and column.present.sum() <= 100 * column.count
+                column.in_blocks and column.count > 3 and column.present.sum() <= MOST_VISITS * column.count
             )
-        if self.traits > 1 and any(own.is_age for own in self.agreeing):
+        if self.traits > 1 and any(other.is_age for other in self.agreeing):
             return True
         if column.kind == "number":
-            return self.small_groups and self.traits > 0 and (column.count >= 20 or column.in_blocks)
+            return self.small_groups and self.traits > 0 and (column.count >= MANY_PEOPLE or column.in_blocks)
         # First names settle the sex too, but their rows do not lie together, and they are suspected.
-        sexed = any(own.is_sex for own in self.agreeing) and not self.sort and column.count >= 20
+        sexed = any(other.is_sex for other in self.agreeing) and not self.sort and column.count >= MANY_PEOPLE
         return self.small_groups and self.traits >= (1 if sexed or column.in_blocks else 2)
 
 
 def find_person(columns: Mapping[str, RawColumn], among: list[str], k: int) -> Grouping | None:
     """The best of the columns named in `among`, or None where no one seems to have several rows."""
     rows = np.arange(len(next(iter(columns.values())).present))
-    witnesses = sorted(columns.values(), key=lambda own: not (own.is_sex or own.is_age))[:MOST_COLUMNS]
+    witnesses = sorted(columns.values(), key=lambda column: not (column.is_sex or column.is_age))[:MOST_COLUMNS]
     suspected = {name: suspicion(columns[name], rows, k) for name in among}
     names = sorted((name for name in among if _may_be(columns[name], suspected[name])), key=lambda n: not suspected[n])
     found = [_grouping(columns[name], suspected[name], witnesses) for name in names[:MOST_COLUMNS]]
-    found = [own for own in found if own.certain or own.likely]
+    found = [grouping for grouping in found if grouping.certain or grouping.likely]
     for better in (
-        lambda own: not own.mixes_people,
-        lambda own: own.certain,
-        lambda own: own.named,
-        lambda own: own.traits > 0,
-        lambda own: own.certain or own.sort == "serial",
+        lambda grouping: not grouping.mixes_people,
+        lambda grouping: grouping.certain,
+        lambda grouping: grouping.named,
+        lambda grouping: grouping.traits > 0,
+        lambda grouping: grouping.certain or grouping.sort == "serial",
     ):
         found = list(filter(better, found)) or found
     if not found:
         return None
     # A patient's number is much coarser than a visit's. Birth dates and names are a little coarser still, by chance.
-    fewest = min(own.column.count for own in found)
-    alike = [own for own in found if own.column.count <= 1.35 * fewest]
-    most = max(own.column.count for own in alike)
+    fewest = min(grouping.column.count for grouping in found)
+    alike = [grouping for grouping in found if grouping.column.count <= COARSER * fewest]
+    most = max(grouping.column.count for grouping in alike)
 
-    def preference(own: Grouping) -> tuple[bool, ...]:
+    def preference(grouping: Grouping) -> tuple[bool, ...]:
         """A number is better than a name, which two people may share and one may spell in two ways."""
-        column = own.column
+        column = grouping.column
         coded = column.kind != "date" and column.share(r"[\w-]*\d[\w-]*") > 0.9
-        full = column.count >= 0.97 * most
+        full = column.count >= FULL * most
         return (
-            coded and (full or own.sort == "serial"),
+            coded and (full or grouping.sort == "serial"),
             column.count == most,
             bool(column.present.all()),
-            bool(own.sort),
+            bool(grouping.sort),
         )
 
     return max(alike, key=preference)
@@ -120,12 +129,12 @@ def find_person(columns: Mapping[str, RawColumn], among: list[str], k: int) -> G
 
 def _may_be(column: RawColumn, suspected: Suspicion | None) -> bool:
     filled = column.present.sum()
-    if not 1 < column.count < filled or filled < 0.7 * len(column.present) or column.is_sex:
+    if not 1 < column.count < filled or filled < MOSTLY_FILLED * len(column.present) or column.is_sex:
         return False
     if suspected:
         return suspected.sort != "other"
     if column.kind != "number":
-        return column.kind == "text" or column.count < 0.8 * filled  # strangers share a birthday now and then
+        return column.kind == "text" or column.count < MOSTLY * filled  # strangers share a birthday now and then
     numbering = column.whole and column.count >= 8 and column.finite.min() >= 0 and not column.is_age
     spread = np.bincount(column.codes[column.codes >= 0]).max() < filled / 4 and column.count < 0.95 * filled
     return numbering and spread and is_flat(np.unique(column.finite))
@@ -136,17 +145,22 @@ def _grouping(column: RawColumn, suspected: Suspicion | None, witnesses: list[Ra
     rows = generator.permutation(np.flatnonzero(column.codes >= 0))
     rows = rows[np.argsort(column.codes[rows], kind="stable")]
     pairs, same = np.stack([rows[:-1], rows[1:]]), np.diff(column.codes[rows]) == 0
-    within, across = (generator.permutation(pairs[:, own], axis=1)[:, :MOST_PAIRS] for own in (same, ~same))
+    within, across = (generator.permutation(pairs[:, side], axis=1)[:, :MOST_PAIRS] for side in (same, ~same))
     strangers = generator.choice(rows, (2, MOST_PAIRS))
-    others = [own for own in witnesses if own is not column and own.count > 1]
-    scores = {own: _agreement(own, within, strangers) for own in others}
-    agreeing = [own for own in others if scores[own] >= AGREES]
+    others = [other for other in witnesses if other is not column and other.count > 1]
+    scores = {other: _agreement(other, within, strangers) for other in others}
+    agreeing = [other for other in others if scores[other] >= AGREES]
     if column.kind != "text" and not suspected:
         # A measurement settles its own band and a date its year, but so do their neighbouring values.
-        agreeing = [own for own in agreeing if not _agreement(own, across, strangers) > 0.4]
+        agreeing = [other for other in agreeing if not _agreement(other, across, strangers) > NEIGHBOURS]
     # Children's ages differ widely between their visits, so age counts only where no sex is known.
-    sexes, ages = [scores[own] for own in others if own.is_sex], [scores[own] for own in others if own.is_age]
-    mixes = all(score < 0.6 for score in sexes) if sexes else bool(ages) and all(score < 0.3 for score in ages)
+    sexes, ages = (
+        [scores[other] for other in others if other.is_sex],
+        [scores[other] for other in others if other.is_age],
+    )
+    mixes = (
+        all(score < SAME_SEX for score in sexes) if sexes else bool(ages) and all(score < SAME_AGE for score in ages)
+    )
     return Grouping(column, suspected, agreeing, mixes, len(agreeing) == len(others))
 
 
@@ -158,8 +172,8 @@ def _agreement(column: RawColumn, pairs: Integers, strangers: Integers) -> float
         apart = abs(first - second)[(first >= 0) & (second >= 0)].astype(float)
         return apart if column.kind == "number" else apart.clip(0, 1)
 
-    own, chance = distances(pairs), distances(strangers)
+    paired, chance = distances(pairs), distances(strangers)
     differing = np.mean(chance > 0) if len(chance) else 0
-    if differing < 0.1 or (1 - differing) ** len(own) > 0.02:
+    if differing < VARIES or (1 - differing) ** len(paired) > BY_CHANCE:
         return np.nan
-    return float(1 - own.mean() / chance.mean())
+    return float(1 - paired.mean() / chance.mean())

@@ -19,6 +19,9 @@ from ppml_hf.public.tables.source import Cells
 from ppml_hf.public.tables.vocabulary import may_name_the_person, names_the_person
 
 MOST_ROWS = 20_000
+CLEARLY_FEWER = 0.9  # ids for each row, at which a second column of ids outweighs the one that the schema names
+HANDFUL = 6  # times k people
+HOLDERS = 50  # people given to each listed value, so that it is judged by its wording and not as rare
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,7 @@ class Attendance:
             return
         for name, parts in self._ids.items():
             ids = pa.chunked_array(parts)
-            if FEW < len(pc.unique(ids)) < len(ids) * (0.9 if people else 1):
+            if FEW < len(pc.unique(ids)) < len(ids) * (CLEARLY_FEWER if people else 1):
                 raise _repeating(name, f"{name!r} of {self._source}")
 
 
@@ -98,7 +101,7 @@ def clear_identifiers(rows: Rows, schema: Schema) -> list[str]:
     """A sentence on the clear columns that `plan` would have dropped, if there are any."""
     rows, found = rows.take(np.arange(min(len(rows), MOST_ROWS))), []
     people = rows.person_numbers()
-    k = schema.k if people.max() >= 6 * schema.k else 1  # among a handful of people, every value is rare
+    k = schema.k if people.max() >= HANDFUL * schema.k else 1  # among a handful of people, every value is rare
     for column in schema.clear[:MOST_COLUMNS]:
         contents = _contents(column.name, rows.features[column.name])
         if contents.kind == "date":
@@ -113,16 +116,14 @@ def listed_identifiers(schema: Schema) -> list[str]:
     found = []
     for column in schema.sensitive[:MOST_COLUMNS]:
         if column.values:
-            contents = _contents(column.name, pa.array(column.values * 50))
+            contents = _contents(column.name, pa.array(column.values * HOLDERS))
             if contents.kind == "date" or (
-                contents.kind == "text" and suspicion(contents, np.arange(50 * len(column.values)), 1)
+                contents.kind == "text" and suspicion(contents, np.arange(HOLDERS * len(column.values)), 1)
             ):
                 found.append(column.name)
-    return (
-        [
-            f"The schema lists the values of {listing(found)}, which look like names, dates or identifiers. The list "
-            "leaves as it is. Give such a column the role `drop`, or `type: date`."
-        ]
-        if found
-        else []
-    )
+    if not found:
+        return []
+    return [
+        f"The schema lists the values of {listing(found)}, which look like names, dates or identifiers. The list "
+        "leaves as it is. Give such a column the role `drop`, or `type: date`."
+    ]

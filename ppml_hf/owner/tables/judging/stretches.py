@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from ppml_hf.public.errors import PpmlError, argument
 from ppml_hf.public.records import Floats, Integers
@@ -19,8 +20,11 @@ from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Schema
 from ppml_hf.public.tables.source import Cells
 
+Flags = NDArray[np.bool_]
 FEW = 5  # rows or people, of which fewer show no pattern
 NEARLY_ALL = 0.9  # the rest may be slips, or gaps in follow-up
+SLIPS = 0.01  # the share of rows that may start after they stop, in a column of starts
+DIGITS = 9  # decimals that are compared, as a change of units and back leaves a rounding error
 OVERLAP = 1e-9  # as a share of the time, what rounding may make of a stretch that begins where the last one ends
 
 
@@ -45,10 +49,9 @@ class Successions:
             return False
         exactly = np.mean(steps == 0) >= NEARLY_ALL
         on_the_next_day = len(steps) >= FEW and np.mean(steps == 1) >= NEARLY_ALL
-        # Among times of 1, 2 and 3, any small count could join a few rows by chance.
-        varied = (
-            len(np.unique(stops[self.earlier])) >= FEW or np.mean(starts == 0) >= 1 - len(steps) / len(starts) - 0.1
-        )
+        # Among times of 1, 2 and 3, a small count could join a few rows by chance. A start also begins at 0.
+        first_rows = np.setdiff1d(self.earlier, self.later)
+        varied = len(np.unique(stops[self.earlier])) >= FEW or (starts[first_rows] == 0).all()
         return bool((exactly or on_the_next_day) and varied)
 
 
@@ -58,7 +61,7 @@ def _precedes(starts: Floats, stops: Floats) -> bool:
     starts, stops = starts[both], stops[both]
     if not (starts > 0).any() or (starts < 0).any():
         return False
-    return bool(np.mean(starts <= stops) >= 0.99 and np.mean(starts < stops) > 0.5)
+    return bool(np.mean(starts <= stops) >= 1 - SLIPS and np.mean(starts < stops) > 0.5)
 
 
 def _follows_the_row_above(starts: Floats, stops: Floats) -> bool:
@@ -111,9 +114,9 @@ def require_true_stretches(rows: Rows, schema: Schema, outcome: Survival, cells:
 def _require_no_entry_column(times: Floats, people: Integers, schema: Schema, outcome: Survival, cells: Cells) -> None:
     taken = [name for name in (*outcome.columns, schema.person) if name]
     free = (name for name in cells.table.column_names if not find_column(name, taken) and not cells.takes_as_is(name))
-    numbers = {name: values.numbers(cells.table[name], cells.reading.get("decimal"))[0] for name in free}
-    written = cells.renaming.unconverted(outcome.time, times).round(9)  # undo the rounding of a change of units
-    if entry := find_entry({name: column.round(9) for name, column in numbers.items()}, outcome.time, written, people):
+    numbers = {name: values.numbers(cells.table[name], cells.reading.get("decimal"))[0].round(DIGITS) for name in free}
+    written = cells.renaming.unconverted(outcome.time, times).round(DIGITS)
+    if entry := find_entry(numbers, outcome.time, written, people):
         remove = ", and remove `combine`" if schema.combine else ""
         raise PpmlError(
             f"{entry!r} of {cells.name} seems to say when each row's follow-up begins. The schema would follow every "
@@ -122,7 +125,7 @@ def _require_no_entry_column(times: Floats, people: Integers, schema: Schema, ou
         )
 
 
-def _require_times_of_survivors(times: Floats, events: np.ndarray, outcome: Survival, cells: Cells) -> None:
+def _require_times_of_survivors(times: Floats, events: Flags, outcome: Survival, cells: Cells) -> None:
     """A row that is censored at time 0 is as good as left out."""
     censored, ended = times[~events & ~np.isnan(times)], times[events & ~np.isnan(times)]
     zeros = int(np.sum(censored == 0))
@@ -140,7 +143,7 @@ def _require_one_endpoint(cells: Cells) -> None:
 
 
 def _require_clocks_of_their_own(
-    pairs: Successions, times: Floats, events: np.ndarray, outcome: Survival, cells: Cells
+    pairs: Successions, times: Floats, events: Flags, outcome: Survival, cells: Cells
 ) -> None:
     """With no entry, a person's rows must repeat one outcome, or be followed each by itself, as two eyes are."""
     apart = times[pairs.earlier] != times[pairs.later]
@@ -161,16 +164,17 @@ def _require_clocks_of_their_own(
 
 
 def _require_one_after_another(
-    pairs: Successions, starts: Floats, stops: Floats, events: np.ndarray, outcome: Survival, cells: Cells
+    pairs: Successions, starts: Floats, stops: Floats, events: Flags, outcome: Survival, cells: Cells
 ) -> None:
     as_is = f"pass {argument('as_is', outcome.time)}"
     overlapping = starts[pairs.later] < stops[pairs.earlier] * (1 - OVERLAP)
     if overlapping.any():
         first, second = sorted(places[overlapping.argmax()] + 1 for places in (pairs.earlier, pairs.later))
         raise PpmlError(
-            f"Rows {first} and {second} of {cells.name} are one person's, and their stretches from {outcome.entry!r} to "
-            f"{outcome.time!r} overlap ({overlapping.sum():,} such pairs), so that time would count twice. Let each "
-            f"row begin where the last one ends. Only if each row has a clock of its own, as each of two eyes has, {as_is}."
+            f"Rows {first} and {second} of {cells.name} are one person's, and their stretches from {outcome.entry!r} "
+            f"to {outcome.time!r} overlap ({overlapping.sum():,} such pairs), so that time would count twice. Let each "
+            "row begin where the last one ends. Only if each row has a clock of its own, as each of two eyes has, "
+            f"{as_is}."
         )
     if events[pairs.earlier].sum() >= FEW and (events[pairs.earlier] == events[pairs.later]).all():
         raise PpmlError(
