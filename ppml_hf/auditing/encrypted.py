@@ -24,26 +24,30 @@ from ppml_hf.public.pictures.sources import Source, open_splits, source_name
 from ppml_hf.public.reporting import progress
 from ppml_hf.public.storage.locations import opening
 
-COUNTS = (1, 4, 16, 64, 256)
-MOST_VALUES = 256 * 224 * 224 * 3
-MOST_BLOCKS, LARGEST_PATCH = 1024, 32
-SCORED, SHOWN = 64, 6
+COUNTS = (1, 4, 16, 64, 256)  # the attack runs on so many pictures, to show how few it needs
+MOST_VALUES = 256 * 224 * 224 * 3  # larger pictures are taken in smaller numbers, in the same memory
+MOST_BLOCKS, LARGEST_PATCH = 1024, 32  # the attack compares every pair of blocks, and of a block's values
+SCORED, SHOWN = 64, 6  # pictures that are rebuilt and scored, and those of them that the report shows
 READABLE, NOISE_LIKE = 0.6, 0.8  # an SSIM from which a picture is plain to see; a roughness from which it is noise
 HOLDINGS = {"known_pair": "one plain picture and its encryption", "model": "the model"}
 
-ADVICE = [
+TRUST_THE_PROVIDER = (
     "Send permuted pictures only to a provider whom you would trust with the plain ones under a contract. They hide "
-    "only part of a picture from a glance, or in a careless copy.",
+    "only part of a picture from a glance, or in a careless copy."
+)
+SUMMARIZE_INSTEAD = "For protection with a proof, release a summary of the pictures with `ppml-hf summarize`."
+ADVICE = [
+    TRUST_THE_PROVIDER,
     "If the pictures are personal data, treat the encrypted ones as personal data too.",
-    "For protection with a proof, release a summary of the pictures with `ppml-hf summarize`.",
+    SUMMARIZE_INSTEAD,
     "Fewer fixed positions hide more from a glance, and cost accuracy. They do not stop these attacks.",
     "Never let the provider hold a plain picture along with its encryption, or an adapted model.",
 ]
 
 
-def sample(source: Source, **hub: Any) -> tuple[Pixels, Descriptor, list[str]]:
+def sample(source: Source, revision: str | None, token: str | None) -> tuple[Pixels, Descriptor, list[str]]:
     """The first pictures of the training split, so that time and memory stay bounded; its key; its other columns."""
-    splits = open_splits(source, **hub)
+    splits = open_splits(source, revision=revision, token=token)
     split = splits.get("train", next(iter(splits.values())))
     features = columns.features_of(split)
     if COLUMN not in features:
@@ -76,9 +80,10 @@ def audit_pictures(
     model: str | Path | None = None,
     base_model: str = "",
     recognise: bool = False,
-    **hub: Any,
+    revision: str | None = None,
+    token: str | None = None,
 ) -> Findings:
-    everything, descriptor, clear = sample(source, **hub)
+    everything, descriptor, clear = sample(source, revision, token)
     if key:
         key.require(descriptor, f"{source_name(source)} was encrypted")
     stock = recognition.load(base_model) if recognise else None  # a wrong name fails before the long attack
@@ -90,7 +95,10 @@ def audit_pictures(
 
     def rebuild(guess: Guess) -> tuple[Pixels, float | None]:
         pictures = guess.decrypt(encrypted)
-        return (pictures, None) if plain is None else (turned := upright(pictures, plain), ssim(turned, plain))
+        if plain is None:
+            return pictures, None
+        turned = upright(pictures, plain)
+        return turned, ssim(turned, plain)
 
     counts, curve = sorted({min(count, len(everything)) for count in COUNTS}), []
     with progress("Rebuilding", len(counts)) as advance:
@@ -127,7 +135,7 @@ def _overview(descriptor: Descriptor, clear: list[str]) -> Overview:
         ],
         guarantee=["Nothing: this mode has no proof and no ε.", protection.PICTURES],
         spent=["Nothing is charged, as there is no guarantee to account for."],
-        changes=[ADVICE[0], ADVICE[2]],
+        changes=[TRUST_THE_PROVIDER, SUMMARIZE_INSTEAD],
     )
 
 

@@ -35,16 +35,21 @@ def audit_picture_summary(release: Release) -> Findings:
         f"A noisy mean and spread of the features, which are the numbers by which the backbone, {record.backbone}, "
         "describes a picture, and each class's noisy sum of them."
     )
+    leaves = [f"The names of the classes, each with a noisy count: {listing(record.classes, 20)}."]
+    if record.pictures is None:
+        leaves.append(features)
+    if summary.descent:
+        leaves.append("A linear classifier that was fitted under noise.")
+    if record.check:
+        leaves.append("A noisy score of the summary's own model.")
+    changes = _to_confirm(record)
+    if record.classes_from_data:
+        changes.append(read_off)
     overview = Overview(
-        leaves=[
-            f"The names of the classes, each with a noisy count: {listing(record.classes, 20)}.",
-            *[features] * (record.pictures is None),
-            *["A linear classifier that was fitted under noise."] * bool(summary.descent),
-            *["A noisy score of the summary's own model."] * bool(record.check),
-        ],
+        leaves=leaves,
         stays=[STAYS, "Each picture's label, and the exact number of pictures, of people, and of any class."],
         guarantee=[*epsilon_in_words(epsilon, unit, delta), CONDITION],
-        changes=[*_to_confirm(record), *[read_off] * record.classes_from_data, *epsilon_caveats(epsilon)],
+        changes=[*changes, *epsilon_caveats(epsilon)],
     )
     figures = {
         "kind": KIND.name,

@@ -14,9 +14,11 @@ from ppml_hf.public.pictures.pixels import Pixels, plain_pixels
 if TYPE_CHECKING:
     from ppml_hf.public.models.vit import Vit
 
-LUMA = np.array([0.299, 0.587, 0.114], np.float32)
-WINDOW = 7
-TOP = 5
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # the share of red, green and blue in grey (ITU-R BT.601)
+WINDOW = 7  # pixels a side
+C1, C2 = (0.01 * 255) ** 2, (0.03 * 255) ** 2  # SSIM's constants, which steady it on dark and on flat patches
+TOP = 5  # answers that count, as in ImageNet's top-5 accuracy
+TURN_SAMPLE = 4  # pictures: enough to tell which way is up
 Shares = Mapping[str, Mapping[str, float | None]]
 
 
@@ -30,14 +32,13 @@ def ssim(first: Pixels, second: Pixels) -> float:
 
     mean_x, mean_y = local(x), local(y)
     product, squares = mean_x * mean_y, mean_x**2 + mean_y**2
-    c1, c2 = (0.01 * 255) ** 2, (0.03 * 255) ** 2
-    structure = (2 * (local(x * y) - product) + c2) / (local(x * x + y * y) - squares + c2)
-    return float(np.clip(np.mean((2 * product + c1) / (squares + c1) * structure), 0, 1))
+    structure = (2 * (local(x * y) - product) + C2) / (local(x * x + y * y) - squares + C2)
+    return float(np.clip(np.mean((2 * product + C1) / (squares + C1) * structure), 0, 1))
 
 
 def upright(rebuilt: Pixels, plain: Pixels) -> Pixels:
     """The one flip or rotation of the whole stack that is closest, which a person would find at a glance."""
-    return max(turns(rebuilt, (1, 2)), key=lambda turn: ssim(turn[:4], plain[:4]))
+    return max(turns(rebuilt, (1, 2)), key=lambda turn: ssim(turn[:TURN_SAMPLE], plain[:TURN_SAMPLE]))
 
 
 def agreement(truth: Sequence[str], answers: Sequence[Sequence[str]]) -> dict[str, float | None]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from ppml_hf.auditing.findings import Findings
 from ppml_hf.auditing.study import audit_study
@@ -20,7 +20,7 @@ from ppml_hf.public.storage.column_names import folded
 from ppml_hf.public.storage.locations import STOCK_MODEL, local_folder
 from ppml_hf.public.storage.outputs import check_free, check_outside, staged
 from ppml_hf.public.tables.schema import Schema
-from ppml_hf.public.tables.source import open_table
+from ppml_hf.public.tables.source import Reading, open_table
 
 # Each takes the release, and an audit of tables also the plain table or None. Each returns Findings.
 AUDITS = {
@@ -43,7 +43,7 @@ def audit(
     overwrite: bool = False,
     revision: str | None = None,
     token: str | None = None,
-    **reading: Any,
+    **reading: Unpack[Reading],
 ) -> Findings:
     """Show what a curious provider would get from a release or from encrypted pictures, before you send them.
 
@@ -80,7 +80,10 @@ def audit(
     is_study = isinstance(data, str | Path) and Path(data, layouts.STUDY_RECORD).is_file()
     release = None if is_study else _release(data, revision, token)
     of_tables = release is not None and kind_of(release).data == "tables"
-    if (plain is not None and not of_tables) or ((release or is_study) and (key or model)):
+    is_encrypted = release is None and not is_study
+    misplaced_plain = plain is not None and not of_tables
+    misplaced_key = bool(key or model) and not is_encrypted
+    if misplaced_plain or misplaced_key:
         raise PpmlError(
             f"{argument('plain')} is for a release of a table, and {argument('key')} and {argument('model')} are for "
             "encrypted pictures."

@@ -32,21 +32,29 @@ class _StudyRecord:
 
 
 def audit_study(folder: Path) -> Findings:
-    own = checked((folder / STUDY_RECORD).read_bytes(), _StudyRecord, folder / STUDY_RECORD)
-    headline = f"Only noisy sums over {len(own.sites)} site(s) left, at ε = {own.epsilon:g} and δ = {own.delta:g}."
-    against = f"That holds against the provider together with any {own.colluders} of the sites, and no more."
+    record = checked((folder / STUDY_RECORD).read_bytes(), _StudyRecord, folder / STUDY_RECORD)
+    headline = (
+        f"Only noisy sums over {len(record.sites)} site(s) left, at ε = {record.epsilon:g} and δ = {record.delta:g}."
+    )
+    against = f"That holds against the provider together with any {record.colluders} of the sites, and no more."
     overview = Overview(
         leaves=[
-            f"The sums of {own.rounds} rounds of totals over all sites, each with noise. The model and its reports "
+            f"The sums of {record.rounds} rounds of totals over all sites, each with noise. The model and its reports "
             "follow from those alone, so publishing them costs no further ε.",
-            f"The study file: the sites' names ({listing(own.sites, 40)}), and the schema or the classes.",
+            f"The study file: the sites' names ({listing(record.sites, 40)}), and the schema or the classes.",
         ],
         stays=["Every row, picture, label and exact count.", "Each site's own totals, which its masks hide."],
-        guarantee=[*epsilon_in_words(own.epsilon, "person", own.delta), against, "Someone at two sites counts twice."],
-        changes=epsilon_caveats(own.epsilon),
+        guarantee=[
+            *epsilon_in_words(record.epsilon, "person", record.delta),
+            against,
+            "Someone at two sites counts twice.",
+        ],
+        changes=epsilon_caveats(record.epsilon),
     )
     terms = Table(
-        "The study", ["name", "digest", "sites", "colluders"], [(own.name, own.digest, len(own.sites), own.colluders)]
+        "The study",
+        ["name", "digest", "sites", "colluders"],
+        [(record.name, record.digest, len(record.sites), record.colluders)],
     )
-    figures = {"kind": "study", **vars(own), "best_guess": best_guess(own.epsilon)}
+    figures = {"kind": "study", **vars(record), "best_guess": best_guess(record.epsilon)}
     return Findings(headline, [protection.STUDY], [terms], ADVICE, figures, overview=overview)

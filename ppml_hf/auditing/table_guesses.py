@@ -15,7 +15,7 @@ from ppml_hf.public.reporting import progress
 from ppml_hf.public.table_models.features import matrix
 from ppml_hf.public.tables.rows import Rows
 
-MOST_ROWS, MOST_COLUMNS = 10_000, 300
+MOST_ROWS, MOST_COLUMNS = 10_000, 300  # a regression is fitted for each column, so these bound the time
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,10 @@ def guess_sensitive(plain: Rows, mechanism: RowNoise) -> dict[str, CellGuess]:
 
 
 def _scored(guess: np.ndarray, truth: np.ndarray, shown: np.ndarray, category: bool) -> CellGuess:
-    attack = guess != truth if category else np.abs(guess - truth)
-    blind = truth != np.bincount(truth).argmax() if category else np.abs(truth - np.median(truth))
-    measure = "share guessed wrong" if category else "mean absolute error"
+    if category:
+        measure = "share guessed wrong"
+        attack, blind = guess != truth, truth != np.bincount(truth).argmax()
+    else:
+        measure = "mean absolute error"
+        attack, blind = np.abs(guess - truth), np.abs(truth - np.median(truth))
     return CellGuess(measure, float(attack[shown].mean()), float(blind[shown].mean()), int(shown.sum()))

@@ -12,7 +12,8 @@ from ppml_hf.public.reporting import say
 from ppml_hf.public.table_summaries.release import OwnerSummary, from_release
 from ppml_hf.public.tables.source import Cells
 
-SHOWN_TOTALS, SHOWN_CLASSES = 300, 12
+SHOWN_TOTALS, SHOWN_CLASSES = 300, 12  # the lines and columns of a table that can still be read
+SHOWN_VALUES = 1000  # the owner must be able to check each value that leaves
 REPLACE = "Replace them with public knowledge, and remove `from_data` from the schema."
 ADVICE = [
     "Check that the names of the columns and classes, and the schema's bounds and values, may be known.",
@@ -21,58 +22,59 @@ ADVICE = [
 
 
 def audit_table_summary(release: Release, plain: Cells | None = None) -> Findings:
-    own = from_release(release)
+    released = from_release(release)
     if plain is not None:
         say(f"A summary holds no rows to compare with {plain.name}, so the report does not use it.")
-    schema = own.summary.schema
+    schema = released.summary.schema
     figures = {
         "kind": release.record["kind"],
-        "epsilon": own.epsilon,
-        "delta": own.delta,
-        "unit": own.unit,
-        "best_guess": best_guess(own.epsilon),
+        "epsilon": released.epsilon,
+        "delta": released.delta,
+        "unit": released.unit,
+        "best_guess": best_guess(released.epsilon),
         "totals": sum(len(totals or ()) for totals in release.table["totals"].to_pylist()),
         "from_data": [column.name for column in schema.released if column.from_data],
     }
-    headline = f"Only noisy totals leave, at ε = {own.epsilon:g} and δ = {own.delta:g} per {own.unit}."
-    if epsilon_caveats(own.epsilon):
-        headline = f"Only totals leave, but ε = {own.epsilon:g} promises nothing in practice."
-    verdict = [*own.guarantee(), protection.SUMMARY, *schema.caveats()]
-    tables = [_ranges(own), _totals(release, own)]
-    return Findings(headline, verdict, tables, ADVICE, figures, overview=_overview(own, figures["totals"]))
+    headline = f"Only noisy totals leave, at ε = {released.epsilon:g} and δ = {released.delta:g} per {released.unit}."
+    if epsilon_caveats(released.epsilon):
+        headline = f"Only totals leave, but ε = {released.epsilon:g} promises nothing in practice."
+    verdict = [*released.guarantee(), protection.SUMMARY, *schema.caveats()]
+    tables = [_ranges(released), _totals(release, released)]
+    return Findings(headline, verdict, tables, ADVICE, figures, overview=_overview(released, figures["totals"]))
 
 
-def _overview(own: OwnerSummary, totals: int) -> Overview:
-    schema = own.summary.schema
+def _overview(released: OwnerSummary, totals: int) -> Overview:
+    schema = released.summary.schema
+    units = "people" if released.unit == "person" else "rows"
     leaves = [
         f"{totals:,} totals, each with random noise: how many in each class of {schema.label} fall in each range of "
         f"{listing((column.name for column in schema.released), 40)}.",
-        f"The number of {'people' if own.unit == 'person' else 'rows'}, with noise: {own.summary.census.in_words()}.",
+        f"The number of {units}, with noise: {released.summary.census.in_words()}.",
         "The names of these columns and of the classes, and each column's bounds or list of values, as they are.",
     ]
-    if products := own.summary.products:
+    if products := released.summary.products:
         leaves.insert(1, f"Some of the totals tell how {len(products.scores)} of these columns vary together.")
-    if own.summary.census.repeats:
+    if released.summary.census.repeats:
         leaves.insert(1, "Some of the totals tell how many people have few rows, and how many have many.")
-    if bulks := own.summary.bulks:
+    if bulks := released.summary.bulks:
         leaves.insert(1, f"The range in which noisy counts found most values of {listing(bulks, 40)}.")
     stays = ["Every row, every label and every exact count.", "All other columns, and their names."]
-    changes = [*epsilon_caveats(own.epsilon), *(f"{caveat} {REPLACE}" for caveat in schema.caveats())]
+    changes = [*epsilon_caveats(released.epsilon), *(f"{caveat} {REPLACE}" for caveat in schema.caveats())]
     changes += listed_identifiers(schema)
-    if own.unit != "person":
+    if released.unit != "person":
         changes.append("If a person can have several rows, give the column that names them the role `person`.")
-    return Overview(leaves, stays, own.guarantee(), changes)
+    return Overview(leaves, stays, released.guarantee(), changes)
 
 
-def _ranges(own: OwnerSummary) -> Table:
-    rows = [
-        (c.name, "{:g} to {:g}".format(*c.bounds) if c.bounds else listing(c.values, 1000), ("no", "YES")[c.from_data])
-        for c in own.summary.schema.released
-    ]
+def _ranges(released: OwnerSummary) -> Table:
+    rows = []
+    for column in released.summary.schema.released:
+        span = "{:g} to {:g}".format(*column.bounds) if column.bounds else listing(column.values, SHOWN_VALUES)
+        rows.append((column.name, span, "YES" if column.from_data else "no"))
     return Table("The schema, which leaves without noise", ["column", "range", "read off private rows"], rows)
 
 
-def _totals(release: Release, own: OwnerSummary) -> Table:
+def _totals(release: Release, released: OwnerSummary) -> Table:
     def shown(row: dict[str, Any]) -> list[str]:
         return [f"{total:,.0f}" for total in row["totals"][:SHOWN_CLASSES]]
 
@@ -85,5 +87,5 @@ def _totals(release: Release, own: OwnerSummary) -> Table:
         f"The first {len(rows):,} of {len(counted):,} lines. A bin's total is its count less the mean count of the "
         "column's bins, plus noise of the standard deviation shown."
     )
-    header = ["column", "values", "noise", *own.summary.schema.outcome.classes[:SHOWN_CLASSES]]
+    header = ["column", "values", "noise", *released.summary.schema.outcome.classes[:SHOWN_CLASSES]]
     return Table("The totals that leave", header, rows, note)

@@ -18,7 +18,7 @@ from ppml_hf.public.privacy import epsilon_caveats
 from ppml_hf.public.releases.release import Release
 from ppml_hf.public.storage.column_names import find_column
 from ppml_hf.public.tables.rows import Rows, typed_rows
-from ppml_hf.public.tables.schema import Schema
+from ppml_hf.public.tables.schema import K, Schema
 from ppml_hf.public.tables.source import Cells
 
 ADVICE = [
@@ -46,7 +46,8 @@ def audit_table(release: Release, plain: Cells | None) -> Findings:
     identifiers = [*clear_identifiers(part.rows, schema), *listed_identifiers(schema)]
 
     changes = [*identifiers, *epsilon_caveats(mechanism.epsilon)]
-    changes += [repeats.caveat(mechanism.epsilon)] if repeats else []
+    if repeats:
+        changes.append(repeats.caveat(mechanism.epsilon))
     changes += _changes(mechanism, exposed, total, told, giveaway_warnings(implied, schema))
     if not plain:
         changes.append(f"Audit again with {argument('plain')} and the source table, to see what can be guessed.")
@@ -62,10 +63,11 @@ def audit_table(release: Release, plain: Cells | None) -> Findings:
         verdict.insert(0, f"Sensitive columns that can be guessed clearly better than blind: {listing(guessable, 40)}.")
     figures = {"kind": "table", "epsilon": mechanism.epsilon, "spend": mechanism.spend, "rows": total}
     figures |= {"unit": mechanism.unit, "inference": {name: guess.to_dict() for name, guess in guesses.items()}}
+    at_usual_k = exposed if exposed.k == K else exposure(part.rows, replace(schema, k=K))
     figures["singled_out"] = {
         "unique": exposed.unique,
         "share": exposed.unique / total,
-        "in_groups_below_5": exposure(part.rows, replace(schema, k=5)).rows if exposed.k != 5 else exposed.rows,
+        "in_groups_below_5": at_usual_k.rows,
     }
     headline = _headline(mechanism, exposed, total, bool(identifiers), repeats, guessable)
     return Findings(headline, verdict, _tables(mechanism, exposed, guesses), ADVICE, figures, overview=overview)
@@ -115,12 +117,14 @@ def _stays(mechanism: RowNoise, plain: Cells | None) -> list[str]:
     schema = mechanism.schema
     hidden = schema.sensitive and not epsilon_caveats(mechanism.epsilon)
     released = [schema.label, *(column.name for column in schema.released)]
-    own = [name for name in plain.table.column_names if not find_column(name, released)] if plain else []
-    return [
-        f"All other columns{f': {listing(own, 20)}' if own else ''}.",
+    others = [name for name in plain.table.column_names if not find_column(name, released)] if plain else []
+    stays = [
+        f"All other columns: {listing(others, 20)}." if others else "All other columns.",
         "The order of the rows, and the file's name.",
-        *(["Which noised cells are still true, and how far the others are off."] if hidden else []),
     ]
+    if hidden:
+        stays.append("Which noised cells are still true, and how far the others are off.")
+    return stays
 
 
 def _changes(mechanism: RowNoise, exposed: Exposure, total: int, told: list[str], implied: list[str]) -> list[str]:
@@ -148,7 +152,10 @@ def _tables(mechanism: RowNoise, exposed: Exposure, guesses: dict[str, CellGuess
     ]
     tables = [Table("Rows singled out", ["rows that are", "count"], counts), Table("Noise", ["column", "noise"], noise)]
     if guesses:
-        lines = [(name, g.measure, f"{g.error:.3g}", f"{g.baseline_error:.3g}", g.cells) for name, g in guesses.items()]
+        lines = [
+            (name, guess.measure, f"{guess.error:.3g}", f"{guess.baseline_error:.3g}", guess.cells)
+            for name, guess in guesses.items()
+        ]
         note = (
             "Lower is worse for privacy. Only cells that the release shows are scored. The blind guess is the "
             f"commonest value or the median. Up to {MOST_ROWS:,} rows and {MOST_COLUMNS} columns were noised again in "

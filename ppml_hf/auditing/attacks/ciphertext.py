@@ -10,6 +10,8 @@ from ppml_hf.auditing.attacks.values import arrange_values
 from ppml_hf.public.encrypted.geometry import Geometry
 from ppml_hf.public.pictures.pixels import Pixels, to_blocks
 
+TURN_SAMPLE = 16  # pictures: enough to see under which turn of the blocks their edges meet
+
 
 def guess_from_ciphertext(encrypted: Pixels, geometry: Geometry) -> Guess:
     """`encrypted` is a stack of pictures, and `geometry` is public."""
@@ -24,7 +26,7 @@ def guess_from_ciphertext(encrypted: Pixels, geometry: Geometry) -> Guess:
         values = max((turn[..., order] for turn in turns(values) for order in channels), key=_in_place)
     if geometry.fixed_blocks == geometry.blocks:
         board = np.arange(geometry.blocks)
-        values = min(turns(values), key=lambda turn: roughness(_guess(board, turn).decrypt(encrypted[:16])))
+        values = min(turns(values), key=lambda turn: roughness(_guess(board, turn).decrypt(encrypted[:TURN_SAMPLE])))
     else:
         board = arrange_blocks(blocks[..., values])
         if geometry.fixed_blocks and not geometry.fixed_pixels:
@@ -44,5 +46,6 @@ def roughness(pictures: Pixels) -> float:
     """The mean step between neighbouring pixels, as a share of that between far ones: about 1 for noise."""
     wide = pictures.astype(np.int16)
     near = np.mean([np.abs(np.diff(wide, axis=axis)).mean() for axis in (1, 2)])
-    far = np.abs(wide - np.roll(wide, (wide.shape[1] // 3,) * 2, (1, 2))).mean()
+    third = wide.shape[1] // 3
+    far = np.abs(wide - np.roll(wide, (third, third), (1, 2))).mean()
     return float(near / far) if far else 1.0

@@ -13,6 +13,12 @@ from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Column
 
 FOLDS = 3
+FEWEST_ROWS = 3 * FOLDS  # with fewer shown cells, their mean is the estimate
+LEAST_DOUBT = (
+    0.05  # of a number's range: the regression is never trusted so far that the noised cell counts for nothing
+)
+LEAST_SHARE = 0.01  # likewise for a category: the regression rules no value out
+LEAST_KEPT = 1e-9  # keeps a column that is always redrawn from a division by zero
 
 
 def guess_column(released: Rows, mechanism: RowNoise, column: Column, others: np.ndarray) -> np.ndarray:
@@ -25,20 +31,21 @@ def guess_column(released: Rows, mechanism: RowNoise, column: Column, others: np
         seen, noise = released.numbers(column.name), mechanism.deviation(column) ** 2
         shown = ~np.isnan(seen)
         expected = _expected(others, seen, shown)
-        doubt = max(np.mean((seen - expected)[shown] ** 2) - noise if shown.any() else 0, column.span**2 / 400)
+        unexplained = np.mean((seen - expected)[shown] ** 2) - noise if shown.any() else 0
+        doubt = max(unexplained, (LEAST_DOUBT * column.span) ** 2)
         guess = np.where(shown, expected + (seen - expected) * doubt / (doubt + noise), expected)
         return guess.clip(column.low, column.low + column.span)
     count, redraw = len(column.values), mechanism.redraw(column)
     codes = values.codes(released.features[column.name], column.values)
     shown, seen = codes >= 0, (codes[:, None] == np.arange(count)).astype(float)
-    prior = ((_expected(others, seen, shown) - redraw / count) / max(1 - redraw, 1e-9)).clip(0.01, 1)
+    prior = ((_expected(others, seen, shown) - redraw / count) / max(1 - redraw, LEAST_KEPT)).clip(LEAST_SHARE, 1)
     return (prior * np.where(shown[:, None], (1 - redraw) * seen + redraw / count, 1)).argmax(1)
 
 
 def _expected(others: np.ndarray, target: np.ndarray, shown: np.ndarray) -> np.ndarray:
     """Each row's estimate comes from other rows."""
     expected = np.zeros(target.shape)
-    if shown.sum() < 3 * FOLDS:
+    if shown.sum() < FEWEST_ROWS:
         return expected + (target[shown].mean(0) if shown.any() else 0)
     model = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler(), RidgeCV(np.logspace(0, 6, 7)))
     shape = (-1, *target.shape[1:])

@@ -6,7 +6,10 @@ from numpy.typing import NDArray
 from ppml_hf.auditing.attacks.guess import Order
 
 Place = tuple[int, int]
-STEPS = ((1, 0), (0, 1))
+STEPS = ((1, 0), (0, 1))  # to the block below, and to that on the right
+CONTINUATION = 0.25  # of an edge's slope. The seam lies half a pixel on, but a slope is noisy, so half of it counts
+SELF_PENALTY = 10  # times the worst seam, so that no block is its own neighbour
+SEAMS_PER_BLOCK = 20  # that are tried, surest first. A block has two true ones, so later ones are mostly chance
 
 
 def arrange_blocks(tiles: NDArray[np.uint8]) -> Order:
@@ -26,13 +29,13 @@ def _seam_costs(tiles: NDArray[np.uint8]) -> NDArray[np.float64]:
     """[a, b]: how badly block b fits below block a, with both continued to the seam between them."""
 
     def seam(edge: int, inner: int) -> NDArray[np.float64]:
-        line = 1.25 * tiles[:, :, edge] - 0.25 * tiles[:, :, inner]
+        line = (1 + CONTINUATION) * tiles[:, :, edge] - CONTINUATION * tiles[:, :, inner]
         return line.swapaxes(0, 1).reshape(tiles.shape[1], -1)
 
     last = tiles.shape[2] - 1
     bottom, top = seam(last, max(0, last - 1)), seam(0, min(1, last))
     costs = ((bottom**2).sum(1)[:, None] + (top**2).sum(1) - 2 * bottom @ top.T).clip(0) + 1
-    np.fill_diagonal(costs, 10 * costs.max())
+    np.fill_diagonal(costs, SELF_PENALTY * costs.max())
     return costs
 
 
@@ -43,7 +46,8 @@ def _largest_piece(costs: NDArray[np.float64], side: int) -> dict[Place, int]:
     doubt = costs / np.minimum(*runner_up)
     pieces = [{(0, 0): block} for block in range(count)]
     places: list[Place] = [(0, 0)] * count
-    for direction, a, b in np.transpose(np.unravel_index(np.argsort(doubt, axis=None)[: 20 * count], doubt.shape)):
+    surest = np.argsort(doubt, axis=None)[: SEAMS_PER_BLOCK * count]
+    for direction, a, b in np.transpose(np.unravel_index(surest, doubt.shape)):
         if pieces[a] is pieces[b]:
             continue
         down, right = (places[a][axis] + STEPS[direction][axis] - places[b][axis] for axis in (0, 1))

@@ -9,6 +9,10 @@ from ppml_hf.auditing.attacks.guess import Order
 
 Matrix = NDArray[np.floating]
 REACHES = (3.0, 2.0, 1.5, 1.0, 1.0, 0.7, 0.7, 0.7)  # how far a neighbour counts, in pixels, round by round
+PATTERNS = 4  # the leading eigenvectors, among which the slopes and the colours are looked for
+LEAST_CONTRAST = 3  # grey levels that are added to a block's contrast, so that a flat block's grain is not blown up
+GROUPING_ROUNDS = 3  # of k-means, which starts close to its end
+FLATNESS_SAMPLE = 2000  # blocks, at most, by which a grouping is judged
 
 
 def arrange_values(blocks: NDArray[np.uint8], patch: int) -> Order:
@@ -21,7 +25,7 @@ def arrange_values(blocks: NDArray[np.uint8], patch: int) -> Order:
     grid = np.stack(np.divmod(np.arange(patch * patch), patch), axis=1) - (patch - 1) / 2
     # The strongest patterns are the two slopes across a block. Pictures with much grain in one direction have
     # other patterns among the first, so several pairs are tried.
-    leading = _leading(covariance, 4)
+    leading = _leading(covariance, PATTERNS)
     starts = [_by_slopes(leading[:, pair], channels, grid) for pair in ([0, 1], [0, 2], [1, 2], [0, 3])]
     distances = ((grid[:, None] - grid) ** 2).sum(-1)
     results = [_settled(start, covariance, distances) for start in starts]
@@ -32,7 +36,7 @@ def arrange_values(blocks: NDArray[np.uint8], patch: int) -> Order:
 def _covariance(data: Matrix) -> Matrix:
     """Each block counts about equally, whatever its contrast."""
     centred = data - data.mean(1, keepdims=True)
-    centred /= centred.std(1, keepdims=True) + 3
+    centred /= centred.std(1, keepdims=True) + LEAST_CONTRAST
     return (centred.T @ centred).astype(np.float64) / len(data)
 
 
@@ -47,21 +51,22 @@ def _channels(data: Matrix) -> Order:
     covariance = _covariance(data)
     apart = np.diag(covariance)[:, None] + np.diag(covariance) - 2 * covariance
     twins = np.sort(np.argsort(apart, axis=1, kind="stable")[:, :3], axis=1)
-    if len(triples := np.unique(twins, axis=0)) * 3 == size == len(np.unique(triples)):
+    triples = np.unique(twins, axis=0)
+    if triples.size == size and len(np.unique(triples)) == size:  # each value lies in exactly one
         return triples.T  # grey pictures: a pixel's three values are closer to each other than to any other
 
     def grouped(direction: Matrix) -> Order:
         groups = np.argsort(direction).reshape(3, -1)
-        for _ in range(3):  # k-means with equal groups
+        for _ in range(GROUPING_ROUNDS):  # k-means with equal groups
             nearness = -apart[:, groups].mean(-1).repeat(size // 3, axis=1)
             groups = linear_sum_assignment(nearness.T, maximize=True)[1].reshape(3, -1)
         return groups
 
     def flatness(groups: Order) -> float:
         """Within a true channel, many blocks are nearly flat."""
-        return float(np.log(data[:: len(data) // 2000 + 1, groups].std(-1) + 1).mean())
+        return float(np.log(data[:: len(data) // FLATNESS_SAMPLE + 1, groups].std(-1) + 1).mean())
 
-    groups = min((grouped(direction) for direction in _leading(covariance, 4).T), key=flatness)
+    groups = min((grouped(direction) for direction in _leading(covariance, PATTERNS).T), key=flatness)
     levels = data[:, groups].mean(-1)
     green = int(np.argmin([np.var(levels - levels[:, [c]], axis=0).sum() for c in range(3)]))
     blue, red = sorted({0, 1, 2} - {green}, key=lambda channel: levels[:, channel].mean())
@@ -83,12 +88,12 @@ def _settled(places: Order, covariance: Matrix, distances: Matrix) -> Order:
         near = np.exp(-distances / (2 * reach**2))
         near /= near.sum(1, keepdims=True)
         for channel in range(3):
-            own = places[:, channel]
-            others = sum(covariance[np.ix_(places[:, c], own)] for c in range(3) if c != channel)
-            likeness = near @ others + (near - np.diag(np.diag(near))) @ covariance[np.ix_(own, own)]
+            values = places[:, channel]
+            others = sum(covariance[np.ix_(places[:, c], values)] for c in range(3) if c != channel)
+            likeness = near @ others + (near - np.diag(np.diag(near))) @ covariance[np.ix_(values, values)]
             weight = 3 - np.diag(near)
-            cost = weight[:, None] * np.diag(covariance)[own] - 2 * likeness
-            places[:, channel] = own[linear_sum_assignment(cost)[1]]
+            cost = weight[:, None] * np.diag(covariance)[values] - 2 * likeness
+            places[:, channel] = values[linear_sum_assignment(cost)[1]]
     return places
 
 

@@ -8,7 +8,10 @@ from ppml_hf.public.tables import values
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Column, Schema
 
-MOST_ROWS, MOST_COLUMNS, MOST_LEVELS = 5000, 300, 100
+MOST_ROWS, MOST_COLUMNS, MOST_LEVELS = 5000, 300, 100  # every pair of columns is tried, so these bound the time
+CLEAR_BINS = 8  # a clear number is cut so coarsely that half of a small table still fills each bin
+TIE_BREAK = 1e-6  # where the counts in a bin are equal, the guess is the commonest value of all
+CHANCE_DEVIATIONS = 2  # a gain of fewer standard deviations may be luck
 # Shares of a blind guess's error that a guess removes: enough to tell the owner of, and enough to refuse a release
 TELLING, GIVEN_AWAY = 0.25, 0.75
 
@@ -21,21 +24,22 @@ def giveaways(rows: Rows, schema: Schema, share: float = TELLING) -> dict[str, l
     rows = rows.take(np.random.default_rng(0).permutation(len(rows))[:MOST_ROWS])
     people = rows.person_numbers()
     halves, weights = people % 2, 1 / np.bincount(people)[people]
-    clear = {column.name: _levels(rows, column, 8) for column in schema.clear[:MOST_COLUMNS]}
-    clear |= {} if rows.labels is None else {schema.label: rows.labels.clip(0, MOST_LEVELS)}
+    clear = {column.name: _levels(rows, column, CLEAR_BINS) for column in schema.clear[:MOST_COLUMNS]}
+    if rows.labels is not None:
+        clear[schema.label] = rows.labels.clip(0, MOST_LEVELS)
 
     def errors(seen: Integers, secret: Integers) -> float:
         shape = (2, seen.max() + 1, secret.max() + 1)
         counts = np.bincount(np.ravel_multi_index((halves, seen, secret), shape), weights, np.prod(shape))
         counts = counts.reshape(shape)
-        guesses = (counts + 1e-6 * counts.sum(1, keepdims=True)).argmax(2)
+        guesses = (counts + TIE_BREAK * counts.sum(1, keepdims=True)).argmax(2)
         return float(weights[guesses[1 - halves, seen] != secret].sum())
 
     found = {}
     for column in schema.sensitive[:MOST_COLUMNS] if len(rows) else ():
         secret = _levels(rows, column, 2)
         blind = np.sort(np.bincount(secret, weights))[:-1].sum()  # the errors of always guessing the commonest
-        enough = max(share * blind, 2 * np.sqrt(blind), 1)
+        enough = max(share * blind, CHANCE_DEVIATIONS * np.sqrt(blind), 1)
         if telling := [name for name, seen in clear.items() if blind - errors(seen, secret) >= enough]:
             found[column.name] = telling
     return found
@@ -52,10 +56,15 @@ def _levels(rows: Rows, column: Column, bins: int) -> Integers:
 
 
 def giveaway_warnings(found: dict[str, list[str]], schema: Schema) -> list[str]:
-    by_columns = {c.name: own for c in schema.clear if (own := [name for name in found if c.name in found[name]])}
+    by_columns = {}
+    for column in schema.clear:
+        if foretold := [name for name, telling in found.items() if column.name in telling]:
+            by_columns[column.name] = foretold
     warnings = []
     if by_columns:
-        pairs = "; ".join(f"{name} gives away {listing(own, 4)}" for name, own in list(by_columns.items())[:10])
+        pairs = "; ".join(
+            f"{name} gives away {listing(foretold, 4)}" for name, foretold in list(by_columns.items())[:10]
+        )
         warnings.append(
             f"Clear columns give sensitive ones away, whatever ε is: {pairs}. Make those clear columns sensitive too."
         )

@@ -11,7 +11,8 @@ from ppml_hf.owner.gaussian import opendp_contrib
 from ppml_hf.public.privacy import redraw_chance
 from ppml_hf.public.records import Integers
 
-DRAWS_AT_ONCE = 50_000
+DRAWS_AT_ONCE = 50_000  # about half a second of OpenDP's work, so that a large table keeps every core busy
+ROUNDING_MARGIN = 1 + 1e-12  # thousands of times the error of a few operations in floating point
 
 
 def _words(count: int) -> NDArray[np.uint64]:
@@ -39,7 +40,7 @@ def randomized_response(truth: Integers, choices: int, epsilon: float) -> Intege
 
     The chance of a redraw is rounded up, past any error of floating point, which only adds privacy.
     """
-    threshold = min(2**64 - 1, math.ceil(redraw_chance(choices, epsilon) * (1 + 1e-12) * 2**64))
+    threshold = min(2**64 - 1, math.ceil(redraw_chance(choices, epsilon) * ROUNDING_MARGIN * 2**64))
     return np.where(_words(len(truth)) <= np.uint64(threshold), uniform(choices, len(truth)), truth)
 
 

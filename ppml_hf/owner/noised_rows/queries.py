@@ -31,7 +31,7 @@ from ppml_hf.public.tables.schema import Schema
 from ppml_hf.public.tables.source import Cells
 from ppml_hf.public.tables.values import matcher
 
-MOST_MODEL_BYTES = 2**30
+MOST_MODEL_BYTES = 2**30  # unpacked: a server's small archive must not fill the owner's disk
 UNSPENT = "Nothing was sent or spent."
 
 
@@ -92,7 +92,9 @@ def predict_remotely(
     if len(numbers) != len(rows) or -1 in numbers:
         raise PpmlError(f"{server} did not answer with one of the schema's classes for each row.")
     classes, clear = schema.outcome.typed_classes, [column.name for column in schema.clear]
-    sent = f"The server saw its answers{f', and {listing(clear)} with no noise' if clear else ''}."
+    sent = (
+        f"The server saw its answers, and {listing(clear)} with no noise." if clear else "The server saw its answers."
+    )
     say(f"{outlook} {sent} {account}")
     return [classes[numbers[place]] for place in np.argsort(order)]
 

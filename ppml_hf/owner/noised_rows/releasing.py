@@ -19,7 +19,7 @@ from ppml_hf.public.releases.release import Release
 from ppml_hf.public.reporting import warn
 from ppml_hf.public.tables.rows import Rows, require_whole
 from ppml_hf.public.tables.schema import Schema
-from ppml_hf.public.tables.source import Reading
+from ppml_hf.public.tables.source import Reading, ReleaseReading
 
 if TYPE_CHECKING:
     from datasets import Dataset
@@ -44,29 +44,29 @@ def noise_for(
 def charge_for(rows: Rows, noise: RowNoise, what: str, kind: str) -> Charge:
     """`rows` are those that leave."""
     schema = noise.schema
-    clear = (*(column.name for column in schema.clear), *(() if rows.labels is None else (schema.label,)))
+    clear = tuple(column.name for column in schema.clear)
+    if rows.labels is not None:
+        clear += (schema.label,)
     covered = tuple(column.name for column in schema.sensitive)
     what = f"{what} of {len(rows):,} rows"
     return Charge(noise.epsilon, what, unit=noise.unit, kind=kind, clear=clear, covered=covered)
 
 
-def prepare(table: Any, noise: RowNoise, spending: Spending, **options: Any) -> tuple[Rows, Charge]:
-    """The plain rows that are to leave, and their cost. Everything that can be wrong is found here, before a charge.
-
-    `options` are those of `checked_rows`.
-    """
+def prepare(table: Any, noise: RowNoise, spending: Spending, **reading: Unpack[ReleaseReading]) -> tuple[Rows, Charge]:
+    """The plain rows that are to leave, and their cost. Everything that can be wrong is found here, before a charge."""
     schema = noise.schema
-    rows = checked_rows(table, schema, dry_run=spending.dry_run, **options)
+    rows = checked_rows(table, schema, dry_run=spending.dry_run, **reading)
     require_whole(rows, schema, str(table) if isinstance(table, str | Path) else "the table")
-    review_columns(rows, schema, options.get("as_is"))
+    review_columns(rows, schema, reading.get("as_is"))
     leaving = anonymous_rows(rows.take(capped_order(rows, noise.rows_per_person)), schema)
     spending.check(charge := charge_for(leaving, noise, "a table release", KIND.name))
     show_release(rows, leaving, noise)
     leaving = with_listed_cells(leaving, schema)
     if not schema.sensitive:
         warn(f"{noise.caveats()[0]} `push` does not upload them.")
-    for caveat in exposure(leaving, schema).caveats(len(leaving)) if schema.k == 1 else ():
-        warn(caveat)
+    if schema.k == 1:
+        for caveat in exposure(leaving, schema).caveats(len(leaving)):
+            warn(caveat)
     return leaving, charge
 
 

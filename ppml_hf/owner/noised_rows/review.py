@@ -32,10 +32,14 @@ def review_columns(rows: Rows, schema: Schema, as_is: Sequence[str] | None) -> N
             raise PpmlError(f"{identifiers} {_to_release_anyway()}")
         warn(identifiers)
     found = giveaways(rows, schema, GIVEN_AWAY) if schema.k > 1 else {}
-    if pairs := [f"{clear} gives {name} away" for name, own in found.items() for clear in own if clear != schema.label]:
+    pairs = [
+        f"{clear} gives {name} away" for name, telling in found.items() for clear in telling if clear != schema.label
+    ]
+    if pairs:
         raise PpmlError(f"Whatever ε is, {listing(pairs)}. Make the clear column sensitive too. {_to_release_anyway()}")
     most = max(K - 1, MOST_RANDOM * len(rows))
-    if drawn := [f"{name} ({own.drawn:,})" for name, own in repairs(rows, schema).items() if own.drawn > most]:
+    repaired = repairs(rows, schema)
+    if drawn := [f"{name} ({cells.drawn:,})" for name, cells in repaired.items() if cells.drawn > most]:
         raise PpmlError(
             f"The missing or unlisted cells of {listing(drawn)} would become random values, which distorts the "
             f"counts. Add {MISSING_VALUE} to the column's `values` in the schema."
@@ -69,8 +73,9 @@ def _to_release_anyway() -> str:
 def anonymous_rows(rows: Rows, schema: Schema) -> Rows:
     """Without the rows that break k, if few do."""
     kept, classes = rows.take(anonymous_places(rows, schema)), schema.outcome.classes
-    before, after = (np.bincount(np.asarray(own.labels), minlength=len(classes)) for own in (rows, kept))
-    thinned = np.flatnonzero((before >= 2 * schema.k) & (after < (1 - MOST_OF_A_CLASS) * before))
+    before, after = (np.bincount(np.asarray(table.labels), minlength=len(classes)) for table in (rows, kept))
+    sizeable = before >= 2 * schema.k  # a smaller class could not fill two groups, so its loss is no sign of distortion
+    thinned = np.flatnonzero(sizeable & (after < (1 - MOST_OF_A_CLASS) * before))
     withheld = len(rows) - len(kept)
     exposed = f"{withheld:,} of {len(rows):,} rows share their clear cells and label with fewer than {schema.k} people"
     if withheld > MOST_WITHHELD * len(rows) or len(thinned):

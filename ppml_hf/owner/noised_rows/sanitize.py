@@ -18,6 +18,8 @@ from ppml_hf.public.tables import values
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Column, Schema
 
+LARGEST_STEP = 2**62  # the noise of a tiny ε can reach the ends of int64, which a float cannot hold exactly
+
 
 @dataclass(frozen=True)
 class Repairs:
@@ -91,5 +93,5 @@ def _noised(rows: Rows, column: Column, shown: np.ndarray, epsilon: float) -> pa
     numbers = np.clip(rows.numbers(column.name)[shown], column.low, column.low + column.span)
     grid = np.nan_to_num((numbers - column.low) / step, nan=column.steps / 2)
     truth = np.clip(np.round(grid), 0, column.steps).astype(np.int64)
-    output[shown] = noise.discrete_laplace(truth, column.steps, epsilon).clip(-(2**62), 2**62)
+    output[shown] = noise.discrete_laplace(truth, column.steps, epsilon).clip(-LARGEST_STEP, LARGEST_STEP)
     return pa.array(column.low + output * step, mask=~shown)

@@ -25,6 +25,7 @@ from ppml_hf.public.records import Integers
 # The names of the model's own arguments, because Trainer drops every other column unless it is told not to.
 PICTURE, LABEL = "pixel_values", "labels"
 DRAW = "draw"  # from 0 to 1, and equal for the rows that must stay on one side of a split
+HASH_VALUES = 2**32  # of a hash of four bytes
 
 
 def is_labelled(targets: Integers) -> NDArray[np.bool_]:
@@ -41,12 +42,13 @@ def labelled_rows(site: SiteDataset, split: str, classes: list[str], draws: bool
         rows = rows.filter(read.has_label, input_columns=site.label)
         return rows.map(read, remove_columns=others, features=features)
     values = columns.column_values(rows, site.label)
-    targets, own = read.targets(values), rows.select_columns([site.image])
-    own = own if site.image == PICTURE else own.rename_column(site.image, PICTURE)
-    own = own.add_column(LABEL, targets.tolist(), feature=label)
+    targets, pictures = read.targets(values), rows.select_columns([site.image])
+    if site.image != PICTURE:
+        pictures = pictures.rename_column(site.image, PICTURE)
+    pictures = pictures.add_column(LABEL, targets.tolist(), feature=label)
     if draws:
-        own = own.add_column(DRAW, [read.draw(row) for row in rows])
-    return own.select(np.flatnonzero(is_labelled(targets)), keep_in_memory=True)
+        pictures = pictures.add_column(DRAW, [read.draw(row) for row in rows])
+    return pictures.select(np.flatnonzero(is_labelled(targets)), keep_in_memory=True)
 
 
 def content(cell: dict[str, Any] | None, encrypted: bool) -> bytes:
@@ -75,8 +77,8 @@ class _Reader:
         if site.descriptor and (fold := Descriptor.from_json(row[COLUMN]).fold) is not None:
             return (fold + 0.5) / FOLDS
         if site.person and (person := person_ids([row[site.person]], "same")[0].as_py()):
-            return int.from_bytes(hashlib.sha256(person.encode()).digest()[:4]) / 2**32
-        return zlib.crc32(content(row[site.image], site.descriptor is not None)) / 2**32
+            return int.from_bytes(hashlib.sha256(person.encode()).digest()[:4]) / HASH_VALUES
+        return zlib.crc32(content(row[site.image], site.descriptor is not None)) / HASH_VALUES
 
     def __call__(self, row: dict[str, Any]) -> dict[str, Any]:
         if self.site.descriptor is not None:  # a stream cannot be checked in advance

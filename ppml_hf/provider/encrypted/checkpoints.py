@@ -18,7 +18,7 @@ from ppml_hf.public.storage.locations import read_json
 from ppml_hf.public.storage.weights import check_weights
 
 STATE, WEIGHTS, OPTIMIZER, SCHEDULER = "trainer_state.json", "model.safetensors", "optimizer.pt", "scheduler.pt"
-CHUNK = 64_000_000
+CHUNK = 64_000_000  # bytes that are sent at once, so that a large file never lies whole on a device
 
 
 class _TrainerState(Record, frozen=True, forbid_unknown_fields=False):
@@ -65,7 +65,9 @@ class Checkpoint:
 
 def latest_checkpoint(folder: Path) -> Checkpoint | None:
     """The newest one that is whole."""
-    found = sorted(filter(None, map(Checkpoint.at, folder.glob("checkpoint-*"))), key=lambda one: -one.step)
+    found = sorted(
+        filter(None, map(Checkpoint.at, folder.glob("checkpoint-*"))), key=lambda checkpoint: -checkpoint.step
+    )
     for checkpoint in found:
         if checkpoint.damaged_file() is None:
             if checkpoint != found[0]:
@@ -86,16 +88,16 @@ def on_every_machine(checkpoint: Path | None, args: TrainingArguments) -> Iterat
         yield checkpoint
         return
     copy = Path(args.output_dir) / f".resuming-{first_here}"
-    receives = 0 < first_here == args.process_index
+    receives = first_here > 0 and args.process_index == first_here  # the first process of each other machine
     files = [file for file in checkpoint.glob("*") if file.is_file()] if args.process_index == 0 else []
     (sizes,) = broadcast_object_list([{file.name: file.stat().st_size for file in files}])
     try:
         if receives:
             shutil.rmtree(copy, ignore_errors=True)
             copy.mkdir(parents=True)
-            for own in checkpoint.glob("rng_state_*.pth"):  # each process saved its own, on its own machine
-                if zipfile.is_zipfile(own):
-                    shutil.copy(own, copy)
+            for state in checkpoint.glob("rng_state_*.pth"):  # each process saved its own, on its own machine
+                if zipfile.is_zipfile(state):
+                    shutil.copy(state, copy)
         for name, size in sizes.items():
             _send(checkpoint / name, copy / name if receives else None, size, args)
         args.distributed_state.wait_for_everyone()

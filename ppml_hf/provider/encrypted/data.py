@@ -1,8 +1,10 @@
 """The pictures of a run: each site's are divided into those to train on and those to score on, then all are joined."""
 
 import hashlib
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -18,8 +20,8 @@ from ppml_hf.public.errors import PpmlError, argument
 from ppml_hf.public.pictures.columns import column_values
 from ppml_hf.public.records import Integers
 
-SHUFFLE_BUFFER = 2000
-DIGESTED = 256
+SHUFFLE_BUFFER = 2000  # pictures of a stream that are held in memory to mix them: 300 MB at 224 pixels
+DIGESTED = 256  # pictures that go into the digest, as reading all would delay every start
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,8 @@ class TrainingData:
     def targets(self, site: SiteDataset | None = None) -> Integers:
         """Of the training pictures, or of a site's whole training split. This reads a stream's whole label column."""
         if site:
-            own = site.classes.targets(column_values(site.splits["train"], site.label))
-            return renumbered(own, site.classes.names, self.classes)
+            targets = site.classes.targets(column_values(site.splits["train"], site.label))
+            return renumbered(targets, site.classes.names, self.classes)
         if self.streamed:
             return np.concatenate([self.targets(site) for site in self.sites])
         return np.array(column_values(self.train, LABEL))
@@ -53,10 +55,9 @@ class TrainingData:
     def counts(self, site: SiteDataset | None = None) -> list[int]:
         """The training pictures of each class or finding."""
         targets = self.targets(site)
-        found = (
-            (targets == 1).sum(0) if self.findings else np.bincount(targets + 1, minlength=len(self.classes) + 1)[1:]
-        )
-        return found.tolist()
+        if self.findings:
+            return (targets == 1).sum(0).tolist()
+        return np.bincount(targets + 1, minlength=len(self.classes) + 1)[1:].tolist()  # the unlabelled are −1
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ def load_training_data(
 
 def _divide(site: SiteDataset, classes: list[str], share: float) -> _Division:
     splits = {name: labelled_rows(site, name, classes) for name in site.splits}
-    splits = {name: rows for name, rows in splits.items() if next(iter(rows), None) is not None}
+    splits = {name: rows for name, rows in splits.items() if _has_rows(rows)}
     if "train" not in splits:
         raise PpmlError(f"No training picture of {site.name} has a label.")
     train = splits.pop("train")
@@ -112,9 +113,19 @@ def _hold_out(train: Any, share: float) -> tuple[Any, Any]:
         held = _held(np.array(column_values(train, DRAW)), np.array(column_values(train, LABEL)), share)
         sides = [train.select(np.flatnonzero(side), keep_in_memory=True) for side in (~held, held)]
     else:
-        sides = [train.filter(side, input_columns=DRAW) for side in (float(share).__le__, float(share).__gt__)]
+        sides = [
+            train.filter(partial(operator.le, share), input_columns=DRAW),  # share <= draw
+            train.filter(partial(operator.gt, share), input_columns=DRAW),
+        ]
     kept, scored = (side.remove_columns(DRAW) for side in sides)
-    return kept, scored if all(next(iter(side), None) is not None for side in sides) else None
+    if not all(map(_has_rows, sides)):
+        return kept, None
+    return kept, scored
+
+
+def _has_rows(split: Any) -> bool:
+    """A stream has no length."""
+    return next(iter(split), None) is not None
 
 
 def _held(draws: NDArray[np.float64], targets: Integers, share: float) -> NDArray[np.bool_]:
@@ -155,10 +166,9 @@ def _subset(split: Any, most: int | None, seed: int) -> Any:
 def _digest(train: Any, sizes: Sequence[int | None], encrypted: bool) -> str:
     """Of all labels and a spread of the pictures; of a stream, of its stated size and first rows."""
     if isinstance(train, Dataset):
-        outline, sample = (
-            column_values(train, LABEL),
-            (train[row] for row in range(len(train))[:: len(train) // DIGESTED + 1]),
-        )
+        stride = len(train) // DIGESTED + 1
+        outline = column_values(train, LABEL)
+        sample = (train[row] for row in range(0, len(train), stride))
     else:
         outline, sample = list(sizes), train.take(DIGESTED)
     digest = hashlib.sha256(repr(outline).encode())
@@ -170,7 +180,9 @@ def _digest(train: Any, sizes: Sequence[int | None], encrypted: bool) -> str:
 def _refuse_sorted(stream: Any, site: SiteDataset) -> None:
     """A model that meets one class after another forgets all but the last."""
     first = [str(row[LABEL]) for row in stream.take(SHUFFLE_BUFFER + 1)]
-    if len(first) > SHUFFLE_BUFFER and len(list(groupby(first))) == len(set(first)) < len(site.classes.names):
+    one_run_a_class = len(list(groupby(first))) == len(set(first))
+    classes_still_to_come = len(set(first)) < len(site.classes.names)
+    if len(first) > SHUFFLE_BUFFER and one_run_a_class and classes_still_to_come:
         raise PpmlError(
             f"{site.name} is sorted by class, so it would train badly as a stream. "
             f"Leave out {argument('streaming', True)}, or shuffle it when you encrypt."

@@ -16,7 +16,7 @@ from ppml_hf.public.reporting import say, show_table, warn
 from ppml_hf.public.storage import cards, layouts
 
 History = Sequence[Mapping[str, Any]]
-SHOWN_CLASSES = 30
+SHOWN_CLASSES = 30  # a longer table would not fit on a screen
 UNEVEN = 5  # the largest class over the smallest, from which class weights are worth a word
 ON_CARD = (
     *("optim", "learning_rate", "lr_scheduler_type", "weight_decay", "num_train_epochs", "max_steps", "seed"),
@@ -61,7 +61,9 @@ class RunReport:
         return {name: self.results.get(f"{prefix}_{self.measure.lower()}_{name}") for name in self.classes}
 
     def _written(self, score: float | None) -> str:
-        return "n/a" if score is None else f"{score:.3f}" if self.findings else f"{score:.1%}"
+        if score is None:
+            return "n/a"
+        return f"{score:.3f}" if self.findings else f"{score:.1%}"
 
     def _overall(self) -> dict[str, str]:
         names = (
@@ -72,16 +74,18 @@ class RunReport:
     def limits(self) -> list[str]:
         """What the overall scores would hide."""
         found, splits = [], {"eval": self.results["scored_on"]}
-        splits |= {"test": "the test split"} if "test_accuracy" in self.results else {}
+        if "test_accuracy" in self.results:
+            splits["test"] = "the test split"
         for prefix, split in splits.items():
             scores = self._each(prefix)
             if not self.findings and (missed := [name for name, recall in scores.items() if recall == 0]):
                 found.append(f"The model recognised no picture of {listing(missed)} in {split}: the recall is 0.")
             if None in scores.values():
                 absent = listing(name for name, score in scores.items() if score is None)
-                lack = (
-                    f"are no pictures both with and without {absent}" if self.findings else f"is no picture of {absent}"
-                )
+                if self.findings:
+                    lack = f"are no pictures both with and without {absent}"
+                else:
+                    lack = f"is no picture of {absent}"
                 found.append(f"There {lack} in {split}, so the scores say nothing of that.")
         return found
 
@@ -102,7 +106,9 @@ class RunReport:
         text = json.dumps(self.results, indent=2, ensure_ascii=False)
         (folder / layouts.EVAL_RESULTS).write_text(text, encoding="utf-8")
         scores = self._overall()
-        scores |= {f"{self.measure} of {cards.text(name)}": self._written(own) for name, own in self._each().items()}
+        scores |= {
+            f"{self.measure} of {cards.text(name)}": self._written(score) for name, score in self._each().items()
+        }
         settings = [(name, self.record[name]) for name in ON_CARD]
         settings.append(("class_weights", cards.text(self.record["class_weights"])))
         details = [

@@ -51,9 +51,8 @@ class RunFolder:
             self._check_free(overwrite)
             return None
         if (latest := latest_checkpoint(self.path)) is None:
-            self._check_free(
-                overwrite=not (self.path / MODEL_CONFIG).exists() or not (self.path / EVAL_RESULTS).exists()
-            )
+            has_whole_model = (self.path / MODEL_CONFIG).exists() and (self.path / EVAL_RESULTS).exists()
+            self._check_free(overwrite=not has_whole_model)
             return None
         before = _record_in(self.path)
         if before is None or (changed := self._changed(before)):

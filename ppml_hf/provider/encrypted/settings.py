@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypedDict, Unpack
 
 import torch
 import yaml
@@ -19,9 +19,18 @@ from ppml_hf.public.storage.locations import STOCK_MODEL
 from ppml_hf.public.storage.yaml_text import read_yaml
 
 AS_IN_ENCRYPT = "For plain pictures: as in `ppml-hf encrypt`."
+GPU_LOADERS = 4  # processes that decode pictures while a GPU trains. On a CPU they would take its cores
 
 
-def _option(default: Any, text: str, **parsing: Any) -> Any:
+class _Parsing(TypedDict, total=False):
+    """Arguments of argparse's `add_argument`."""
+
+    action: str
+    nargs: str
+    const: str
+
+
+def _option(default: Any, text: str, **parsing: Unpack[_Parsing]) -> Any:
     return field(default=default, metadata={"help": text, **parsing})
 
 
@@ -103,7 +112,9 @@ class RunArguments(ReadingArguments):
     def datasets(self) -> list[Source]:
         """`dataset` is one source, or a list of them."""
         given: Any = self.dataset
-        return [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
+        if given is None:
+            return []
+        return list(given) if isinstance(given, list | tuple) else [given]
 
 
 DEFAULTS = {
@@ -134,8 +145,9 @@ def parse_flags(flags: Sequence[str], description: str | None = None) -> dict[st
     unset = object()
     namespace = argparse.Namespace(**dict.fromkeys(internals.setting_names(parser), unset) | {"dataset": []})
     given = {name: value for name, value in vars(parser.parse_args(flags, namespace)).items() if value is not unset}
-    datasets = given.pop("dataset")
-    return given | ({"dataset": datasets if len(datasets) > 1 else datasets[0]} if datasets else {})
+    if datasets := given.pop("dataset"):
+        given["dataset"] = datasets if len(datasets) > 1 else datasets[0]
+    return given
 
 
 def read_config(path: Path) -> dict[str, Any]:
@@ -146,7 +158,9 @@ def read_config(path: Path) -> dict[str, Any]:
     if not isinstance(config, dict):
         raise PpmlError(f"{path} must map settings to values, like `learning_rate: 1.0e-4`.")
     config = {"on" if name is True else name: value for name, value in config.items()}  # as YAML reads that word
-    known = {f.name: f.default for group in (RunArguments, TrainingArguments) for f in fields(group) if f.init}
+    known = {
+        option.name: option.default for option in (*fields(RunArguments), *fields(TrainingArguments)) if option.init
+    }
     if unknown := [name for name in config if name not in known]:
         raise PpmlError(f"{path} has unknown settings: {listing(unknown)}. --help lists the known ones.")
     if empty := [name for name, value in config.items() if value is None and known[name] is not None]:
@@ -158,9 +172,10 @@ def read_config(path: Path) -> dict[str, Any]:
         for name in ("dataset", "class_weights", "classes", "mask")
         if config.get(name) and name in typed
     }
-    if isinstance(datasets := config.get("dataset"), list | dict) and not all(
-        isinstance(datasets, list) and isinstance(name, str) for name in datasets
-    ):
+    datasets = config.get("dataset")
+    is_mapping = isinstance(datasets, dict) and bool(datasets)
+    is_nested = isinstance(datasets, list) and not all(isinstance(name, str) for name in datasets)
+    if is_mapping or is_nested:
         raise PpmlError(f"{path}: `dataset` is a folder or Hub id, or a list of them, like [site-a, site-b].")
     # Scalars go through the flag parser, which checks them and reads 1e-4 (a string to YAML) as a number.
     scalars = {name: value for name, value in config.items() if not isinstance(value, list | dict | None)}
@@ -191,16 +206,16 @@ def run_arguments(settings: Mapping[str, Any]) -> RunArguments:
 
 def build_arguments(settings: Mapping[str, Any]) -> tuple[RunArguments, TrainingArguments]:
     """Fill in the defaults, and the fastest precision where none is chosen."""
-    own = {field.name for field in fields(RunArguments)}
-    run = RunArguments(**{name: value for name, value in settings.items() if name in own})
-    values = DEFAULTS | {name: value for name, value in settings.items() if name not in own}
+    run_fields = {field.name for field in fields(RunArguments)}
+    run = RunArguments(**{name: value for name, value in settings.items() if name in run_fields})
+    values = DEFAULTS | {name: value for name, value in settings.items() if name not in run_fields}
     on_cpu = best_device() == "cpu" or os.environ.get("ACCELERATE_USE_CPU", "").lower() == "true"
     values.setdefault("use_cpu", on_cpu)
     if "bf16" not in values and "fp16" not in values:
         dtype = best_dtype("cpu" if values["use_cpu"] else None)
         values |= {"bf16": dtype == torch.bfloat16, "fp16": dtype == torch.float16}
     values.setdefault("dataloader_pin_memory", not values["use_cpu"])
-    values.setdefault("dataloader_num_workers", 0 if values["use_cpu"] or run.streaming else 4)
+    values.setdefault("dataloader_num_workers", 0 if values["use_cpu"] or run.streaming else GPU_LOADERS)
     try:
         training = TrainingArguments(**values | {"remove_unused_columns": False})
     except (ValueError, TypeError) as error:

@@ -33,13 +33,13 @@ class SiteDataset:
     descriptor: Descriptor | None
 
 
-def renumbered(own: Integers, names: Sequence[str], classes: Sequence[str]) -> Integers:
+def renumbered(site_targets: Integers, names: Sequence[str], classes: Sequence[str]) -> Integers:
     """A site's targets among the run's classes. A finding that the site does not list was not assessed there."""
     places = np.array(places_among(names, classes), np.int64)
-    if own.ndim == 1:
-        return np.append(places, UNLABELLED)[own]
-    targets = np.full((len(own), len(classes)), UNLABELLED)
-    targets[:, places] = own
+    if site_targets.ndim == 1:
+        return np.append(places, UNLABELLED)[site_targets]
+    targets = np.full((len(site_targets), len(classes)), UNLABELLED)
+    targets[:, places] = site_targets
     return targets
 
 
@@ -68,7 +68,7 @@ def shared_descriptor(sites: Sequence[SiteDataset]) -> Descriptor | None:
     found = [site.descriptor for site in sites if site.descriptor]
     if not found:
         return None
-    rendering = common((own.rendering for own in found), listing(site.name for site in sites))
+    rendering = common((descriptor.rendering for descriptor in found), listing(site.name for site in sites))
     return Descriptor(found[0].geometry, found[0].key_id, rendering)
 
 
@@ -80,13 +80,15 @@ def merged_classes(sites: Sequence[SiteDataset], known: Sequence[str] = ()) -> l
     """Every class once, by name, in the order in which the datasets bring them."""
     names: list[str] = []
     for site in sites:
-        own = site.classes.names
-        new = [name for name, place in zip(own, places_among(own, names), strict=True) if place is None]
-        recoded = all(map(str.isdecimal, [*names, *own])) and 0 < len(new) > len(own) - len(names)
-        if names and (new == own or recoded):
+        site_names = site.classes.names
+        new = [name for name, place in zip(site_names, places_among(site_names, names), strict=True) if place is None]
+        all_codes = all(map(str.isdecimal, [*names, *site_names]))
+        lacks_earlier_ones = len(site_names) - len(new) < len(names)
+        recoded = all_codes and bool(new) and lacks_earlier_ones  # such as 1 and 2, after 0 and 1
+        if names and (new == site_names or recoded):
             raise PpmlError(
-                f"{site.name} has the classes {listing(own)}, and the datasets before it {listing(names)}. If some "
-                f"mean the same, give them one name. If all differ, list them with {argument('classes')}."
+                f"{site.name} has the classes {listing(site_names)}, and the datasets before it {listing(names)}. "
+                f"If some mean the same, give them one name. If all differ, list them with {argument('classes')}."
             )
         names += new
     names = [*known, *(name for name, place in zip(names, places_among(names, known), strict=True) if place is None)]
@@ -114,7 +116,7 @@ def _open(source: Source, number: int, run: RunArguments, token: str | None) -> 
     if len(splits) == 1 and COLUMN not in features:
         pictures.require_people()
     require_people_apart(pictures)
-    splits = {split: own.cast_column(image, Image(decode=False)) for split, own in splits.items()}
+    splits = {split: part.cast_column(image, Image(decode=False)) for split, part in splits.items()}
     return SiteDataset(name, splits, rows, image, label, pictures.person, classes, _descriptor(splits))
 
 

@@ -2,11 +2,12 @@
 
 import math
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, Unpack
 
 import torch
-from transformers import PrinterCallback, ProgressCallback, Trainer, TrainerCallback
+from transformers import PrinterCallback, ProgressCallback, Trainer, TrainerCallback, TrainingArguments
 
+from ppml_hf.provider.encrypted.parts import TrainerParts
 from ppml_hf.public.models.saving import without_bars
 from ppml_hf.public.reporting import progress, say
 
@@ -44,8 +45,15 @@ class _Reporting(TrainerCallback):
 
 
 class VitTrainer(Trainer):
-    def __init__(self, *, decay_all_parameters: bool = False, printing: bool = True, **options: Any) -> None:
-        super().__init__(**options)
+    def __init__(
+        self,
+        *,
+        args: TrainingArguments,
+        decay_all_parameters: bool = False,
+        printing: bool = True,
+        **parts: Unpack[TrainerParts],
+    ) -> None:
+        super().__init__(args=args, **parts)
         self.evaluated = False  # in this process, and not only in the log of a checkpoint
         self._reporting = _Reporting()
         if not printing:
@@ -58,18 +66,24 @@ class VitTrainer(Trainer):
         self.decay_all_parameters = decay_all_parameters
         self._right_and_seen = torch.zeros(2, device=self.args.device)
 
-    def train(self, *arguments: Any, **options: Any) -> Any:
+    def train(self, resume_from_checkpoint: str | bool | None = None) -> Any:
         with self._reporting.following:
-            return super().train(*arguments, **options)
+            return super().train(resume_from_checkpoint=resume_from_checkpoint)
 
     def get_decay_parameter_names(self, model: torch.nn.Module) -> list[str]:
         if self.decay_all_parameters:
             return [name for name, _ in model.named_parameters()]
         return super().get_decay_parameter_names(model)
 
-    def compute_loss(self, model: Any, inputs: dict[str, Any], return_outputs: bool = False, **options: Any) -> Any:
+    def compute_loss(
+        self,
+        model: Any,
+        inputs: dict[str, Any],
+        return_outputs: bool = False,
+        num_items_in_batch: torch.Tensor | None = None,
+    ) -> Any:
         labels = inputs["labels"]
-        loss, outputs = super().compute_loss(model, inputs, return_outputs=True, **options)
+        loss, outputs = super().compute_loss(model, inputs, return_outputs=True, num_items_in_batch=num_items_in_batch)
         if model.training:
             answers = outputs["logits"].argmax(-1) if labels.ndim == 1 else outputs["logits"] > 0
             self._right_and_seen[0] += (answers == labels).sum()

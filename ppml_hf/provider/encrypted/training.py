@@ -99,7 +99,7 @@ def _train(run: RunArguments, args: TrainingArguments, repo_id: str | None, prin
             folder.begin(resumed)
             _announce(run, args, data, vit, checkpoint)
         trainer.accelerator.wait_for_everyone()
-        speed = trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint)).metrics
+        speed = trainer.train(resume_from_checkpoint=str(checkpoint) if checkpoint else None).metrics
     outcome = _outcome(trainer, run, data, vit, folder.record)
     outcome.results["train_samples_per_second"] = speed["train_samples_per_second"]
     if args.should_save:
@@ -107,7 +107,7 @@ def _train(run: RunArguments, args: TrainingArguments, repo_id: str | None, prin
             vit.save(stage)
             trainer.state.save_to_json(str(stage / "trainer_state.json"))
             outcome(stage)
-        outcome.show("" if not printing else f"The model is in {folder.path}.")
+        outcome.show(f"The model is in {folder.path}." if printing else "")
         if trainer.state.global_step == (resumed.step if resumed else 0):
             done = f"{resumed.path} had done all of them" if resumed else "the settings ask for none"
             warn(
@@ -152,7 +152,9 @@ def _data(run: RunArguments, args: TrainingArguments, known: list[str]) -> Train
 
 
 def _dtype(args: TrainingArguments) -> torch.dtype:
-    return torch.bfloat16 if args.bf16 else torch.float16 if args.fp16 else torch.float32
+    if args.bf16:
+        return torch.bfloat16
+    return torch.float16 if args.fp16 else torch.float32
 
 
 def _open(model: Model, run: RunArguments, args: TrainingArguments) -> Vit:
@@ -163,9 +165,10 @@ def _open(model: Model, run: RunArguments, args: TrainingArguments) -> Vit:
 def _steps(args: TrainingArguments, data: TrainingData, batch_size: int) -> int:
     if data.streamed:
         require_steps(args)
-    return (
-        args.max_steps if args.max_steps > 0 else math.ceil(args.num_train_epochs * -(-len(data.train) // batch_size))
-    )
+    if args.max_steps > 0:
+        return args.max_steps
+    steps_per_epoch = math.ceil(len(data.train) / batch_size)
+    return math.ceil(args.num_train_epochs * steps_per_epoch)
 
 
 def _record(run: RunArguments, args: TrainingArguments, data: TrainingData) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from ppml_hf.public.storage.marks import says
 from ppml_hf.public.storage.weights import check_weights
 from ppml_hf.public.table_models import model as table_model
 
+TEXT_SUFFIXES = (".md", ".json", ".txt", ".html", ".csv")  # of the files that a key could be pasted into
 SPACE_MODELS = ("model", "table_model")
 SPACE_CAVEAT = (
     "Whoever can read the Space's files can download its models: the app's login guards only the app. Before you "
@@ -44,8 +45,10 @@ class Upload:
     @property
     def left_behind(self) -> list[str]:
         sent = {Path(name).parts[0] for name in self.files}
-        inside = [f"data/{file.name}" for file in self.folder.glob("data/*") if "data" in sent]
-        return sorted({entry.name for entry in self.folder.iterdir()} - sent | set(inside) - set(self.files))
+        left = {entry.name for entry in self.folder.iterdir()} - sent
+        if "data" in sent:
+            left |= {f"data/{file.name}" for file in self.folder.glob("data/*")} - set(self.files)
+        return sorted(left)
 
 
 def check_folder(folder: Path, allow_adapted: bool = False, keep: Sequence[str] = ()) -> Upload:
@@ -80,7 +83,8 @@ def _upload(folder: Path, allow_adapted: bool, keep: Sequence[str]) -> Upload:
         return _picture_model(folder, allow_adapted)
     if layouts.SPACE.recognises(folder):
         inside = [check_folder(folder / name, allow_adapted) for name in SPACE_MODELS if (folder / name).exists()]
-        unchecked = set(layouts.SPACE.files(folder)).difference(f"{u.folder.name}/{n}" for u in inside for n in u.files)
+        checked = {f"{model.folder.name}/{name}" for model in inside for name in model.files}
+        unchecked = set(layouts.SPACE.files(folder)) - checked
         if strays := sorted(name for name in unchecked if name.partition("/")[0] in SPACE_MODELS):
             raise PpmlError(f"{folder} holds {listing(strays, 3)}, which is no part of a model. Move it out.")
         caveat = " ".join([*(model.caveat for model in inside), SPACE_CAVEAT])
@@ -92,9 +96,8 @@ def _upload(folder: Path, allow_adapted: bool, keep: Sequence[str]) -> Upload:
 
 
 def _check_file(file: Path) -> None:
-    if (file.suffix in (".md", ".json", ".txt", ".html", ".csv") or file.name == "app.py") and holds_key(
-        file.read_bytes()
-    ):
+    is_text = file.suffix in TEXT_SUFFIXES or file.name == "app.py"
+    if is_text and holds_key(file.read_bytes()):
         raise PpmlError(f"{file} holds a key. Take it out; nothing was sent.")
     if file.suffix == ".json" and _is_marked(read_json(file)):
         raise PpmlError(
@@ -105,9 +108,13 @@ def _check_file(file: Path) -> None:
         check_weights(file)
 
 
+def _is_mark(name: str, value: Any) -> bool:
+    return name.endswith("from_data") and value is True
+
+
 def _is_marked(record: Any) -> bool:
     if isinstance(record, dict):
-        return any((own is True and name.endswith("from_data")) or _is_marked(own) for name, own in record.items())
+        return any(_is_mark(name, value) or _is_marked(value) for name, value in record.items())
     return isinstance(record, list) and any(map(_is_marked, record))
 
 
@@ -146,5 +153,10 @@ def _picture_model(folder: Path, allow_adapted: bool) -> Upload:
     if not adapted and any(name.startswith(f"{COLUMN}_") for name in config.keys() - {TRAINED, *RENDERING_ENTRIES}):
         return Upload(folder, "model", layouts.PICTURE_MODEL, POOLED_MODEL)
     plain = is_plain(descriptor)
-    caveat = protection.ADAPTED if adapted else PLAIN_MODEL if plain else protection.PICTURES
+    if adapted:
+        caveat = protection.ADAPTED
+    elif plain:
+        caveat = PLAIN_MODEL
+    else:
+        caveat = protection.PICTURES
     return Upload(folder, "model", layouts.PICTURE_MODEL, caveat, plain)

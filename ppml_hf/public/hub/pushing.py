@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from datasets import Dataset, DatasetDict
 
 
+ROW_GROUP = 64  # pictures, which a reader holds in memory at once
 SAVED_TO_DISK = ("state.json", "dataset_dict.json")  # the Hub cannot read these, so they are written anew
 
 
@@ -63,13 +64,16 @@ def push(
         >>> ppml_hf.push(encrypted, "owner/scans").endswith("/datasets/owner/scans")
         True
     """
-    allowed: dict[str, Any] = {
-        "public": public,
-        "allow_adapted": allow_adapted,
-        "allow_plain": allow_plain,
-        "overwrite": overwrite,
-    }
-    send = partial(push_folder, repo_id=repo_id, keep=keep, token=token, **allowed)
+    send = partial(
+        push_folder,
+        repo_id=repo_id,
+        public=public,
+        keep=keep,
+        allow_adapted=allow_adapted,
+        allow_plain=allow_plain,
+        overwrite=overwrite,
+        token=token,
+    )
     if isinstance(source, str | os.PathLike) and not any(Path(source, name).is_file() for name in SAVED_TO_DISK):
         return send(folder=Path(source))
     with (
@@ -117,7 +121,7 @@ def _write_encrypted(splits: Mapping[str, Any], folder: Path, keep: Sequence[str
         unnamed = unnamed_columns(split.features, image, named_columns(split.features, records, keep))
         split = split.remove_columns(unnamed)
         writer = ShardWriter(folder, name, split.features.arrow_schema)
-        for batch in split.iter(64):
+        for batch in split.iter(ROW_GROUP):
             writer.write(batch)
         writer.finish()
         sent |= dict.fromkeys(columns.other_columns(split.features, image))

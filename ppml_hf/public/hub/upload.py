@@ -21,6 +21,7 @@ from ppml_hf.public.storage.layouts import CARD
 from ppml_hf.public.table_models import model as table_model
 
 MAX_COMMIT_FILES = 90  # the Hub advises fewer than 100
+SHA256_DIGITS = 64  # git names a file by SHA-1 or, in a newer repository, by SHA-256
 # What a reader would take for a part of the new upload if an earlier one left it behind.
 MIXES_IN = {
     "dataset": ["data/*", layouts.RELEASE_RECORD],
@@ -47,7 +48,7 @@ def _same(addition: CommitOperationAdd, file: RepoFile) -> bool:
     if file.lfs:
         return addition.upload_info.sha256.hex() == file.lfs.sha256
     with addition.as_file() as content:
-        return git_hash(content.read(), "sha256" if len(file.blob_id) == 64 else "sha1") == file.blob_id
+        return git_hash(content.read(), "sha256" if len(file.blob_id) == SHA256_DIGITS else "sha1") == file.blob_id
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,8 @@ class Changes:
         """Files are compared by content: the shards of any two datasets can have the same names."""
         ours = {file.path_in_repo: file for file in files}
         changed = [name for name, file in ours.items() if name not in there or not _same(file, there[name])]
-        stale = [n for n in there if n not in ours and any(fnmatchcase(n, own) for own in MIXES_IN[repo_type])]
+        others = (name for name in there if name not in ours)
+        stale = [name for name in others if any(fnmatchcase(name, pattern) for pattern in MIXES_IN[repo_type])]
         return cls([ours[name] for name in changed], [name for name in changed if name in there], stale)
 
     def commits(self) -> list[list[CommitOperation]]:
@@ -96,12 +98,13 @@ def push_folder(
     lost = sorted([*changes.replaced, *changes.stale], key=lambda name: name == CARD)
     if lost == [CARD]:
         card = ask(repo_id, lambda: api.hf_hub_download(repo_id, CARD, repo_type=kind, revision=head))
-        lost = [] if BLANK_CARD.fullmatch(Path(card).read_text("utf-8", "replace")) else lost
+        if BLANK_CARD.fullmatch(Path(card).read_text("utf-8", "replace")):
+            lost = []
     if lost and not overwrite:
         raise occupied(repo_id, lost)
     _commit(api, repo_id, kind, changes, head, public)
 
-    url = f"{api.endpoint}/{'' if kind == 'model' else f'{kind}s/'}{repo_id}"
+    url = f"{api.endpoint}/{repo_id}" if kind == "model" else f"{api.endpoint}/{kind}s/{repo_id}"
     if changes.additions or changes.stale:
         say(f"Pushed {len(upload.files)} files to {url}" + ("" if public else " (private)"), headline=True)
     else:
@@ -113,7 +116,10 @@ def push_folder(
             f"The {len(lost)} replaced file(s) remain in the history of {repo_id}, where anyone who can read the "
             "repository can download them. To be rid of them, delete the repository and push again."
         )
-    (say if upload.caveat in GUARANTEES else warn)(upload.caveat)
+    if upload.caveat in GUARANTEES:
+        say(upload.caveat)
+    else:
+        warn(upload.caveat)
     say(f"Next: {NEXT[upload.layout.name].format(repo_id)}")
     return url
 

@@ -70,11 +70,13 @@ class Exposure:
 
 def exposure(rows: Rows, schema: Schema) -> Exposure:
     """Where the schema asks for no k, the usual one shows what that gives up."""
-    k, people, groups = schema.k if schema.k > 1 else K, rows.person_numbers(), clear_groups(rows, schema)
+    k = schema.k if schema.k > 1 else K
+    people, groups = rows.person_numbers(), clear_groups(rows, schema)
     numbers, rare = {column.name for column in schema.clear if column.type != "category"}, []
     for name, cells in _clear_cells(rows, schema).items():
         filled = np.asarray(cells.is_valid())
         if name not in numbers and in_small_groups(column_hashes([cells])[0][filled], k, people[filled]).any():
             rare.append(name)
-    below, unique = (int(in_small_groups(groups, least, people).sum()) for least in (k, 2))
+    below = int(in_small_groups(groups, k, people).sum())
+    unique = int(in_small_groups(groups, 2, people).sum())
     return Exposure(k, below, unique, tuple(rare))

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from ppml_hf.public.noised_rows.mechanism import USUAL_SPREAD
 from ppml_hf.public.noised_rows.release import OwnerRows
 from ppml_hf.public.records import Floats, Integers, checked
 from ppml_hf.public.table_models.features import finite_numbers
@@ -16,6 +17,15 @@ from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Column, Schema
 
 CLASS_SPREAD = 0.7  # the prior: a category's share in a class strays by about this factor from its pooled share
+# The priors for a number. Each is a share of a variance: that which is expected before any row, or that of all classes.
+LEAST_CLASS_VARIANCE = 1 / 50  # of the classes' means: they differ a little in any case
+POOLED_DOUBT = 1 / 2  # the standard deviation of the pooled variance around the expected one
+LEAST_POOLED = 1 / 10  # taking the noise off can leave a variance near or below zero
+CLASS_DOUBT = 1 / 10  # the standard deviation of a class's variance around the pooled one
+LEAST_OF_A_CLASS = 1 / 4  # a class that seemed much narrower than the others would win or lose every row
+TINY = 1e-9  # keeps a class or a value with no rows from a division by zero, or a logarithm of it
+CONSTANT = 1e-200  # a variance below this has a square that is zero in floating point
+ALWAYS_REDRAWN = 1 - 1e-12  # such cells tell nothing, and undoing their noise would divide by zero
 
 
 @dataclass(frozen=True)
@@ -27,8 +37,11 @@ class DebiasedBayes:
 
     @classmethod
     def fit(cls, schema: Schema, parts: Sequence[OwnerRows]) -> "DebiasedBayes":
-        fitters = {c.name: _fit_category if c.type == "category" else _fit_number for c in schema.released}
-        return cls(schema, {c.name: fitters[c.name](c, parts, len(schema.outcome.classes)) for c in schema.released})
+        tables = {}
+        for column in schema.released:
+            fit_column = _fit_category if column.type == "category" else _fit_number
+            tables[column.name] = fit_column(column, parts, len(schema.outcome.classes))
+        return cls(schema, tables)
 
     def to_dict(self) -> dict[str, Any]:
         return {name: table.tolist() for name, table in self.tables.items()}
@@ -37,9 +50,12 @@ class DebiasedBayes:
     def from_dict(cls, record: Any, schema: Schema) -> "DebiasedBayes":
         tables, classes = checked(record, dict[str, Floats], "debiased_bayes"), len(schema.outcome.classes)
         for column in schema.released:
-            table, category = tables[column.name], column.type == "category"
-            fits = table.shape == ((classes, len(column.values)) if category else (2, classes))
-            if not fits or (table if category else table[1]).min(initial=1) <= 0:
+            table = tables[column.name]
+            if column.type == "category":
+                fits = table.shape == (classes, len(column.values)) and not (table <= 0).any()
+            else:
+                fits = table.shape == (2, classes) and not (table[1] <= 0).any()
+            if not fits:
                 raise ValueError("its tables do not fit its schema")
         return cls(schema, tables)
 
@@ -74,24 +90,24 @@ class DebiasedBayes:
         return scores
 
 
-def _own(column: Column, part: OwnerRows) -> Column | None:
+def _as_noised(column: Column, part: OwnerRows) -> Column | None:
     """The column as this part's owner noised it."""
     noised = part.mechanism.schema.sensitive if part.mechanism else []
-    return next((own for own in noised if own.name == column.name), None)
+    return next((sensitive for sensitive in noised if sensitive.name == column.name), None)
 
 
 def _numbers(column: Column, part: OwnerRows) -> tuple[Floats, float]:
-    own, numbers = _own(column, part), finite_numbers(part.rows, column)
-    return numbers, part.mechanism.deviation(own) ** 2 if own and part.mechanism else 0.0
+    noised, numbers = _as_noised(column, part), finite_numbers(part.rows, column)
+    return numbers, part.mechanism.deviation(noised) ** 2 if noised and part.mechanism else 0.0
 
 
 def _channel(column: Column, part: OwnerRows) -> tuple[float, NDArray[np.bool_]]:
     """The chance of a redraw, and which of the pooled values this part can show."""
-    own = _own(column, part)
-    if own is None or part.mechanism is None:
+    noised = _as_noised(column, part)
+    if noised is None or part.mechanism is None:
         return 0.0, np.ones(len(column.values), bool)
-    listed = set(map(values.spelling, own.values))
-    return part.mechanism.redraw(own), np.array([values.spelling(value) in listed for value in column.values], bool)
+    listed = set(map(values.spelling, noised.values))
+    return part.mechanism.redraw(noised), np.array([values.spelling(value) in listed for value in column.values], bool)
 
 
 def _shrunk(estimates: Floats, errors: Floats, centre: Any, spread: Any) -> Floats:
@@ -105,37 +121,40 @@ def _fit_number(column: Column, parts: Sequence[OwnerRows], classes: int) -> Flo
     noise = np.concatenate([np.full(len(numbers), variance) for numbers, variance in pairs])
     labels = np.concatenate([np.asarray(part.rows.labels) for part in parts])
     x, noise, labels = (array[~np.isnan(x)] for array in (x, noise, labels))
-    prior = (column.span / 4) ** 2 if column.bounds and noise.any() else x.var() if len(x) else 0
-    if not len(x) or prior < 1e-200:
-        return np.array([np.zeros(classes), np.ones(classes)])
+    alike = np.array([np.zeros(classes), np.ones(classes)])  # for a column that tells no class from another
+    if not len(x):
+        return alike
+    prior = (column.span * USUAL_SPREAD) ** 2 if column.bounds and noise.any() else x.var()
+    if prior < CONSTANT:
+        return alike
 
     def by_class(terms: Floats) -> Floats:
         return np.bincount(labels, terms, classes).astype(float)
 
     weights = 1 / (prior + noise)
-    precision = by_class(weights) + 1e-9 / prior
+    precision = by_class(weights) + TINY / prior
     centre, means = np.average(x, weights=weights), by_class(weights * x) / precision
-    # Classes differ as far as the data show beyond the noise, and a little in any case.
-    spread = max(np.mean(((means - centre) ** 2 - 1 / precision)[by_class(weights) > 0]), prior / 50)
+    # Classes differ as far as the data show beyond the noise.
+    spread = max(np.mean(((means - centre) ** 2 - 1 / precision)[by_class(weights) > 0]), prior * LEAST_CLASS_VARIANCE)
     means = _shrunk(means, 1 / precision, centre, spread)
     # Noise adds its own variance, which is taken off again. A squared Laplace value has the variance 5σ⁴.
     weights = 1 / (2 * prior**2 + 4 * prior * noise + 5 * noise**2)
     squares = (x - means[labels]) ** 2 - noise
-    pooled = _shrunk(np.average(squares, weights=weights), 1 / weights.sum(), prior, prior**2 / 4)
-    pooled = np.maximum(pooled, prior / 10)
-    precision = by_class(weights) + 1e-9 / prior**2
-    variances = _shrunk(by_class(weights * squares) / precision, 1 / precision, pooled, pooled**2 / 100)
-    return np.array([means, np.maximum(variances, pooled / 4)])
+    pooled = _shrunk(np.average(squares, weights=weights), 1 / weights.sum(), prior, (prior * POOLED_DOUBT) ** 2)
+    pooled = np.maximum(pooled, prior * LEAST_POOLED)
+    precision = by_class(weights) + TINY / prior**2
+    variances = _shrunk(by_class(weights * squares) / precision, 1 / precision, pooled, (pooled * CLASS_DOUBT) ** 2)
+    return np.array([means, np.maximum(variances, pooled * LEAST_OF_A_CLASS)])
 
 
 def _fit_category(column: Column, parts: Sequence[OwnerRows], classes: int) -> Floats:
     count = len(column.values)
-    sums, precision = np.zeros((classes, count)), np.full((classes, count), 1e-9)
+    sums, precision = np.zeros((classes, count)), np.full((classes, count), TINY)
     if not count:
         return sums
     for part in parts:
         redraw, listed = _channel(column, part)
-        if redraw > 1 - 1e-12:
+        if redraw > ALWAYS_REDRAWN:
             continue
         codes = part.rows.codes(column)
         cells = (np.asarray(part.rows.labels) * count + codes)[codes >= 0]
@@ -148,7 +167,8 @@ def _fit_category(column: Column, parts: Sequence[OwnerRows], classes: int) -> F
         precision += weights * rows
     error = 1 / precision.sum(0)
     pooled = _shrunk(sums.sum(0) * error, error, 1 / count, 1 / count)
-    pooled = np.maximum(pooled, np.minimum(np.sqrt(error), 1 / count)).clip(1e-9, 1)
+    pooled = np.maximum(pooled, np.minimum(np.sqrt(error), 1 / count)).clip(TINY, 1)
     shares = _shrunk(sums / precision, 1 / precision, pooled, CLASS_SPREAD**2 * pooled**2)
+    # A share that the noise hides is not known to be zero: it is at least half its own error, or half the pooled one.
     shares = np.maximum(shares, np.minimum(pooled, np.sqrt(1 / precision)) / 2)
     return shares / shares.sum(1, keepdims=True)

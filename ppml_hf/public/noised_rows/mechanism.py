@@ -121,9 +121,11 @@ class RowNoise:
 
     @classmethod
     def from_dict(cls, record: Any, name: str = "The query") -> "RowNoise":
-        own = checked(record, _Stated, name, "Sanitize the table again.")
+        stated = checked(record, _Stated, name, "Sanitize the table again.")
         try:
-            return cls(Schema.from_dict(own.schema), own.epsilon, own.spend, own.rows_per_person, own.unit)
+            return cls(
+                Schema.from_dict(stated.schema), stated.epsilon, stated.spend, stated.rows_per_person, stated.unit
+            )
         except PpmlError as error:
             raise PpmlError(f"{name} is damaged. {error}") from None
 

@@ -47,9 +47,8 @@ def from_release(release: Release, shared: Schema | None = None) -> OwnerRows:
     schema, table = mechanism.schema, release.table
     if shared is not None and (difference := shared.difference(schema)):
         raise PpmlError(f"{release.name} does not pool with the first release: {difference}. Owners share one schema.")
-    types = {c.name: STORED[str(c.type)] for c in schema.released} | {
-        schema.label: pa.array(schema.outcome.typed_classes).type
-    }
+    types = {column.name: STORED[str(column.type)] for column in schema.released}
+    types[schema.label] = pa.array(schema.outcome.typed_classes).type
     if table.schema != pa.schema(types) or not table.num_rows:
         raise PpmlError(f"The columns of {release.name} are not those of its schema. Sanitize the table again.")
     rows = stored_rows(table, schema, shared)

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 from ppml_hf.public.errors import PpmlError, listing
 
+SHOWN_COLUMNS = 20  # enough for the user to find the one that was meant
+
 
 def folded(text: str) -> str:
     """What texts that differ in case, spacing or the encoding of accents have in common."""
@@ -28,5 +30,7 @@ def is_named(column: str, named: str | Iterable[str] | None) -> bool:
 def named_column(name: str, columns: Iterable[str], purpose: str) -> str:
     columns = list(columns)
     if (found := find_column(name, columns)) is None:
-        raise PpmlError(f"There is no column {name!r} for {purpose}. The columns are: {listing(columns, 20)}.")
+        raise PpmlError(
+            f"There is no column {name!r} for {purpose}. The columns are: {listing(columns, SHOWN_COLUMNS)}."
+        )
     return found

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 KEY_PREFIX = "ppml-key-"
-MAX_KEY_BYTES = 4096
+MAX_KEY_BYTES = 4096  # a key is one short line, so larger files need not be read
 _KEY = re.compile(rf"{KEY_PREFIX}\d+:\d+:|ppml-signing-key-\d+-[\w+/-]{{20}}".encode())  # of pictures, or of a site
 
 

@@ -13,11 +13,10 @@ SHARDS = "data/*.parquet"
 RELEASE_RECORD = "release.json"
 MODEL_CONFIG = "config.json"
 EVAL_RESULTS = "eval_results.json"
-STUDY_RECORD, VALIDATION, REPORT = STUDY_FILES = (
-    "study.json",
-    "validation.json",
-    "report.html",
-)  # beside the model of a study
+STUDY_RECORD = "study.json"
+VALIDATION = "validation.json"
+REPORT = "report.html"
+STUDY_FILES = (STUDY_RECORD, VALIDATION, REPORT)  # beside the model of a study
 LOCK = ".ppml-hf.lock"
 # What file browsers and Python leave in any folder that they open, and our own lock.
 LITTER = re.compile(rf"(^|/)({re.escape(LOCK)}|\.DS_Store|Thumbs\.db|desktop\.ini|\._[^/]*|__pycache__/[^/]*\.pyc)$")
@@ -53,14 +52,16 @@ class Layout:
         """Whether an output of this kind lies at `path`, if only a damaged one."""
         if not (path.is_dir() if self.needed else path.is_file()):
             return False
-        return self.mark(path) if self.mark else bool(self.needed) and not self.missing(path)
+        if self.mark:
+            return self.mark(path)
+        return bool(self.needed) and not self.missing(path)
 
     def foreign(self, folder: Path) -> list[str]:
         """The files and links in the folder that no output of this kind has."""
-        own = set(_matching(folder, [*self.patterns, *self.beside]))
+        ours = set(_matching(folder, [*self.patterns, *self.beside]))
         found = (entry for entry in folder.rglob("*") if entry.is_symlink() or not entry.is_dir())
         names = sorted(entry.relative_to(folder).as_posix() for entry in found)
-        return [name for name in names if name not in own and not LITTER.search(name)]
+        return [name for name in names if name not in ours and not LITTER.search(name)]
 
 
 ENCRYPTED_DATASET = Layout("an encrypted dataset", (SHARDS, CARD), mark=marks.is_encrypted_dataset)

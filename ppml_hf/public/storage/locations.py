@@ -13,6 +13,7 @@ from ppml_hf.public.errors import PpmlError, first_line
 from ppml_hf.public.storage.room import NoRoomError, lack_of_room
 
 STOCK_MODEL = "google/vit-base-patch16-224"
+LONGEST_REASON = 400  # characters: a proxy may answer with a whole page
 
 
 def real_path(path: str | os.PathLike[str]) -> Path:
@@ -33,7 +34,7 @@ def is_hub_id(source: str | os.PathLike[str]) -> bool:
 def hub_reason(error: BaseException) -> str:
     """The Hub's own words where it gave any. Its client puts them after a request id and general advice."""
     said = getattr(error, "server_message", None) or getattr(error.__cause__, "server_message", None)
-    return " ".join(said.split())[:400] if said else first_line(error)
+    return " ".join(said.split())[:LONGEST_REASON] if said else first_line(error)
 
 
 @contextmanager

@@ -5,7 +5,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 Mark = Callable[[Path], bool]
-HEAD_BYTES = 1_000_000
+HEAD_BYTES = 1_000_000  # every mark lies near the start of its file
+SHEET_WIDTH, SHEET_MARGIN = 360, 4  # pixels: no sheet is narrower, and none has less white at its top
+WHITE = ((255, 255), (255, 255), (255, 255))  # the least and the greatest value of each channel
 
 
 def says(pattern: str | bytes, name: str = "") -> Mark:
@@ -49,6 +51,6 @@ def is_sheet(path: Path) -> bool:
 
     try:
         with Image.open(path, formats=["PNG"]) as image:
-            return image.width >= 360 and image.crop((0, 0, image.width, 4)).getextrema() == ((255, 255),) * 3
+            return image.width >= SHEET_WIDTH and image.crop((0, 0, image.width, SHEET_MARGIN)).getextrema() == WHITE
     except (OSError, Image.DecompressionBombError):
         return False

@@ -50,16 +50,14 @@ def check_free(out: Path, layout: Layout, overwrite: bool, inputs: Iterable[obje
         check_inputs(out, (*inputs, Path.cwd()))
     for source in inputs:
         check_outside(out, source)
-    if not out.exists():
-        return
-    if is_empty(out):
+    if not out.exists() or is_empty(out):
         return
     recognised = layout.recognises(out)
     if (recognised or not out.is_dir()) and (keys := key_files(out)):
         raise PpmlError(f"Writing {out} would delete the key {keys[0]}. Move the key, or choose another output.")
     if not recognised:
         raise PpmlError(f"{out} already exists and is not {layout.name}, so it is never replaced. Choose another name.")
-    if foreign := layout.foreign(out) if out.is_dir() else []:
+    if out.is_dir() and (foreign := layout.foreign(out)):
         raise PpmlError(
             f"{out} already exists, and holds files that are no part of {layout.name}: {listing(foreign, 3)}. "
             "Move them out, or choose another name."

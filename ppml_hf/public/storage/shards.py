@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from ppml_hf.public.errors import PpmlError, listing
 from ppml_hf.public.storage.layouts import CARD, LITTER, SHARDS
 
-MAX_SHARD_BYTES = 450_000_000
+MAX_SHARD_BYTES = 450_000_000  # below the 500 MB at which `datasets` cuts its own
 SHARD_NAME = re.compile(r"data/(\w+)-\d{5}-of-(\d{5})\.parquet")
 NUMBERED = re.compile(r"(.*)-(\d{5})-of-(\d{5})(?:-\w+)?\.(?:parquet|arrow)")
 
@@ -57,9 +57,13 @@ def sound_batches(shard: Path, rows: int = 64) -> Iterator[pa.RecordBatch]:
     except (OSError, pa.ArrowInvalid) as error:
         if getattr(error, "errno", None):
             raise
-        left = 1
+        raise _damaged(shard) from None
     if left:
-        raise PpmlError(f"{shard} is damaged: it is cut short, or some of its bytes have changed. Copy it again.")
+        raise _damaged(shard)
+
+
+def _damaged(shard: Path) -> PpmlError:
+    return PpmlError(f"{shard} is damaged: it is cut short, or some of its bytes have changed. Copy it again.")
 
 
 class ShardWriter:

@@ -17,6 +17,7 @@ from ppml_hf.workflows.table1.rows import CURVES, ROWS
 
 FILES = ("table.md", "examples.png", "learning_curves.png", "accuracy_vs_leakage.png")
 HEADER = ("N_bs, N_ps of 196, 768", "accuracy, %", "Horio et al. on CIFAR-10, %", "SSIM as encrypted", "SSIM rebuilt")
+DPI = 110  # a chart of ten inches is then 1,100 pixels wide, and fits a screen
 # A setting looks the same in every chart, whichever rows are finished.
 STYLES: dict[str, dict[str, Any]] = {
     row.title: {"label": row.title, "color": f"C{index}", "marker": marker}
@@ -43,9 +44,9 @@ def table_rows(results: Results) -> list[list[str]]:
 
 def draw_all(results: Results, pictures: Pictures, root: Path) -> None:
     (root / "table.md").write_text(cards.table(HEADER, table_rows(results)) + "\n", encoding="utf-8")
-    _examples(pictures, results[0]["image_size"], results[0]["patch_size"]).savefig(root / "examples.png", dpi=110)
-    _curves(results).savefig(root / "learning_curves.png", dpi=110)
-    _leakage(results).savefig(root / "accuracy_vs_leakage.png", dpi=110)
+    _examples(pictures, results[0]["image_size"], results[0]["patch_size"]).savefig(root / "examples.png", dpi=DPI)
+    _curves(results).savefig(root / "learning_curves.png", dpi=DPI)
+    _leakage(results).savefig(root / "accuracy_vs_leakage.png", dpi=DPI)
 
 
 def _examples(pictures: Pictures, size: int, patch: int) -> Figure:
@@ -65,9 +66,13 @@ def _examples(pictures: Pictures, size: int, patch: int) -> Figure:
 def _curves(results: Results) -> Figure:
     figure = Figure(figsize=(10, 6.5), layout="constrained")
     for axes, name in zip(figure.subplots(2, 2, sharex=True, sharey="row").flat, CURVES, strict=True):
+        if name.startswith("eval_"):
+            title, marker_size = name.replace("eval_", "validation "), 6
+        else:  # logged too often for markers
+            title, marker_size = f"training {name}", 0
         for result in results:
-            axes.plot(*line(result["history"], name), ms=6 if "eval" in name else 0, **STYLES[result["setting"]])
-        axes.set(xlabel="epoch", title=name.replace("eval_", "validation ") if "eval" in name else f"training {name}")
+            axes.plot(*line(result["history"], name), markersize=marker_size, **STYLES[result["setting"]])
+        axes.set(xlabel="epoch", title=title)
         axes.grid(alpha=0.3)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=len(results))
     return figure
@@ -78,7 +83,14 @@ def _leakage(results: Results) -> Figure:
     titles = {"ssim_encrypted": "What a glance sees", "ssim_rebuilt": "What a provider rebuilds without the key"}
     for axes, (name, title) in zip(figure.subplots(1, 2, sharey=True), titles.items(), strict=True):
         for result in results:
-            axes.plot(result[name], 100 * result["accuracy"], ls="", ms=9, alpha=0.85, **STYLES[result["setting"]])
+            axes.plot(
+                result[name],
+                100 * result["accuracy"],
+                linestyle="",
+                markersize=9,
+                alpha=0.85,
+                **STYLES[result["setting"]],
+            )
         axes.set(xlim=(0, 1.05), xlabel="SSIM to the plain pictures", ylabel="accuracy, %", title=title)
         axes.label_outer()
         axes.grid(alpha=0.3)

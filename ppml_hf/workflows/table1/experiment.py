@@ -20,12 +20,14 @@ from ppml_hf.workflows.table1.rows import ROWS, Row, Run, protocol_of
 
 def reproduce(settings: Mapping[str, Any], repeats: int = 1, rows: Sequence[Row] = ROWS) -> None:
     """Run it again to go on where it stopped, or to add rows or repeats. The exhibits show every finished run."""
-    if "output_dir" not in settings or not settings.get("dataset") or repeats < 1 or settings.get("push_to_hub"):
+    has_places = "output_dir" in settings and bool(settings.get("dataset"))
+    if not has_places or repeats < 1 or settings.get("push_to_hub"):
         raise PpmlError(
             f"The experiment needs a config or {argument('dataset')} with plain pictures, and "
             f"{argument('output_dir')}. It pushes nothing."
         )
-    root, (run, args), protocol = Path(settings["output_dir"]), build_arguments(settings), protocol_of(settings)
+    run, args = build_arguments(settings)
+    root, protocol = Path(settings["output_dir"]), protocol_of(settings)
     if len(run.datasets) > 1 or not args.do_train:
         raise PpmlError(f"The experiment trains every row on one {argument('dataset')}.")
     with args.main_process_first(local=False, desc="checking"):
@@ -49,8 +51,8 @@ def reproduce(settings: Mapping[str, Any], repeats: int = 1, rows: Sequence[Row]
 
 def _hold_protocol(root: Path, protocol: dict[str, Any]) -> None:
     """Rows that were trained under different settings do not belong in one table."""
-    own = root / "protocol.json"
-    records = [*(file for row in ROWS for file in row.result_files(root)), *filter(Path.exists, [own])]
+    protocol_file = root / "protocol.json"
+    records = [*(file for row in ROWS for file in row.result_files(root)), *filter(Path.exists, [protocol_file])]
     if not records and (taken := [name for name in ("results.json", *exhibits.FILES) if (root / name).exists()]):
         raise PpmlError(
             f"{root} holds no experiment, and its {listing(taken)} would be replaced. "
@@ -62,8 +64,8 @@ def _hold_protocol(root: Path, protocol: dict[str, Any]) -> None:
             raise PpmlError(
                 f"{file} is of an experiment with another {listing(changed)}. Choose another {argument('output_dir')}."
             )
-    if not own.exists():
-        write_whole(own, json.dumps({"protocol": protocol}, indent=2))
+    if not protocol_file.exists():
+        write_whole(protocol_file, json.dumps({"protocol": protocol}, indent=2))
 
 
 def _summary(row: Row, runs: list[dict[str, Any]]) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from ppml_hf.public.storage.locations import read_json
 from ppml_hf.public.storage.outputs import write_whole
 
 UNRECORDED = ("output_dir", "hub_token")
+ALL_FIXED = (196, 768)  # the blocks of a picture, and the values of a block, at the paper's geometry
 CURVES = ("loss", "eval_loss", "accuracy", "eval_accuracy")
 
 
@@ -37,12 +38,15 @@ class Row:
 
     @property
     def name(self) -> str:
-        return f"{self.fixed_blocks}-{self.fixed_pixels}" + "-adapted" * self.adapted
+        counts = f"{self.fixed_blocks}-{self.fixed_pixels}"
+        return f"{counts}-adapted" if self.adapted else counts
 
     @property
     def title(self) -> str:
-        plain = (self.fixed_blocks, self.fixed_pixels) == (196, 768)
-        return "plain" if plain else f"({self.fixed_blocks}, {self.fixed_pixels})" + " adapted" * self.adapted
+        if (self.fixed_blocks, self.fixed_pixels) == ALL_FIXED:
+            return "plain"
+        counts = f"({self.fixed_blocks}, {self.fixed_pixels})"
+        return f"{counts} adapted" if self.adapted else counts
 
     def key(self, size: int, patch: int) -> Key:
         geometry = Geometry.scaled(size, patch, self.fixed_blocks, self.fixed_pixels)
@@ -53,7 +57,7 @@ class Row:
 
 
 ROWS = (
-    Row(196, 768, 0.9905),
+    Row(*ALL_FIXED, 0.9905),
     Row(196, 0, 0.9749),
     Row(120, 500, 0.9730),
     Row(0, 768, 0.8888),
@@ -113,15 +117,16 @@ class Run:
         start = str(self.folder / "adapted") if self.row.adapted else run.model_name_or_path
         with args.main_process_first(local=False, desc="encrypting"):
             if not self.key_file.exists():
-                config = Vit.load(
-                    run.model_name_or_path, False, revision=run.model_revision, token=args.hub_token
-                ).model.config
+                vit = Vit.load(
+                    run.model_name_or_path, needs_head=False, revision=run.model_revision, token=args.hub_token
+                )
+                config = vit.model.config
                 self.row.key(run.image_size or config.image_size, config.patch_size).save(self.key_file)
             key = Key.load(self.key_file)
             if not self.data.exists():
                 export_encrypted(str(run.dataset), self.data, key, revision=run.dataset_revision, **run.reading)
             if self.row.adapted and not Path(start).exists():
                 adapt(run.model_name_or_path, key, start, revision=run.model_revision, token=args.hub_token)
-        own = {"dataset": str(self.data), "output_dir": str(self.model), "model_name_or_path": start}
+        places = {"dataset": str(self.data), "output_dir": str(self.model), "model_name_or_path": start}
         settings = {name: value for name, value in settings.items() if name not in run.reading}
-        train({**settings, **own, "dataset_revision": None, "seed": args.seed + self.repeat - 1})
+        train({**settings, **places, "dataset_revision": None, "seed": args.seed + self.repeat - 1})
