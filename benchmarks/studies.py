@@ -31,7 +31,7 @@ from ppml_hf.owner.ledger import Ledger, Spending
 from ppml_hf.owner.studies import joining
 from ppml_hf.owner.studies.cohort import Seat, holding_out
 from ppml_hf.owner.studies.member import Member
-from ppml_hf.owner.studies.state import Journal
+from ppml_hf.owner.studies.state import Journal, KeyRecord
 from ppml_hf.public.storage import cards
 from ppml_hf.public.studies.mailbox import Mailbox
 from ppml_hf.public.studies.signing import signing_key, study_keygen
@@ -93,7 +93,8 @@ def conduct(file: Path, data: str, others: str) -> list[float]:
         for name in study.names[1:]:
             (home := folder / f"{name}.home").mkdir()
             spending = Spending(ledger=Ledger(home / "ledger.json"))
-            member = Member(study, name, signing_key(folder / name), Journal(home, study), spending, lambda: cohort)
+            key, record = signing_key(folder / name), KeyRecord(folder / name, study)
+            member = Member(study, name, key, record, Journal(home, study), spending, lambda: cohort)
             steps.append(joining.site_steps(member, mailbox, accept_outlier=True))
         while provider.poll() is None and not site.poll():
             seen = len(mailbox.sizes)

@@ -49,7 +49,7 @@ MEMBERS = {
         "to_dict",
         "save",
     ),
-    "Ledger": ("accounts", "account", "set_budget"),
+    "Ledger": ("accounts", "account", "set_budget", "give_up"),
     "Client": ("classify", "fetch_table_model", "predict", "describe", "close"),
 }
 

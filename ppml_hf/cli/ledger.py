@@ -20,11 +20,16 @@ def ledger(
     account: Annotated[str | None, Option(metavar="NAME", help="The account to show or change.")] = None,
     budget: Annotated[float | None, Option(metavar="B", help="Set the account's budget for ε, or raise it.")] = None,
     delta_cap: Annotated[float | None, Option(metavar="D", help="Set the largest δ that the account takes.")] = None,
+    give_up: Annotated[
+        str | None, Option(metavar="STUDY", help="Free the ε that the study of this name has reserved and not spent.")
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Show what has been spent on releases, studies and queries, or change a budget."""
     from ppml_hf.owner.ledger import SHARED_ACCOUNT, VERSION, Ledger
 
+    if give_up is not None:
+        Ledger().give_up(give_up)
     if budget is not None:
         Ledger().set_budget(budget, account or SHARED_ACCOUNT, allow_raise=True)
     if delta_cap is not None:
@@ -35,15 +40,15 @@ def ledger(
             raise PpmlError(f"There is no account {account!r}. The ledger has: {listing(a.name for a in accounts)}.")
         accounts = [chosen]
     if as_json:
-        print(json.dumps({"version": VERSION, "accounts": {own.name: own.to_dict() for own in accounts}}))
+        print(json.dumps({"version": VERSION, "accounts": {one.name: one.to_dict() for one in accounts}}))
         return
     say(f"The ledger is {Ledger().path}." + ("" if accounts else " Nothing has been spent."))
-    for own in accounts:
-        say(f"\n{own.spent}", headline=True)
-        for caveat in own.caveats:
+    for shown in accounts:
+        say(f"\n{shown.spent}", headline=True)
+        for caveat in shown.caveats:
             say(caveat)
-        if own.charges:
-            show_table(["time", "ε", "δ", "per", "kind", "id", "what", "in the clear"], map(_line, own.charges))
+        if shown.charges:
+            show_table(["time", "ε", "δ", "per", "kind", "id", "what", "in the clear"], map(_line, shown.charges))
 
 
 def _line(charge: "Charge") -> list[str]:

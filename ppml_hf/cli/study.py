@@ -55,12 +55,12 @@ def data_reading(
     kinds = {"tables": tables | {"skip_unlabelled": skip_unlabelled}, "pictures": pictures}
 
     def given(flags: dict[str, Any]) -> dict[str, Any]:
-        return {name: own for name, own in flags.items() if own or (name == "header" and own is not None)}
+        return {name: value for name, value in flags.items() if value or (name == "header" and value is not None)}
 
     def for_study(study: "Study") -> dict[str, Any]:
         if stray := [argument(name) for kind, flags in kinds.items() if kind != study.data for name in given(flags)]:
             raise PpmlError(f"The study {study.name} is of {study.data}, so leave out {listing(stray)}.")
-        return given(both | kinds[study.data])
+        return given(kinds[study.data] | both)
 
     return for_study
 
@@ -92,8 +92,8 @@ def join(
     from ppml_hf.owner.studies import joining
     from ppml_hf.public.studies.study import Study
 
-    own = Study.of(study)
-    status = joining.join(own, data, key, exchange, spending, once, accept_outlier, reading(own))
+    agreed = Study.of(study)
+    status = joining.join(agreed, data, key, exchange, spending, once, accept_outlier, reading(agreed))
     if not (status.ended or spending.dry_run):
         say(AGAIN)
 
@@ -104,15 +104,19 @@ def run(
     exchange: Exchange,
     out: Annotated[Path, Option(metavar="DIR", help="The folder for the model and its report.")],
     once: Once = False,
+    without: Annotated[
+        list[str] | None,
+        Option(metavar="SITE", help="Go on without a site that has left for good. Repeat for more."),
+    ] = None,
     finish: Annotated[
-        bool, Option("--finish", help="A site has left for good: end the study with the rounds that are complete.")
+        bool, Option("--finish", help="Too few sites are left: end the study with the rounds that are complete.")
     ] = False,
     overwrite: options.Overwrite = False,
 ) -> None:
     """As the provider: put the questions, sum the answers, and write the model."""
     from ppml_hf.provider.studies.running import run_study
 
-    if run_study(study, exchange, out, once=once, finish=finish, overwrite=overwrite) is None:
+    if run_study(study, exchange, out, once=once, without=without or (), finish=finish, overwrite=overwrite) is None:
         say(AGAIN)
 
 
@@ -124,7 +128,7 @@ def status(study: StudyFile, exchange: Exchange, as_json: options.Json = False) 
     if as_json:
         with redirect_stdout(sys.stderr):  # notes on files that were passed over
             found = study_status(study, exchange)
-        print(json.dumps(asdict(found)))
+        print(json.dumps({name: value for name, value in asdict(found).items() if name != "without" or value}))
     else:
         say(str(study_status(study, exchange)), headline=True)
 
@@ -136,5 +140,5 @@ def simulate(study: StudyFile, data: Data, reading: Reading) -> None:
     from ppml_hf.public.studies.study import Study
     from ppml_hf.workflows.forecast.studies import simulate_study
 
-    own = Study.of(study)
-    simulate_study(own, data, **reading(own)).show()
+    agreed = Study.of(study)
+    simulate_study(agreed, data, **reading(agreed)).show()

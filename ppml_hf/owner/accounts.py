@@ -47,6 +47,18 @@ class Charge:
         object.__setattr__(self, "covered", tuple(map(str, self.covered)))
 
 
+@dataclass(frozen=True)
+class Reservation:
+    """All that a study may come to cost. Nothing else can spend it, until the study ends or is given up."""
+
+    study: str
+    site: str
+    whole: Charge  # the study's rounds are charged under its id
+
+    def covers(self, charge: Charge) -> bool:
+        return charge.id == self.whole.id and (charge.rho or 0) <= (self.whole.rho or 0)
+
+
 @dataclass(frozen=True, repr=False)
 class Account:
     """The charges of one group of people."""
@@ -56,6 +68,7 @@ class Account:
     charges: tuple[Charge, ...] = ()
     delta_cap: float = DEFAULT_DELTA_CAP
     id: str | None = None  # random. Releases carry it, so that `pool` can tell two of the same people
+    reservations: tuple[Reservation, ...] = ()
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip():
@@ -104,7 +117,7 @@ class Account:
 
     def after(self, charge: Charge) -> "Account":
         """With the charge added, or an error. One with a known id is a study that has answered more rounds."""
-        earlier = next((own for own in self.charges if charge.id and own.id == charge.id), None)
+        earlier = next((known for known in self.charges if charge.id and known.id == charge.id), None)
         if earlier and (earlier.rho or 0) >= (charge.rho or 0):
             return self
         if charge.delta > self.delta_cap:
@@ -112,21 +125,43 @@ class Account:
                 f"δ = {charge.delta:g} is above the cap of the account {self.name!r}, {self.delta_cap:g}. Nothing was "
                 "spent. δ is the chance that the bound of ε fails, so choose a smaller one, such as 1e-6."
             )
-        noised = {folded(name) for own in self.charges if own.rho is None for name in own.covered}
+        noised = {folded(name) for known in self.charges if known.rho is None for name in known.covered}
         if undone := [name for name in charge.clear or () if folded(name) in noised - set(map(folded, self.clear))]:
             raise PpmlError(
                 f"The account {self.name!r} has released {listing(undone)} with noise before, which releasing the same "
                 "values in the clear would undo. Nothing was spent. Give them the role `sensitive`. If these records "
                 f"are of other people altogether, charge another {argument('account')}."
             )
-        charged = replace(self, charges=(*(own for own in self.charges if own is not earlier), charge))
+        charged = replace(self, charges=(*(known for known in self.charges if known is not earlier), charge))
         if charge.epsilon and not charged.is_within_budget:
             raise PpmlError(
                 f"ε = {charge.epsilon:g} would pass the budget. {self.spent} Nothing more was spent. Choose a smaller "
                 f"ε. If these records are of other people altogether, charge another {argument('account')}. Whoever "
                 "answers for these people can raise the budget with `ppml-hf ledger --budget`."
             )
+        is_reserved = any(reservation.covers(charge) for reservation in self.reservations)
+        if charge.epsilon and not is_reserved and not charged.committed.is_within_budget:
+            raise PpmlError(
+                f"ε = {charge.epsilon:g} would pass the budget. {self.spent} {self.reserved} Nothing more was spent. "
+                "Wait for that to end, or give it up with `ppml-hf ledger --give-up STUDY`. If these records are of "
+                f"other people altogether, charge another {argument('account')}."
+            )
         return charged
+
+    @property
+    def committed(self) -> "Account":
+        """As it will be if each study under way answers all of its rounds."""
+        wholes = {reservation.whole.id: reservation.whole for reservation in self.reservations}
+        charges = [charge for charge in self.charges if charge.id not in wholes]
+        return replace(self, charges=(*charges, *wholes.values()), reservations=())
+
+    def has_reserved(self, charge_id: str) -> bool:
+        return any(reservation.whole.id == charge_id for reservation in self.reservations)
+
+    def released(self, study: str, site: str | None = None) -> "Account":
+        """Without what is reserved for a study, at one site or at any."""
+        kept = (held for held in self.reservations if held.study != study or site not in (None, held.site))
+        return replace(self, reservations=tuple(kept))
 
     @property
     def is_within_budget(self) -> bool:
@@ -141,9 +176,18 @@ class Account:
         )
 
     @property
+    def reserved(self) -> str:
+        if not self.reservations:
+            return ""
+        studies = listing(dict.fromkeys(reservation.study for reservation in self.reservations))
+        return f"With what is reserved for the study {studies}, that is {float(self.committed.total):g}."
+
+    @property
     def caveats(self) -> list[str]:
         """What the total does not say."""
-        found = [f"No ε covers what left in the clear: {listing(self.clear, 40)}."] if self.clear else []
+        found = [self.reserved] if self.reservations else []
+        if self.clear:
+            found.append(f"No ε covers what left in the clear: {listing(self.clear, 40)}.")
         if unknown := sum(charge.clear is None for charge in self.charges):
             found.append(f"{unknown} older charge(s) do not record which columns left in the clear.")
         if units := sorted({charge.unit for charge in self.charges if charge.epsilon} - {"person"}):
@@ -153,6 +197,8 @@ class Account:
 
     def to_dict(self) -> dict[str, Any]:
         totals = {"epsilon": float(self.total), "delta": self.delta, "clear": self.clear}
+        if self.reservations:
+            totals |= {"committed": float(self.committed.total), "reservations": list(map(asdict, self.reservations))}
         return {"budget": self.limit, "delta_cap": self.delta_cap, **totals, "charges": list(map(asdict, self.charges))}
 
     def __repr__(self) -> str:

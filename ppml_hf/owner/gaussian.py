@@ -81,7 +81,7 @@ def epsilon_of(rho: float, delta: float) -> float:
 
 @lru_cache
 def rho_of(epsilon: float, delta: float) -> float:
-    """The largest ρ, to six digits, that `epsilon_of` turns into at most (ε, δ)."""
+    """The largest ρ, to one part in 10⁶, that `epsilon_of` turns into at most (ε, δ)."""
     fits, too_large = LEAST_RHO, MOST_RHO
     while too_large > fits * (1 + 1e-6):
         middle = math.sqrt(fits * too_large)
@@ -151,11 +151,13 @@ class SharedGaussian(Gaussian):
 
         ρ = Δ²/2hs² + τd,   τ = 10 Σ_{k=1}^{h−1} exp(−2π²s²k/(k + 1))
 
-    `scale` is the deviation of the sum of all n shares.
+    n is the size of the round's roster, and `scale` is the deviation of the sum of all n shares. `rho` is the ρ that
+    the sites have agreed on, as each one's own conversion of (ε, δ) may differ in its last digits.
     """
 
-    def __init__(self, epsilon: float, delta: float, sites: int, colluders: int) -> None:
+    def __init__(self, epsilon: float, delta: float, sites: int, colluders: int, rho: float | None = None) -> None:
         super().__init__(epsilon, delta)
+        self.rho = rho or self.rho
         self._sites, self._honest = sites, sites - colluders
 
     def scale(self, sensitivity: float, share: float) -> float:

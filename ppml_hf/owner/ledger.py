@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
@@ -12,14 +11,16 @@ from typing import Any
 
 from filelock import FileLock
 
-from ppml_hf.owner.accounts import Account, Charge
-from ppml_hf.public.errors import PpmlError, argument
+from ppml_hf.owner.accounts import Account, Charge, Reservation
+from ppml_hf.owner.private_files import write_whole
+from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.privacy import epsilon_caveats
 from ppml_hf.public.records import Record, checked
 from ppml_hf.public.releases.release import new_id
 from ppml_hf.public.reporting import warn
 from ppml_hf.public.storage.column_names import folded
 from ppml_hf.public.storage.locations import real_path
+from ppml_hf.public.storage.room import writing
 
 VERSION = 3
 SHARED_ACCOUNT = "default"
@@ -77,18 +78,18 @@ class Ledger:
         record = checked(self._file.read_bytes(), _Stored, name, "Restore it from a copy, or upgrade ppml-hf.")
         if not 1 <= record.version <= VERSION:
             raise PpmlError(f"{name} is damaged, or of a later version. Restore it, or upgrade ppml-hf.")
-        for own_name, entry in record.accounts.items():
-            account = checked({"charges": None, **entry, "name": own_name}, Account, name)
+        for stored_name, entry in record.accounts.items():
+            account = checked({"charges": None, **entry, "name": stored_name}, Account, name)
             if record.version == 1:
                 account = replace(account, charges=tuple(map(_from_version_1, account.charges)))
-            key = folded(own_name)
+            key = folded(stored_name)
             found[key] = _merged(found[key], account) if key in found else account
         return {account.name: account for account in found.values()}
 
     def account(self, name: str = SHARED_ACCOUNT) -> Account:
         """The account `name`, in any letter case, with its `total` ε, `delta`, `limit` on ε and `charges`."""
         fresh = Account(name)
-        return next((own for own in self.accounts().values() if folded(own.name) == folded(name)), fresh)
+        return next((known for known in self.accounts().values() if folded(known.name) == folded(name)), fresh)
 
     def set_budget(self, budget: float, name: str = SHARED_ACCOUNT, *, allow_raise: bool = False) -> Account:
         """From now on, refuse whatever would take the account `name` past a total ε of `budget`.
@@ -109,6 +110,36 @@ class Ledger:
             now = datetime.now(UTC).isoformat(timespec="seconds")
             return self._store(self.account(name).after(replace(charge, time=now)))
 
+    def reserve(self, reservation: Reservation, name: str = SHARED_ACCOUNT) -> None:
+        """Set a study's whole cost aside in the account `name`, in place of what that site had reserved for it."""
+        with self._locked():
+            account = self.account(name).released(reservation.study, reservation.site)
+            account.after(reservation.whole)  # refuses what would pass the budget
+            self._release(reservation.study, reservation.site)
+            self._store(replace(account, reservations=(*account.reservations, reservation)))
+
+    def release(self, study: str, site: str | None = None) -> None:
+        """Free what a study has reserved and not spent, at one site or at any."""
+        with self._locked():
+            self._release(study, site)
+
+    def _release(self, study: str, site: str | None) -> None:
+        for account in self.accounts().values():
+            if (freed := account.released(study, site)) != account:
+                self._store(freed)
+
+    def give_up(self, study: str) -> None:
+        """Free the ε that is reserved for the study of this name. What its rounds have cost stays spent.
+
+        Stop its `join_study` first. Joining it again reserves its ε anew, where the budget still allows that.
+        """
+        reserved = {held.study for account in self.accounts().values() for held in account.reservations}
+        named = {study} & reserved or {name for name in reserved if folded(name) == folded(study)}
+        if not named:
+            raise PpmlError(f"No ε is reserved for a study {study!r}. Those under way: {listing(sorted(reserved))}.")
+        for name in named:
+            self.release(name)
+
     def __repr__(self) -> str:
         return "\n".join(map(repr, self.accounts().values())) or f"Nothing has been spent in the ledger {self.path}."
 
@@ -124,23 +155,17 @@ class Ledger:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        self._file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        with FileLock(self._file.with_suffix(".lock")):
-            yield
+        with writing(self._file):
+            self._file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            with FileLock(self._file.with_suffix(".lock")):
+                yield
 
     def _store(self, account: Account) -> Account:
         account, file = replace(account, id=account.id or new_id()), self._file
-        entries = {name: asdict(own) for name, own in (self.accounts() | {account.name: account}).items()}
+        entries = {name: asdict(stored) for name, stored in (self.accounts() | {account.name: account}).items()}
         for entry in entries.values():
             del entry["name"]
-        draft = file.with_suffix(".draft")
-        with draft.open("w", encoding="utf-8") as opened:
-            json.dump({"version": VERSION, "accounts": entries}, opened, indent=2)
-            opened.flush()
-            os.fsync(opened.fileno())
-        if file.exists():
-            shutil.copymode(file, draft)
-        draft.replace(file)
+        write_whole(file, json.dumps({"version": VERSION, "accounts": entries}, indent=2).encode(), new_mode=0o666)
         return account
 
 
@@ -164,9 +189,14 @@ class Spending:
         if self.budget is not None and not self.dry_run:
             self.ledger.set_budget(self.budget, self.account)
 
-    def check(self, charge: Charge) -> Account:
-        """Refuse before long work what `charge` would refuse after it, and warn where it protects nothing."""
+    def check(self, charge: Charge, instead: Reservation | None = None) -> Account:
+        """Refuse before long work what `charge` would refuse after it, and warn where it protects nothing.
+
+        A study's charge comes `instead` of whatever that site has reserved for it before.
+        """
         account = self.ledger.account(self.account)
+        if instead:
+            account = account.released(instead.study, instead.site)
         if self.budget is not None and self.dry_run:
             account = account.with_budget(self.budget)
         account.after(charge)
@@ -175,11 +205,11 @@ class Spending:
             warn(caveat)
         return account
 
-    def preview(self, charge: Charge) -> str:
+    def preview(self, charge: Charge, instead: Reservation | None = None) -> str:
         """The closing words of a dry run."""
         cost = f"ε = {charge.epsilon:g}" + (f" and δ = {charge.delta:g}" if charge.delta else "")
         stored = "" if self.budget is None else " The budget was not stored."
-        return f"Dry run: {charge.what} would cost {cost} per {charge.unit}. {self.check(charge)}{stored}"
+        return f"Dry run: {charge.what} would cost {cost} per {charge.unit}. {self.check(charge, instead)}{stored}"
 
     def charge(self, charge: Charge) -> Account:
         if self.dry_run:

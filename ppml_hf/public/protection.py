@@ -27,6 +27,7 @@ _WHOLE = (
 )
 SUMMARY = f"A summary holds only noisy totals. {_WHOLE}"
 STUDY = (
-    "In a study each site masks its totals and adds a share of the noise, so the provider sees only their noisy sum. "
+    "In a study each site masks its totals and adds a share of the noise, so the provider sees only noisy sums. It "
+    "can learn a single site's noisy totals from a table's regression, or by going on without that site. "
     f"{_WHOLE} This holds against the provider together with as many sites as the study names as colluders."
 )

@@ -9,6 +9,7 @@ questions, is sent a total for each, and returns what it has built:
 
 Its `noise` is the deviation that a count would get from the whole budget, so a share s gives noise / √s. A planner
 draws no random number without a fixed seed: given the same totals it asks the same again, which is how a study resumes.
+Where a site is lost, a total covers fewer people, and has more noise than its share would give: `Total` says both.
 The other half is `owner/answering.py`, and privacy rests on that alone.
 """
 
@@ -21,12 +22,13 @@ from msgspec import Meta
 from ppml_hf.public.records import Floats, Record
 
 Built = TypeVar("Built")
+LEAST_SHARE = 1e-9
 
 
 class Question(Record, frozen=True, kw_only=True, tag=str.lower, tag_field="ask"):
     """Plain data. Each kind of question is a subclass, and is stored with its name in lower case under `ask`."""
 
-    share: Annotated[float, Meta(ge=1e-9, le=1)]  # of the budget's ρ
+    share: Annotated[float, Meta(ge=LEAST_SHARE, le=1)]  # of the budget's ρ
 
 
 class Check(Question, frozen=True, kw_only=True):
@@ -47,6 +49,13 @@ class Total:
     values: Floats
     noise: float  # the deviation on each value
     roster: tuple[int, ...] | None = None  # the places in `study.names` whose people it covers. None is all
+    loss: "Loss | None" = None  # where a site has been lost since the first complete round
+
+
+@dataclass(frozen=True)
+class Loss:
+    sites: float  # the share of the first complete round's sites that are gone
+    people: Total  # those in each class who are left
 
 
 Planner = Generator[Sequence[Question], Sequence[Total], Built]

@@ -55,7 +55,7 @@ def test_no_mask_is_used_in_two_rounds_or_two_runs(consortium):
     trial = consortium()
     trial.complete(WIDE, WIDE)
     first, second = trial.words(1, "east"), trial.words(2, "east")
-    for folder in (trial.exchange, *(trial.home(site) / "studies" for site in trial.names)):
+    for folder in (trial.exchange, *trial.root.glob("site*/studies"), *trial.root.glob("*.joined")):
         shutil.rmtree(folder)
     trial.complete(WIDE)
     assert looks_uniform(first - second) and looks_uniform(first - trial.words(1, "east"))
@@ -69,7 +69,7 @@ def honest_noise(trial, question):
     for place, site in enumerate(trial.names):
         if place < trial.study.colluders:
             state, (part,) = state_of(trial, site), messages_of(trial, site).parts
-            secrets = masking.pair_secrets(state.secret, state.keys)
+            secrets = masking.pair_secrets(state.secret, state.agreed.keys)
             mask = masking.masked(np.zeros(part.size, np.int64), place, secrets, state.turns[1].asked, [part])
             left -= (trial.words(1, site) - np.frombuffer(mask, "<u8")).view("<i8")
         else:

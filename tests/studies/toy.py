@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from ppml_hf.owner.answering import Answer
+from ppml_hf.owner.gate import Cost
 from ppml_hf.owner.ledger import Ledger
 from ppml_hf.owner.studies.cohort import Cohort
 from ppml_hf.owner.studies.joining import join_study
@@ -40,6 +41,9 @@ class Numbers:
 
     def __init__(self, numbers):
         self.numbers = numbers
+
+    def cost(self, question):
+        return Cost(values=getattr(question, "bins", 1), work=1)
 
     def answer(self, questions):
         return [self._vote(own) if isinstance(own, Above) else self._count(own) for own in questions]
@@ -107,13 +111,13 @@ class Consortium:
             arguments = study or self.study, self.data[site], self.key(site), exchange or self.exchange
             return join_study(*arguments, **{"once": True} | options)
 
-    def join_all(self, **options):
-        return [self.join(site, **options) for site in self.names]
+    def join_all(self, without=(), **options):
+        return [self.join(site, **options) for site in self.names if site not in without]
 
-    def provide(self, *rounds, finish=False):
+    def provide(self, *rounds, finish=False, without=()):
         """One turn of an honest provider: the totals, or where the study stands."""
         mailbox = Mailbox(self.study, self.exchange)
-        coordinator = Coordinator(mailbox, finish)
+        coordinator = Coordinator(mailbox, finish, without)
 
         def steps():
             yield from coordinator.open()
@@ -123,11 +127,11 @@ class Consortium:
 
         return mailbox.follow(steps(), once=True)
 
-    def complete(self, *rounds):
-        for _ in range(len(rounds) + 2):
-            if not isinstance(totals := self.provide(*rounds), StudyStatus):
+    def complete(self, *rounds, without=()):
+        for _ in range(len(rounds) + 5):
+            if not isinstance(totals := self.provide(*rounds, without=without), StudyStatus):
                 return totals
-            self.join_all()
+            self.join_all(without)
         raise AssertionError(totals)
 
     def path(self, round, site=None, exchange=None):
@@ -137,7 +141,7 @@ class Consortium:
         """Write the questions of a round as any provider could."""
         after = self.study.digest if round == 1 else messages.digest_of(self.path(round - 1).read_bytes())
         hellos = tuple(self.path(0, site).read_bytes() for site in self.names) if round == 1 else ()
-        message = messages.Asking(after, msgspec.Raw(encoded(questions)), hellos)
+        message = messages.Asking(after, msgspec.Raw(encoded(questions)), hellos, roster=self.study.places)
         self.path(round, None, exchange).write_bytes(messages.sealed(msgspec.structs.replace(message, **changes)))
 
     def words(self, round, site, exchange=None):

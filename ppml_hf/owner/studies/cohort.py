@@ -19,7 +19,7 @@ class Seat:
     """What a mode's `open_cohort` is told of its site."""
 
     place: int  # in the study's `names`
-    held_out: HeldOut  # takes each record's person, or its number where there are no persons
+    held_out: HeldOut  # takes each record's person, or else a name that depends on that record alone
     folder: Path | None = None  # for features. Only the owner can open it, and it outlives a restart
 
 
@@ -37,7 +37,7 @@ def holding_out(share: float, secret: bytes) -> HeldOut:
     """Toss a coin for each person, by a keyed hash of their id, so that nobody's side depends on anyone else."""
 
     def held_out(people: Iterable[object]) -> NDArray[np.bool_]:
-        tosses = b"".join(hashlib.blake2b(str(own).encode(), key=secret, digest_size=4).digest() for own in people)
+        tosses = b"".join(hashlib.blake2b(str(name).encode(), key=secret, digest_size=4).digest() for name in people)
         return np.frombuffer(tosses, "<u4") < share * 2**32
 
     return held_out

@@ -1,23 +1,29 @@
 """A site's part in a study, from its first look at the exchange to the end."""
 
 import shutil
+import warnings
 from contextlib import AbstractContextManager, ExitStack
 from itertools import count
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+import msgspec
+
+from ppml_hf.owner.gate import admit
 from ppml_hf.owner.ledger import SHARED_ACCOUNT, Spending
 from ppml_hf.owner.studies.cohort import Cohort, Seat, holding_out
 from ppml_hf.owner.studies.member import Member
-from ppml_hf.owner.studies.state import START_AGAIN, Journal
+from ppml_hf.owner.studies.state import START_AGAIN, ChangedDataError, Journal, KeyRecord, answered_under_0_3
 from ppml_hf.public.errors import PpmlError, listing
 from ppml_hf.public.models.scored import MEANINGS, title, written
 from ppml_hf.public.reporting import say
-from ppml_hf.public.studies.mailbox import Mailbox, Steps, StudyLike, StudyStatus
+from ppml_hf.public.studies.mailbox import Mailbox, Steps, StudyLike, StudyStatus, other_edition
+from ppml_hf.public.studies.messages import EDITION
 from ppml_hf.public.studies.signing import public_text, signing_key
 from ppml_hf.public.studies.study import Study
 
+NEW_DATA = "For a model of new data, the sites start a study under a new `name`."
 COHORTS = {"tables": "regression.cohort:open_cohort", "pictures": "picture_summaries.cohort:open_cohort"}
 
 
@@ -40,19 +46,19 @@ def join_study(
 ) -> StudyStatus:
     """Answer each round of a study, with totals that are noised and masked. No row or picture leaves.
 
-    Each round is charged to the ledger before it is answered. Stop at any moment and call it again: it goes on where
-    it was, and charges nothing twice.
+    The study's whole ε is reserved in the ledger, and each round is charged before it is answered. Stop at any moment
+    and call it again: it goes on where it was, and charges nothing twice.
 
     Args:
         study: Your own copy of the study file, as the sites agreed on it, or a dictionary of its fields.
         data: Your table or pictures, as `summarize_table` or `summarize_pictures` take them.
-        key: The file that `study_keygen` wrote.
+        key: The file that `study_keygen` wrote. The record of the studies that it has joined is kept beside it.
         exchange: The folder or fsspec URL where the messages lie.
         once: Do what can be done now, and return instead of waiting.
         accept_outlier: Go on although your data lies far from the other sites'.
         account: The ledger account that is charged.
         budget: The most ε that the account may spend in all.
-        dry_run: Check the data, the budget and your copy of the study, and show the terms. Nothing is sent or spent.
+        dry_run: Check the data, the budget, the exchange and the study, and show the terms. Nothing is sent or spent.
         **reading: How to read the data, as for `summarize_table` or `summarize_pictures`.
 
     Example:
@@ -82,84 +88,162 @@ def join(
             f"this one to the study file: {public_text(key)}"
         )
     mailbox = Mailbox(study, exchange, patient=not once)
+    if answered_under_0_3(study, site):
+        mailbox.look()
+        if not (status := _ended(mailbox)):
+            raise other_edition(study, 1)
+        say(f"{status} {NEW_DATA}", headline=True)
+        return status
     with Journal.of(study, site) as journal, ExitStack() as stack:
         seat = Seat(study.names.index(site), holding_out(study.holdout, journal.state.split), journal.features)
-        member = Member(
-            study, site, key, journal, spending, lambda: stack.enter_context(open_cohort(study, data, seat, **reading))
-        )
+
+        def read() -> Cohort:
+            return stack.enter_context(open_cohort(study, data, seat, **reading))
+
+        member = Member(study, site, key, KeyRecord(key_file, study), journal, spending, read)
         if spending.dry_run:
-            mailbox.look()
-            _compare_copies(mailbox)
-            _show_terms(member)
-            say(spending.preview(member.charge), headline=True)
-            return mailbox.status(0, [site])
+            return _dry_run(member, mailbox, spending)
         status = mailbox.follow(site_steps(member, mailbox, accept_outlier), once)
         if status.ended:
-            stack.close()
-            shutil.rmtree(journal.features)
-            say(f"{status} Ask the provider for the result. {spending.ledger.account(spending.account)}", headline=True)
+            spending.ledger.release(study.name, site)
+            try:
+                _sum_up(member, mailbox, status)
+            finally:
+                stack.close()
+                shutil.rmtree(journal.features)
+            say(repr(spending.ledger.account(spending.account)))
         return status
 
 
+def _dry_run(member: Member, mailbox: Mailbox, spending: Spending) -> StudyStatus:
+    mailbox.look()
+    _compare_copies(mailbox)
+    if status := _ended(mailbox):
+        raise PpmlError(f"{status} {NEW_DATA}")
+    mailbox.exchange.check_writable()
+    _show_terms(member)
+    say(spending.preview(member.reservation.whole, instead=member.reservation), headline=True)
+    return mailbox.status(0, member.study.places, [member.site])
+
+
 def site_steps(member: Member, mailbox: Mailbox, accept_outlier: bool) -> Steps[StudyStatus]:
-    study, journal, site = member.study, member.journal, member.site
-    sizes: list[int] = []  # of the answers that this process has seen in the exchange, by round
+    study, journal = member.study, member.journal
     while True:
-        if len(sizes) < 2:
+        if len(journal.state.turns) < 2 or mailbox.name(1, member.site) not in mailbox.sizes:
             _compare_copies(mailbox)
-        if ending := mailbox.ending(study.digest):
-            return StudyStatus(study.name, ending.rounds, ended=True)
-        if not sizes:  # of earlier answers, the last is read back, and the others are known by their size
-            sizes = [len(journal.answer(round)) for round in range(len(journal.state.turns) - 1)]
-        intact = (mailbox.sizes.get(mailbox.name(round, site)) == size for round, size in enumerate(sizes))
-        del sizes[[*intact, False].index(False) :]
-        for round in count(len(sizes)):
-            if not (answer := _answer(member, mailbox, round, accept_outlier)):
+        if status := _ended(mailbox) or _left_out(member, mailbox):
+            return status
+        if not journal.state.turns:
+            _greet(member, mailbox)
+        for round in count():
+            if round and not _is_answered(member, mailbox, round, accept_outlier):
                 break
-            mailbox.post(mailbox.name(round, site), answer)
-            sizes.append(len(answer))
-        if member.own_score:  # after the answer has left, so that nothing about it can hold the answer back
-            scores = [(name, own) for name, own in member.own_score.scores.items() if name in MEANINGS]
-            said = listing((f"{title(name)} {written(name, own)}" for name, own in scores), len(scores))
-            say(f"The model's exact score on your own held-out people, which stays here: {said}.", headline=True)
-            member.own_score = None
-        last = len(sizes) - 1
-        yield mailbox.status(last, (name for name in study.names if mailbox.name(last, name) not in mailbox.sizes))
+            _send(member, mailbox, round)
+        last = round - 1
+        awaited = (site for site in study.named(member.roster) if mailbox.name(last, site) not in mailbox.sizes)
+        yield mailbox.status(last, member.roster, awaited)
 
 
-def _answer(member: Member, mailbox: Mailbox, round: int, accept_outlier: bool) -> bytes | None:
-    """The stored answer to a round, which is made first if there is none. None where nothing is asked yet."""
-    turns, name = member.journal.state.turns, member.study.name
-    if round == 0 and not turns:
-        if mailbox.name(1) in mailbox.sizes:
-            raise PpmlError(
-                f"The study {name} has begun, but this machine has no record of joining it. Go on where {member.site} "
-                f"joined, with the same study file and the same PPML_HF_HOME. {START_AGAIN}"
-            )
-        _show_terms(member)
-        member.greet()
-    elif round:
-        if not (found := mailbox.asking(round)):
-            return None
-        if round < len(turns) and turns[round].asked != found[1]:
-            raise PpmlError(
-                f"Round {round} of the study {name} has other questions than {member.site} was first shown, and a "
-                f"round is never answered twice. Tell the provider. {START_AGAIN}"
-            )
-        if round == len(turns) or not turns[round].sent:
-            member.answer(round, *found, accept_outlier)
-    if mailbox.name(round, member.site) not in mailbox.sizes:
+def _ended(mailbox: Mailbox) -> StudyStatus | None:
+    ending = mailbox.ending(mailbox.study.digest)
+    return mailbox.status(ending.rounds, mailbox.roster(ending), ended=True) if ending else None
+
+
+def _left_out(member: Member, mailbox: Mailbox) -> StudyStatus | None:
+    """A site that comes back too late must not answer, and pay for, the round that was abandoned over it."""
+    unanswered = max(sum(bool(turn.sent) for turn in member.journal.state.turns), 1)
+    can_be_left_out = member.study.min_sites < len(member.roster)
+    if can_be_left_out and mailbox.name(unanswered) in mailbox.sizes and (latest := mailbox.latest()):
+        round, asking, _ = latest
+        if member.place not in (roster := mailbox.roster(asking)):
+            return mailbox.status(round, roster, ended=True)
+    return None
+
+
+def _greet(member: Member, mailbox: Mailbox) -> None:
+    if mailbox.name(1) in mailbox.sizes:
+        raise PpmlError(
+            f"The study {member.study.name} has begun, but this machine has no record of joining it. Go on where "
+            f"{member.site} joined, with the same study file and the same PPML_HF_HOME. {START_AGAIN}"
+        )
+    mailbox.exchange.check_writable()
+    _show_terms(member)
+    member.greet()
+
+
+def _is_answered(member: Member, mailbox: Mailbox, round: int, accept_outlier: bool) -> bool:
+    """Store an answer to the round, unless there is one. False where it has not been asked."""
+    turns = member.journal.state.turns
+    if round < len(turns) and mailbox.holds(mailbox.name(round, member.site), turns[round].sent):
+        return True
+    if not (found := mailbox.asking(round)):
+        return False
+    asking, asked = found
+    if round < len(turns) and turns[round].asked != asked:
+        raise PpmlError(
+            f"Round {round} of the study {member.study.name} has other questions than {member.site} was first shown, "
+            f"and a round is never answered twice. Tell the provider. {START_AGAIN}"
+        )
+    if round == len(turns) or not turns[round].sent:
+        member.answer(round, asking, asked, mailbox.roster(asking), accept_outlier)
+    return True
+
+
+def _send(member: Member, mailbox: Mailbox, round: int) -> None:
+    name = mailbox.name(round, member.site)
+    if mailbox.holds(name, member.journal.state.turns[round].sent):
+        return
+    if name not in mailbox.sizes:
         _ = member.cohort  # an old answer must not stand for new data
         if round == 0:
             mailbox.exchange.prepare()
-    return member.journal.answer(round)
+    mailbox.post(name, member.journal.answer(round))
+
+
+def _sum_up(member: Member, mailbox: Mailbox, status: StudyStatus) -> None:
+    """Tell the operator how it ended. Nothing is sent from here on."""
+    study, state = member.study, member.journal.state
+    if member.site in status.without:
+        say(f"The provider has gone on without {member.site}, so your part in {study.name} is over.", headline=True)
+        return
+    if not state.fingerprint or (state.ended and study.pictures):  # comparing would run the backbone again
+        say(f"{status} It had ended before this run, and took no data from it. {NEW_DATA}", headline=True)
+        return
+    member.journal.store(msgspec.structs.replace(state, ended=True))
+    try:
+        cohort = member.cohort
+    except ChangedDataError:
+        raise PpmlError(f"{status} It used the data that {member.site} had then, and not this. {NEW_DATA}") from None
+    if score := _exact_score(member, cohort, mailbox):
+        say(score, headline=True)
+    say(f"{status} Ask the provider for the result.", headline=True)
+
+
+def _exact_score(member: Member, cohort: Cohort, mailbox: Mailbox) -> str:
+    """Of the provider's model, without noise. The provider may see how the process ends, so no failure may show."""
+    *earlier, last = member.journal.state.turns
+    found = mailbox.asking(len(earlier)) if last.validation else None
+    if not (found and found[1] == last.asked and cohort.held_out):
+        return ""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            cohort.held_out.answer(admit(bytes(found[0].questions), cohort.held_out))
+            if not (scored := cohort.held_out.own):
+                return ""
+            scores, people = scored.scores, len(set(scored.person_numbers.tolist()))
+            said = [f"{title(name)} {written(name, score)}" for name, score in scores.items() if name in MEANINGS]
+    except Exception:
+        return "The provider's model gives no score for your own held-out people."
+    return f"The model's exact score on your own held-out people ({people:,}), which stays here: {', '.join(said)}."
 
 
 def _compare_copies(mailbox: Mailbox) -> None:
     """A courtesy, which names a mistake early. What protects a site is the digest that the others sign."""
-    own, opening = mailbox.study.terms, mailbox.opening()
-    if opening and opening.terms != own:
-        fields = sorted(f"`{field}`" for field in own | opening.terms if own.get(field) != opening.terms.get(field))
+    terms, opening = mailbox.study.terms, mailbox.opening()
+    if opening and opening.edition != EDITION and not _ended(mailbox):
+        raise other_edition(mailbox.study, opening.edition)
+    if opening and opening.terms != terms:
+        fields = sorted(f"`{field}`" for field in terms | opening.terms if terms.get(field) != opening.terms.get(field))
         raise PpmlError(
             f"Your copy of the study {mailbox.study.name} differs from the provider's in {listing(fields)}. Compare it "
             "with the other sites', and do not take the provider's word for it. Then run the command again."

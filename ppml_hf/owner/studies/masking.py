@@ -1,4 +1,4 @@
-"""Pairwise masks on 64-bit words, which cancel only in the sum over all sites (Bonawitz and others, 2017).
+"""Pairwise masks on 64-bit words, which cancel only in the sum over a round's roster (Bonawitz and others, 2017).
 
 Site i sends  yᵢ = xᵢ + Σ_{j > i} mᵢⱼ − Σ_{j < i} mⱼᵢ  modulo 2⁶⁴. A mask depends on all that the two sites were shown,
 and on the noise that they say they added. So where two honest sites differ in either, their masks never cancel.
@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from ppml_hf.public.records import Integers
-from ppml_hf.public.studies.messages import MAGIC, Part
+from ppml_hf.public.studies.messages import MAGIC, Part, Roster
 
 
 def exchange_key(secret: bytes) -> bytes:
@@ -26,15 +26,20 @@ def exchange_key(secret: bytes) -> bytes:
 
 def pair_secrets(secret: bytes, keys: Sequence[bytes]) -> list[bytes]:
     """One with each site. A key of low order, whose secret everyone would know, is a ValueError."""
-    own = X25519PrivateKey.from_private_bytes(secret)
-    return [own.exchange(X25519PublicKey.from_public_bytes(key)) for key in keys]
+    private = X25519PrivateKey.from_private_bytes(secret)
+    return [private.exchange(X25519PublicKey.from_public_bytes(key)) for key in keys]
 
 
-def masked(values: Integers, place: int, secrets: Sequence[bytes], asked: str, parts: Sequence[Part]) -> bytes:
-    """The words that the site at `place` sends. `asked` is the digest of everything up to these questions."""
+def masked(
+    values: Integers, place: int, secrets: Sequence[bytes], asked: str, parts: Sequence[Part], roster: Roster = ()
+) -> bytes:
+    """The words that the site at `place` sends. `asked` is the digest of everything up to these questions.
+
+    There is a secret for each site on the `roster`, which unless given is all of them.
+    """
     words, zeros = values.astype("<u8"), bytes(8 * values.size)
     layout = hashlib.sha256(b"".join(struct.pack("<Qdd", part.size, part.noise, part.unit) for part in parts)).digest()
-    for other, secret in enumerate(secrets):
+    for other, secret in zip(roster or range(len(secrets)), secrets, strict=True):
         if other != place:
             # With the places in it, a site that copies another's key cannot make two masks equal.
             purpose = MAGIC + struct.pack("<II", *sorted((place, other))) + layout

@@ -1,7 +1,7 @@
 """The provider's part in a study: asking, summing, and writing the model."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from pkgutil import resolve_name
@@ -10,7 +10,8 @@ from typing import Any
 from ppml_hf.provider.pooling import LAYOUTS
 from ppml_hf.provider.studies.coordinator import Coordinator
 from ppml_hf.provider.studies.fitted import Fitted
-from ppml_hf.public.errors import PpmlError, listing
+from ppml_hf.provider.studies.rescaling import recount_of, rescaled
+from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.reporting import say
 from ppml_hf.public.reports import Section, page
 from ppml_hf.public.rounds import OutOfRounds, Planner
@@ -26,7 +27,8 @@ PLANNERS = {"tables": "regression.training:plan", "pictures": "picture_summaries
 
 
 def plan(study: Study, noise: float) -> Planner[Fitted]:
-    return resolve_name(f"ppml_hf.provider.{PLANNERS[study.data]}")(study, noise)
+    planner = resolve_name(f"ppml_hf.provider.{PLANNERS[study.data]}")(study, noise)
+    return rescaled(planner) if study.pictures else planner
 
 
 def run_study(
@@ -35,6 +37,7 @@ def run_study(
     out: str | Path,
     *,
     once: bool = False,
+    without: Sequence[str] = (),
     finish: bool = False,
     overwrite: bool = False,
 ) -> Any:
@@ -47,7 +50,8 @@ def run_study(
         exchange: The folder or fsspec URL where the messages lie.
         out: A folder for the model, its card, `validation.json` and `report.html`.
         once: Do what can be done now, and return instead of waiting.
-        finish: A site has left for good: end the study, and build the model from the rounds that are complete.
+        without: Sites that have left for good. The study goes on with the others, if at least `min_sites` remain.
+        finish: Too few sites are left: end the study, and build the model from the rounds that are complete.
         overwrite: Replace another model in `out`.
 
     Returns:
@@ -70,7 +74,7 @@ def run_study(
     if earlier.get("digest") != study.digest:
         check_free(out, layout, overwrite, inputs)
     mailbox = Mailbox(study, exchange, patient=not once)
-    coordinator = Coordinator(mailbox, finish)
+    coordinator = Coordinator(mailbox, finish, without)
     ended = mailbox.follow(_steps(study, coordinator), once)
     if isinstance(ended, StudyStatus):
         return None
@@ -79,7 +83,13 @@ def run_study(
         with staged(out, layout, overwrite, inputs) as folder:
             write(folder)
     coordinator.end()
-    say(" ".join(ended.remarks(coordinator)))
+    say(" ".join(ended.remarks(study, coordinator)))
+    if coordinator.ending:
+        say(
+            f"The study {study.name} had ended before this run, so this is the model of the sites' data as it was "
+            "then. For a model of new data, they start a study under a new `name`.",
+            headline=True,
+        )
     say(f"The model is in {out}. Read {out / REPORT}, and share it with `ppml-hf push`.", headline=True)
     return model
 
@@ -87,11 +97,18 @@ def run_study(
 def _steps(study: Study, coordinator: Coordinator) -> Steps["StudyResult"]:
     try:
         noise = yield from coordinator.open()
-        fitted = yield from coordinator.ask(plan(study, noise))
+        fitted = yield from coordinator.ask(plan(study, noise), recount=recount_of(study))
     except OutOfRounds:
+        if coordinator.ran_out or coordinator.ending:
+            coordinator.end()
+            raise PpmlError(
+                f"The study {study.name} has ended without a model, as too few of its rounds were complete. The sites "
+                "keep the ε that they have not spent, and can start again under a new `name`."
+            ) from None
         raise PpmlError(
-            f"The {coordinator.rounds} complete round(s) of the study {study.name} give no model yet. Wait for "
-            f"{listing(coordinator.left)}, or have the sites agree on a study without them, under a new `name`."
+            f"The {len(coordinator.summed)} complete round(s) of the study {study.name} give no model yet. Wait for "
+            f"{listing(coordinator.left)}, leave sites out with {argument('without')}, or have the others agree on a "
+            "study under a new `name`."
         ) from None
     if not (study.holdout and fitted.scale):
         return StudyResult(fitted, None)
@@ -108,21 +125,26 @@ class StudyResult:
     fitted: Fitted
     validation: Validation | None
 
-    def remarks(self, coordinator: Coordinator) -> list[str]:
-        course = f"The study took {coordinator.rounds} rounds."
-        if coordinator.left:
-            course = f"The study was cut short after round {coordinator.rounds}, awaiting {listing(coordinator.left)}."
-        return [course, self.validation.sentence() if self.validation else "The model was not validated."]
+    def remarks(self, study: Study, coordinator: Coordinator) -> list[str]:
+        score = self.validation.sentence() if self.validation else "The model was not validated."
+        return [*(_mishaps(study, coordinator) or [f"The study took {coordinator.rounds} rounds."]), score]
 
     def published(self, study: Study, coordinator: Coordinator) -> tuple[Any, Callable[[Path], None]]:
         """The model, and what writes it together with the study's own files."""
-        remarks = self.remarks(coordinator)
-        record = {"version": 1, **study.record(), "rounds": coordinator.rounds, "complete": not coordinator.left}
+        remarks, mishaps = self.remarks(study, coordinator), _mishaps(study, coordinator)
+        is_complete = not (coordinator.left or coordinator.ran_out)
+        record = {"version": 1, **study.record(), "rounds": coordinator.rounds, "complete": is_complete}
+        if lost := _lost(study, coordinator):
+            record["without"] = lost
+        course = [] if lost else remarks[:-1]  # where a site was lost, the report opens with that
+        if not self.validation:
+            course.append(remarks[-1])
         digest = f"The study's digest is {study.digest}."
         sections = [
+            *([Section("Whose people the figures cover", mishaps)] if lost else ()),
             *(self.validation.sections() if self.validation else ()),
             *self.fitted.sections,
-            Section("The study", [*study.guarantee(), *remarks[: 1 if self.validation else 2]], after=[digest]),
+            Section("The study", [*study.guarantee(), *course], after=[digest]),
         ]
         texts = {
             STUDY_RECORD: json.dumps(record | {"transcript": coordinator.asked}, indent=2, ensure_ascii=False),
@@ -130,7 +152,7 @@ class StudyResult:
         } | ({VALIDATION: self.validation.to_json()} if self.validation else {})
         files, model = {name: text.encode() for name, text in texts.items()}, self.fitted.model
         if study.table:  # a table model holds its files, and makes its card from them
-            notes = [*model.origin.notes, *(remarks[:1] if coordinator.left else ())]
+            notes = [*model.origin.notes, *mishaps]
             model = replace(model, files={**model.files, **files}, origin=replace(model.origin, notes=notes))
             return model, model.write
 
@@ -142,3 +164,40 @@ class StudyResult:
                 card.write(f"\n## Validation\n\n{cards.text(' '.join(remarks))} See `{REPORT}`.\n")
 
         return model, write
+
+
+def _lost(study: Study, coordinator: Coordinator) -> dict[str, int]:
+    """Each site that some totals do not cover, with the last round that does. 0 is none."""
+    last = dict.fromkeys(study.names, 0)
+    for round, (roster, _) in coordinator.summed.items():
+        last.update(dict.fromkeys(study.named(roster), round))
+    return {site: round for site, round in last.items() if round < max(coordinator.summed, default=0)}
+
+
+def _mishaps(study: Study, coordinator: Coordinator) -> list[str]:
+    """How the study differs from one in which every site answered every round."""
+    sentences = []
+    training = [round for round, (_, held_out) in coordinator.summed.items() if not held_out]
+    lost = _lost(study, coordinator)
+    for site, last in lost.items():
+        if last == 0:
+            covered = "No figure covers its people."
+        elif last >= max(training):
+            covered = "The model and its figures cover its people, and the validation's scores do not."
+        else:
+            covered = (
+                f"Its people are in the totals up to round {last}, which give the cohort's size and the first "
+                "estimates. The model's last rounds, and any validation, cover only the other sites' people."
+            )
+        sentences.append(f"The study went on without {site}. {covered}")
+    if lost:
+        remaining = [site for site in study.names if site not in lost]
+        sentences.append(f"Every figure covers the people of {listing(remaining, len(remaining))}.")
+    if abandoned := [round for round in range(1, coordinator.rounds + 1) if round not in coordinator.summed]:
+        outcome = "left too little ε for the last questions" if coordinator.ran_out else "added noise"
+        sentences.append(f"Abandoning round {listing(abandoned)} of {coordinator.rounds} {outcome}.")
+    if coordinator.left:
+        sentences.append(
+            f"The study was cut short after round {coordinator.rounds}, awaiting {listing(coordinator.left)}."
+        )
+    return sentences

@@ -8,6 +8,7 @@ import numpy as np
 
 from ppml_hf.provider.pooling import Pooled, PoolOptions
 from ppml_hf.provider.studies.fitted import Fitted
+from ppml_hf.provider.studies.rescaling import rescaled
 from ppml_hf.provider.table_summaries.alignment import aligned, joint_schema, model_schema
 from ppml_hf.provider.table_summaries.bayes import belief, fit_bayes
 from ppml_hf.provider.table_summaries.population import Population
@@ -20,7 +21,7 @@ from ppml_hf.public.privacy import epsilon_caveats
 from ppml_hf.public.records import Floats
 from ppml_hf.public.releases.release import Release
 from ppml_hf.public.reporting import say
-from ppml_hf.public.rounds import OutOfRounds, Planner
+from ppml_hf.public.rounds import OutOfRounds, Planner, Total
 from ppml_hf.public.storage import cards
 from ppml_hf.public.studies.study import Study
 from ppml_hf.public.table_models.card import prediction_lines
@@ -136,7 +137,8 @@ def plan(study: Study, noise: float, census: Census | None = None, budget: float
     """A study's model of histograms. Of `budget`, a given `census` has taken its share."""
     census = census or (yield from count_people(study.schema))
     require_people(census, noise, study.holdout)
-    summary, population, checked = yield from plan_population(study.schema, len(study.sites), noise, census, budget)
+    planner = plan_population(study.schema, len(study.sites), noise, census, budget)
+    summary, population, checked = yield from rescaled(planner, Total(census.people, census.people_noise))
     caveats, notes = epsilon_caveats(study.epsilon), [] if checked else [UNCHECKED]
     origin = Lineage("study", caveats=caveats, notes=notes, study=study.record(), guarantee=study.guarantee())
     origin = replace(origin, usual=_usual([summary], population), most_rows=summary.cap)

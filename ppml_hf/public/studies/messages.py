@@ -11,15 +11,17 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
-from msgspec import Meta
+from msgspec import UNSET, Meta, UnsetType
 
 from ppml_hf.public.records import Record, encoded
 
 MAGIC = b"ppml-hf study 1\n"
+EDITION = 2  # of the planners and their questions. A study runs under one edition, and 0.3 names none
 MAX_ROUNDS = 99
 MAX_WORDS = 2**22  # of one answer
 MAX_BYTES = 2**26  # of one message
 Positive = Annotated[float, Meta(gt=0)]
+Roster = tuple[int, ...]  # places in the order of the sites' names, rising
 
 
 class UnusableError(Exception):
@@ -34,6 +36,7 @@ class Opening(Message, frozen=True):
     """The provider's copy of the study. A site only compares it with its own."""
 
     terms: dict[str, Any]
+    edition: int = 1
 
 
 class Hello(Message, frozen=True):
@@ -48,15 +51,17 @@ class Hello(Message, frozen=True):
 class Asking(Message, frozen=True):
     after: str
     questions: msgspec.Raw  # a list, which each site checks against the kinds that it answers
-    hellos: tuple[bytes, ...] = ()  # in round 1: each site's, whole, in the order of their names
+    hellos: tuple[bytes, ...] = ()  # in round 1: those of the roster, whole and in its order
     held_out: bool = False  # for the people who validate the model
+    roster: Roster | UnsetType = UNSET  # the sites that are asked. Unless given, all
+    abandons: bool | UnsetType = UNSET  # the round before, which will not be summed
 
 
 class Part(Record, frozen=True):
     """What is public of the answer to one question, and equal at all sites."""
 
     shape: Annotated[tuple[Annotated[int, Meta(ge=0, le=MAX_WORDS)], ...], Meta(max_length=16)]
-    noise: Positive  # the deviation on each word of the sum over all sites
+    noise: Positive  # the deviation on each word of the sum over the roster
     unit: Positive
 
     @property
@@ -74,7 +79,9 @@ class Reply(Message, frozen=True):
 
 class Ending(Message, frozen=True):
     after: str  # the study
-    rounds: int  # that are complete
+    rounds: int  # that are complete, or were abandoned
+    roster: Roster | UnsetType = UNSET  # as in a round that would follow
+    abandons: bool | UnsetType = UNSET
 
 
 Kind = TypeVar("Kind", bound=Message)

@@ -8,6 +8,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 
 from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.storage.key_files import MAX_KEY_BYTES
+from ppml_hf.public.storage.room import NoRoomError, writing
 
 PUBLIC_PREFIX, SECRET_PREFIX = "ppml-site-1-", "ppml-signing-key-1-"
 
@@ -60,8 +61,14 @@ def study_keygen(path: str | Path) -> str:
     key, path = Ed25519PrivateKey.generate(), Path(path).expanduser()
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        with open(path, "x", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        with (
+            writing(path),
+            open(path, "x", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file,
+        ):
             file.write(_text(SECRET_PREFIX, key.private_bytes_raw()) + "\n")
     except FileExistsError:
         raise PpmlError(f"{path} already exists, and a key never replaces a file. Choose another name.") from None
+    except NoRoomError:
+        path.unlink(missing_ok=True)  # half a key would stand in the way of the next
+        raise
     return public_text(key)

@@ -3,7 +3,8 @@
 import hashlib
 import math
 import os
-from collections.abc import Mapping
+import unicodedata
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -13,10 +14,10 @@ from msgspec import Meta
 
 from ppml_hf.public.errors import PpmlError, first_line, listing
 from ppml_hf.public.pictures.options import PictureReading
-from ppml_hf.public.privacy import checked_epsilon, epsilon_in_words
+from ppml_hf.public.privacy import checked_epsilon, delta_in_words, epsilon_in_words
 from ppml_hf.public.records import Record, encoded
 from ppml_hf.public.storage.locations import STOCK_MODEL
-from ppml_hf.public.storage.yaml_text import read_yaml
+from ppml_hf.public.storage.yaml_text import converted, read_yaml
 from ppml_hf.public.studies.signing import public_key
 from ppml_hf.public.tables.schema import Schema
 
@@ -26,6 +27,11 @@ if TYPE_CHECKING:
 MAX_SITES = 1000
 ALWAYS_IN_TERMS = ("version", "name", "epsilon", "delta", "colluders", "holdout", "sites", "table", "pictures")
 _UNSAID = -(2**31)
+
+
+def composed(name: str) -> str:
+    """Systems store an accented letter as one character or as two. Both are one name."""
+    return unicodedata.normalize("NFC", name)
 
 
 class TableTerms(Record, frozen=True, omit_defaults=True):
@@ -68,11 +74,13 @@ class Study(Record, frozen=True, kw_only=True, dict=True):
 
     def __post_init__(self) -> None:
         checked_epsilon(self.epsilon, "`epsilon`")
-        if odd := [repr(own) for own in (self.name, *self.sites) if not (0 < len(own) <= 64 and own.isprintable())]:
-            raise PpmlError(f"A name is one line of up to 64 characters, unlike {listing(odd)}")
         keys = {public_key(key, site).public_bytes_raw() for site, key in self.sites.items()}
-        if min(len(keys), len({name.casefold() for name in self.sites})) < len(self.sites):
+        if min(len(keys), len({composed(name).casefold() for name in self.sites})) < len(self.sites):
             raise PpmlError("Each site needs a name and a key of its own")
+        msgspec.structs.force_setattr(self, "name", composed(self.name))
+        msgspec.structs.force_setattr(self, "sites", {composed(name): key for name, key in self.sites.items()})
+        if odd := [repr(name) for name in (self.name, *self.sites) if not (0 < len(name) <= 64 and name.isprintable())]:
+            raise PpmlError(f"A name is one line of up to 64 characters, unlike {listing(odd)}")
         if self.colluders == _UNSAID:
             msgspec.structs.force_setattr(self, "colluders", min(1, len(self.sites) - 1))
         if not 0 <= self.colluders < len(self.sites):
@@ -100,7 +108,7 @@ class Study(Record, frozen=True, kw_only=True, dict=True):
             fields, name, folder = read_yaml(path), str(path), path.absolute().parent
         try:
             fields = msgspec.to_builtins(fields, enc_hook=os.fspath)
-            read = msgspec.convert(fields, cls, strict=False)  # YAML is read as text
+            read = converted(fields, cls)
         except (msgspec.ValidationError, TypeError) as error:
             reason = (
                 first_line(error)
@@ -128,6 +136,19 @@ class Study(Record, frozen=True, kw_only=True, dict=True):
     @property
     def names(self) -> list[str]:
         return sorted(self.sites)
+
+    @property
+    def places(self) -> tuple[int, ...]:
+        """The roster of all sites."""
+        return tuple(range(len(self.sites)))
+
+    def named(self, roster: Iterable[int]) -> list[str]:
+        places = set(roster)
+        return [name for place, name in enumerate(self.names) if place in places]
+
+    def accepts(self, roster: tuple[int, ...], earlier: Iterable[int]) -> bool:
+        """Whether a roster may follow an earlier one: it has enough sites, each once and in order, and no new one."""
+        return len(roster) >= self.min_sites and list(roster) == sorted(set(roster).intersection(earlier))
 
     @cached_property
     def schema(self) -> Schema:
@@ -179,13 +200,43 @@ class Study(Record, frozen=True, kw_only=True, dict=True):
 
     def guarantee(self, unit: str | None = None) -> list[str]:
         """In plain sentences. Only a site knows its `unit`, so a card gives none."""
-        count, record = len(self.sites), "row" if self.table else "picture"
-        allies = f" together with any {self.colluders} colluding site{'s' * (self.colluders > 1)}"
+        count, person = len(self.sites), unit or "person"
+        delta = delta_in_words(self.delta)
+        promise = f"Each {person} has differential privacy at ε = {self.epsilon:g} and δ = {delta}, against "
+        if self.colluders:
+            promise += f"the provider together with any {_sites(self.colluders, 'colluding ')}."
+        else:
+            promise += "the provider, as long as no site colludes with it." if count > 1 else "the provider."
+        if count > 1:
+            promise += " Someone who is at two sites counts twice."
+        if unit is None:
+            record = "row" if self.table else "picture"
+            promise += f" At a site that does not name its people, each {record} counts as a person."
         return [
-            f"The study {self.name} has {count} site{'s' * (count > 1)}: {listing(self.names, MAX_SITES)}.",
-            f"Each {unit or 'person'} has differential privacy at ε = {self.epsilon:g} and δ = {self.delta:g}, against "
-            f"the provider{allies if self.colluders else ', as long as no site colludes with it' * (count > 1)}."
-            + " Someone who is at two sites counts twice." * (count > 1)
-            + f" At a site that does not name its people, each {record} counts as a person." * (unit is None),
-            *epsilon_in_words(self.epsilon, unit or "person", self.delta),
+            f"The study {self.name} has {_sites(count)}: {listing(self.names, MAX_SITES)}.",
+            promise,
+            *epsilon_in_words(self.epsilon, person, self.delta),
+            *(self._about_sites() if count > 1 else ()),
         ]
+
+    def _about_sites(self) -> list[str]:
+        """ε protects a person. What can be learned of a whole hospital is another matter."""
+        sentences = []
+        if self.table:
+            published = "may hold such figures" if self.by_site else "holds no figure"
+            sentences.append(
+                "The provider can ask for noisy totals by site, such as a site's size and its rate of the outcome, and "
+                f"a regression does so. The model's folder {published} under a site's name."
+            )
+        if self.min_sites < len(self.sites):
+            sentences.append(
+                f"The provider may go on with as few as {_sites(self.min_sites)} (`min_sites`), and can then learn the "
+                "noisy totals of a site that it leaves out, by a difference."
+            )
+        else:
+            sentences.append(f"Every round needs all {_sites(self.min_sites)} (`min_sites`).")
+        return sentences
+
+
+def _sites(count: int, kind: str = "") -> str:
+    return f"{count} {kind}{'site' if count == 1 else 'sites'}"
