@@ -12,7 +12,7 @@ from ppml_hf.public.records import Record
 # The lower is so high that a site whose cells are all 0 hides nothing, as long as it holds less of the pool than that.
 QUANTILE_LEVELS = (0.4, 0.5, 0.75)
 SKEWED = 2.0  # a median this many times the lower quantile says little of any one site's
-NARROW = 1.5  # where the upper quantile is at most this many times the lower one, 0 is far from all usual values
+NARROW = 1.7  # where the upper quantile is at most this many times the lower one, 0 is far from all usual values
 
 
 class Median(Record, frozen=True):

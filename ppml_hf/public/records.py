@@ -19,10 +19,13 @@ class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 def _array(kind: Any, value: Any) -> NDArray[Any]:
     found = np.array(value)
-    whole = kind == Integers
-    if found.size and (found.dtype.kind not in ("i" if whole else "if") or not np.isfinite(found).all()):
-        raise ValueError(f"Expected an array of {'whole' if whole else 'finite'} numbers")
-    return found.astype(np.int64 if whole else np.float64)
+    if kind == Integers:
+        if found.size and found.dtype.kind != "i":
+            raise ValueError("Expected an array of whole numbers")
+        return found.astype(np.int64)
+    if found.size and not (found.dtype.kind in "if" and np.isfinite(found).all()):
+        raise ValueError("Expected an array of finite numbers")
+    return found.astype(np.float64)
 
 
 def checked(data: object, kind: type[Kind], name: object, remedy: str = "Restore it from a copy.") -> Kind:

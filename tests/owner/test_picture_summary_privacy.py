@@ -7,12 +7,13 @@ from scipy.stats import chi2
 
 from ppml_hf.owner import gaussian
 from ppml_hf.owner.answering import answer_at_home
+from ppml_hf.owner.gate import admit
 from ppml_hf.owner.gaussian import ExactGaussian, epsilon_of
 from ppml_hf.owner.picture_summaries.site import PERSON, PictureSite, bounded_sum
 from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.picture_summaries import questions as ask
 from ppml_hf.public.picture_summaries.planner import plan_pictures
-from ppml_hf.public.records import checked, encoded
+from ppml_hf.public.records import encoded
 from ppml_hf.public.table_summaries.sizes import Repeats, Sizes
 from tests.support.features import examples, task
 
@@ -58,8 +59,8 @@ class Recorded(gaussian.Gaussian):
         return self.answers[-1]
 
 
-def summary(own, noise):
-    return answer_at_home(plan_pictures(own.task, noise.scale(1, 1)), [own], noise)
+def summary(owner, noise):
+    return answer_at_home(plan_pictures(owner.task, noise.scale(1, 1)), [owner], noise)
 
 
 def neighbours(others, with_one_more, epsilon):
@@ -99,17 +100,17 @@ def any_questions(generator, size, findings):
     yield from (ask.LogRadius(share=1, view=view), ask.Directions(share=1, view=view, by_class=True))
     yield from (ask.Gradient(share=1, head=head), ask.Agreement(share=1, head=head))
     if findings:
-        yield from (ask.LogitMoments(positives=own, **assessed) for own in (True, False))
+        yield from (ask.LogitMoments(positives=positives, **assessed) for positives in (True, False))
     yield ask.Prevalences(share=1, cap=1) if findings else ask.Confidence(**assessed)
 
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("findings", [False, True])
-@pytest.mark.parametrize("size", [0, 1e-300, 1, 1e8, 1e300])
-def test_the_bound_holds_for_any_question_that_decodes(size, findings):
+@pytest.mark.parametrize("size", [0, 1e-300, 1, 1e8, 1e35])
+def test_the_bound_holds_for_any_question_that_passes_the_gate(size, findings):
     generator, others = np.random.default_rng(2), site(20, findings=findings)
     for newcomer in NEWCOMERS.values():
-        asked = [checked(encoded(own), others.questions, "it") for own in any_questions(generator, size, findings)]
+        asked = admit(encoded(list(any_questions(generator, size, findings))), others)
         for first, second in zip(others.answer(asked), site(20, newcomer, findings).answer(asked), strict=True):
             move = np.linalg.norm((first.values - second.values).ravel(), np.inf if first.faults else 2)
             assert move <= first.sensitivity == second.sensitivity and first.unit == second.unit

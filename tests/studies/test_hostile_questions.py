@@ -1,111 +1,292 @@
-"""The protocol's proof asks the same of every mode's site. Here each gets its planner's questions, bent at random."""
+"""The protocol's proof asks the same of every site: a public verdict, and a bound on one person, whatever the question.
 
-import copy
+No kind of question is listed here. Honest planners are overheard in each kind of study, and every site is then asked
+what any of them asked, bent field by field. A kind that none of them asks fails the first test.
+"""
+
 import json
+import math
+import tracemalloc
 from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import get_args
 
 import numpy as np
+import pandas as pd
 import pytest
+import yaml
 
 from ppml_hf import PpmlError
+from ppml_hf.owner import gate
 from ppml_hf.owner.answering import answer_at_home
 from ppml_hf.owner.gaussian import SimulatedGaussian
+from ppml_hf.owner.picture_summaries.site import PictureSite
 from ppml_hf.owner.studies.cohort import Seat
 from ppml_hf.owner.studies.joining import open_cohort
 from ppml_hf.provider.studies.running import plan
-from ppml_hf.public.records import checked, encoded
+from ppml_hf.public.picture_summaries.planner import plan_pictures
+from ppml_hf.public.records import encoded
 from ppml_hf.public.rounds import Check
+from ppml_hf.public.tables.rows import typed_rows
+from ppml_hf.public.tables.source import open_table
 from ppml_hf.public.validation import plan_validation
-from tests.studies.hospitals import hospitals, patients
 from tests.studies.toy import Consortium
-from tests.support import samples
+from tests.support import features, questions, samples
 
-EXTREMES = 0, -1, 1, 7, 10**6, 1e-300, 1e300, -1e300
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error::RuntimeWarning")]
 
-
-class Recorded:
-    def __init__(self, site):
-        self.site, self.questions, self.kinds = site, site.questions, {}
-
-    def answer(self, questions):
-        self.kinds |= {type(question): json.loads(encoded(question)) for question in questions}
-        return self.site.answer(questions)
-
-
-def bent(value, generator):
-    """With one number made extreme, or one list made extreme throughout, shorter or longer."""
-    choice = generator.integers(5)
-    if isinstance(value, dict) and (keys := [key for key in value if key not in ("ask", "share")]):
-        key = keys[generator.integers(len(keys))]
-        return value | {key: bent(value[key], generator)}
-    if isinstance(value, list) and value:
-        if choice < 2:
-            return value[:-1] if choice else value + value[:1]
-        if choice == 2 and all(isinstance(own, int | float) for own in value):
-            return [EXTREMES[generator.integers(len(EXTREMES))]] * len(value)
-        place, value = generator.integers(len(value)), copy.copy(value)
-        value[place] = bent(value[place], generator)
-        return value
-    return EXTREMES[generator.integers(len(EXTREMES))] if isinstance(value, int | float) else value
+SEED, DRAWS = 0, 40  # for each kind of question at each kind of site
+EPSILON, SITES, PEOPLE = 8, 3, 400
+NAMES = "age", "glucose", "ward", "days", "ill", "patient", "East", "unheard of"
+# A cohort is named by whom it holds. "often" is a person with many rows, and "odd" one with extreme cells. "first" and
+# "second" have one row each: a matrix of a single row is multiplied in another order than any other.
+COHORTS = (), ("odd",), ("usual",), ("usual", "often"), ("usual", "odd"), ("second",), ("first", "second")
+NEIGHBOURS = (0, 1), (0, 5), (2, 3), (2, 4), (5, 6)
+NOBODY, USUAL = 0, 2
+UNUSUAL = dict(enumerate(["odd", "often", "first", "second"]))  # among pictures that name no person, by their row
 
 
-def outcome(site, question):
+@dataclass
+class Sites:
+    """Sites with the same public terms, one for each of COHORTS."""
+
+    cohorts: list
+    overheard: list = field(default_factory=list)
+
+    @property
+    def questions(self):
+        return self.cohorts[USUAL].questions
+
+    def cost(self, question):
+        return self.cohorts[USUAL].cost(question) if hasattr(self.cohorts[USUAL], "cost") else gate.Cost(0, 0)
+
+    def answer(self, asked):
+        self.overheard += asked
+        return self.cohorts[USUAL].answer(asked)
+
+    def overhear(self, planner):
+        noise = SimulatedGaussian(EPSILON, seed=0)
+        return answer_at_home(planner(noise.scale(1, 1)), [self] * SITES, noise)
+
+
+def studied(study, data, stack, group_of):
+    """The training sites and the held-out ones. All read the same data, and put their cohort on their side."""
+
+    def cohort(groups, held_out):
+        def side(people):
+            return np.array([(group_of(person) in groups) == held_out for person in people], bool)
+
+        return stack.enter_context(open_cohort(study, data, Seat(0, side)))
+
+    training = Sites([cohort(groups, False).training for groups in COHORTS])
+    held_out = Sites([cohort(groups, True).held_out for groups in COHORTS])
+    fitted = training.overhear(lambda noise: plan(study, noise))
+    held_out.overhear(lambda noise: plan_validation(fitted.scorer, fitted.scale, PEOPLE, noise))
+    return training, held_out
+
+
+def patients():
+    """The unusual people come first, so that all others change their places with them."""
+    generator = np.random.default_rng(0)
+    ids = (
+        ["odd"] * 4
+        + ["often"] * 37
+        + ["first", "second"]
+        + [f"P{number % PEOPLE}" for number in range(PEOPLE * 3 // 2)]
+    )
+    ill = generator.random(len(ids)) < 0.3
+    frame = pd.DataFrame(
+        {
+            "patient": ids,
+            "age": generator.normal(45 + 15 * ill, 10).round(),
+            "glucose": generator.normal(100 + 40 * ill, 18).round(1),
+            "ward": generator.choice(["East", "West", "South"], len(ids)),
+            "days": generator.exponential(np.where(ill, 200, 600)).round().clip(1, 2000),
+            "ill": np.where(ill, "Yes", "No"),
+        }
+    )
+    frame.loc[:3, ["age", "glucose", "days"]] = [110, 1e300, 1e15], [0, -1e300, 1e-300], [np.nan, 0, 1], [110, 1e4, 730]
+    frame.loc[:3, "ward"] = "East", None, "unheard of", "South"
+    frame.loc[4:40, ["age", "glucose", "ward", "days", "ill"]] = 110, 400, "South", 2000, "No"
+    return frame.assign(start=frame.days * generator.choice([0, 0.1, 0.5], len(ids)))
+
+
+def unjudged_rows(frame, schema):
+    """A site's bound must not rest on what the reader would refuse."""
+    return typed_rows(open_table(frame, schema=schema), schema)
+
+
+def table_study(root, outcome, model):
+    columns = {
+        "patient": {"role": "person"},
+        "age": {"role": "sensitive", "type": "integer", "bounds": [0, 110]},
+        "glucose": {"role": "sensitive", "type": "real", "bounds": [0, 9999]},
+        "ward": {"role": "sensitive", "type": "category", "values": ["East", "West", "South"]},
+    }
+    label = {"label": "ill", "classes": ["No", "Yes"], "positive": "Yes"}
+    if outcome == "classes":
+        columns["days"] = {"role": "sensitive", "type": "real", "bounds": [0, 2000]}
+    elif outcome == "number":
+        label = {"label": "days", "outcome": {"type": "number", "bounds": [0, 2000]}}
+    else:
+        label["outcome"] = {"type": "survival", "time": "days", "horizon": 730}
+    if outcome == "late entry":
+        label["outcome"]["entry"] = "start"
+    schema = yaml.safe_dump({"version": 1, **label, "columns": columns})
+    table = {"schema": "schema.yaml", "model": model}
+    return Consortium(root, schema=schema, table=table, epsilon=EPSILON, holdout=0.5).study
+
+
+def invented_features(findings):
+    """Wide and many enough for a matrix product to take other paths for other rows."""
+    generator, classes, width = np.random.default_rng(0), 5, 72
+    means = generator.normal(size=(classes, width)) + 2
+    odd = np.array([np.nan, np.inf, 3e38, 0, 1e-40])[:, None] * np.ones(width)
+    groups = np.array(["odd"] * len(odd) + ["often"] * 37 + ["first", "second"] + ["usual"] * 150)
+    labels = np.arange(len(groups)) % classes
+    values = means[labels] + generator.normal(size=(len(groups), width))
+    values[groups == "odd"], values[groups == "often"] = odd, -5 * means[0]
+    people = np.select([groups == "odd", groups == "often"], [0, 1], np.arange(len(groups)))
+    examples = features.examples(values, np.tri(classes)[labels] if findings else labels, people)
+    directions = np.linalg.qr(generator.normal(size=(width, width)))[0]
+    task = features.task(classes, generator.normal(size=(2, width)), directions, findings, layers=(0, 5))
+    sites = Sites([PictureSite(task, examples, np.flatnonzero(np.isin(groups, cohort))) for cohort in COHORTS])
+    sites.overhear(lambda noise: plan_pictures(task, noise, sites=SITES))
+    if findings:  # a summary at home asks a kind of its own
+        sites.overhear(lambda noise: plan_pictures(task, noise))
+    return sites
+
+
+TABLES = {
+    "histograms": ("classes", "histograms"),
+    "logistic": ("classes", "regression"),
+    "linear": ("number", "regression"),
+    "survival": ("survival", "regression"),
+    "late entry": ("late entry", "regression"),
+    "either model": ("classes", None),
+}
+STUDIES = [*TABLES, "pictures"]
+KINDS_OF_SITE = [*STUDIES, *(f"{name}, held out" for name in STUDIES), "features of classes", "features of findings"]
+
+
+@pytest.fixture(scope="module")
+def sites(tmp_path_factory):
+    found = {"features of classes": invented_features(False), "features of findings": invented_features(True)}
+    with ExitStack() as stack:
+        patch = stack.enter_context(pytest.MonkeyPatch.context())
+        patch.setenv("PPML_HF_HOME", str(tmp_path_factory.mktemp("home")))
+        patch.setattr("ppml_hf.owner.table_summaries.cohort.checked_rows", unjudged_rows)
+        for name, terms in TABLES.items():
+            study = table_study(tmp_path_factory.mktemp("table"), *terms)
+            both = studied(study, patients(), stack, lambda person: "usual" if person[0] == "P" else person)
+            found[name], found[f"{name}, held out"] = both
+        root = tmp_path_factory.mktemp("pictures")
+        samples.tiny_vit(root / "tiny")
+        pictures = {"classes": ["flower", "temple"], "backbone": "tiny"}
+        study = Consortium(root, pictures=pictures, epsilon=EPSILON, holdout=0.5).study
+        folder = samples.class_folders(root / "plain", 60)
+        both = studied(study, folder, stack, lambda person: UNUSUAL.get(person, "usual"))
+        found["pictures"], found["pictures, held out"] = both
+        yield found
+
+
+@pytest.fixture(autouse=True)
+def short_blocks(monkeypatch, tmp_path):
+    """So that these few rows fill several."""
+    (tmp_path / "home").mkdir()
+    monkeypatch.setattr(gate, "BLOCK_VALUES", 2**12)
+
+
+def honest_questions(sites, name):
+    """By each kind that the site answers, what was asked of it, and what was asked of other sites."""
+    kinds = get_args(sites[name].questions) or [sites[name].questions]
+    for kind in kinds:
+        here, elsewhere = {}, {}
+        for other, site in sites.items():
+            asked = [encoded(question) for question in site.overheard if type(question) is kind]
+            (here if other == name else elsewhere).update(dict.fromkeys(asked if other == name else asked[-1:]))
+        yield kind, [json.loads(text) for text in here], [json.loads(text) for text in elsewhere]
+
+
+def hostile_questions(kind, here, elsewhere, generator):
+    seeds = here or elsewhere
+    yield from here[-3:] + elsewhere
+    yield from questions.reshaped(seeds[-1], kind)
+    yield from questions.tied(seeds[-1], kind, generator)
+    for _ in range(DRAWS):
+        question = seeds[generator.integers(len(seeds))]
+        for _ in range(generator.choice([1, 1, 2])):
+            question = questions.bent(question, kind, NAMES, generator)
+        yield question
+
+
+def states_cost(site, question):
+    return hasattr(site, "cost") and site.cost(question).work
+
+
+def verdict(site, fields):
     try:
-        return site.answer([question])[0]
+        (question,) = gate.admit(json.dumps([fields]).encode(), site)
+        if not states_cost(site, question):
+            site.answer([question])
+        return question
     except PpmlError as error:
         return str(error)
 
 
-def table_neighbours(root, model):
-    trial, everyone = hospitals(root, model, holdout=0.5), patients(400)
-    everyone.loc[395:, ["patient", "age", "glucose"]] = "Last", 110, 400  # one person with five extreme rows
-    return trial.study, everyone, everyone[:395], everyone[everyone.ill == "No"][:1]
+def hold_to_the_promise(cohorts, fields):
+    """Whether the question was admitted."""
+    verdicts = [verdict(site, fields) for site in cohorts]
+    assert len({found if isinstance(found, str) else "admitted" for found in verdicts}) == 1
+    if isinstance(question := verdicts[0], str):
+        return False
+    answers = [site.answer([question])[0] for site in cohorts]
+    assert len({(answer.values.shape, answer.sensitivity, answer.unit) for answer in answers}) == 1
+    assert all(answer.values.dtype == np.int64 for answer in answers)
+    assert 0 < answers[0].sensitivity < math.inf and 0 < answers[0].unit < math.inf
+    if states_cost(cohorts[0], question):
+        (cost,) = {site.cost(question) for site in cohorts}
+        assert answers[0].values.size <= cost.values
+    for first, second in NEIGHBOURS:
+        moved = (answers[first].values.astype(object) - answers[second].values).astype(float).ravel()
+        assert np.linalg.norm(moved, np.inf if isinstance(question, Check) else 2) <= answers[0].sensitivity
+    return True
 
 
-def picture_neighbours(root, _):
-    samples.tiny_vit(root / "tiny")
-    trial = Consortium(root, holdout=0.5, epsilon=8, pictures={"classes": ["flower", "temple"], "backbone": "tiny"})
-    everyone, others, few = (samples.class_folders(root / str(count), 60) for count in (60, 59, 2))
-    for file in (*others.glob("*/*_058.png"), *(own for own in few.glob("*/*") if own.stem[-3:] > "001")):
-        file.unlink()
-    return trial.study, everyone, others, few
+def test_every_kind_of_question_is_overheard_in_some_study(sites):
+    assert {type(question) for site in sites.values() for question in site.overheard} == questions.every_kind()
 
 
-@pytest.fixture
-def stack():
-    with ExitStack() as stack:
-        yield stack
+@pytest.mark.parametrize("name", KINDS_OF_SITE)
+def test_neighbours_get_one_verdict_and_answers_within_the_sensitivity(sites, name):
+    generator = np.random.default_rng(SEED)
+    for kind, here, elsewhere in honest_questions(sites, name):
+        admitted = 0
+        for fields in hostile_questions(kind, here, elsewhere, generator):
+            try:
+                admitted += hold_to_the_promise(sites[name].cohorts, fields)
+            except Exception as error:
+                error.add_note(f"The question: {json.dumps(fields)[:2000]}")
+                raise
+        assert admitted > len(here[-3:]) or not here, f"No bent {kind.__name__} passed the gate"
 
 
-@pytest.mark.slow
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("mode", ["histograms", "regression", "pictures"])
-def test_refusals_and_shapes_are_public_and_one_person_stays_within_the_sensitivity(tmp_path, stack, mode):
-    study, *sources = (picture_neighbours if mode == "pictures" else table_neighbours)(tmp_path, mode)
-    sides = []
-    for held_out in (False, True):
-        seat = Seat(0, lambda people, held_out=held_out: np.full(len(list(people)), held_out))
-        cohorts = [stack.enter_context(open_cohort(study, source, seat)) for source in sources]
-        sides.append([cohort.held_out if held_out else cohort.training for cohort in cohorts])
-    recorded = [Recorded(sites[0]) for sites in sides]
-    noises = [SimulatedGaussian(study.epsilon, seed=0) for _ in sides]
-    fitted = answer_at_home(plan(study, noises[0].scale(1, 1)), recorded[:1] * len(study.sites), noises[0])
-    answer_at_home(plan_validation(fitted.scorer, fitted.scale, 100, 1), recorded[1:], noises[1])
+def peak_memory(site, question):
+    tracemalloc.start()
+    try:
+        site.answer([question])
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
-    generator, answered = np.random.default_rng(0), 0
-    for sites, own in zip(sides, recorded, strict=True):
-        for honest in own.kinds.values():
-            for fields in (honest, *(bent(honest, generator) for _ in range(60))):
-                try:
-                    question = checked(json.dumps(fields).encode(), sites[0].questions, "A question")
-                except PpmlError:
-                    continue
-                first, second, third = answers = [outcome(site, question) for site in sites]
-                if any(isinstance(answer, str) for answer in answers):
-                    assert first == second == third
-                    continue
-                assert len({(answer.values.shape, answer.sensitivity, answer.unit) for answer in answers}) == 1
-                moved = (first.values - second.values).ravel().astype(float)
-                assert np.linalg.norm(moved, np.inf if isinstance(question, Check) else 2) <= first.sensitivity
-                answered += 1
-    assert answered > 60
+
+@pytest.mark.parametrize("name", [name for name in KINDS_OF_SITE if "either" not in name])
+def test_memory_does_not_grow_as_the_rows_times_a_length_that_the_question_picks(sites, name):
+    length, nobody, usual = 500, sites[name].cohorts[NOBODY], sites[name].cohorts[USUAL]
+    allowed = PEOPLE * length * 8 // 2  # half of what one float for each person and item would take
+    for kind, here, _ in honest_questions(sites, name):
+        for honest in here[-1:]:
+            ordinary = peak_memory(usual, verdict(usual, honest))
+            for fields in questions.swollen(honest, kind, length, np.random.default_rng(SEED)):
+                if not isinstance(question := verdict(usual, fields), str) and states_cost(usual, question):
+                    assert peak_memory(usual, question) - peak_memory(nobody, question) < ordinary + allowed, kind

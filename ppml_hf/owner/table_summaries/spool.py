@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from io import BytesIO
-from tempfile import SpooledTemporaryFile
+from tempfile import SpooledTemporaryFile, gettempdir
 from typing import IO, Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ppml_hf.public.records import Floats
+from ppml_hf.public.storage.room import writing
 from ppml_hf.public.table_summaries.levels import Levels, level_count, levels_of
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Column, Schema
@@ -88,7 +89,9 @@ class Spool:
             stored = {}
             for name, cells in part.cells.items():
                 stored[name] = self.file.tell(), cells.dtype
-                self.file.write(cells[start : start + ROWS_AT_ONCE].tobytes())
+                with writing(f"a working file in {gettempdir()}"):
+                    self.file.write(cells[start : start + ROWS_AT_ONCE].tobytes())
+                    self.file.flush()
             self._blocks.append(Block(slice(self.rows, self.rows + len(labels)), labels, self.file, stored))
             self.rows += len(labels)
         if part.people is not None:
