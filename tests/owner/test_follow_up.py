@@ -115,6 +115,8 @@ LOSSES = {
     "the id is missing": PEOPLE.assign(patient=PEOPLE.patient.mask(~ALIVE & EVERY_THIRD)),
     "a blank seems to stand for 0": PEOPLE.assign(died=PEOPLE.died.mask(ALIVE)),
     "unlike the others'": PEOPLE.assign(died=PEOPLE.died.mask(PEOPLE.days > 2400)),
+    "either 1 or blank": PEOPLE.assign(died=PEOPLE.died.mask(ALIVE), days=PEOPLE.days.mask(ALIVE)),
+    "99999 in place of a time": PEOPLE.assign(days=PEOPLE.days.mask(ALIVE, 99999)),
     "never followed": PEOPLE.assign(days=PEOPLE.days.mask(ALIVE, 0)),
 }
 
@@ -161,7 +163,6 @@ def with_status(header, censored, event):
         ("CNSR", 1, 0),
         ("is_censored", "yes", "no"),
         ("alive", True, False),
-        ("event_free", 1, 0),
         ("status", 0, 1),
         ("status", "censored", "transplanted"),
         ("status", "censored", "not censored"),
@@ -174,7 +175,10 @@ def test_plan_tells_the_event_from_censoring(header, censored, event):
     assert plan_table(with_status(header, censored, event), header).positive == str(event)
 
 
-@pytest.mark.parametrize(("header", "censored", "event"), [("status", 1, 2), ("cens", 0, 1), ("vital_status", 1, 0)])
+@pytest.mark.parametrize(
+    ("header", "censored", "event"),
+    [("status", 1, 2), ("cens", 0, 1), ("vital_status", 1, 0), ("disease_free", 1, 0), ("death_censored", 0, 1)],
+)
 def test_plan_asks_for_the_event_where_data_sets_differ(header, censored, event):
     table = with_status(header, censored, event)
     with pytest.raises(PpmlError, match="Name the event with positive="):

@@ -13,7 +13,7 @@ from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.tables import values
 from ppml_hf.public.tables.outcomes import Classes, Number, Outcome, Survival
 
-MOST_PAIRED = 40  # columns of numbers of which every pair is tried as a start and a stop
+MOST_PAIRED, MOST_ROWS = 40, 20_000  # columns of which every pair is tried as a start and a stop, and on how many rows
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,8 @@ def draft_outcome(columns: dict[str, RawColumn], wishes: Wishes, profiler: Profi
         name: columns[name].numbers for name in free if columns[name].kind == "number" and columns[name].count > 2
     }
     times = [wishes.time] if wishes.time else []
-    if wishes.person and column.count == 2 and (stop := find_stop(dict(list(numbers.items())[:MOST_PAIRED]), people)):
+    paired = {name: numbers[name][:MOST_ROWS] for name in list(numbers)[:MOST_PAIRED]}
+    if wishes.person and column.count == 2 and (stop := find_stop(paired, people[:MOST_ROWS])):
         times.append(stop)
     times += follow_up_times(wishes.label, numbers)
     later = later_columns(free, times, [name for name in free if columns[name].kind == "date"])

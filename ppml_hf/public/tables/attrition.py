@@ -31,7 +31,7 @@ class Attrition:
             return np.bincount(labels[counted & (labels >= 0)], minlength=len(outcome.classes))
 
         untimed = np.zeros(len(labels), bool) if times is None else np.isnan(times)
-        unlabelled = int(np.sum((labels < 0) & ~untimed & ~nameless))
+        unlabelled = int(np.sum((labels < 0) & ~nameless))
         return cls(outcome, by_class(labels >= 0), by_class(untimed), by_class(nameless), unlabelled)
 
     def __add__(self, other: "Attrition") -> "Attrition":

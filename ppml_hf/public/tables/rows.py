@@ -26,7 +26,6 @@ from ppml_hf.public.tables.vocabulary import may_name_the_person
 Text = dict[str, Any]  # columns of cells, under the schema's names
 FEW_ROWS = 5  # fewer show no pattern
 HARDLY = 0.2  # as a share of how often a column is filled in elsewhere
-GLANCE = 200  # cells, among which a column of fractions mostly shows its decimal mark
 THREE_DIGITS = 100  # beside such whole numbers, 3.250 is more likely the next order of magnitude than a fraction
 
 
@@ -286,7 +285,7 @@ def _numbers(text: Text, columns: list[Column], cells: Cells) -> dict[str, pa.Ar
     def two_readings(column: Column, numbers: NDArray[np.float64]) -> NDArray[np.bool_]:
         """The cells in which the point may part the thousands."""
         written, none = text[column.name], np.zeros(len(numbers), bool)
-        if not has_commas() and values.shows_decimal(written[:GLANCE], "."):  # spares most columns the search
+        if not has_commas() and values.begins_with_a_fraction(written):  # spares most columns the search
             return none
         if not (unsure := values.doubtful(written, ".")).any():
             return none

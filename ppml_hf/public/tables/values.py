@@ -23,6 +23,10 @@ NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 # 1,234 and 1.234 could each be a fraction or over a thousand; 1,5 and 0,125 cannot. {} stands for the mark.
 DOUBTFUL = r"^[<>=≤≥ ]*[+−-]?[1-9]\d{{0,2}}[{}]\d{{3}}$"
 FRACTION = r"^[<>=≤≥ ]*[+−-]?\d*[{}]\d+([eE][+-]?\d+)?$"
+PLAIN_FRACTION = re.compile(r"-?(0\.[0-9]+|[0-9]+\.([0-9]{1,2}|[0-9]{4,}))")
+GLANCE = 8  # cells
+EXACT = 2**53  # a float holds every whole number up to here
+PLAINLY_WRITTEN = 1e9  # pyarrow writes smaller floats without an exponent
 
 
 def as_text(cells: Any) -> pa.Array:
@@ -49,8 +53,8 @@ def as_text(cells: Any) -> pa.Array:
 def _float_text(cells: pa.Array, text: pa.Array) -> pa.Array:
     """A stored number has no thousands separator, so 1.234 is written 1.2340, which no decimal mark reads otherwise."""
     numbers = cells.to_numpy(zero_copy_only=False)
-    small = abs(numbers) < 1e9
-    if not small.all() and (long := ~small & (abs(numbers) <= 2**53) & (numbers == np.rint(numbers))).any():
+    small = abs(numbers) < PLAINLY_WRITTEN
+    if not small.all() and (long := ~small & (abs(numbers) <= EXACT) & (numbers == np.rint(numbers))).any():
         text = pc.if_else(long, pa.array(np.where(long, numbers, 0).astype(np.int64)).cast(pa.string()), text)
     hundredths = np.where(small, numbers, 0) * 100
     if (abs(hundredths - np.rint(hundredths)) > 0.05).any():  # spares most columns the search
@@ -65,7 +69,7 @@ def cell_text(cell: object) -> str:
     if isinstance(cell, float | np.floating | Decimal):
         if cell != cell:
             return ""
-        if abs(float(cell)) <= 2**53 and cell == int(cell):
+        if abs(float(cell)) <= EXACT and cell == int(cell):
             return str(int(cell))
         return re.sub(r"\.\d{3}$", r"\g<0>0", str(cell))
     return "" if cell is None or type(cell).__name__ in ("NAType", "NaTType") else str(cell)
@@ -156,6 +160,11 @@ def doubtful(cells: Any, mark: str) -> NDArray[np.bool_]:
 def shows_decimal(cells: Any, mark: str) -> bool:
     """Whether `mark` is the decimal mark of some cell, beyond doubt."""
     return bool((_matching(cells, FRACTION, mark) & ~doubtful(cells, mark)).any())
+
+
+def begins_with_a_fraction(cells: Any) -> bool:
+    """A quick case of `shows_decimal`: one of the first cells is like 3.25 or 0.125."""
+    return any(isinstance(cell, str) and PLAIN_FRACTION.fullmatch(cell) for cell in cells[:GLANCE].to_pylist())
 
 
 def _matching(cells: Any, pattern: str, mark: str) -> NDArray[np.bool_]:

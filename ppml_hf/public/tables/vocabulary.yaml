@@ -69,7 +69,7 @@ beside a measure: >
 # In the header or the classes of a survival outcome. Under a header of "either way", 1 is the event in some data sets
 # and censoring in others.
 censored: cnsr censored rightcensored zensiert censurado censurada censurato gecensureerd
-either way: cens censor censoring censorship zensur* zensierung censure censura vital* survival surv
+either way: cens censor censoring censorship zensur* zensierung censure censura vital* survival surv free
 spared: >
   alive living live lives survived survivor surviving lebend lebt vivant vivo levend ongoing lost ltfu withdrawn
   eventfree diseasefree

@@ -17,11 +17,17 @@ def proposed_event(header: str, classes: Sequence[str]) -> int | None:
     if by_words.count(False) == len(classes) - 1:
         return next(place for place, says in enumerate(by_words) if says is not False)
     answers = [_says_yes(name) for name in classes]
-    if vocabulary.mentions(header, "either way") and not vocabulary.mentions(header, "censored"):
+    if _could_go_either_way(header):
         return None
     if _says_event(header) is False:  # CDISC numbers the reasons for censoring from 1, so there may be more classes
         return answers.index(False) if answers.count(False) == 1 else None
     return answers.index(True) if len(classes) == 2 and set(answers) == {True, False} else None
+
+
+def _could_go_either_way(header: str) -> bool:
+    """Such as cens, vital_status, dead_or_alive and death_censored."""
+    censored, spared, struck = (vocabulary.mentions(header, topic) for topic in ("censored", "spared", "struck"))
+    return (struck and (censored or spared)) or (vocabulary.mentions(header, "either way") and not censored)
 
 
 def _says_event(text: str) -> bool | None:

@@ -4,6 +4,7 @@ A row that is followed from time 0, although it began later, is given time in wh
 A treatment that begins during follow-up then seems to protect.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ from ppml_hf.public.errors import PpmlError, argument
 from ppml_hf.public.records import Floats, Integers
 from ppml_hf.public.storage.column_names import find_column
 from ppml_hf.public.tables import values, vocabulary
+from ppml_hf.public.tables.fit import REPEATED
 from ppml_hf.public.tables.outcomes import Survival
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Schema
@@ -25,6 +27,7 @@ FEW = 5  # rows or people, of which fewer show no pattern
 NEARLY_ALL = 0.9  # the rest may be slips, or gaps in follow-up
 SLIPS = 0.01  # the share of rows that may start after they stop, in a column of starts
 DIGITS = 9  # decimals that are compared, as a change of units and back leaves a rounding error
+CODE_FOR_NEVER = r"99+|99+[78]|888+|777+"
 OVERLAP = 1e-9  # as a share of the time, what rounding may make of a stretch that begins where the last one ends
 
 
@@ -45,14 +48,13 @@ class Successions:
     def are_joined_by(self, starts: Floats, stops: Floats) -> bool:
         """Whether a row starts where the one before it stops, or on the next day."""
         steps = starts[self.later] - stops[self.earlier]
-        if not len(steps) or not _precedes(starts, stops):
-            return False
-        exactly = np.mean(steps == 0) >= NEARLY_ALL
+        exactly = len(steps) > 0 and np.mean(steps == 0) >= NEARLY_ALL
         on_the_next_day = len(steps) >= FEW and np.mean(steps == 1) >= NEARLY_ALL
+        if not (exactly or on_the_next_day) or not _precedes(starts, stops):
+            return False
         # Among times of 1, 2 and 3, a small count could join a few rows by chance. A start also begins at 0.
         first_rows = np.setdiff1d(self.earlier, self.later)
-        varied = len(np.unique(stops[self.earlier])) >= FEW or (starts[first_rows] == 0).all()
-        return bool((exactly or on_the_next_day) and varied)
+        return bool(len(np.unique(stops[self.earlier])) >= FEW or (starts[first_rows] == 0).all())
 
 
 def _precedes(starts: Floats, stops: Floats) -> bool:
@@ -102,6 +104,7 @@ def require_true_stretches(rows: Rows, schema: Schema, outcome: Survival, cells:
         return
     times = np.where(rows.labels < 0, np.nan, times)
     events = rows.labels == outcome.positive_number
+    _require_no_code_for_never(times, outcome, cells)
     _require_times_of_survivors(times, events, outcome, cells)
     _require_one_endpoint(cells)
     if rows.entered is None:
@@ -122,6 +125,20 @@ def _require_no_entry_column(times: Floats, people: Integers, schema: Schema, ou
             f"{entry!r} of {cells.name} seems to say when each row's follow-up begins. The schema would follow every "
             f"row from time 0, and count time in which it could not have had the event. Add `entry: {entry}` to the "
             f"schema's `outcome`{remove}. If the column means something else, pass {argument('as_is', entry)}."
+        )
+
+
+def _require_no_code_for_never(times: Floats, outcome: Survival, cells: Cells) -> None:
+    """Someone with a time of 9999 would count as followed to the horizon."""
+    written = cells.renaming.unconverted(outcome.time, times[~np.isnan(times)]).round(DIGITS)
+    distinct, counts = np.unique(written, return_counts=True)
+    if len(distinct) < 2 or not re.fullmatch(CODE_FOR_NEVER, code := values.cell_text(distinct[-1])):
+        return
+    if counts[-1] >= REPEATED and distinct[-2] < NEARLY_ALL * distinct[-1]:
+        raise PpmlError(
+            f"{outcome.time!r} of {cells.name} seems to use {code} in place of a time ({counts[-1]:,} rows). Give each "
+            f"row the time of its event or its last contact, or add `missing: [{code}]` to the schema's `outcome`. "
+            f"If it is a true time, pass {argument('as_is', outcome.time)}."
         )
 
 
