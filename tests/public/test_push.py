@@ -332,9 +332,8 @@ def test_a_studys_model_goes_up_with_its_validation_report_and_effects(run, hub,
     conduct(hospitals(tmp_path, "regression", ["east"], holdout=0.3))
     run("push", "model", "owner/study")
     sent = hub.repos["model", "owner/study"].files
-    assert (
-        {"validation.json", "report.html", "effects.json"} <= sent.keys() == {f.name for f in Path("model").iterdir()}
-    )
+    written = {file.relative_to("model").as_posix() for file in Path("model").rglob("*") if file.is_file()}
+    assert {"validation.json", "report.html", "effects.json", "tables/table_1.csv"} <= sent.keys() == written
 
 
 def test_the_guide_runs_as_written(run, hub, clinics):

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -107,6 +108,19 @@ def test_a_columns_name_stays_text_in_the_report_and_the_spreadsheets():
     assert "<b>" not in page("", "", fitted.sections) and csv(fitted, "effects.csv").term[0] == f"'{name}"
 
 
+def test_the_report_uses_the_schemas_labels_and_the_files_keep_its_names():
+    cohort = hospitals("classes", 3000, 1)
+    age, stage = replace(cohort.schema.columns[0], label="Age at entry"), cohort.schema.columns[-1]
+    stage = replace(stage, label="Tumour stage", value_labels={"I": "early", "III": "late"})
+    outcome = replace(cohort.schema.outcome, title="Relapse", value_labels={"0": "none", "1": "within a year"})
+    fitted = Hospitals(replace(cohort.schema, columns=(age, stage), outcome=outcome), cohort.frame).studied(8)
+    text = page("", "", fitted.sections)
+    for words in ("Age at entry (years)", "Tumour stage: late", "against early", "risk of Relapse (within a year)"):
+        assert words in text
+    assert not re.search(r"y=1|stage=|per 1 years|\de-\d", re.sub("<img[^>]*>", "", text))
+    assert "stage=III" in json.loads(fitted.model.files["effects.json"])
+
+
 def guide_study(epsilon=4):
     """The guide's schema and study, with the rows of one site."""
     schema, study = (text for language, text in blocks("docs/regression.md") if language == "yaml")
@@ -125,7 +139,11 @@ def test_the_guide_runs_on_a_real_study_of_one_site(run):
     _, variables = follow("docs/regression.md", run)
     assert json.loads(Path("model/study.json").read_text())["rounds"] == 8
     assert json.loads(Path("model/validation.json").read_text())["concordance"]["estimate"] > 0.58
-    assert "Kaplan–Meier by treated" in Path("model/report.html").read_text()
+    report = Path("model/report.html").read_text()
+    order = ["the time to died", "people at one site", "is higher with", "No patient", "<h2>Effects", "by treated"]
+    assert sorted(order, key=report.index) == order
+    assert Path("model/figures/kaplan_meier_by_treated.svg").is_file()
+    assert pd.read_csv("model/tables/effects.csv").term.is_unique
     assert pd.read_csv("predictions.csv").survival.to_numpy() == pytest.approx(variables["alive"], rel=1e-5)
     assert np.corrcoef(variables["alive"], frame.age)[0, 1] < -0.5
 

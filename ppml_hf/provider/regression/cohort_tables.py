@@ -1,111 +1,124 @@
-"""Table 1 and the Kaplan–Meier curves, from the noisy counts of a regression's second round.
+"""Table 1 from noisy counts, for any grouping.
 
 A figure's noise is its deviation over counts that are redrawn with the noise that they were given.
 """
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ppml_hf.provider.regression.curves import Curve, kaplan_meier
 from ppml_hf.public.records import Floats
-from ppml_hf.public.regression.description import Counts, Description, listed_values
-from ppml_hf.public.regression.equation import event_class
+from ppml_hf.public.regression.description import Counts, listed_values, redrawn, rising
 from ppml_hf.public.tables.column import Column
-from ppml_hf.public.tables.schema import Schema
 
-DRAWS = 200
-CLEAR = 3  # a group needs this many deviations of its size's noise, or its figures are left out
+CLEAR = 3  # a group's cells need this many deviations of their sum's noise, or its figures are left out
+CLEAR_MISSING = 3.5  # and missing cells this many, which noise alone reaches in one column of 4,000
 QUARTILES = {"median": 0.5, "lower quartile": 0.25, "upper quartile": 0.75}
+MISSING = "missing"
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """Groups that part the cohort, and each column's counts by them."""
+
+    sizes: Floats
+    size_noise: float
+    counts: Mapping[str, Counts]
 
 
 @dataclass(frozen=True)
 class Statistic:
-    """One statistic, for all rows and then for each group. NaN stands where the noise hides it."""
+    """For all rows, and then for each group. NaN stands where the noise hides it."""
 
-    variable: str
-    statistic: str
+    name: str  # of a quartile, or the value whose share it is
     values: Floats
     noise: Floats  # one deviation
 
 
-def group_names(schema: Schema, description: Description) -> list[str]:
-    outcome = schema.outcome
-    if outcome.type == "number":
-        return ["all", *(f"{outcome.label} {sign} {description.middle:g}" for sign in "≤>")]
-    event = f"{outcome.label}={outcome.classes[event_class(schema)]}"
-    if outcome.type == "survival":
-        return ["all", "no event seen", f"{event} by the horizon"]
-    return ["all", f"{outcome.label}={outcome.classes[1 - event_class(schema)]}", event]
+@dataclass(frozen=True)
+class Variable:
+    """A column's lines. The shares are percentages, and those of a category add up to 100 with the missing cells'."""
+
+    column: Column
+    quartiles: Sequence[Statistic] = ()
+    shares: Sequence[Statistic] = ()
+    missing: Statistic | None = None  # where they stand out of the noise. Otherwise a share is one of the known cells
+
+    @property
+    def all_shares(self) -> list[Statistic]:
+        return [*self.shares, self.missing] if self.missing else list(self.shares)
 
 
-def _redrawn(counts: Counts, sizes: Floats | None = None) -> Floats:
-    """The counts, and then DRAWS noisier copies. Each group's are moved alike, so that they sum to its size."""
-    noise = np.random.default_rng(0).normal(0, counts.noise, (DRAWS + 1, *counts.values.shape))
-    drawn = counts.values + noise * (np.arange(DRAWS + 1) > 0)[:, None, None]
-    return drawn if sizes is None else drawn + (sizes - drawn.sum(2))[..., None] / drawn.shape[2]
+def group_sizes(grouping: Grouping) -> Statistic:
+    sizes = grouping.sizes.clip(0).round()
+    noise = grouping.size_noise * np.r_[math.sqrt(len(sizes)), np.ones(len(sizes))]
+    return Statistic("count", np.r_[sizes.sum(), sizes], noise)
 
 
-def _quantile(counts: Floats, edges: Floats, level: float, whole: bool) -> tuple[Floats, Floats]:
+def variable(column: Column, grouping: Grouping) -> Variable:
+    counts = grouping.counts[column.name]
+    drawn = redrawn(counts.values, counts.noise)
+    # Each group's bins are moved alike, so that they sum to its size.
+    sizes = redrawn(grouping.sizes, grouping.size_noise, seed=1)
+    drawn += (sizes - drawn.sum(2))[..., None] / drawn.shape[2]
+    drawn = np.concatenate([drawn.sum(1, keepdims=True), drawn], 1)
+
+    has_missing = drawn[0, 0, -1] > max(CLEAR_MISSING * drawn[1:, 0, -1].std(), 0.01)
+    if listed := listed_values(column):
+        if not has_missing:
+            return Variable(column, shares=_shares(listed, drawn[..., :-1]))
+        *shares, missing = _shares([*listed, MISSING], drawn)
+        return Variable(column, shares=shares, missing=missing)
+    _, missing = _shares(["known", MISSING], np.stack([drawn[..., :-1].sum(2), drawn[..., -1]], 2))
+    return Variable(column, _quartiles(counts, drawn[..., :-1]), missing=missing if has_missing else None)
+
+
+def ungrouped_variable(column: Column, counts: Counts, groups: int) -> Variable:
+    """A number that was counted for all rows alone, as the outcome is."""
+    blank = np.full(groups, np.nan)
+    quartiles = _quartiles(counts, redrawn(counts.values, counts.noise)[..., :-1])
+    return Variable(column, [Statistic(q.name, np.r_[q.values, blank], np.r_[q.noise, blank]) for q in quartiles])
+
+
+def _is_clear(drawn: Floats) -> Floats:
+    """Of each group. `drawn` is copies by groups by bins, here and below."""
+    return drawn[0].sum(1) > np.maximum(CLEAR * drawn[1:].sum(2).std(0), 0.5)
+
+
+def _statistic(name: str, values: Floats, noise: Floats, drawn: Floats) -> Statistic:
+    clear = _is_clear(drawn)
+    return Statistic(name, np.where(clear, values, np.nan), np.where(clear, noise, np.nan))
+
+
+def _shares(names: Sequence[str], drawn: Floats) -> list[Statistic]:
+    percent = 100 * drawn / drawn.sum(2, keepdims=True).clip(1e-9)
+    noise = np.diff(np.quantile(percent[1:], [0.025, 0.975], axis=0), axis=0)[0] / 4
+    # The nearest shares that are not negative and add up to 100: the same is taken from each that stays above 0.
+    excess = (np.sort(percent[0])[:, ::-1].cumsum(1) - 100) / np.arange(1, len(names) + 1)
+    shares = (percent[0] - excess.max(1, keepdims=True)).clip(0)
+    return [_statistic(name, shares[:, place], noise[:, place], drawn) for place, name in enumerate(names)]
+
+
+def _quartiles(counts: Counts, drawn: Floats) -> list[Statistic]:
+    lines = []
+    for name, level in QUARTILES.items():
+        found, widths = _quantile(drawn, counts.edges, level)
+        found = counts.as_cells(found)
+        # Where in its bin it lies is a guess, unless the bin holds one number.
+        unknown = widths[0] - 1 if counts.whole else np.where(found[0] == 0, 0, widths[0])
+        noise = np.hypot(found[1:].std(0), unknown / math.sqrt(12))
+        lines.append(_statistic(name, found[0], noise, drawn))
+    return lines
+
+
+def _quantile(counts: Floats, edges: Floats, level: float) -> tuple[Floats, Floats]:
     """Along the last axis, with the width of the bin that it lies in."""
-    sums = np.concatenate([0 * counts[..., :1], counts.cumsum(-1)], -1)
-    rising = (np.maximum.accumulate(sums, -1) + np.minimum.accumulate(sums[..., ::-1], -1)[..., ::-1]) / 2
-    wanted = level * sums[..., -1:]
-    place = ((rising < wanted).sum(-1, keepdims=True) - 1).clip(0, len(edges) - 2)
-    below, above = (np.take_along_axis(rising, place + own, -1) for own in (0, 1))
+    sums = np.concatenate([np.zeros_like(counts[..., :1]), counts.cumsum(-1)], -1)
+    wanted, sums = level * sums[..., -1:], rising(sums)
+    place = ((sums < wanted).sum(-1, keepdims=True) - 1).clip(0, len(edges) - 2)
+    below, above = np.take_along_axis(sums, place, -1), np.take_along_axis(sums, place + 1, -1)
     widths = np.diff(edges)[place]
     found = edges[place] + widths * ((wanted - below) / (above - below).clip(1e-9)).clip(0, 1)
-    return (np.rint(found) + 0 if whole else found)[..., 0], (widths - whole)[..., 0]
-
-
-def _number_lines(name: str, counts: Counts, drawn: Floats, shown: Floats) -> list[Statistic]:
-    lines, known = [], drawn[0, :, :-1].sum(1)
-    shown = np.where(known > CLEAR * drawn[1:, :, :-1].sum(2).std(0), shown, np.nan)
-    for statistic, level in QUARTILES.items():
-        found, widths = _quantile(drawn[..., :-1], counts.edges, level, counts.whole)
-        noise = np.hypot(found[1:].std(0), widths[0] / 6)  # where in its bin it lies is a guess
-        lines.append(Statistic(name, statistic, found[0] * shown, noise * shown))
-    return lines
-
-
-def _column_lines(column: Column, counts: Counts, sizes: Floats, shown: Floats) -> list[Statistic]:
-    drawn = _redrawn(counts, sizes)
-    drawn, totals = np.concatenate([drawn.sum(1, keepdims=True), drawn], 1), np.r_[sizes.sum(), sizes].clip(1e-9)
-    name = f"{column.name} ({column.unit})" if column.unit else column.name
-    lines = [] if listed_values(column) else _number_lines(name, counts, drawn, shown)
-    for place, value in [*enumerate(listed_values(column)), (-1, "missing")]:
-        percent = 100 * drawn[..., place] / totals
-        lines.append(Statistic(name, f"{value}, %", percent[0].clip(0, 100) * shown, percent[1:].std(0) * shown))
-    return lines
-
-
-def table_1(schema: Schema, description: Description) -> list[Statistic]:
-    sizes, noise = description.sizes, description.size_noise * np.sqrt([2, 1, 1])
-    totals = np.r_[sizes.sum(), sizes]
-    shown = np.where(totals > np.maximum(CLEAR * noise, 0.5), 1, np.nan)
-    lines = [Statistic("rows", "count", totals.clip(0).round(), noise)]
-    if description.outcome and schema.outcome.type == "number":
-        drawn = _redrawn(description.outcome).repeat(3, 1)
-        lines += _number_lines(schema.label, description.outcome, drawn, shown * [1, np.nan, np.nan])
-    for column in schema.released:
-        lines += _column_lines(column, description.columns[column.name], sizes, shown)
-    return lines
-
-
-def survival_curves(schema: Schema, description: Description) -> dict[str, Curve]:
-    """For everyone, and for each value of some categories."""
-    tables = {"all": description.life_table} if description.life_table else {}
-    for column in schema.released:
-        for value, table in zip(listed_values(column), description.life_tables.get(column.name, ()), strict=False):
-            tables[f"{column.name}={value}"] = table
-    late_entry = bool(schema.outcome.entry_column)
-    return {name: kaplan_meier(table, description.tick, late_entry) for name, table in tables.items()}
-
-
-def with_noise(value: float, noise: float) -> str:
-    """To the second digit of its noise, and to three digits at most."""
-    if math.isnan(value):
-        return "–"
-    digits = max(1 - math.floor(math.log10(max(noise, abs(value) / 10) or 10)), 0)
-    return f"{value:,.{digits}f} ± {noise:,.{digits}f}"
+    return found[..., 0], widths[..., 0]

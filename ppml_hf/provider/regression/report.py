@@ -1,174 +1,306 @@
 """What a regression gives its readers: the sections of `report.html`, and the same figures as JSON and CSV."""
 
+import json
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ppml_hf.provider.regression.cohort_tables import (
-    Statistic,
-    group_names,
-    survival_curves,
-    table_1,
-    with_noise,
+from ppml_hf.provider.regression.cohort_sections import cohort_report
+from ppml_hf.provider.regression.equation_section import baseline_files, equation_section, written_factor
+from ppml_hf.provider.regression.wording import (
+    column_of,
+    decimals_of,
+    first_value,
+    fixed,
+    in_words,
+    is_code,
+    outcome_name,
+    plain_number,
+    term_label,
+    units,
 )
-from ppml_hf.provider.regression.curves import Curve
 from ppml_hf.public.models.predictions import csv_bytes
-from ppml_hf.public.regression.description import listed_values
+from ppml_hf.public.privacy import delta_in_words
 from ppml_hf.public.regression.effects import Effect, effects_json
-from ppml_hf.public.regression.equation import Equation, Factor, event_class
 from ppml_hf.public.regression.planner import Regression
-from ppml_hf.public.reports import COLOURS, Section
+from ppml_hf.public.reports import COLOURS, METHODS, SUMMARY, Section, figure_label
 from ppml_hf.public.studies.study import Study
-from ppml_hf.public.table_models.folder import EFFECTS, EFFECTS_CSV, SURVIVAL, TABLE_1
+from ppml_hf.public.table_models.folder import EFFECTS, EFFECTS_CSV, LIMITS
+from ppml_hf.public.tables.outcomes import Survival
 from ppml_hf.public.tables.schema import Schema
 
-MEASURES = {"logistic": "odds ratio", "linear": "difference", "proportional_hazards": "hazard ratio"}
-MODELS = {
-    "logistic": "a logistic regression",
-    "linear": "a linear regression, with Huber's loss for the most extreme residuals,",
-    "proportional_hazards": "a proportional-hazards regression with a piecewise constant baseline hazard",
-}
 UNDETERMINED = "undetermined"
+MOST_NAMED = 5  # terms in the summary's sentence
+LEAST_P = 0.001
+LARGEST_EXPONENT = 700  # exp overflows soon after
+
+
+# INTERIM-BEGIN
+@dataclass(frozen=True)
+class Family:
+    measure: str
+    model: str
+    is_ratio: bool
+
+
+def family_of(schema: Schema) -> Family:
+    return {
+        "classes": Family("odds ratio", "a logistic regression", True),
+        "number": Family("difference", "a linear regression", False),
+        "survival": Family("hazard ratio", "a proportional-hazards regression", True),
+    }[schema.outcome.type]
+
+
+def _limits(regression: Regression, schema: Schema) -> dict[str, tuple[float, float]]:
+    limits = {}
+    for factor in (factor for term in regression.equation.terms for factor in term.factors):
+        if factor.reach:
+            column = column_of(factor, schema)
+            limits[column.name] = (
+                max(factor.centre - factor.reach, column.low),
+                min(factor.centre + factor.reach, column.high),
+            )
+    return limits
+
+
+def _estimator(regression: Regression) -> list[str]:
+    return [
+        "Records with outlying covariates or residuals were weighted down, and the estimating equations were solved by "
+        "Newton's method on the noisy sums. The 95% confidence intervals come from a sandwich variance, to which the "
+        "variance of the noise was added."
+    ]
+
+
+def _p_value(effect: Effect) -> float | None:
+    return None if effect.estimate is None else math.erfc(abs(effect.estimate) / effect.error / math.sqrt(2))
+
+
+# INTERIM-END
 
 
 def written(regression: Regression, schema: Schema, study: Study) -> tuple[list[Section], dict[str, bytes]]:
-    equation, effects, description = regression.equation, regression.effects, regression.description
-    lines, groups, curves = (
-        table_1(schema, description),
-        group_names(schema, description),
-        survival_curves(schema, description),
-    )
-    measure = MEASURES[equation.family]
-    ratios = [] if equation.family == "linear" else [measure, f"{measure}, low", f"{measure}, high"]
-    files = {
-        EFFECTS: effects_json(effects),
-        EFFECTS_CSV: csv_bytes(
-            ["term", "compares", "estimate", "low", "high", *ratios],
-            (
-                [
-                    own.term.name,
-                    _compares(own, schema, 1),
-                    *own.figures.values(),
-                    *_shown(own, equation, 1)[: len(ratios)],
-                ]
-                for own in effects
-            ),
-        ),
-        TABLE_1: csv_bytes(
-            ["variable", "statistic", *(name + part for name in groups for part in ("", ", noise"))],
-            ([line.variable, line.statistic, *np.c_[line.values, line.noise].ravel()] for line in lines),
-        ),
-    }
-    if not effects:
-        del files[EFFECTS], files[EFFECTS_CSV]
-    if curves:
-        header = ["group", "time", "at risk", "survival", "noise", "low", "high"]
-        files[SURVIVAL] = csv_bytes(header, ([name, *line] for name in curves for line in _points(curves[name])))
+    limits, sites = _limits(regression, schema), len(study.names)
+    cohort, files = cohort_report(schema, regression.description)
+    files |= baseline_files(regression.equation)
+    files[LIMITS] = json.dumps(limits, indent=2, ensure_ascii=False).encode()
+    undetermined = {effect.term.name for effect in regression.effects if effect.estimate is None}
+    equation = equation_section(regression.equation, limits, undetermined, schema)
+    if not regression.effects:
+        return [*cohort, equation], files
+
+    files |= {EFFECTS: effects_json(regression.effects), EFFECTS_CSV: _effects_csv(regression.effects, schema)}
+    shown = [effect for effect in regression.effects if not (_is_of_missing(effect) and effect.estimate is None)]
     sections = [
-        *([_effects(effects, equation, schema)] if effects else []),
-        _table_1(lines, groups, regression.cap),
-        *_survival(curves, schema),
-        _equation(equation, effects, schema),
-        *[Section("Methods", ["To paste into a paper:", _methods(regression, schema, study)])] * bool(effects),
+        Section(SUMMARY, facts={"Question": _question(schema, sites), "Answer": _answer(shown, schema)}),
+        _effects_section(shown, limits, schema, sites),
+        *cohort,
+        equation,
+        Section(METHODS, ["To paste into a paper:", _methods(regression, schema, study)]),
     ]
     return sections, files
 
 
-def _outcome(schema: Schema) -> str:
-    outcome = schema.outcome
-    return outcome.label if outcome.type == "number" else f"{outcome.label}={outcome.classes[event_class(schema)]}"
+def _is_of_missing(effect: Effect) -> bool:
+    return effect.term.factors[0].kind == "missing"
 
 
-def _compares(effect: Effect, schema: Schema, units: float) -> str:
+def _question(schema: Schema, sites: int) -> str:
+    names = [column.shown_name for column in schema.released]
+    outcome = outcome_name(schema)
+    if isinstance(schema.outcome, Survival):
+        outcome = f"the time to {outcome}, up to {plain_number(schema.outcome.horizon)} ({schema.outcome.time})"
+    elif schema.outcome.type == "classes":
+        outcome = f"the risk of {outcome}"
+    if len(names) == 1:
+        return f"How is {names[0]} associated with {outcome}{', allowing for the site' if sites > 1 else ''}?"
+    adjusted = "the others and the site" if sites > 1 else "the others"
+    return f"How are {in_words(names)} associated with {outcome}, each allowing for {adjusted}?"
+
+
+def _answer(effects: Sequence[Effect], schema: Schema) -> str:
+    """The clearest associations, and how many terms have none that is clear."""
+    measure = family_of(schema).measure
+    determined = [effect for effect in effects if effect.estimate is not None]
+    if not determined:
+        return "The study cannot say: at this ε it could determine no effect."
+    clear = [effect for effect in determined if _excludes_no_effect(effect)]
+    clear.sort(key=lambda effect: -abs(effect.estimate or 0) / effect.error)
+    if clear:
+        first = clear[0]
+        sentences = [
+            _directions(clear[:MOST_NAMED], schema),
+            f"The clearest is {term_label(first.term, schema)} ({_compares(first, schema, first.step)}), whose "
+            f"{measure} and 95% interval are {_interval(first, schema)}.",
+        ]
+    else:
+        sentences = [f"No association is clear: the 95% interval of every {measure} includes no effect."]
+    counts = {
+        "a clear association": len(clear),
+        "an interval that includes no effect": len(determined) - len(clear),
+        "no estimate, as the study could not determine one": len(effects) - len(determined),
+    }
+    if len(effects) > 1:
+        parts = [f"{count} {'has' if count == 1 else 'have'} {what}" for what, count in counts.items() if count]
+        sentences.append(f"Of {len(effects)} terms, {in_words(parts)}.")
+    if clear:
+        sentences.append("An association is no proof of a cause.")
+    return " ".join(sentences)
+
+
+def _directions(effects: Sequence[Effect], schema: Schema) -> str:
+    by_direction: dict[str, list[str]] = {"higher": [], "lower": []}
+    for effect in effects:
+        label, (factor, *others) = term_label(effect.term, schema), effect.term.factors
+        if factor.kind == "number" and not others:
+            column = column_of(factor, schema)
+            label = f"{label}: {plain_number(column.high)}" if is_code(column) else f"higher {label}"
+        by_direction["higher" if (effect.estimate or 0) > 0 else "lower"].append(label)
+    parts = [f"{direction} with {in_words(labels)}" for direction, labels in by_direction.items() if labels]
+    subject = "mean" if schema.outcome.type == "number" else "risk"
+    return f"The {subject} of {outcome_name(schema)} is {'; and '.join(parts)}."
+
+
+def _excludes_no_effect(effect: Effect) -> bool:
+    return (effect.figures["low"] or 0) > 0 or (effect.figures["high"] or 0) < 0
+
+
+def _compares(effect: Effect, schema: Schema, step: float) -> str:
     """What the term's effect is the effect of."""
-    columns, (first, *other) = {column.name: column for column in schema.released}, effect.term.factors
-    if other:
-        return f"per {units:g} of {' × '.join(map(_factor, effect.term.factors))}"
-    column = columns[first.column]
+    first, *others = effect.term.factors
+    if others and all(factor.kind != "number" for factor in effect.term.factors):
+        return "where both hold, beyond their separate effects"
+    if others:
+        return f"per {plain_number(step)} of {' × '.join(written_factor(f, schema) for f in effect.term.factors)}"
+    column = column_of(first, schema)
     if first.kind == "missing":
         return "against a typical value"
-    said = f"against {column.values[0]}" if first.kind == "value" else f"per {units:g} {column.unit or ''}".strip()
-    partners = [b if a == column.name else a for a, b in schema.interactions if column.name in (a, b)]
-    return (
-        said + f", at the reference of {' and '.join(held)}"
-        if (held := partners + [column.name] * column.curved)
-        else said
-    )
+    if first.kind != "number":
+        said = f"against {first_value(column)}"
+    elif column.scale == "log":
+        said = "per doubling" if step == 1 else f"per {plain_number(step)} doublings"
+    elif is_code(column) and step == 1:
+        said = f"{plain_number(column.high)} against {plain_number(column.low)}"
+    else:
+        said = f"per {units(column, step)}"
+    partners = {name for pair in schema.interactions if column.name in pair for name in pair} - {column.name}
+    held = [other.shown_name for other in schema.released if other.name in partners]
+    if column.curved:
+        held.append(column.shown_name)
+    return f"{said}, at the reference of {in_words(held)}" if held else said
 
 
-def _factor(factor: Factor) -> str:
-    if factor.kind != "number":
-        return f"[{factor.column} is {factor.value or 'missing'}]"
-    return (
-        f"({factor.column} {'−' if factor.centre > 0 else '+'} {abs(factor.centre):.10g})"
-        if factor.centre
-        else factor.column
-    )
+def _figures(effect: Effect, schema: Schema, step: float) -> list[float]:
+    """The estimate and its interval for a step of so many units: as ratios, or for a number as they are."""
+    figures = step * np.array(list(effect.figures.values()), float)
+    return (np.exp(figures.clip(max=LARGEST_EXPONENT)) if family_of(schema).is_ratio else figures).tolist()
 
 
-def _shown(effect: Effect, equation: Equation, units: float) -> list[Any]:
-    """The estimate and its interval for so many units: as ratios, or for a number as they are."""
-    if effect.estimate is None:
-        return [None] * 3
-    figures = units * np.array(list(effect.figures.values()))
-    return (figures if equation.family == "linear" else np.exp(figures.clip(-700, 700))).tolist()
-
-
-def _interval(effect: Effect, equation: Equation, units: float) -> str:
+def _interval(effect: Effect, schema: Schema) -> str:
+    """For one step, and rounded to its error. A ratio has two decimals, unless that hides its ends."""
     if effect.estimate is None:
         return UNDETERMINED
-    digits = int(np.clip(1 - math.floor(math.log10(units * effect.error)), 0 if equation.family == "linear" else 2, 12))
-    estimate, low, high = (f"{own:,.{digits}f}" for own in _shown(effect, equation, units))
-    return f"{estimate} ({low} to {high})"
+    estimate, low, high = _figures(effect, schema, effect.step)
+    decimals = decimals_of(estimate - low, 0) + 1
+    if family_of(schema).is_ratio:
+        decimals = max(decimals - 1, decimals_of(low, 0), 2 if estimate < 10 else 1)
+    return f"{fixed(estimate, decimals)} ({fixed(low, decimals)} to {fixed(high, decimals)})"
 
 
-def _effects(effects: Sequence[Effect], equation: Equation, schema: Schema) -> Section:
-    measure = MEASURES[equation.family]
-    rows = [
-        (own.term.name, _compares(own, schema, units), _interval(own, equation, units))
-        for own in effects
-        for units in ([1] if own.estimate is None else dict.fromkeys([1, own.step]))
+def _written_p(effect: Effect) -> str:
+    if (p_value := _p_value(effect)) is None:
+        return ""
+    return f"< {LEAST_P}" if p_value < LEAST_P else f"{p_value:.{3 if p_value < 0.1 else 2}f}"
+
+
+def _effects_csv(effects: Sequence[Effect], schema: Schema) -> bytes:
+    family = family_of(schema)
+    ratios = [family.measure, f"{family.measure}, low", f"{family.measure}, high"] if family.is_ratio else []
+    lines = [
+        [
+            effect.term.name,
+            _compares(effect, schema, 1),
+            *effect.figures.values(),
+            *(_figures(effect, schema, 1) if ratios else ()),
+            _p_value(effect),
+        ]
+        for effect in effects
     ]
-    text = [
-        f"The {measure} for {_outcome(schema)}, with each term adjusted for all others"
-        f"{' and for the site' * (len(equation.sites) > 1)}. A 95% interval covers the sampling and the noise together."
-    ]
-    factors = {f.column: f for own in effects if len(own.term.factors) > 1 for f in own.term.factors}
-    firsts = {column.name: column.values[0] for column in schema.released if column.values}
-    references = [f"{name} = {firsts.get(name, f'{own.centre:.10g}')}" for name, own in factors.items()]
-    after = [f"The references are {', '.join(references)}."] * bool(references)
-    if any(own.estimate is None for own in effects):
-        after.append(
+    return csv_bytes(["term", "compares", "estimate", "low", "high", *ratios, "p"], lines)
+
+
+def _capping(name: str, limits: Mapping[str, tuple[float, float]]) -> str:
+    low, high = limits[name]
+    return f"capped at {plain_number(low)} and {plain_number(high)}"
+
+
+def _effects_section(
+    effects: Sequence[Effect], limits: Mapping[str, tuple[float, float]], schema: Schema, sites: int
+) -> Section:
+    measure, rows = family_of(schema).measure, []
+    for effect in effects:
+        compares, (factor, *others) = _compares(effect, schema, effect.step), effect.term.factors
+        column = column_of(factor, schema)
+        if factor.kind == "number" and factor.column in limits and not others and not is_code(column):
+            compares += f"; {_capping(factor.column, limits)}"
+        rows.append((term_label(effect.term, schema), _interval(effect, schema), _written_p(effect), compares))
+
+    outcome = outcome_name(schema)
+    if schema.outcome.type == "number" and schema.label in limits:
+        outcome += f" ({_capping(schema.label, limits)})"
+    text = (
+        f"The {measure} for {outcome}, with each term adjusted for all others"
+        f"{' and for the site' if sites > 1 else ''}. Intervals and p-values cover the sampling and the noise "
+        "together, and are not corrected for the number of terms."
+    )
+    header = ("term", f"{measure} (95% interval)", "p", "compares")
+    determined = [(row, effect) for row, effect in enumerate(effects, 1) if effect.estimate is not None]
+    figure = _forest_plot(determined, schema) if determined else None
+    return Section("Effects", [text], header, rows, figure, after=_notes(effects, schema))
+
+
+def _notes(effects: Sequence[Effect], schema: Schema) -> list[str]:
+    notes, references = [], {}
+    for factor in (factor for effect in effects if len(effect.term.factors) > 1 for factor in effect.term.factors):
+        column = column_of(factor, schema)
+        centre = 2**factor.centre if column.scale == "log" else factor.centre
+        references[column.shown_name] = plain_number(centre) if factor.kind == "number" else first_value(column)
+    if references:
+        notes.append(f"The references are {in_words([f'{value} for {name}' for name, value in references.items()])}.")
+    if any(factor.kind == "number" for effect in effects for factor in effect.term.factors):
+        notes.append("A number beyond the limits at which it is capped counts as the nearer limit.")
+    if any(effect.estimate is None for effect in effects):
+        notes.append(
             f"A term is {UNDETERMINED} where too few people tell it apart from the other terms, or from the site, for "
             "the noise to leave a sound interval. It is not known to have no effect."
         )
-    figure = _forest([(place, own) for place, own in enumerate(effects, 1) if own.estimate is not None], equation)
-    return Section("Effects", text, ("term", "compares", f"{measure} (95% interval)"), rows, figure, after=after)
+    notes.append("A term for missing cells is shown only where the study could determine it.")
+    return [" ".join(notes)]
 
 
-def _forest(effects: Sequence[tuple[int, Effect]], equation: Equation) -> Any:
+def _forest_plot(effects: Sequence[tuple[int, Effect]], schema: Schema) -> Any:
+    """Each effect comes with its row in the table."""
     from matplotlib.figure import Figure
     from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-    if not effects:
-        return None
-    figure = Figure(figsize=(8, 1.2 + 0.3 * len(effects)), layout="constrained")
-    axes, places, ratio = figure.subplots(), np.arange(len(effects)), equation.family != "linear"
-    estimates, lows, highs = np.array([_shown(own, equation, own.step) for _, own in effects]).T
+    family, places = family_of(schema), np.arange(len(effects))
+    figure = Figure(figsize=(6.5, 0.9 + 0.28 * len(effects)), layout="constrained")
+    axes = figure.subplots()
+    estimates, lows, highs = np.array([_figures(effect, schema, effect.step) for _, effect in effects]).T
     axes.errorbar(estimates, places, xerr=[estimates - lows, highs - estimates], fmt="s", color=COLOURS[0])
-    axes.axvline(int(ratio), linestyle=":", color="grey")
-    labels = [  # the figure's font has the Latin, Greek and Cyrillic scripts
-        (own.term.name[:40] if max(own.term.name) < "\u0500" else f"term {place}")
-        + f", per {own.step:g}" * (own.step != 1)
-        for place, own in effects
-    ]
+    axes.axvline(1 if family.is_ratio else 0, linestyle=":", color="grey")
+    labels = []
+    for row, effect in effects:
+        label = figure_label(term_label(effect.term, schema), f"row {row}")
+        labels.append(label if effect.step == 1 else f"{label}, per {plain_number(effect.step)}")
     axes.set_yticks(places, labels, parse_math=False)
-    axes.set(xlabel=f"{MEASURES[equation.family]}, with its 95% interval", ylim=(len(places) - 0.5, -0.5))
-    if ratio:
+    axes.set(xlabel=f"{family.measure}, with its 95% interval", ylim=(len(places) - 0.5, -0.5))
+    if family.is_ratio:
         axes.set_xscale("log")
-        if 4 < (reach := max(highs.max(), 1) / min(lows.min(), 1)) < 1000:
+        reach = max(highs.max(), 1) / min(lows.min(), 1)
+        if 4 < reach < 1000:
             axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         plain = FuncFormatter(lambda value, _: f"{value:g}")
         axes.xaxis.set(major_formatter=plain, minor_formatter=plain if reach <= 4 else NullFormatter())
@@ -176,119 +308,37 @@ def _forest(effects: Sequence[tuple[int, Effect]], equation: Equation) -> Any:
     return figure
 
 
-def _table_1(lines: Sequence[Statistic], groups: Sequence[str], cap: int) -> Section:
-    cells = [list(map(with_noise, line.values, line.noise)) for line in lines]
-    rows = [
-        (line.variable * (not place or line.variable != lines[place - 1].variable), line.statistic, *cells[place])
-        for place, line in enumerate(lines)
-    ]
-    text = (
-        "The people who trained the model. After ± stands one standard deviation of the noise, so the true figure "
-        "nearly always lies within twice that. A dash stands where the noise hides a group."
-        + f" A person counts for at most {cap} rows."
-        * (cap > 1)
-    )
-    return Section("Table 1", [text], ("variable", "statistic", *groups), rows)
-
-
-def _points(curve: Curve) -> Any:
-    return np.c_[curve.times, curve.at_risk.round(), curve.survival, curve.noise, curve.low, curve.high]
-
-
-def _survival(curves: dict[str, Curve], schema: Schema) -> list[Section]:
-    from matplotlib.figure import Figure
-
-    panels = {"": [name for name in curves if name == "all"]}
-    for column in schema.released:
-        panels[f" by {column.name}"] = [
-            name for name in curves if name in {f"{column.name}={v}" for v in listed_values(column)}
-        ]
-    sections = []
-    for title, drawn in filter(lambda panel: panel[1], panels.items()):
-        figure = Figure(figsize=(6.5, 3.6), layout="constrained")
-        axes = figure.subplots()
-        for curve, colour in zip(map(curves.__getitem__, drawn), COLOURS, strict=False):
-            axes.plot(curve.times, curve.survival, color=colour)
-            axes.fill_between(curve.times, *_points(curve)[:, -2:].T, color=colour, alpha=0.2, linewidth=0)
-        axes.set(xlabel="time", ylabel="free of the event", ylim=(0, 1.02), xlim=(0, None))
-        axes.grid(alpha=0.3)
-        legend = list(zip(drawn, COLOURS, strict=False)) * bool(title)
-        text = (
-            "These curves are not adjusted for the other columns, so their gap is no effect."
-            if title
-            else f"The share who are free of {_outcome(schema)} against {schema.outcome.columns[-1]}, from counts in "
-            "intervals of time. The band is a 95% interval for the sampling and the noise together."
-        )
-        sections.append(Section(f"Kaplan–Meier{title}", [text], figure=figure, legend=legend))
-    return sections
-
-
-def _equation(equation: Equation, effects: Sequence[Effect], schema: Schema) -> Section:
-    doubted = {
-        own.term.name: f"    ({UNDETERMINED}: a guess for predicting)" for own in effects if own.estimate is None
-    }
-    parts = [
-        f"\n    {'−' if own < 0 else '+'} {abs(own):.4g} × {' × '.join(map(_factor, term.factors))}"
-        + doubted.get(term.name, "")
-        for term, own in zip(equation.terms, equation.coefficients, strict=True)
-    ]
-    several = len(equation.sites) > 1
-    bounds = {column.name: column.bounds for column in schema.released if column.bounds}
-    ranges = {
-        f.column: "{} from {:.6g} to {:.6g}".format(
-            f.column, *np.clip([f.centre - f.reach, f.centre + f.reach], *bounds[f.column])
-        )
-        for term in equation.terms
-        for f in term.factors
-        if f.reach
-    }
-    last = {
-        "logistic": f"risk of {_outcome(schema)} = 1 / (1 + exp(−η))",
-        "linear": f"{_outcome(schema)} = η",
-        "proportional_hazards": "survival at t = exp(−H₀(t) × exp(η))",
-    }[equation.family]
-    rows = [(f"offset of {name}", f"{own:+.4g}") for name, own in equation.sites.items() if several]
-    rows += [(f"H₀({t:.6g})", f"{h:.4g}") for t, h in zip(equation.times, equation.cumulative_hazard, strict=True)]
-    text = (
-        "The model predicts with this equation. Its coefficients are drawn towards 0 as far as they are noise, so "
-        "quote none as an effect. A bracket [ ] is 1 where it holds, or else 0. A missing cell counts as the mean."
-        + " A new site has the offset 0." * several
-        + " H₀ is linear between the times that are listed." * bool(len(equation.times))
-    )
-    clipped = [f"Each number is first clipped: {', '.join(ranges.values())}."] * bool(ranges)
-    code = f"η = {equation.intercept:.4g}{' + offset' * several}{''.join(parts)}\n\n{last}"
-    return Section("Equation", [text], ("", "value"), rows, code=code, after=clipped)
-
-
 def _methods(regression: Regression, schema: Schema, study: Study) -> str:
-    equation, count = regression.equation, len(study.names)
-    products = [term.name for term in equation.terms if len(term.factors) > 1]
-    indicated = [f.column for term in equation.terms for f in term.factors if f.kind == "missing"]
-    horizon = (
-        f" Follow-up was censored at {equation.times[-1]:g} ({schema.outcome.columns[-1]})."
-        if len(equation.times)
-        else ""
-    )
+    sites, outcome = len(study.names), schema.outcome
+    columns = in_words([column.shown_name for column in schema.released])
+    records = f"about {max(regression.description.sizes.sum(), 0):,.0f} records"
+    source = f"{sites} sites" if sites > 1 else "one site"
+    sentences = [
+        f"We fitted {family_of(schema).model} of {outcome_name(schema)} on {columns} to {records} from {source}."
+    ]
+    if sites > 1:
+        sentences.append("Each site had an intercept of its own.")
+    if products := [term_label(term, schema) for term in regression.equation.terms if len(term.factors) > 1]:
+        sentences.append(f"The model also held these products of centred variables: {'; '.join(products)}.")
+    if isinstance(outcome, Survival):
+        sentences.append(f"Follow-up was censored at {plain_number(outcome.horizon)} ({outcome.time}).")
+        if outcome.entry:
+            sentences.append(f"A record was at risk only after its entry ({outcome.entry}).")
+    sentences += _estimator(regression)
+    if study.holdout:
+        sentences.append(f"A random {study.holdout:.0%} of the people were held out of the fit, for validation.")
+    return " ".join([*sentences, _privacy_methods(study)])
+
+
+def _privacy_methods(study: Study) -> str:
+    sums = "sums under secure aggregation" if len(study.names) > 1 else "sums"
+    against = "the coordinator"
+    if study.colluders:
+        against += f" together with any {study.colluders} of the sites"
+    elif len(study.names) > 1:
+        against += ", provided that no site colludes with it"
     return (
-        f"We fitted {MODELS[equation.family]} of {_outcome(schema)} on "
-        f"{', '.join(column.name for column in schema.released)}"
-        + f", with the products {', '.join(products)} of centred variables" * bool(products)
-        + f", to about {regression.description.sizes.sum():,.0f} records from {count} site{'s' * (count > 1)}"
-        + ", with an intercept for each site" * (count > 1)
-        + f".{horizon} No record left its site. With ppml-hf, the sites answered with sums"
-        + " under secure aggregation" * (count > 1)
-        + f", to which discrete Gaussian noise was added, so that all results together have (ε = {study.epsilon:g}, "
-        f"δ = {study.delta:g})-differential privacy for each person"
-        + f", against the coordinator and any {study.colluders} of the sites"
-        * bool(study.colluders)
-        + ". Values were clipped to public bounds, and records with outlying covariates were weighted down (Mallows "
-        "weights). Missing cells were replaced by the mean"
-        + f", with an indicator of missingness for {', '.join(indicated)}"
-        * bool(indicated)
-        + ". The estimating equations were solved by Newton's method on the noisy sums. The 95% confidence intervals "
-        "come from a sandwich variance, to which the variance of the noise was added"
-        + f"; they are clustered by person, and a person counted for at most {regression.cap} records"
-        * (regression.cap > 1)
-        + "."
-        + f" A random {study.holdout:.0%} of the people were held out to validate the model." * bool(study.holdout)
+        f"No record left its site. With ppml-hf, only {sums} were shared, to which discrete Gaussian noise was added, "
+        f"so that all results together have differential privacy for each person at ε = {study.epsilon:g} and "
+        f"δ = {delta_in_words(study.delta)}, against {against}."
     )

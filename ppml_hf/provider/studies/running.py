@@ -10,10 +10,10 @@ from typing import Any
 from ppml_hf.provider.pooling import LAYOUTS
 from ppml_hf.provider.studies.coordinator import Coordinator
 from ppml_hf.provider.studies.fitted import Fitted
+from ppml_hf.provider.studies.report import report_files
 from ppml_hf.provider.studies.rescaling import recount_of, rescaled
 from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.reporting import say
-from ppml_hf.public.reports import Section, page
 from ppml_hf.public.rounds import OutOfRounds, Planner
 from ppml_hf.public.storage import cards
 from ppml_hf.public.storage.layouts import CARD, REPORT, STUDY_RECORD, VALIDATION
@@ -139,18 +139,11 @@ class StudyResult:
         course = [] if lost else remarks[:-1]  # where a site was lost, the report opens with that
         if not self.validation:
             course.append(remarks[-1])
-        digest = f"The study's digest is {study.digest}."
-        sections = [
-            *([Section("Whose people the figures cover", mishaps)] if lost else ()),
-            *(self.validation.sections() if self.validation else ()),
-            *self.fitted.sections,
-            Section("The study", [*study.guarantee(), *course], after=[digest]),
-        ]
         texts = {
             STUDY_RECORD: json.dumps(record | {"transcript": coordinator.asked}, indent=2, ensure_ascii=False),
-            REPORT: page("ppml-hf study", study.name, sections),
         } | ({VALIDATION: self.validation.to_json()} if self.validation else {})
         files, model = {name: text.encode() for name, text in texts.items()}, self.fitted.model
+        files |= report_files(study, self.fitted, self.validation, mishaps if lost else [], course)
         if study.table:  # a table model holds its files, and makes its card from them
             notes = [*model.origin.notes, *mishaps]
             model = replace(model, files={**model.files, **files}, origin=replace(model.origin, notes=notes))
@@ -159,6 +152,7 @@ class StudyResult:
         def write(folder: Path) -> None:
             self.fitted.write(folder)
             for name, content in files.items():
+                (folder / name).parent.mkdir(exist_ok=True)
                 (folder / name).write_bytes(content)
             with (folder / CARD).open("a", encoding="utf-8") as card:
                 card.write(f"\n## Validation\n\n{cards.text(' '.join(remarks))} See `{REPORT}`.\n")

@@ -39,6 +39,7 @@ class Counts:
     noise: float
     edges: Floats  # of a number's bins. A whole number lies between two halves
     whole: bool = False
+    zero: float = 0.0  # numbers up to this size lie in the bin of zeros
 
     @property
     def pooled(self) -> Floats:
@@ -62,8 +63,12 @@ class Counts:
         return counts / counts.sum()
 
     def quantiles(self, levels: Floats) -> Floats:
-        found = np.interp(levels, np.r_[0, self.known().cumsum()], self.edges)
-        return np.rint(found) if self.whole else found
+        return self.as_cells(np.interp(levels, np.r_[0, self.known().cumsum()], self.edges))
+
+    def as_cells(self, numbers: Floats) -> Floats:
+        """The nearest that a cell can hold."""
+        numbers = np.rint(numbers) if self.whole else numbers
+        return np.where(abs(numbers) <= self.zero, 0.0, numbers)
 
 
 @dataclass(frozen=True)
@@ -220,7 +225,7 @@ def _times(rough: Counts, tick: float, intervals: int) -> Floats:
         edges = np.delete(rough.edges, -2)[: np.flatnonzero(counts)[-1] + 2]
         levels = np.r_[0, counts.cumsum()][: len(edges)] / counts.sum() + edges / edges[-1]
         times = np.interp(np.linspace(0, 2, intervals + 1), levels, edges)[1:]
-        times = np.array([float(f"{time:.{2 if intervals <= 20 else 3}g}") for time in times[times < edges[-1]]])
+        times = np.array([float(f"{time:.{2 if intervals <= 30 else 3}g}") for time in times[times < edges[-1]]])
         if edges[-1] < horizon / 1.5:  # nobody is known to leave in the last octave
             times = np.r_[times, float(f"{edges[-1]:.2g}")]
         if tick:
@@ -259,18 +264,24 @@ def describe(
     groups = 2 if grouping == EVENT else 3  # a number's axis has a bin for missing cells, which stays empty
     shapes = [(groups, len(edges[column.name]) or len(column.values) + 1) for column in schema.released]
     columns = {
-        column.name: Counts(table[:2], totals["columns"].noise, edges[column.name], column.type == "integer")
+        column.name: _counts(column, table[:2], totals["columns"].noise, edges[column.name])
         for column, table in zip(schema.released, unpacked(totals["columns"].values, shapes), strict=True)
     }
     outcome, everyone = None, None
     by_column: dict[str, list[LifeTable]] = {}
     if isinstance(schema.outcome, Number):
-        outcome = Counts(totals["outcome"].values[None], totals["outcome"].noise, edges[MEASURED])
+        outcome = _counts(numbers[MEASURED], totals["outcome"].values[None], totals["outcome"].noise, edges[MEASURED])
     elif isinstance(schema.outcome, Survival):
         outcome = _denoised(rough[MEASURED])
         everyone, by_column = _read_life_tables(schema, asked, totals)
     sizes = _group_sizes(list(columns.values()), everyone, schema, census, cap)
     return Description(columns, sizes.values, sizes.noise, middle, outcome, tick, everyone, by_column, cap)
+
+
+def _counts(column: Column, values: Floats, noise: float, edges: Floats) -> Counts:
+    if column.type != "real" or not column.low <= 0 <= column.high:
+        return Counts(values, noise, edges, whole=column.type == "integer")
+    return Counts(values, noise, edges, zero=max(-column.low, column.high) * 2.0 ** (1 - OCTAVES))
 
 
 def _denoised(rough: Counts) -> Counts:

@@ -17,19 +17,19 @@ def baseline(description: Description) -> tuple[Floats, Floats]:
     """
     table = description.life_table
     assert table
-    # Where the noise hides the events or those at risk, these many are added at the overall rate, which then prevails.
-    prior = max(table.noise, 0.01)
-    exposed, widths = table.exposed.clip(0), np.diff(table.times)
-    rate = max(table.events.sum(), prior) / max(exposed @ widths, prior * table.times[-1])
-    expected = -np.expm1(-rate * widths)
-    risks = (table.events + prior * expected) / (exposed + prior)
+    noise, exposed, widths = max(table.noise, 0.01), table.exposed.clip(0), np.diff(table.times)
+    rate = max(table.events.sum(), noise) / max(exposed @ widths, noise * table.times[-1])
+    # An interval's risk is drawn towards that of the overall rate, as far as the noise hides its events.
+    usual = -np.expm1(-rate * widths)
+    expected = exposed * usual
+    risks = usual * (expected * table.events + noise**2) / (expected**2 + noise**2)
     hazards = -np.log1p(-risks.clip(-1, 1 - LEAST_SURVIVING))
 
     ends = _interval_ends(table.events, table.noise, on_ticks=bool(description.tick))
     times, hazards = table.times[ends], np.add.reduceat(hazards, ends[:-1])
-    # An interval with no events gets the hazard of half of the prior's.
+    # An interval with no events gets those of half a deviation of the noise.
     most_exposed = np.maximum.reduceat(exposed, ends[:-1])
-    least = np.minimum(prior / 2 / most_exposed.clip(prior), rate * np.diff(times) / 2)
+    least = np.minimum(noise / 2 / most_exposed.clip(noise), rate * np.diff(times) / 2)
     return times, np.maximum(hazards, least)
 
 

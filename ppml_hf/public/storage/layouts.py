@@ -70,7 +70,7 @@ RELEASE = Layout("a release", (SHARDS, RELEASE_RECORD, CARD), mark=says('"kind":
 PICTURE_MODEL = Layout(
     "a picture model from ppml-hf",
     ("model.safetensors", "preprocessor_config.json", CARD, MODEL_CONFIG),
-    ("learning_curves.png", EVAL_RESULTS, *STUDY_FILES),
+    ("learning_curves.png", EVAL_RESULTS, *STUDY_FILES, "figures/*.svg", "tables/*.csv"),
     ("run.json", "trainer_state.json", "checkpoint-*/**/*"),
     lambda folder: marks.has_our_card(folder) and (folder / MODEL_CONFIG).is_file(),
 )

@@ -1,0 +1,101 @@
+"""How a report writes figures, outcomes and terms for people."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ppml_hf.public.regression.equation import Factor, Term, event_class
+from ppml_hf.public.tables.column import Column
+from ppml_hf.public.tables.schema import Schema
+
+HIDDEN = "–"
+MOST_DIGITS = 4  # of a figure with next to no noise
+PRESENT = {"1", "yes", "y", "true"}  # classes that say no more than that the outcome happened
+UNITS_OF_TIME = {"minutes", "hours", "days", "weeks", "months", "years"}
+
+
+def in_words(names: Sequence[str], joined_by: str = "and") -> str:
+    return f"{', '.join(names[:-1])} {joined_by} {names[-1]}" if len(names) > 1 else "".join(names)
+
+
+def plain_number(value: float, digits: int = 6) -> str:
+    """To so many significant digits, with no exponent."""
+    whole_digits = len(str(int(abs(value))))
+    text = np.format_float_positional(value + 0.0, max(digits, whole_digits), fractional=False, trim="-")
+    return text.replace("-", "−")
+
+
+def fixed(value: float, decimals: int) -> str:
+    """`decimals` below 0 round to tens or hundreds."""
+    return f"{round(float(value), decimals) + 0.0:,.{max(decimals, 0)}f}".replace("-", "−")
+
+
+def decimals_of(noise: float, size: float) -> int:
+    """Those of the noise's first digit, or of its second where the first is 1. `size` is the figure's."""
+    least = abs(size) * 10.0 ** (1 - MOST_DIGITS) * 2
+    return -math.floor(math.log10(max(noise, least) / 2)) if noise or size else 0
+
+
+def with_noise(value: float, noise: float, decimals: int | None = None) -> str:
+    if math.isnan(value):
+        return HIDDEN
+    decimals = decimals_of(noise, value) if decimals is None else decimals
+    if not round(float(noise), decimals):
+        return fixed(value, decimals)
+    return f"{fixed(value, decimals)} ± {fixed(noise, decimals)}"
+
+
+def is_code(column: Column) -> bool:
+    """Whether the number is one of two, such as 0 or 1."""
+    return column.type == "integer" and column.span == 1
+
+
+def with_unit(column: Column) -> str:
+    return f"{column.shown_name} ({column.unit})" if column.unit else column.shown_name
+
+
+def units(column: Column, count: float) -> str:
+    """As it follows "per": "10 years", "year", "mmHg" or "unit"."""
+    if count != 1:
+        return f"{plain_number(count)} {column.unit or 'units'}"
+    unit = column.unit or "unit"
+    return unit.removesuffix("s") if unit in UNITS_OF_TIME else unit
+
+
+def outcome_name(schema: Schema) -> str:
+    """The number or the event that is modelled."""
+    outcome = schema.outcome
+    if outcome.type == "number":
+        return outcome.shown_name
+    event = outcome.shown_value(outcome.classes[event_class(schema)])
+    return outcome.shown_name if event.casefold() in PRESENT else f"{outcome.shown_name} ({event})"
+
+
+def column_of(factor: Factor, schema: Schema) -> Column:
+    return next(column for column in schema.released if column.name == factor.column)
+
+
+def factor_value(factor: Factor, column: Column) -> str:
+    """What a factor that is 0 or 1 stands for."""
+    if factor.kind == "missing":
+        return "missing"
+    if factor.kind == "value":
+        return column.shown_value(factor.value)
+    return factor.value
+
+
+def first_value(column: Column) -> str:
+    """That with which a category's other values, or a number's other groups, are compared."""
+    return column.group_names[0] if column.cuts else column.shown_value(column.values[0])
+
+
+def term_label(term: Term, schema: Schema) -> str:
+    labels = []
+    for factor in term.factors:
+        column = column_of(factor, schema)
+        is_number = factor.kind == "number"
+        labels.append(column.shown_name if is_number else f"{column.shown_name}: {factor_value(factor, column)}")
+    if len(term.factors) == 2 and term.factors[0] == term.factors[1]:
+        return f"{labels[0]}, squared"
+    return " × ".join(labels)
