@@ -36,10 +36,10 @@ BLOCK_VALUES = 2**21  # 16 MB as floats
 
 @dataclass(frozen=True)
 class Cost:
-    """Upper bounds on what a question takes."""
+    """What a question takes."""
 
-    values: int  # in its answer
-    work: int  # operations for each row or picture: a look-up, a comparison, or a multiplication and its addition
+    values: int  # in its answer, at most
+    work: int  # operations for each row or picture, to within a small factor: look-ups, comparisons and products
 
 
 class Terms(Protocol):

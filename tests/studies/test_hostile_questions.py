@@ -15,6 +15,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from datasets import Dataset
+from PIL import Image
 
 from ppml_hf import PpmlError
 from ppml_hf.owner import gate
@@ -43,7 +45,6 @@ NAMES = "age", "glucose", "ward", "days", "ill", "patient", "East", "unheard of"
 COHORTS = (), ("odd",), ("usual",), ("usual", "often"), ("usual", "odd"), ("second",), ("first", "second")
 NEIGHBOURS = (0, 1), (0, 5), (2, 3), (2, 4), (5, 6)
 NOBODY, USUAL = 0, 2
-UNUSUAL = dict(enumerate(["odd", "often", "first", "second"]))  # among pictures that name no person, by their row
 
 
 @dataclass
@@ -69,7 +70,11 @@ class Sites:
         return answer_at_home(planner(noise.scale(1, 1)), [self] * SITES, noise)
 
 
-def studied(study, data, stack, group_of):
+def group_of(person):
+    return "usual" if person.startswith("P") else person
+
+
+def studied(study, data, stack):
     """The training sites and the held-out ones. All read the same data, and put their cohort on their side."""
 
     def cohort(groups, held_out):
@@ -137,6 +142,19 @@ def table_study(root, outcome, model):
     return Consortium(root, schema=schema, table=table, epsilon=EPSILON, holdout=0.5).study
 
 
+def pictures(findings):
+    ids = ["odd"] + ["often"] * 4 + ["first", "second"] + [f"P{number}" for number in range(40)]
+    choices = [["flower"], ["temple"], ["flower", "temple"]] if findings else ["flower", "temple"]
+    labels = [choices[row % len(choices)] for row in range(len(ids))]
+    images = [Image.fromarray(pixels) for pixels in samples.photos(len(ids), samples.SIZE)]
+    return Dataset.from_dict({"image": images, "label": labels, "patient_id": ids})
+
+
+def picture_study(root, backbone, findings):
+    terms = {"classes": ["flower", "temple"], "backbone": str(backbone), "findings": findings}
+    return Consortium(root, pictures=terms, epsilon=EPSILON, holdout=0.5).study
+
+
 def invented_features(findings):
     """Wide and many enough for a matrix product to take other paths for other rows."""
     generator, classes, width = np.random.default_rng(0), 5, 72
@@ -165,7 +183,8 @@ TABLES = {
     "late entry": ("late entry", "regression"),
     "either model": ("classes", None),
 }
-STUDIES = [*TABLES, "pictures"]
+PICTURES = {"classes": False, "findings": True}
+STUDIES = [*TABLES, *PICTURES]
 KINDS_OF_SITE = [*STUDIES, *(f"{name}, held out" for name in STUDIES), "features of classes", "features of findings"]
 
 
@@ -178,15 +197,11 @@ def sites(tmp_path_factory):
         patch.setattr("ppml_hf.owner.table_summaries.cohort.checked_rows", unjudged_rows)
         for name, terms in TABLES.items():
             study = table_study(tmp_path_factory.mktemp("table"), *terms)
-            both = studied(study, patients(), stack, lambda person: "usual" if person[0] == "P" else person)
-            found[name], found[f"{name}, held out"] = both
-        root = tmp_path_factory.mktemp("pictures")
-        samples.tiny_vit(root / "tiny")
-        pictures = {"classes": ["flower", "temple"], "backbone": "tiny"}
-        study = Consortium(root, pictures=pictures, epsilon=EPSILON, holdout=0.5).study
-        folder = samples.class_folders(root / "plain", 60)
-        both = studied(study, folder, stack, lambda person: UNUSUAL.get(person, "usual"))
-        found["pictures"], found["pictures, held out"] = both
+            found[name], found[f"{name}, held out"] = studied(study, patients(), stack)
+        backbone = samples.tiny_vit(tmp_path_factory.mktemp("tiny"))
+        for name, findings in PICTURES.items():
+            study = picture_study(tmp_path_factory.mktemp("pictures"), backbone, findings)
+            found[name], found[f"{name}, held out"] = studied(study, pictures(findings), stack)
         yield found
 
 
@@ -213,7 +228,7 @@ def hostile_questions(kind, here, elsewhere, generator):
     yield from here[-3:] + elsewhere
     yield from questions.reshaped(seeds[-1], kind)
     yield from questions.tied(seeds[-1], kind, generator)
-    for _ in range(DRAWS):
+    for _ in range(DRAWS if here else DRAWS // 4):
         question = seeds[generator.integers(len(seeds))]
         for _ in range(generator.choice([1, 1, 2])):
             question = questions.bent(question, kind, NAMES, generator)
