@@ -111,6 +111,17 @@ def test_someone_who_enters_late_or_changes_arm_is_at_risk_only_in_their_stretch
     assert "“arm: 1” starts at 1" in sections[-1].after[-1]
 
 
+def test_on_a_scale_of_age_a_few_early_entries_do_not_cost_the_curve():
+    people = visits(0, 4000).assign(person=range(4000), start=np.random.default_rng(1).uniform(50, 70, 4000))
+    people.loc[:1, "start"] = 5
+    frame = people.assign(time=people.start + people.time)
+    for epsilon in (4, NO_NOISE):
+        curve = reported(frame, survival(75, entry="start"), epsilon)[1]["kaplan_meier.csv"].query("group == 'all'")
+        later = frame[frame.time > curve.time.min()]
+        assert curve.time.min() > 40 and curve.time.max() == 75
+        assert pd.Series(plain_survival(later, curve.time), curve.index).between(curve.low, curve.high).all()
+
+
 def test_an_arm_that_the_noise_hides_is_named_with_the_reason():
     sections, tables = reported(visits(1, rare=0.003), survival(12), 1)
     assert "“arm: 1” has no curve" in sections[-1].after[-1]

@@ -11,6 +11,9 @@ from ppml_hf.public.regression.life_tables import LifeTable
 from ppml_hf.public.rounds import Total
 
 CLEAR = 2.5  # an interval needs this many deviations of their noise in people at risk
+# With late entry the first intervals hold few people, and their error would pass to the whole curve. So it starts where
+# these many are at risk: as a count, and in deviations of the noise on a cell.
+FEWEST_AT_START, CLEAR_START = 3, 8
 WIDEST = 0.8  # a band of noise that spans more of the range from 0 to 1 says nothing
 
 
@@ -32,7 +35,7 @@ def kaplan_meier(table: LifeTable, tick: float, late_entry: bool, size: Total | 
     drawn = replace(table, values=_redrawn(table, size))
     exposed = drawn.exposed
     clear = exposed[0] > np.maximum(CLEAR * exposed[1:].std(0), 0.1)
-    first = int(clear.argmax()) if late_entry else 0
+    first = _first_interval(exposed[0], table.noise) if late_entry else 0
 
     paths: Floats = drawn.ratios()[:, first:].cumprod(1)
     least, most = np.quantile(paths[1:], [0.025, 0.975], axis=0)
@@ -57,6 +60,13 @@ def kaplan_meier(table: LifeTable, tick: float, late_entry: bool, size: Total | 
         low=np.r_[1, low.clip(0, 1)],
         high=np.r_[1, high.clip(0, 1)],
     )
+
+
+def _first_interval(exposed: Floats, noise: float) -> int:
+    """That from which enough people are at risk all the way to where most are."""
+    most = int(exposed.argmax())
+    enough = min(max(FEWEST_AT_START, CLEAR_START * noise), exposed[most] / 2)
+    return int(np.flatnonzero(exposed[:most] < enough).max(initial=-1)) + 1
 
 
 def _redrawn(table: LifeTable, size: Total | None) -> Floats:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from ppml_hf.provider.regression.wording import column_of, factor_value, is_code, outcome_name, plain_number
+from ppml_hf.provider.regression.wording import capped_numbers, column_of, factor_value, outcome_name, plain_number
 from ppml_hf.public.models.predictions import csv_bytes
 from ppml_hf.public.regression.equation import Equation, Factor
 from ppml_hf.public.reports import Section
@@ -51,13 +51,8 @@ def equation_section(
     after = []
     if any(line.endswith("†") for line in lines):
         after.append("† The term is undetermined, so its coefficient is only a guess for predicting.")
-    capped = [
-        f"{column.shown_name} at {plain_number(limits[column.name][0])} and {plain_number(limits[column.name][1])}"
-        for column in schema.released
-        if column.name in limits and not is_code(column)
-    ]
-    if capped:
-        after.append(f"Each number is first capped: {'; '.join(capped)}.")
+    if capped := capped_numbers(limits, schema):
+        after.append(f"The numbers were capped: {capped}. Cap a variable likewise before it enters the equation.")
     if len(equation.times):
         after.append(
             f"The cumulative baseline hazard H₀ reaches {plain_number(equation.cumulative_hazard[-1], DIGITS)} at "

@@ -11,6 +11,7 @@ import numpy as np
 from ppml_hf.provider.regression.cohort_sections import cohort_report
 from ppml_hf.provider.regression.equation_section import baseline_files, equation_section, written_factor
 from ppml_hf.provider.regression.wording import (
+    capped_numbers,
     column_of,
     decimals_of,
     first_value,
@@ -324,10 +325,34 @@ def _methods(regression: Regression, schema: Schema, study: Study) -> str:
         sentences.append(f"Follow-up was censored at {plain_number(outcome.horizon)} ({outcome.time}).")
         if outcome.entry:
             sentences.append(f"A record was at risk only after its entry ({outcome.entry}).")
+    sentences += _preparation(regression, schema)
     sentences += _estimator(regression)
     if study.holdout:
         sentences.append(f"A random {study.holdout:.0%} of the people were held out of the fit, for validation.")
     return " ".join([*sentences, _privacy_methods(study)])
+
+
+def _preparation(regression: Regression, schema: Schema) -> list[str]:
+    """What was done to the records before the fit."""
+    sentences, equation = [], regression.equation
+    if logged := [column.shown_name for column in schema.released if column.scale == "log"]:
+        sentences.append(f"We took the logarithm to base 2 of {in_words(logged)}.")
+    if capped := capped_numbers(_limits(regression, schema), schema):
+        sentences.append(f"Numbers were capped (winsorised) at limits that were found with noise: {capped}.")
+    indicated = [
+        column_of(term.factors[0], schema).shown_name
+        for term, coefficient in zip(equation.terms, equation.coefficients, strict=True)
+        if term.factors[0].kind == "missing" and coefficient
+    ]
+    indicator = f", with an indicator of missingness for {in_words(indicated)}" if indicated else ""
+    sentences.append(f"Any missing cell was replaced by its variable's mean{indicator}.")
+    if regression.cap > 1:
+        sentences.append(
+            f"A person counted for at most {regression.cap} records, and intervals allow for their likeness."
+        )
+    elif schema.person:
+        sentences.append("Each person counted as one, and their records shared that weight.")
+    return sentences
 
 
 def _privacy_methods(study: Study) -> str:

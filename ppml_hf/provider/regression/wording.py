@@ -1,7 +1,7 @@
 """How a report writes figures, outcomes and terms for people."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -70,6 +70,14 @@ def outcome_name(schema: Schema) -> str:
         return outcome.shown_name
     event = outcome.shown_value(outcome.classes[event_class(schema)])
     return outcome.shown_name if event.casefold() in PRESENT else f"{outcome.shown_name} ({event})"
+
+
+def capped_numbers(limits: Mapping[str, tuple[float, float]], schema: Schema) -> str:
+    """As "age at 30 and 85; nodes at 0 and 19"."""
+    names = {column.name: column.shown_name for column in schema.released if not is_code(column)}
+    names[schema.label] = schema.outcome.shown_name
+    ends = {name: " and ".join(map(plain_number, pair)) for name, pair in limits.items() if name in names}
+    return "; ".join(f"{names[name]} at {ends[name]}" for name in ends)
 
 
 def column_of(factor: Factor, schema: Schema) -> Column:
