@@ -1,24 +1,32 @@
 """Sites that come late, are killed, leave, or hold the wrong data or study file."""
 
+import errno
 import itertools
+import os
 import shutil
 import stat
+import subprocess
+import sys
 import threading
+import time
 
 import numpy as np
 import pytest
 
 from ppml_hf import PpmlError
+from ppml_hf.owner.accounts import Charge
 from ppml_hf.owner.gaussian import rho_of
 from ppml_hf.owner.ledger import Ledger
 from ppml_hf.owner.studies import joining
 from ppml_hf.owner.studies.state import Journal
+from ppml_hf.provider.studies.coordinator import Coordinator
 from ppml_hf.public.rounds import OutOfRounds
 from ppml_hf.public.studies import messages
 from ppml_hf.public.studies.exchange import Exchange
-from ppml_hf.public.studies.mailbox import study_status
+from ppml_hf.public.studies.mailbox import Mailbox, study_status
 from ppml_hf.public.studies.signing import study_keygen
-from tests.studies.toy import Above, Consortium, Count
+from tests.studies.toy import Above, Consortium, Count, asking
+from tests.support.samples import ROOT
 
 ROUNDS = [Count(share=0.2)], [Count(share=0.2), Above(100, share=0.1)], [Count(share=0.5)]
 RHO = rho_of(4, 1e-6)
@@ -266,3 +274,205 @@ def test_a_waiting_site_reads_its_data_once_and_clears_its_features(consortium, 
     while waiting.is_alive():
         trial.provide(*ROUNDS), waiting.join(0.02)
     assert len(opened) == 1 and not opened[0].exists() and trial.rho("east") == pytest.approx(RHO)
+
+
+def test_a_key_answers_a_study_once_although_its_home_and_the_exchange_are_wiped(consortium):
+    trial = consortium()
+    trial.join_all(), trial.provide(*ROUNDS), trial.join("east")
+    shutil.rmtree(trial.home("east")), shutil.rmtree(trial.exchange)
+    for dry_run in (True, False):
+        with pytest.raises(PpmlError, match="has already answered the study trial"):
+            trial.join("east", dry_run=dry_run)
+    assert not trial.exchange.exists()
+    assert trial.join("east", trial.copy(name="second")).round == 0
+
+
+def test_two_homes_that_share_a_key_do_not_both_answer(consortium, tmp_path):
+    trial, aside = consortium(["east"]), tmp_path / "aside"
+    trial.join("east"), trial.ask(1, ROUNDS[0])
+    trial.home("east").rename("first"), trial.exchange.rename(aside)
+    trial.join("east"), trial.ask(1, ROUNDS[0]), trial.join("east")
+    shutil.rmtree(trial.home("east")), (tmp_path / "first").rename(trial.home("east"))
+    with pytest.raises(PpmlError, match="has already answered"):
+        trial.join("east", exchange=aside)
+    assert not trial.path(1, "east", aside).exists()
+
+
+def test_a_key_that_is_mounted_without_its_folder_does_not_join(consortium, tmp_path, monkeypatch):
+    trial = consortium()
+    (tmp_path / "mounts").write_text(f"36 35 98:0 /site.key {trial.key('east').resolve()} ro - ext4 /dev/sda ro\n")
+    monkeypatch.setattr("ppml_hf.owner.studies.state.MOUNTS", tmp_path / "mounts")
+    with pytest.raises(PpmlError, match="mount that whole folder"):
+        trial.join("east")
+    assert trial.join("north").round == 0
+
+
+def test_a_second_study_cannot_take_the_epsilon_that_the_first_will_need(consortium):
+    trial = consortium()
+    trial.join_all(budget=5), trial.provide(*ROUNDS), trial.join_all()
+    second = trial.copy(name="second")
+    with pytest.raises(PpmlError, match=r"reserved for the study trial.*--give-up"):
+        trial.join("east", second)
+    with pytest.raises(PpmlError, match="reserved for the study trial"):
+        Ledger(trial.home("east") / "ledger.json").charge(Charge(2))
+    assert len(trial.complete(*ROUNDS)) == 3
+
+
+def test_what_a_study_has_not_spent_is_freed_when_it_ends(consortium):
+    trial = consortium()
+    trial.join_all(budget=5), trial.complete(ROUNDS[0])
+    assert trial.join("east").ended and not trial.account("east").reservations
+    assert trial.join("east", trial.copy(name="second")).round == 0
+
+
+def test_a_study_that_is_given_up_frees_its_epsilon_and_needs_it_back_to_go_on(consortium, run, monkeypatch):
+    trial = consortium()
+    trial.join_all(budget=5), trial.provide(*ROUNDS), trial.join_all(), trial.provide(*ROUNDS)
+    monkeypatch.setenv("PPML_HF_HOME", str(trial.home("east")))
+    assert "reserved for the study trial, that is 4" in run("ledger").out
+    run("ledger", "--give-up", "trail", fails="under way: trial")
+    assert "reserved" not in run("ledger", "--give-up", "trial").out
+    trial.join("east", trial.copy(name="second"))
+    with pytest.raises(PpmlError, match="reserved for the study second"):
+        trial.join("east")
+    assert trial.rho("east") == pytest.approx(0.2 * RHO)
+    Ledger().give_up("second")
+    assert len(trial.complete(*ROUNDS)) == 3
+
+
+def test_a_planner_that_gives_up_ends_the_study_each_time_and_the_sites_keep_the_rest(consortium):
+    def hopeless():
+        yield [Count(share=0.1)]
+        raise PpmlError("Too few people.")
+
+    def provide():
+        coordinator = Coordinator(mailbox := Mailbox(trial.study, trial.exchange), finish=False)
+        mailbox.follow(itertools.chain(coordinator.open(), coordinator.ask(hopeless())), once=True)
+
+    trial = consortium()
+    trial.join_all(), provide(), trial.join_all()
+    for _ in range(2):
+        with pytest.raises(PpmlError, match="Too few people"):
+            provide()
+    assert trial.join("east").ended and not trial.account("east").reservations
+    assert trial.rho("east") == pytest.approx(0.1 * RHO)
+
+
+def fill_with_zeros(path):
+    whole = path.read_bytes()
+    path.write_bytes(bytes(len(whole)))
+    return whole
+
+
+def test_an_earlier_answer_that_was_filled_with_zeros_is_sent_again(consortium):
+    trial = consortium()
+    trial.join_all()
+    for _ in range(2):
+        trial.provide(*ROUNDS), trial.join_all()
+    fill_with_zeros(trial.path(1, "north"))
+    assert len(trial.complete(*ROUNDS)) == 3 and trial.rho("north") == pytest.approx(RHO)
+
+
+def test_parties_that_keep_running_mend_their_own_files(consortium, monkeypatch):
+    trial = consortium()
+    trial.join_all()
+    for _ in range(2):
+        trial.provide(*ROUNDS), trial.join_all()
+
+    def mended(path, wait_for_ever):
+        looks, whole = itertools.count(), path.read_bytes()
+
+        def wait(_):
+            if (look := next(looks)) == 0:
+                fill_with_zeros(path)
+            if look > 10:
+                raise Killed
+
+        monkeypatch.setattr(Exchange, "wait", wait)
+        with pytest.raises(Killed):
+            wait_for_ever()
+        return path.read_bytes() == whole
+
+    assert mended(trial.path(1, "north"), lambda: trial.join("north", once=False))
+    trial.provide(*ROUNDS)
+    coordinator = Coordinator(mailbox := Mailbox(trial.study, trial.exchange), finish=False)
+    steps = itertools.chain(coordinator.open(), coordinator.ask(asking(*ROUNDS)))
+    assert mended(trial.path(3), lambda: mailbox.follow(steps, once=False))
+
+
+def test_a_finished_study_refuses_new_data_and_names_the_remedy(consortium):
+    trial = consortium()
+    trial.complete(*ROUNDS)
+    assert trial.join("east").ended
+    trial.data["east"].append(1)
+    with pytest.raises(PpmlError, match=r"has ended.*not this.*new `name`"):
+        trial.join("east")
+
+
+def test_a_dry_run_notices_an_exchange_that_cannot_be_written(consortium, monkeypatch):
+    def refuse(_):
+        raise PpmlError("The exchange is read-only.")
+
+    monkeypatch.setattr(Exchange, "check_writable", refuse)
+    trial = consortium()
+    for dry_run in (True, False):
+        with pytest.raises(PpmlError, match="read-only"):
+            trial.join("east", dry_run=dry_run)
+    assert not trial.account("east").reservations
+
+
+@pytest.mark.parametrize(("full_from", "place"), [(0, "ledger.json"), (2, "00.msg"), (4, "state.json")])
+def test_a_full_disk_is_named_and_the_study_goes_on_afterwards(consortium, full_from, place):
+    trial, syncs = consortium(), itertools.count()
+
+    def fsync(_):
+        if next(syncs) >= full_from:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(PpmlError, match=f"no room to write .*site0.*{place}"):
+        patch.setattr(os, "fsync", fsync)
+        trial.join("east")
+    assert len(trial.complete(*ROUNDS)) == 3
+
+
+SITE = """
+import sys
+from ppml_hf.owner.studies import joining
+from tests.studies.toy import open_cohort
+
+joining.open_cohort = open_cohort
+joining.join_study(sys.argv[1], range(40), sys.argv[2], sys.argv[3])
+"""
+
+
+@pytest.mark.slow
+def test_a_study_outlasts_one_process_that_is_killed_and_restarted_and_one_that_stays_dead(consortium):
+    trial, processes = consortium(["east", "north", "south"], min_sites=2), []
+    rounds = [[Count(share=0.2)]] * 5
+
+    def start(site):
+        homes = {"PPML_HF_HOME": str(trial.home(site)), "PYTHONPATH": str(ROOT)}
+        command = [sys.executable, "-c", SITE, trial.file, trial.key(site), trial.exchange]
+        processes.append(subprocess.Popen(command, env=os.environ | homes))
+
+    def provide_until(is_done, **options):
+        deadline = time.monotonic() + 300
+        while not is_done(status := trial.provide(*rounds, **options)):
+            assert time.monotonic() < deadline and processes[-1].poll() is None
+            trial.join("south"), time.sleep(0.05)
+        return status
+
+    try:
+        start("north"), start("east")
+        provide_until(lambda status: status.round == 2)
+        for process in processes:
+            process.kill(), process.wait()
+        start("east")
+        totals = provide_until(lambda status: isinstance(status, list), without=["north"])
+        assert processes[-1].wait(120) == 0
+    finally:
+        for process in processes:
+            process.kill()
+    assert totals[0][0].roster is None and totals[-1][0].roster == (0, 2)
+    assert totals[-1][0].values.sum() == pytest.approx(40 + 56, abs=12 * totals[-1][0].noise)
+    assert trial.rho("east") == pytest.approx(RHO) and trial.rho("north") <= 0.4 * RHO * (1 + 1e-9)

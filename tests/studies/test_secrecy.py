@@ -149,7 +149,9 @@ def test_a_colluder_who_copies_a_key_cancels_no_mask(consortium):
     assert looks_uniform(trial.words(1, "north"))
 
 
-@pytest.mark.parametrize("roster", ["short", "invented", "repeated", "other study", "other rho", "weak key", "own old"])
+@pytest.mark.parametrize(
+    "roster", ["short", "invented", "repeated", "other study", "other rho", "tiny rho", "weak key", "own old"]
+)
 def test_a_roster_that_the_sites_did_not_sign_gets_no_answer(consortium, roster):
     trial = consortium()
     trial.join_all()
@@ -161,6 +163,7 @@ def test_a_roster_that_the_sites_did_not_sign_gets_no_answer(consortium, roster)
         "repeated": (east, north, north),
         "other study": (east, north, rewritten_hello(trial, "south", after="00" * 32)),
         "other rho": (east, north, rewritten_hello(trial, "south", rho=100.0)),
+        "tiny rho": (east, north, rewritten_hello(trial, "south", rho=0.999 * rho_of(4, 1e-6))),
         "weak key": (east, north, rewritten_hello(trial, "south", key=bytes(32))),
         "own old": (rewritten_hello(trial, "east", key=masking.exchange_key(bytes(range(32)))), north, south),
     }
@@ -202,7 +205,7 @@ def test_a_replayed_answer_is_not_summed(consortium, caplog):
     [
         ([Count(share=0.3), Count(share=0.3)], {}, "pass the study's ε"),
         ([Above(3, share=0.6)], {}, "pass the study's ε"),
-        ([], {}, "there are none"),
+        ([], {}, "here are none"),
         ([{"ask": "count", "share": -0.5}], {}, "share"),
         ([{"ask": "rows", "share": 0.1}], {}, "rows"),
         ([Count(bins=2**22 + 1, share=0.1)], {}, "too large"),
@@ -249,3 +252,53 @@ def test_a_site_stops_on_a_noisy_vote_and_not_on_the_exact_one(consortium):
     for people in (math.floor(limit), math.ceil(limit)):
         (answer,) = Numbers(np.ones(people)).answer([check])
         assert 0.25 < np.mean([bool(member.fault_of(study, check, answer)) for _ in range(200)]) < 0.75
+
+
+def test_sites_whose_rho_differs_in_the_sixth_digit_all_use_the_least(consortium):
+    trial, least = consortium(), rho_of(4, 1e-6) * (1 - 1e-5)
+    trial.join_all()
+    trial.path(0, "south").write_bytes(rewritten_hello(trial, "south", rho=least))
+    trial.ask(1, WIDE), trial.join_all()
+    assert not looks_uniform(sum(trial.words(1, site) for site in trial.names))
+    assert trial.rho("east") == least / 2
+
+
+def test_the_held_out_rounds_share_one_budget_and_nothing_follows_them(consortium):
+    trial = consortium(["east"], holdout=0.25)
+    trial.join_all(), trial.ask(1, [Count(share=0.6)], held_out=True), trial.join("east")
+    for held_out, share, reason in ((True, 0.5, "pass the study's ε"), (False, 0.1, "no such round")):
+        trial.ask(2, [Count(share=share)], held_out=held_out)
+        with pytest.raises(PpmlError, match=reason):
+            trial.join("east")
+    trial.ask(2, [Count(share=0.4)], held_out=True)
+    assert trial.join("east").round == 2
+
+
+class Fragile:
+    """A score that fails for one person's data, as that of a model with huge coefficients can."""
+
+    def __init__(self, numbers):
+        self.numbers, self.person_numbers = numbers, np.arange(len(numbers))
+
+    def __getattr__(self, name):
+        if name != "scores":
+            return None
+        if 351 in self.numbers:
+            raise ValueError("Input contains NaN.")
+        return {"auc": 0.75}
+
+
+@pytest.mark.parametrize("number", [100, 351])
+def test_a_sites_own_score_waits_for_the_end_and_changes_nothing_that_shows(consortium, monkeypatch, caplog, number):
+    caplog.set_level("INFO", "ppml_hf")
+    for name in ("own", "exact"):
+        monkeypatch.setattr(Numbers, name, property(lambda site: Fragile(site.numbers)), raising=False)
+    trial = consortium(["east"], holdout=0.5)
+    trial.data["east"] = [number] * 60
+    trial.join_all(), trial.ask(1, [Count(share=1)], held_out=True)
+    for _ in range(2):
+        assert trial.join("east").round == 1 and "score" not in caplog.text
+        trial.path(1, "east").unlink()
+    trial.path(None).write_bytes(messages.sealed(messages.Ending(trial.study.digest, 1)))
+    assert trial.join("east").ended
+    assert ("exact score on your own held-out people" if number == 100 else "gives no score") in caplog.text

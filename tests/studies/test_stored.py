@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ppml_hf import TableModel, study_status
+from ppml_hf import PpmlError, TableModel, join_study, run_study, study_status
 from ppml_hf.owner.ledger import Ledger
 from ppml_hf.public.studies.signing import public_text, signing_key
 from ppml_hf.public.studies.study import Study
@@ -65,3 +65,29 @@ def test_an_unfinished_study_shows_where_it_stands_and_what_it_has_cost():
     assert (status.round, status.awaited) == (2, ("north", "south"))
     (charge,) = Ledger(STUDIES / "unfinished/homes/east/ledger.json").account().charges
     assert charge.rho == 0.19140098659844276
+
+
+@pytest.fixture
+def unfinished(tmp_path):
+    shutil.copytree(STUDIES, tmp_path / "stored")
+    return tmp_path / "stored"
+
+
+@pytest.mark.parametrize("party", ["east", "north", "provider"])
+def test_a_study_that_0_3_began_is_left_untouched_for_0_3_to_finish(unfinished, monkeypatch, party):
+    study, exchange = unfinished / "unfinished.yaml", unfinished / "unfinished/exchange"
+    monkeypatch.setenv("PPML_HF_HOME", str(unfinished / "unfinished/homes" / party))
+    with pytest.raises(PpmlError, match=r"begun under ppml-hf 0\.3.*can still finish it"):
+        if party == "provider":
+            run_study(study, exchange, "model", once=True)
+        else:
+            join_study(study, unfinished / f"unfinished/{party}.csv", unfinished / f"{party}.key", exchange, once=True)
+    assert files_of(unfinished) == files_of(STUDIES)
+
+
+def test_a_site_does_not_join_a_provider_who_runs_0_3(unfinished):
+    exchange = unfinished / "unfinished/exchange"
+    for path in set(exchange.iterdir()) - {exchange / "unfinished.00-asked.msg"}:
+        path.unlink()
+    with pytest.raises(PpmlError, match=r"begun under ppml-hf 0\.3"):
+        join_study(unfinished / "unfinished.yaml", "unread.csv", unfinished / "east.key", exchange, once=True)

@@ -2,7 +2,7 @@ import stat
 
 import pytest
 
-from ppml_hf import PpmlError
+from ppml_hf import PpmlError, Schema
 from ppml_hf.public.studies.mailbox import file_name
 from ppml_hf.public.studies.signing import public_text, signing_key
 from ppml_hf.public.studies.study import Study
@@ -89,3 +89,35 @@ def test_a_field_at_its_default_stays_out_of_the_digest(consortium):
 def test_a_roster_always_holds_an_honest_site(consortium, min_sites):
     with pytest.raises(PpmlError, match="`min_sites` is from 2 to 3"):
         Study.of(consortium().copy(min_sites=min_sites))
+
+
+def test_numbers_and_switches_may_be_written_as_yaml_allows(consortium):
+    trial = consortium()
+    plain = trial.copy(epsilon=0.1, holdout=0.2, colluders=1, by_site=True)
+    written = plain.read_text().replace("0.1", ".1").replace("0.2", ".2").replace("ders: 1", "ders: +1")
+    trial.file.write_text(written.replace("true", "yes"))
+    assert Study.of(trial.file).digest == Study.of(plain).digest
+
+
+def test_a_schemas_numbers_may_start_with_a_point_and_its_texts_stay_texts(tmp_path):
+    columns = "{dose: {role: sensitive, type: real, bounds: [.5, 2.]}}"
+    (tmp_path / "schema.yaml").write_text(f"version: 1\nlabel: grade\nclasses: [.5, No]\ncolumns: {columns}")
+    schema = Schema.load("schema.yaml")
+    assert schema.released[0].bounds == (0.5, 2) and list(schema.outcome.classes) == [".5", "No"]
+
+
+def test_names_that_differ_only_in_unicode_form_are_one_name(consortium):
+    composed, apart = "Z\u00fcrich", "Zu\u0308rich"
+    trial = consortium([composed, "Zz"], name=composed)
+    first, second = trial.fields["sites"][composed], trial.fields["sites"]["Zz"]
+    other = Study.of(trial.copy(name=apart, sites={apart: first, "Zz": second}))
+    assert (other.digest, other.names) == (trial.study.digest, trial.study.names)
+    with pytest.raises(PpmlError, match="a name and a key of its own"):
+        Study.of(trial.copy(sites={composed: first, apart: second}))
+
+
+def test_the_terms_say_what_the_provider_can_learn_of_one_site(consortium):
+    trial = consortium([f"site{number}" for number in range(10)])
+    terms, by_site = (" ".join(Study.of(trial.copy(by_site=wanted)).guarantee("person")) for wanted in (False, True))
+    assert all(part in terms for part in ("noisy totals by site", "holds no figure", "as few as 8 sites", "difference"))
+    assert "may hold such figures under a site's name" in by_site

@@ -13,10 +13,17 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
+from ppml_hf.owner.answering import Answer
+from ppml_hf.owner.gaussian import SharedGaussian
+from ppml_hf.owner.ledger import Ledger, Spending
 from ppml_hf.owner.studies import masking
+from ppml_hf.owner.studies.cohort import Cohort
+from ppml_hf.owner.studies.member import Member
+from ppml_hf.owner.studies.state import Journal, KeyRecord, State, Turn
 from ppml_hf.public.studies import messages
 from ppml_hf.public.studies.signing import public_text
 from ppml_hf.public.studies.study import Study
+from tests.studies.toy import UNIT, Numbers
 
 VECTORS = json.loads(Path(__file__).with_name("vectors.json").read_text())
 SITES = list(VECTORS["sites"].items())
@@ -60,3 +67,19 @@ def test_the_protocols_page_is_enough_to_make_and_sum_the_words():
         assert reply[-88:] == struct.pack("<3Q", *words) + signer.sign(reply[:-64])
         sent.append(words)
     assert [(sum(column) + 2**63) % 2**64 - 2**63 for column in zip(*sent, strict=True)] == VECTORS["sum"]
+
+
+@pytest.mark.parametrize(("name", "site"), SITES, ids=list(VECTORS["sites"]))
+def test_a_real_site_answers_the_frozen_questions_with_the_frozen_reply(name, site, tmp_path, monkeypatch):
+    """The vectors give the totals with their noise, so the site adds none here."""
+    Path("schema.yaml").write_text(VECTORS["schema"])
+    study, key = Study.of(VECTORS["study"]), Ed25519PrivateKey.from_private_bytes(bytes.fromhex(site["signing_key"]))
+    monkeypatch.setattr(SharedGaussian, "_noised", lambda _, totals, scale: totals)
+    monkeypatch.setattr(Numbers, "_count", lambda *_: Answer(np.array(site["noised"]), VECTORS["sensitivity"], UNIT))
+    journal, cohort = Journal(tmp_path, study), Cohort(Numbers([]), None, "vectors", "person", (), "")
+    state = State(2, bytes.fromhex(site["x25519"]), bytes(32))
+    journal.take_up(0, Turn(study.digest), state, bytes.fromhex(site["hello"]))
+    member = Member(study, name, key, KeyRecord("site.key", study), journal, Spending(), lambda: cohort)
+    member.answer(1, messages.opened(ASKING, messages.Asking)[0], messages.digest_of(ASKING), study.places, False)
+    assert journal.answer(1).hex() == site["reply"]
+    assert Ledger().account().charges[0].rho == VECTORS["rho"] / 2

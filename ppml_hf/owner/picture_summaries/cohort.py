@@ -1,6 +1,7 @@
 """A site's pictures, read for a study."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 from ppml_hf.owner.picture_summaries.features import features_of
 from ppml_hf.owner.picture_summaries.site import PictureSite
 from ppml_hf.owner.pictures.labelled import TrainingPictures
-from ppml_hf.owner.studies.cohort import Cohort, Seat
+from ppml_hf.owner.studies.cohort import Cohort, Seat, names_by_contents
 from ppml_hf.owner.validation import ValidationSite
 from ppml_hf.public.errors import PpmlError, argument
 from ppml_hf.public.models.evaluation import Evaluation, FindingsEvaluation
@@ -18,7 +19,7 @@ from ppml_hf.public.models.scored import Scored
 from ppml_hf.public.picture_summaries.pooling import HeadFit
 from ppml_hf.public.picture_summaries.questions import Task
 from ppml_hf.public.pictures.options import PictureReading
-from ppml_hf.public.records import encoded
+from ppml_hf.public.records import Integers, encoded
 from ppml_hf.public.studies.study import Study
 
 
@@ -33,17 +34,38 @@ def study_pictures(study: Study, data: Any, reading: dict[str, Any]) -> Training
     return pictures
 
 
+def _names_of_people(pictures: TrainingPictures, used: Integers, digests: list[str]) -> list[str]:
+    """Each used picture's person, by a name that depends neither on the pictures' order nor on anyone else."""
+    people, column = pictures.people[used].tolist(), pictures.pictures.person
+    if column:
+        spellings = list(pictures.pictures.names("train", column))
+        marks = [spellings[row] for row in used.tolist()]
+    else:
+        marks = digests
+    by_person = defaultdict(list)
+    for person, mark in zip(people, marks, strict=True):
+        by_person[person].append(mark)
+    if column:  # one spelling stands for each person, so that all of their pictures fall on one side
+        names = [min(marks) for marks in by_person.values()]
+    else:
+        names = names_by_contents("".join(sorted(marks)) for marks in by_person.values())
+    named = dict(zip(by_person, names, strict=True))
+    return [named[person] for person in people]
+
+
 @contextmanager
 def open_cohort(study: Study, data: Any, seat: Seat, **reading: Any) -> Iterator[Cohort]:
     pictures, task = study_pictures(study, data, reading), Task.of(study)
-    people, column = pictures.people, pictures.pictures.person
-    # One spelling stands for each person, so that all of their pictures fall on one side.
-    spelled = dict(zip(people.tolist(), pictures.pictures.names("train", column), strict=True)) if column else {}
-    ids = [spelled.get(person, person) for person in people.tolist()]
+    people = pictures.people
     with features_of(pictures, study.backbone, task.layers, seat.folder is not None, seat.folder) as features:
         examples = features.read(pictures.labelled)
         used = examples.used
-        held = used[seat.held_out(ids)[used]]
+        digests = [
+            hashlib.sha256(encoded([features.digests[row], examples.labels[row], examples.eight_bit[row]])).hexdigest()
+            for row in used.tolist()
+        ]
+        names = _names_of_people(pictures, used, digests)
+        held = used[seat.held_out(names)]
         validating = PictureSite(task, examples, held)
 
         def scored(fit: HeadFit) -> Scored:
@@ -52,11 +74,10 @@ def open_cohort(study: Study, data: Any, seat: Seat, **reading: Any) -> Iterator
                 return FindingsEvaluation(names, truth, probabilities, people=people[held])
             return Evaluation(names, truth, probabilities, fit.decide(probabilities), people=people[held])
 
-        read = [ids, examples.labels, examples.eight_bit, list(features.digests.values())]
         yield Cohort(
             PictureSite(task, examples, np.setdiff1d(used, held)),
             ValidationSite(HeadFit, scored) if study.holdout else None,
-            hashlib.sha256(encoded(read)).hexdigest(),
+            hashlib.sha256(encoded(sorted(zip(names, digests, strict=True)))).hexdigest(),
             pictures.unit,
             (pictures.label,),
             f"{len(np.unique(people[used])):,} people in " * (pictures.unit == "person") + f"{len(used):,} pictures",

@@ -1,6 +1,7 @@
 """A site's people, read once and split into those who train the model and those who validate it."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,3 +42,16 @@ def holding_out(share: float, secret: bytes) -> HeldOut:
         return np.frombuffer(tosses, "<u4") < share * 2**32
 
     return held_out
+
+
+def names_by_contents(digests: Iterable[str]) -> list[str]:
+    """Where there are no ids, a record is named by its digest and its number among the records that equal it.
+
+    Adding or removing a record adds or removes one name, the last of its equals', and changes no other. Equal records
+    are interchangeable, so the two sides together differ by that one record, as the guarantee needs.
+    """
+    seen, names = Counter[str](), []
+    for digest in digests:
+        names.append(f"{digest}/{seen[digest]}")
+        seen[digest] += 1
+    return names

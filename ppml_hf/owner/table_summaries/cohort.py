@@ -1,14 +1,13 @@
 """A site's table, read for a study."""
 
 import hashlib
-from collections import Counter
 from collections.abc import Callable
 from typing import Any, Unpack, cast
 
 import numpy as np
 
 from ppml_hf.owner.answering import Site
-from ppml_hf.owner.studies.cohort import Cohort, Seat
+from ppml_hf.owner.studies.cohort import Cohort, Seat, names_by_contents
 from ppml_hf.owner.tables.batches import checked_rows
 from ppml_hf.owner.validation import ValidationSite
 from ppml_hf.public.models.evaluation import Evaluation
@@ -34,7 +33,7 @@ def cohort_of(
     covered = *(column.name for column in summary_schema(schema).released), *schema.outcome.columns
     rows = checked_rows(data, schema, **cast(ReleaseReading, reading))
     digests = _row_digests(rows, schema)
-    people = _names_by_contents(digests) if rows.people is None else rows.people.to_pylist()
+    people = names_by_contents(digests) if rows.people is None else rows.people.to_pylist()
     held = seat.held_out(people)
     return Cohort(
         make_site(rows.take(np.flatnonzero(~held))),
@@ -53,19 +52,6 @@ def _row_digests(rows: Rows, schema: Schema) -> list[str]:
     cells = np.column_stack([*columns, *outcomes]).astype("<f8")
     cells = np.where(np.isnan(cells), np.nan, cells + 0.0)  # one pattern of bits for a missing cell, and one for ±0
     return [hashlib.blake2b(row.tobytes(), digest_size=16).hexdigest() for row in cells]
-
-
-def _names_by_contents(digests: list[str]) -> list[str]:
-    """Where there are no ids, a row is named by its digest and its number among the rows that equal it.
-
-    Adding or removing a row adds or removes one name, the last of its equals', and changes no other. Equal rows are
-    interchangeable, so the training and the held-out side together differ by that one row, as the guarantee needs.
-    """
-    seen, names = Counter[str](), []
-    for digest in digests:
-        names.append(f"{digest}/{seen[digest]}")
-        seen[digest] += 1
-    return names
 
 
 def scored(fit: BayesFit, schema: Schema, rows: Rows) -> Evaluation:
