@@ -9,21 +9,23 @@ simulated noise of the real scale. The features are computed once, and kept in o
 import argparse
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
+from PIL.Image import Image
 
 from ppml_hf.owner.answering import answer_at_home
 from ppml_hf.owner.gaussian import SimulatedGaussian
 from ppml_hf.owner.picture_summaries.features import is_monochrome
 from ppml_hf.owner.picture_summaries.site import Examples, PictureSite
 from ppml_hf.public.models.backbone import Backbone, Extractor
+from ppml_hf.public.models.classifier import BATCH
 from ppml_hf.public.models.heads import FINAL
 from ppml_hf.public.models.scores import auc, calibration_error, expected_gap
 from ppml_hf.public.picture_summaries.planner import plan_pictures
 from ppml_hf.public.picture_summaries.pooling import HeadFit, pooled_fit
 from ppml_hf.public.picture_summaries.questions import Task
-from ppml_hf.public.pictures.columns import image_column
 from ppml_hf.public.pictures.sources import open_splits
 from ppml_hf.public.records import Floats, Integers
 from ppml_hf.public.storage import cards
@@ -49,30 +51,35 @@ class Data:
         return 100 * float(class_recalls(self.test.labels, answers, len(self.task.classes)).mean())
 
 
-def examples(source: str, split: str, most: int, backbone: Backbone) -> Examples:
-    kept = OUT / f"{Path(source).name}-{split}-{backbone.id.digest[:8]}.npz"
-    if not kept.exists():
-        rows = open_splits(source)[split].take(most)
-        images = [backbone.fitted(row[image_column(rows.features)].convert("RGB")) for row in rows]
-        arrays = {"labels": np.array(list(rows["label"])), "monochrome": np.array([*map(is_monochrome, images)])}
-        for layer in backbone.layers():
+def examples(
+    source: str, split: str, most: int | None, backbone: Backbone, layers: Sequence[int], folder: Path = OUT
+) -> Examples:
+    found = {}
+    for layer in layers:
+        kept = folder / f"{Path(source).name}-{split}-{backbone.id.digest[:8]}-{layer}.npz"
+        if not kept.exists():
+            rows = list(islice(open_splits(source)[split], most))
+            column = next(name for name, cell in rows[0].items() if isinstance(cell, Image))
+            images = [backbone.fitted(row[column].convert("RGB")) for row in rows]
             extract = Extractor(backbone, layer)
-            arrays[str(layer)] = np.concatenate([extract(images[at : at + 8]) for at in range(0, len(images), 8)])
-        np.savez(kept, allow_pickle=False, **arrays)
-    found = dict(np.load(kept))
-    people, marks = np.arange(len(found["labels"])), found["monochrome"]
-    return Examples(lambda layer: found[str(layer)], found["labels"], people, marks, marks)
+            features = np.concatenate([extract(images[at : at + BATCH]) for at in range(0, len(images), BATCH)])
+            labels, monochrome = [row["label"] for row in rows], [*map(is_monochrome, images)]
+            folder.mkdir(parents=True, exist_ok=True)
+            np.savez(kept, allow_pickle=False, features=features, labels=labels, monochrome=monochrome)
+        found[layer] = dict(np.load(kept))
+    labels, marks = found[layers[0]]["labels"], found[layers[0]]["monochrome"]
+    return Examples(lambda layer: found[layer]["features"], np.array(labels), np.arange(len(labels)), marks, marks)
 
 
 def study(data: Data, parts: Sequence[Integers], epsilon: float, seed: int) -> HeadFit:
     task, noise = data.task, SimulatedGaussian(epsilon, seed=seed, sites=len(parts), colluders=1)
-    sites = [PictureSite(task, data.train, own) for own in parts]
+    sites = [PictureSite(task, data.train, part) for part in parts]
     summary = answer_at_home(plan_pictures(task, noise.scale(1, 1), sites=len(sites)), sites, noise)
     return pooled_fit([(summary, np.arange(len(task.classes)))], len(task.classes), task.space(summary.layer))
 
 
 def summaries(data: Data, parts: Sequence[Integers], epsilon: float, seed: int) -> HeadFit:
-    releases = [([own], SimulatedGaussian(epsilon, seed=[seed, place])) for place, own in enumerate(parts)]
+    releases = [([part], SimulatedGaussian(epsilon, seed=[seed, place])) for place, part in enumerate(parts)]
     return simulated_fit(data.task, data.train, releases, by_person=False)
 
 
@@ -83,8 +90,8 @@ def dealt(data: Data, seed: int, sites: int = SITES) -> list[Integers]:
 def cell(data: Data, fits: Sequence[HeadFit]) -> str:
     """Balanced accuracy with its deviation, and in brackets the calibration error."""
     found = [data.chances(fit) for fit in fits]
-    scores = [data.balanced(fit.decide(own)) for fit, own in zip(fits, found, strict=True)]
-    error = 100 * np.mean([calibration_error(own, data.test.labels) for own in found])
+    scores = [data.balanced(fit.decide(chances)) for fit, chances in zip(fits, found, strict=True)]
+    error = 100 * np.mean([calibration_error(chances, data.test.labels) for chances in found])
     return f"{np.mean(scores):.1f} ± {np.std(scores):.1f} ({error:.0f})"
 
 
@@ -92,7 +99,7 @@ def main_row(data: Data, epsilon: float, draws: range) -> list[str]:
     apart = np.array_split(np.argsort(data.train.labels, kind="stable"), SITES)
     studies = [study(data, dealt(data, seed), epsilon, seed) for seed in draws]
     other = replace(data, task=replace(data.task, layers=tuple({*data.task.layers} - {studies[0].layer} or {FINAL})))
-    features = (own.features(studies[0].layer).astype(float) for own in (data.train, data.test))
+    features = (split.features(studies[0].layer).astype(float) for split in (data.train, data.test))
     return [
         *(cell(data, [summaries(data, dealt(data, seed, n), epsilon, seed) for seed in draws]) for n in (SITES, 1)),
         cell(data, studies),
@@ -111,7 +118,7 @@ def small_rows(data: Data, epsilon: float, draws: range) -> list[str]:
         weights, found = (kept / np.bincount(truth))[truth], []  # the test pictures, as common as those in training
         for seed in draws:
             generator = np.random.default_rng(seed)
-            rows = [generator.choice(np.flatnonzero(labels == own), size, False) for own, size in enumerate(kept)]
+            rows = [generator.choice(np.flatnonzero(labels == label), size, False) for label, size in enumerate(kept)]
             fit = study(data, np.array_split(generator.permutation(np.concatenate(rows)), SITES), epsilon, seed)
             chances, rarest = data.chances(fit), sizes.argmin()
             gaps = (
@@ -126,12 +133,13 @@ def small_rows(data: Data, epsilon: float, draws: range) -> list[str]:
 def findings_cell(data: Data, epsilon: float, draws: range) -> str:
     """With each class as a finding of its own: the mean AUC, and the calibration error."""
     train, test = (
-        replace(own, labels=np.eye(len(data.task.classes), dtype=int)[own.labels]) for own in (data.train, data.test)
+        replace(split, labels=np.eye(len(data.task.classes), dtype=int)[split.labels])
+        for split in (data.train, data.test)
     )
     data, scores = Data(replace(data.task, findings=True), train, test), []
     for seed in draws:
         pairs = zip(test.labels.T, data.chances(study(data, dealt(data, seed), epsilon, seed)).T, strict=True)
-        scores += [(auc(truth, own), 100 * expected_gap(own, truth)) for truth, own in pairs]
+        scores += [(auc(truth, risks), 100 * expected_gap(risks, truth)) for truth, risks in pairs]
     return "{:.2f} ({:.0f})".format(*np.mean(scores, axis=0))
 
 
@@ -141,10 +149,10 @@ def main() -> None:
     parser.add_argument("--model", default=STOCK_MODEL)
     parser.add_argument("--draws", type=int, default=10)
     args = parser.parse_args()
-    OUT.mkdir(parents=True, exist_ok=True)
     backbone, draws, first, second = Backbone.load(args.model), range(args.draws), [], []
     for (name, sizes), source in zip(SETS.items(), args.sources, strict=True):
-        train, test = (examples(source, *own, backbone) for own in zip(("train", "test"), sizes, strict=True))
+        splits = zip(("train", "test"), sizes, strict=True)
+        train, test = (examples(source, split, size, backbone, backbone.layers()) for split, size in splits)
         classes = list(map(str, range(train.labels.max() + 1)))
         data = Data(Task(classes, False, backbone.layers(), backbone.space), train, test)
         for epsilon in (1, 4):

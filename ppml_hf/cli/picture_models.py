@@ -15,10 +15,11 @@ from ppml_hf.public import protection
 from ppml_hf.public.reporting import say, warn
 
 app = Typer()
+NOT_FOR_PREDICTING = ("classes", "multi_label", "renaming", "label_column", "image_column", "split_by")
 
 
 @app.command()
-@with_flags(reading=picture_reading, without=("classes", "multi_label", "label_column", "image_column", "split_by"))
+@with_flags(reading=picture_reading, without=NOT_FOR_PREDICTING)
 def predict(
     pictures: Annotated[
         list[Path], Argument(metavar="PICTURE...", help="Plain pictures, encrypted PNGs, or folders of them.")
@@ -54,7 +55,8 @@ def predict(
     ranked = answers.rankings(top)
     if as_json:
         named = [
-            [entry | {answers.unit: name} for entry in own] for name, own in zip(answers.names, ranked, strict=True)
+            [entry | {answers.unit: name} for entry in ranking]
+            for name, ranking in zip(answers.names, ranked, strict=True)
         ]
         print(json.dumps(ranked if answers.unit == "file" else named))
     elif out:
@@ -62,7 +64,8 @@ def predict(
         say(f"Wrote {out}: {counts}, from {sum(answers.counts):,} pictures.", headline=True)
     else:
         for name, count, best, ranking in zip(answers.names, answers.counts, answers.predicted, ranked, strict=True):
-            say(f"{name}{f' ({count} pictures)' * (count > 1)}: {best or 'skipped'}", headline=True)
+            title = f"{name} ({count} pictures)" if count > 1 else name
+            say(f"{title}: {best or 'skipped'}", headline=True)
             for entry in ranking:
                 say(f"  {entry['score']:6.1%}  {entry['label']}")
     if model and not as_json:

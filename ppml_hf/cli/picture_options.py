@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 from typer import Option
 
 
-def _flag(panel: str, text: str, *names: str, **more: Any) -> Any:
-    return Option(*names, help=text, rich_help_panel=panel, **more)
+def _flag(panel: str, text: str, *names: str, **settings: str | int) -> Any:
+    return Option(*names, help=text, rich_help_panel=panel, **settings)  # type: ignore[arg-type]
 
 
 Window = Annotated[
@@ -37,6 +37,15 @@ def picture_reading(
     multi_label: Annotated[
         bool, _flag("Labels", "A picture has any number of findings, as in Atelectasis|Mass.", "--multi-label")
     ] = False,
+    renaming: Annotated[
+        Path | None,
+        _flag(
+            "Labels",
+            "A YAML file that translates your labels to the shared classes, with lines such as `No_findings: normal`.",
+            "--map",
+            metavar="FILE",
+        ),
+    ] = None,
     label_column: Annotated[
         str | None,
         _flag("Labels", "The column that holds the labels, `none`, or A,B for one column a finding.", metavar="COL"),

@@ -6,10 +6,11 @@ import stat
 import time
 from functools import partial
 from pathlib import Path
+from typing import get_type_hints
 
 import numpy as np
 import pytest
-from datasets import List, Value, load_dataset
+from datasets import List, Value, concatenate_datasets, load_dataset
 from PIL import Image, ImageDraw, ImageOps
 
 import ppml_hf
@@ -18,11 +19,13 @@ from ppml_hf.owner.ledger import Ledger, home
 from ppml_hf.owner.picture_summaries import summarizing
 from ppml_hf.owner.picture_summaries.cohort import open_cohort
 from ppml_hf.owner.picture_summaries.features import CACHE_NAME, is_monochrome
+from ppml_hf.owner.pictures.labelled import TrainingPictures
 from ppml_hf.owner.studies.cohort import Seat, holding_out
 from ppml_hf.provider.pooling import pool
 from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.models.backbone import Extractor
 from ppml_hf.public.picture_summaries.sealed import vector
+from ppml_hf.public.pictures.options import PictureOptions
 from ppml_hf.public.pictures.pixels import sample_photographs
 from ppml_hf.public.studies.study import Study
 from ppml_hf.workflows.forecast.pictures import forecast_pictures
@@ -85,6 +88,10 @@ def test_owners_with_different_classes_pool_into_an_ordinary_model(run, tiny, hu
     run("push", "r1", "owner/summary")
     run("pool", "r0", "owner/summary", "--out", "out", "--test", colours(Path("test"), 30, 9))
     assert json.loads(Path("out/eval_results.json").read_text())["eval_balanced_accuracy"] > 0.9
+    card = Path("out/README.md").read_text()
+    assert "On 30 plain test" in card and "16-bit" in card
+    assert card.partition("## Use")[2].lstrip().startswith("```python\nimport ppml_hf")
+    assert Path("out/model.safetensors").stat().st_mode == Path("out/config.json").stat().st_mode
     assert pipeline("image-classification", "out")("test/blue/2.png")[0]["label"] == "blue"
     assert not any(tiny.parent.name.encode() in all_bytes(Path(name)) for name in ("r0", "out"))
     run("audit", "r1", "--out", "report")
@@ -134,6 +141,73 @@ def test_summaries_of_other_layers_or_windows_do_not_pool_unless_one_is_slight(s
     with pytest.raises(PpmlError, match="window"):
         pool([first, summarize(scans(90), 8, window=(0, 4095), site="b")])
     assert pool([summarize(scans(6), 1, features="final", site="b"), first]).config.ppml_summaries["layer"] == 1
+
+
+@pytest.mark.parametrize("grey", [8, 15, 22])
+def test_a_mix_of_grey_and_colour_is_not_left_to_choose_a_layer(summarize, grey):
+    mixed = concatenate_datasets([scans(grey), patients([1] * (30 - grey), 1)])
+    with pytest.raises(PpmlError, match=r"both grey and colour.*features='middle'"):
+        summarize(mixed, 1)
+    assert not Ledger().account().charges
+    summarize(mixed, 1, features="middle")
+
+
+def test_a_dry_run_names_the_label_column_and_counts_each_class(run, tiny):
+    patients([2, 1, 1, 1]).rename_column("label", "finding").save_to_disk("scans")
+    shown = run("summarize", "scans", "out", "--model", tiny, "--epsilon", 1, *LISTED, "--dry-run").out
+    assert "the column 'finding'. The pictures of each: red 3, green 1, blue 1." in " ".join(shown.split())
+
+
+@pytest.mark.parametrize("names", [("label", "second_read"), ("first_read", "second_read")])
+def test_two_columns_that_could_be_the_labels_are_refused(summarize, names):
+    colours(Path("scans"), 3, 0)
+    rows = [f"{colour}/{row}.png,{colour},{COLOURS[row - 1]}" for row, colour in enumerate(COLOURS)]
+    Path("scans/metadata.csv").write_text("\n".join([",".join(["file_name", *names]), *rows]))
+    with pytest.raises(PpmlError, match=f"label_column='{names[0]}' or label_column='second_read'"):
+        summarize("scans", 1)
+    summarize("scans", 1, label_column="second_read")
+
+
+@pytest.mark.parametrize("text", ["Rot: red\ncrimson: red", "values: {label: {rot: red, Crimson: red}}"])
+def test_a_site_translates_its_labels_with_a_map(run, tiny, text):
+    colours(Path("scans"), 9, 0)
+    Path("scans/red").rename("scans/Rot")
+    Path("scans/crimson").mkdir()
+    Path("scans/Rot/0.png").rename("scans/crimson/0.png")
+    terms = {"classes": COLOURS, "backbone": str(tiny)}
+    sites = {"a": ppml_hf.study_keygen("a.key")}
+    Path("study.yaml").write_text(
+        json.dumps({"version": 1, "name": "s", "epsilon": 1, "sites": sites, "pictures": terms})
+    )
+    line = "study", "join", "study.yaml", "scans", "--key", "a.key", "--exchange", ".", "--dry-run"
+    assert "--classes" not in run(*line, fails="--map").err
+    Path("map.yaml").write_text(text)
+    assert "red 3, green 3, blue 3" in " ".join(run(*line, "--map", "map.yaml").out.split())
+    Path("map.yaml").write_text("red: Rot")
+    run(*line, "--map", "map.yaml", fails="own label first")
+
+
+def test_a_map_translates_declared_classes_and_findings():
+    def labels(pictures, classes, renaming):
+        return TrainingPictures.of(pictures, ppml_hf.PictureReading(classes=classes, renaming=renaming)).labels.tolist()
+
+    pictures = patients([1] * 3)
+    assert labels(pictures, ["cold", "warm"], {"red": "warm", "green": "cold", "blue": "cold"}) == [1, 0, 0]
+    assert labels(with_findings(pictures), ["warm", "green"], {"red": "warm"}) == [[1, 0], [1, 1], [0, 0]]
+    each = pictures.remove_columns("label").add_column("Rot", [1, 1, 0]).add_column("green", [0, 1, 0])
+    assert labels(each, ["red", "green"], {"Rot": "red"}) == [[1, 0], [1, 1], [0, 0]]
+
+
+@pytest.mark.parametrize("name", ["a.nii", "a.NII.gz"])
+def test_a_folder_of_volumes_is_refused_by_their_format(summarize, name):
+    Path("scans/red").mkdir(parents=True)
+    Path("scans/red", name).write_bytes(bytes(400))
+    with pytest.raises(PpmlError, match="NIfTI"):
+        summarize("scans", 1)
+
+
+def test_the_typed_keywords_are_the_options_of_reading():
+    assert get_type_hints(PictureOptions) == get_type_hints(ppml_hf.PictureReading)
 
 
 def with_findings(pictures):
@@ -220,7 +294,7 @@ def study_of(tiny, names, **pictures):
 def test_a_study_gives_a_validated_model_and_no_restart_repeats_the_backbones_pass(tiny, passes, monkeypatch, findings):
     study = study_of(tiny, "ab", classes=COLOURS[: 3 - findings], findings=findings)
     held = {name: (with_findings if findings else lambda own: own)(scans(90, ord(name))) for name in "ab"}
-    for _ in range(26):
+    for _ in range(30):
         ppml_hf.run_study(study, "exchange", "model", once=True)
         if Path("model").exists():
             break
@@ -230,6 +304,11 @@ def test_a_study_gives_a_validated_model_and_no_restart_repeats_the_backbones_pa
     assert passes == [1] * 180 and "eyes" in Path("model/README.md").read_text()
     assert json.loads(Path("model/validation.json").read_text())["auc"]["estimate"] > 0.7
     assert ppml_hf.evaluate("model", held["a"]).scores["auc"] > 0.9
+
+
+def test_a_site_of_a_study_runs_no_layer_that_its_own_pictures_chose(tiny, passes):
+    with open_cohort(study_of(tiny, "a"), scans(6), Seat(0, holding_out(0.2, b"secret"))):
+        assert not passes
 
 
 def test_a_sites_fingerprint_shows_a_changed_picture_label_or_person(tiny):

@@ -9,6 +9,7 @@ from PIL import Image
 
 from ppml_hf import Decrypt, Encrypt, Key, PpmlError, encrypt_dataset
 from ppml_hf.owner.encrypted.cipher import encrypt_pixels
+from ppml_hf.public import internals
 from ppml_hf.public.errors import PpmlWarning
 from ppml_hf.public.pictures.pixels import embedded_descriptor, encode, plain_pixels
 from ppml_hf.public.pictures.sources import open_splits
@@ -43,6 +44,14 @@ def test_a_stream_encrypts_and_decrypts(source, batched):
     encrypted = source.to_iterable_dataset().map(Encrypt(KEY), batched=batched)
     assert np.array_equal(stack(encrypted), encrypt_pixels(PLAIN, KEY))
     assert np.array_equal(stack(encrypted.map(Decrypt(KEY), batched=batched)), PLAIN)
+
+
+@pytest.mark.parametrize("batched", [False, True])
+def test_map_makes_no_array_of_more_bytes_than_arrow_holds(source, monkeypatch, batched):
+    monkeypatch.setattr(internals, "MOST_BATCH_BYTES", 3 * PLAIN[0].nbytes - 1)
+    encrypted = source.map(Encrypt(KEY), batched=batched)
+    assert [len(part) for part in encrypted.data["scan"].chunks] == [2, 2, 2]
+    assert np.array_equal(stack(encrypted), encrypt_pixels(PLAIN, KEY)) and list(encrypted["label"]) == [0, 1] * 3
 
 
 def test_the_recipe_takes_a_stream(source):

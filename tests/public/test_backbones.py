@@ -150,7 +150,7 @@ def test_remote_code_is_never_run():
         (folder / name).write_text(json.dumps(json.loads((folder / name).read_text()) | {"auto_map": {key: "own.Own"}}))
     assert Backbone.load(folder).space(0).width == 32
     (folder / "config.json").write_text(json.dumps({"model_type": "own", "auto_map": {"AutoConfig": "own.Own"}}))
-    with pytest.raises(PpmlError, match="its own code"):
+    with pytest.raises(PpmlError, match="own code"):
         Backbone.load(folder)
 
 

@@ -28,6 +28,16 @@ def test_a_datasets_origin_is_forgotten():
     assert dataset.info.dataset_name is None
 
 
+def test_a_transform_is_told_how_datasets_runs_it():
+    def told(_):
+        return {"on_the_fly": [internals.runs_on_the_fly()], "removed": [internals.columns_that_map_removes()]}
+
+    rows = Dataset.from_dict({"x": [1]})
+    assert rows.with_transform(told)[0]["on_the_fly"]
+    for source in (rows, rows.to_iterable_dataset()):
+        assert list(source.map(told, batched=True, remove_columns=["x"])) == [{"on_the_fly": False, "removed": ["x"]}]
+
+
 def test_the_cpu_and_the_attention_can_be_asked(world):
     assert isinstance(internals.cpu_has_bf16(), bool)
     assert internals.attention_of(Vit.load(world / "tiny", attention="eager").model) == "eager"

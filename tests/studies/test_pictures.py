@@ -54,3 +54,14 @@ def test_sites_that_restart_each_round_run_the_backbone_once_and_get_a_stock_mod
     run("push", "model", "owner/scans")
     assert {"validation.json", "report.html", "study.json"} < hub.repos["model", "owner/scans"].files.keys()
     assert run_study(trial.file, trial.exchange, "model").config.id2label == model.config.id2label
+
+
+@pytest.mark.slow
+def test_a_hopeless_study_stops_after_its_first_round_and_says_how_many_people_it_needs(tmp_path, seeded):
+    samples.tiny_vit(tmp_path / "tiny")
+    pictures = {"classes": ["flower", "temple"], "backbone": "tiny"}
+    trial = Consortium(tmp_path, ["east"], pictures=pictures, epsilon=1, holdout=0.2)
+    trial.data = {"east": samples.class_folders(tmp_path / "east", 48)}
+    with pytest.raises(PpmlError, match=r"needs about \d+ people"):
+        conduct(trial)
+    assert not trial.path(2).exists()

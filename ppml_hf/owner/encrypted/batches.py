@@ -1,17 +1,15 @@
 """How `datasets` hands rows to a transform, and what it does with the answer."""
 
-import inspect
 import io
-from collections.abc import Iterator, Mapping
-from itertools import islice
-from types import FrameType
+from collections.abc import Mapping
 from typing import Any
 
 import datasets
 import numpy as np
-from datasets.formatting.formatting import CustomFormatter, LazyBatch, LazyDict
+from datasets.formatting.formatting import LazyBatch, LazyDict
 from PIL import BmpImagePlugin, Image, ImageFile, PngImagePlugin
 
+from ppml_hf.public import internals
 from ppml_hf.public.errors import PpmlError, listing
 from ppml_hf.public.pictures.objects import converts
 from ppml_hf.public.storage.column_names import named_column
@@ -66,23 +64,6 @@ def is_batch(cells: Any, rows: Mapping[str, Any]) -> bool:
     return isinstance(cells, list)
 
 
-def _callers() -> Iterator[FrameType]:
-    """The calls of `datasets` that led here, innermost first. It tells a transform nothing of how it is used."""
-    frame = inspect.currentframe()
-    while frame := frame and frame.f_back:
-        if frame.f_globals.get("__name__", "").startswith("datasets."):
-            yield frame
-
-
-def is_on_the_fly() -> bool:
-    """Whether the caller runs a transform that `with_transform` set. That keeps only the columns that it returns."""
-    return any(isinstance(frame.f_locals.get("self"), CustomFormatter) for frame in islice(_callers(), 1))
-
-
-def is_being_set() -> bool:
-    return any(frame.f_code.co_name in ("with_transform", "set_transform") for frame in _callers())
-
-
 def known_features(rows: Mapping[str, Any]) -> dict[str, Any]:
     return {column: _declared(rows, column) for column in rows}
 
@@ -94,9 +75,7 @@ def drop(rows: Mapping[str, Any], names: list[str], blank: Any) -> dict[str, Any
             del rows[name]
         return {}
     # A column that a transform returns would outlive `remove_columns`.
-    scopes = [frame.f_locals for frame in islice(_callers(), 4)]
-    asked = [scope.get("remove_columns") or getattr(scope.get("self"), "remove_columns", None) for scope in scopes]
-    removed = next((own for own in asked if isinstance(own, list)), [])
+    removed = internals.columns_that_map_removes()
     return {name: blank for name in names if name not in removed}
 
 

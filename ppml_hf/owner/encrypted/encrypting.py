@@ -1,39 +1,40 @@
-"""What leaves of a source's rows, and `encrypt_dataset`, which takes away all else that could name the source."""
+"""What leaves of a source's rows, the one loop that encrypts them, and `encrypt_dataset`."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, Unpack
 
 import numpy as np
+import pyarrow as pa
 from datasets import Dataset, DatasetDict, Features, Image, IterableDataset, IterableDatasetDict, Value
 
-from ppml_hf.owner.encrypted.batches import as_image
 from ppml_hf.owner.encrypted.key import Key
 from ppml_hf.owner.encrypted.splitting import Holdout, fold_of, group_names, point_out_missing_classes
 from ppml_hf.owner.encrypted.transforms import Encrypt, row_record
 from ppml_hf.public import internals
 from ppml_hf.public.encrypted.checks import unnamed_columns
 from ppml_hf.public.encrypted.descriptor import COLUMN
-from ppml_hf.public.errors import BadPictureError, PpmlError, argument, listing
+from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.people import NearIds
 from ppml_hf.public.pictures.columns import FILE, TAG, column_values, features_of, holds_files, other_columns
-from ppml_hf.public.pictures.dataset import Pictures, attempt, open_pictures, point_out_skipped, row_name
+from ppml_hf.public.pictures.dataset import Pictures, open_pictures, point_out_skipped
 from ppml_hf.public.pictures.decoding import rendering_of
 from ppml_hf.public.pictures.files import Picture
 from ppml_hf.public.pictures.labels import PictureClasses
-from ppml_hf.public.pictures.options import PictureReading
+from ppml_hf.public.pictures.objects import gathered
+from ppml_hf.public.pictures.options import PictureOptions, PictureReading
 from ppml_hf.public.pictures.pixels import Encoding
 from ppml_hf.public.pictures.rendering import Rendering
 from ppml_hf.public.storage.column_names import named_column
 
-BATCH = 64
-SIDE = "ppml_side"  # a passing column: the row's split, or why it was skipped
+SIDE = "ppml_side"  # a passing column: the row's split
 
 AnyDataset: TypeAlias = Dataset | DatasetDict | IterableDataset | IterableDatasetDict
 Encrypted: TypeAlias = tuple[dict[str, Any], Rendering]  # a picture's cell, and how it was read
+Columns: TypeAlias = dict[str, list[Any]]
 
 
 @dataclass(frozen=True)
@@ -64,10 +65,11 @@ class Outgoing:
         features, image, label, reading = pictures.features, pictures.image, pictures.label, pictures.reading
         if any(COLUMN in features_of(split) for split in pictures.splits.values()):
             raise PpmlError(f"{pictures.name} is already encrypted: it has a `ppml` column. Use the plain source.")
-        keep, own = [keep] if isinstance(keep, str) else keep, other_columns(features, *pictures.tags)
-        if tags := [name for name in keep if name not in own and {name, TAG + name} & {*features}]:
+        keep = [keep] if isinstance(keep, str) else keep
+        keepable = other_columns(features, *pictures.tags)
+        if tags := [name for name in keep if name not in keepable and {name, TAG + name} & {*features}]:
             raise PpmlError(f"No DICOM tag leaves, so {listing(tags)} cannot be kept. Put it in a table of labels.")
-        kept = [named_column(name, own, argument("keep")) for name in keep]
+        kept = [named_column(name, keepable, argument("keep")) for name in keep]
         passed = Features({name: features[name] for name in features if name in (label, *kept) and name != image})
         if risky := [name for name in passed if holds_files(passed[name])]:
             raise PpmlError(f"{listing(risky)} would carry plain files to the provider, and cannot be kept.")
@@ -100,7 +102,7 @@ class Outgoing:
 
     @property
     def needed(self) -> list[str]:
-        """The source's columns that `rows` reads."""
+        """The source's columns that are read."""
         return list(
             dict.fromkeys(filter(None, [*self.passed, self.person, self.holdout.group if self.holdout else None]))
         )
@@ -108,20 +110,25 @@ class Outgoing:
     def sides(self, split: str) -> list[str]:
         return [split, "test"] if self.holdout and split == "train" else [split]
 
-    def encrypt(self, picture: Picture, record: str | None, name: str) -> Encrypted:
+    def parts(self, pictures: Pictures) -> Iterator[tuple[str, Columns]]:
+        """A few encrypted rows at a time, with the split that they go to."""
+        for batch in pictures.batches(self._encrypt, "Encrypting", columns=self.needed):
+            rows = self._rows(batch.split, batch.results, batch.cells)
+            sides = rows.pop(SIDE)
+            for side in self.sides(batch.split):
+                taken = [row_side == side for row_side in sides]
+                yield side, {name: list(compress(cells, taken)) for name, cells in rows.items()}
+
+    def _encrypt(self, picture: Picture, record: str | None, name: str) -> Encrypted:
         return self.transform.stored(picture, record, name), rendering_of(picture, self.transform.rendering)
 
-    def rows(self, split: str, pictures: Sequence[Encrypted], cells: Mapping[str, Any]) -> dict[str, list[Any]]:
+    def _rows(self, split: str, pictures: Sequence[Encrypted], cells: Mapping[str, Any]) -> Columns:
         """The columns of `features`, and each row's split."""
         key, holdout = self.transform.key, self.holdout if split == "train" else None
         column = holdout.group if holdout else self.person
-        ids = (
-            [file.removeprefix(self.root) for file in cells[FILE]]
-            if column == FILE
-            else cells[column]
-            if column
-            else []
-        )
+        ids = cells[column] if column else []
+        if column == FILE:
+            ids = [file.removeprefix(self.root) for file in ids]
         groups = group_names(ids, self.near_ids if holdout else "same") if column else [""] * len(pictures)
         rows = {self.image: [cell for cell, _ in pictures], **{name: list(cells[name]) for name in self.passed}}
         if self.label and self.classes:
@@ -148,7 +155,7 @@ def encrypt_dataset(
     encoding: Encoding | str = Encoding.BMP,
     holdout: float | None = None,
     group: str | None = None,
-    **reading: Any,
+    **reading: Unpack[PictureOptions],
 ) -> AnyDataset:
     """Encrypt a dataset's pictures, and drop every other column but the label. It is obfuscation, not secrecy.
 
@@ -170,14 +177,14 @@ def encrypt_dataset(
         >>> ppml_hf.encrypt_dataset(pictures, key).column_names
         ['image', 'label', 'ppml']
     """
-    options = PictureReading(**{name: value for name, value in reading.items() if value is not None})
-    pictures = open_pictures(dataset, options, lazy=True)
+    given: dict[str, Any] = {name: value for name, value in reading.items() if value is not None}
+    pictures = open_pictures(dataset, PictureReading(**given), lazy=True)
     outgoing = Outgoing.of(pictures, key, encoding, keep, holdout, group)
     point_out_skipped(pictures.skipped)
     encrypted: dict[str, Any] = {}
     for name, split in pictures.splits.items():
-        job = _Job(outgoing, name, options.skip_bad)
-        encrypted |= job.of_dataset(split, options.num_proc) if isinstance(split, Dataset) else job.of_stream(split)
+        one = pictures.only(name)
+        encrypted |= _at_once(outgoing, one) if isinstance(split, Dataset) else _lazily(outgoing, one)
     for split in encrypted.values():
         internals.forget_origin(split, outgoing.features)
     if whole := all(isinstance(split, Dataset) for split in encrypted.values()):
@@ -189,54 +196,36 @@ def encrypt_dataset(
     return (DatasetDict if whole else IterableDatasetDict)(encrypted)
 
 
-@dataclass(frozen=True)
-class _Job:
-    """Encrypts one split."""
+def _at_once(outgoing: Outgoing, pictures: Pictures) -> dict[str, Dataset]:
+    """The sides of one split. They lie in memory where the split does, and else in a temporary file."""
+    ((name, split),) = pictures.splits.items()
+    features, pictures = outgoing.features, replace(pictures, skipped=[])
+    sides: list[str] = []
 
-    outgoing: Outgoing
-    split: str
-    skip_bad: bool
+    def tables() -> Iterator[pa.Table]:
+        for side, part in outgoing.parts(pictures):
+            sides.extend(side for _ in part[COLUMN])
+            yield pa.table(part, schema=features.arrow_schema)
 
-    def _encrypt(self, rows: Any, numbers: list[int]) -> dict[str, Any]:
-        """Skipped pictures come last, with the reason in place of their split."""
-        outgoing, names = self.outgoing, (row_name(number, self.split) for number in numbers)
-        pairs = zip(rows[outgoing.image], names, strict=True)
-        results = [attempt(outgoing.encrypt, picture, None, name, self.skip_bad) for picture, name in pairs]
-        good = [not isinstance(result, BadPictureError) for result in results]
-        cells = {name: list(compress(rows[name], good)) for name in outgoing.needed}
-        reasons = [str(result) for result in results if isinstance(result, BadPictureError)]
-        done = outgoing.rows(self.split, list(compress(results, good)), cells)
-        return {name: own + (reasons if name == SIDE else [None] * len(reasons)) for name, own in done.items()}
+    rows = gathered(tables(), features, on_disk=bool(split.cache_files))
+    if not len(split):
+        return {name: rows}
+    if not sides:
+        raise PpmlError(f"The {name} split holds no picture that can be read. {pictures.skipped[0]}")
+    places = {side: np.flatnonzero(np.array(sides) == side) for side in outgoing.sides(name) if side in sides}
+    return {side: rows.select(taken, keep_in_memory=True) for side, taken in places.items()}
 
-    def _mapped(self, split: Any, function: Any, features: Features, **options: Any) -> Any:
-        image, needed = self.outgoing.image, self.outgoing.needed
-        narrowed = split.with_format(None).select_columns([image, *needed]).cast_column(image, Image(decode=False))
-        batching = {"batched": True, "batch_size": BATCH, "with_indices": True}
-        return narrowed.map(function, features=features, remove_columns=[image, *needed], **batching, **options)
 
-    def of_dataset(self, split: Dataset, num_proc: int) -> dict[str, Dataset]:
-        features, wanted = self.outgoing.features, self.outgoing.sides(self.split)
-        if not len(split):
-            return {self.split: Dataset.from_dict({column: [] for column in features}, features)}
-        options = {"num_proc": num_proc if num_proc > 1 else None, "writer_batch_size": BATCH, "desc": "Encrypting"}
-        rows = self._mapped(split, self._encrypt, Features({**features, SIDE: Value("string")}), **options)
-        sides, rows = np.array(column_values(rows, SIDE), object), rows.remove_columns(SIDE)
-        skipped = [side for side in sides if side not in wanted]
-        if len(skipped) == len(rows):
-            raise PpmlError(f"The {self.split} split holds no picture that can be read. {skipped[0]}")
-        point_out_skipped(skipped)
-        parts = {side: rows.select(np.flatnonzero(sides == side), keep_in_memory=True) for side in wanted}
-        return {side: part for side, part in parts.items() if len(part)}
+def _lazily(outgoing: Outgoing, pictures: Pictures) -> dict[str, IterableDataset]:
+    """The sides of one stream, each of which reads it anew at every pass."""
+    (name,) = pictures.splits
+    return {
+        side: IterableDataset.from_generator(partial(_rows_of_side, outgoing, pictures, side), outgoing.features)
+        for side in outgoing.sides(name)
+    }
 
-    def of_stream(self, split: IterableDataset) -> dict[str, IterableDataset]:
-        features = self.outgoing.features
-        return {
-            side: self._mapped(split, partial(self._only, side), features) for side in self.outgoing.sides(self.split)
-        }
 
-    def _only(self, side: str, rows: Any, numbers: list[int]) -> dict[str, Any]:
-        cells, image = self._encrypt(rows, numbers), self.outgoing.image
-        sides = cells.pop(SIDE)
-        point_out_skipped([other for other in sides if other not in self.outgoing.sides(self.split)])
-        cells = {name: list(compress(column, (its == side for its in sides))) for name, column in cells.items()}
-        return cells | {image: [as_image(cell["bytes"]) for cell in cells[image]]}  # which a stream does not decode
+def _rows_of_side(outgoing: Outgoing, pictures: Pictures, wanted: str) -> Iterator[dict[str, Any]]:
+    for side, part in outgoing.parts(replace(pictures, skipped=[])):
+        if side == wanted:
+            yield from (dict(zip(part, cells, strict=True)) for cells in zip(*part.values(), strict=True))

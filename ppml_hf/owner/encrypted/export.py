@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import pyarrow as pa
 from datasets import Dataset, Features, Image
 
-from ppml_hf.owner.encrypted.encrypting import SIDE, Outgoing
+from ppml_hf.owner.encrypted.encrypting import Columns, Outgoing
 from ppml_hf.owner.encrypted.key import Key
 from ppml_hf.owner.encrypted.transforms import Decrypt, Encrypt
 from ppml_hf.public.encrypted.cards import write_dataset_card
@@ -20,7 +20,7 @@ from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.pictures import columns, pixels
 from ppml_hf.public.pictures.dataset import Pictures, open_pictures
 from ppml_hf.public.pictures.files import frame_of
-from ppml_hf.public.pictures.options import PictureReading
+from ppml_hf.public.pictures.options import PictureOptions, PictureReading
 from ppml_hf.public.pictures.sheets import sheet
 from ppml_hf.public.pictures.sources import Splits
 from ppml_hf.public.storage import layouts
@@ -71,10 +71,10 @@ def export_encrypted(
     group: str | None = None,
     shuffle: bool = False,
     overwrite: bool = False,
-    **reading: Any,
+    **reading: Unpack[PictureOptions],
 ) -> Export:
     """Stream the source through the cipher. No copy of it is left in any cache."""
-    inputs = [source, *filter(None, [reading.get("labels")])]
+    inputs = [source, *filter(None, [reading.get("labels"), reading.get("renaming")])]
     check_free(out, layouts.ENCRYPTED_DATASET, overwrite, inputs)
     pictures = open_pictures(source, PictureReading(**reading))
     pictures = replace(pictures, splits=_shuffled(pictures.splits)) if shuffle else pictures
@@ -88,18 +88,12 @@ def export_encrypted(
         )
     labels, records, samples = defaultdict[str, list[Any]](list), set[str](), list[dict[str, Any]]()
 
-    def parts() -> Iterator[tuple[str, dict[str, list[Any]]]]:
-        for batch in pictures.batches(outgoing.encrypt, "Encrypting", columns=outgoing.needed):
-            rows = outgoing.rows(batch.split, batch.results, batch.cells)
-            sides = rows.pop(SIDE)
-            records.update(rows[COLUMN])
-            samples.extend(rows[pictures.image][: SHEET_PICTURES - len(samples)])
-            for side in outgoing.sides(batch.split):
-                part = {
-                    name: list(itertools.compress(own, (its == side for its in sides))) for name, own in rows.items()
-                }
-                labels[side] += part.get(pictures.label or "", [])
-                yield side, part
+    def parts() -> Iterator[tuple[str, Columns]]:
+        for side, part in outgoing.parts(pictures):
+            records.update(part[COLUMN])
+            samples.extend(part[pictures.image][: SHEET_PICTURES - len(samples)])
+            labels[side] += part.get(pictures.label or "", [])
+            yield side, part
 
     with staged(out, layouts.ENCRYPTED_DATASET, overwrite, inputs) as folder:
         export = _write(parts(), outgoing.features, pictures, folder)
@@ -115,12 +109,12 @@ def export_encrypted(
 
 
 def export_decrypted(
-    source: str | Path, out: Path, transform: Decrypt, overwrite: bool = False, **reading: Any
+    source: str | Path, out: Path, transform: Decrypt, overwrite: bool = False, **reading: Unpack[PictureOptions]
 ) -> Export:
     """The owner gets every column back."""
     check_free(out, layouts.DECRYPTED_DATASET, overwrite, [source])
-    options = PictureReading(image_column=transform.image_column, label_column=columns.NO_LABEL, **reading)
-    pictures = open_pictures(source, options)
+    reading |= {"image_column": transform.image_column, "label_column": columns.NO_LABEL}
+    pictures = open_pictures(source, PictureReading(**reading))
     others = columns.other_columns(pictures.features, pictures.image)
     features = Features({pictures.image: Image(), **{name: pictures.features[name] for name in others}})
     batches = pictures.batches(transform.stored, "Decrypting", columns=others)
@@ -131,9 +125,7 @@ def export_decrypted(
     return export
 
 
-def _write(
-    parts: Iterable[tuple[str, dict[str, list[Any]]]], features: Features, source: Pictures, folder: Path
-) -> Export:
+def _write(parts: Iterable[tuple[str, Columns]], features: Features, source: Pictures, folder: Path) -> Export:
     schema, writers = features.arrow_schema, dict[str, ShardWriter]()
     for split, cells in parts:
         if split not in writers:

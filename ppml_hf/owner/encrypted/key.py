@@ -18,6 +18,7 @@ from ppml_hf.public.encrypted.geometry import Geometry
 from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.reporting import warn
 from ppml_hf.public.storage.key_files import KEY_PREFIX, MAX_KEY_BYTES
+from ppml_hf.public.storage.room import writing
 
 if TYPE_CHECKING:
     from ppml_hf.public.encrypted.descriptor import Descriptor
@@ -157,7 +158,7 @@ class Key:
         """
         path = Path(path)
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".key-") as folder:
+        with writing(path), tempfile.TemporaryDirectory(dir=path.parent, prefix=".key-") as folder:
             draft = Path(folder, "key")
             draft.touch(0o600)
             with draft.open("w", encoding="utf-8") as file:

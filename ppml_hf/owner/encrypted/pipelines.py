@@ -21,6 +21,9 @@ class PicturePipeline(ImageClassificationPipeline):
         super().__init__(model, image_processor=local.classifier.processor, task="image-classification", **options)
         self._local = local
 
+    def check_model_type(self, supported_models: Any) -> None:
+        """`LocalModel` has checked it, and knows one class more than transformers does."""
+
     def preprocess(self, image: Any, timeout: float | None = None) -> dict[str, Any]:
         prepared = self._local.prepare(Path(image) if isinstance(image, str) else image)
         return {"pixel_values": prepared[None].to(self.model.dtype)}

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
@@ -17,8 +17,8 @@ from ppml_hf.public.people import person_ids
 from ppml_hf.public.pictures.columns import FILE, column_values
 from ppml_hf.public.pictures.dataset import Batch, Pictures, open_pictures
 from ppml_hf.public.pictures.files import Picture, name_of
-from ppml_hf.public.pictures.options import PictureReading
-from ppml_hf.public.pictures.rendering import Rendering
+from ppml_hf.public.pictures.options import PictureOptions, PictureReading
+from ppml_hf.public.pictures.rendering import MaskLike, Rendering, WindowLike
 from ppml_hf.public.records import Floats, Integers
 
 if TYPE_CHECKING:
@@ -60,16 +60,23 @@ class Predictions:
 
     def write(self, out: Path, overwrite: bool = False, inputs: Sequence[str | Path] = ()) -> None:
         kept: dict[str, Any] = {self.unit: self.names} | ({"pictures": self.counts} if self.unit != "file" else {})
-        chances = {f"probability_{name}": own for name, own in zip(self.classes, self.probabilities.T, strict=True)}
+        chances = {
+            f"probability_{name}": column for name, column in zip(self.classes, self.probabilities.T, strict=True)
+        }
         write_answers(out, kept, {"prediction": self.predicted, **dict(sorted(chances.items()))}, overwrite, inputs)
 
 
 def predict_remotely(
-    pictures: Sequence[Picture], server: str | Remote, key: Key | None, top: int = 5, **pixel_reading: Any
+    pictures: Sequence[Picture],
+    server: str | Remote,
+    key: Key | None,
+    top: int = 5,
+    window: WindowLike = None,
+    mask: MaskLike = None,
 ) -> list[Ranking]:
     """Each picture by itself, in any form."""
     with Remote.connect(server) as remote:
-        served = ServedModel.of(remote, key, Rendering.of(**pixel_reading))
+        served = ServedModel.of(remote, key, Rendering.of(window, mask))
         return [served.ranking(served.prepare(picture), top) for picture in pictures]
 
 
@@ -79,15 +86,14 @@ def predict(
     *,
     model: str | None = None,
     server: str | None = None,
-    revision: str | None = None,
-    **reading: Any,
+    **reading: Unpack[PictureOptions],
 ) -> Predictions:
     """With a `model` that runs here, or else at a `server`."""
     pictures = open_pictures(list(paths), options := PictureReading(**reading), labelled=False)
     if model:
         from ppml_hf.owner.encrypted.local_model import LocalModel
 
-        local = LocalModel.load(model, key, options.rendering, revision)
+        local = LocalModel.load(model, key, options.rendering, options.revision)
         local.require_key()
         batches = pictures.batches(lambda picture, _, name: local.prepare(picture, name), "Classifying")
         return _answers(pictures, batches, local.classifier)
@@ -106,7 +112,7 @@ def _answers(
         raise PpmlError("None of the pictures could be read.")
     unit, groups = _groups(pictures)
     read = [groups[row] for rows, _ in scored for row in rows]
-    answered, scores = combined(np.concatenate([own for _, own in scored]), read, classifier.multi_label)
+    answered, scores = combined(np.concatenate([of_batch for _, of_batch in scored]), read, classifier.multi_label)
     places, counts = {group: place for place, group in enumerate(dict.fromkeys(groups))}, Counter(read)
     probabilities = np.full((len(places), scores.shape[1]), np.nan)
     probabilities[[places[group] for group in answered]] = scores
@@ -126,7 +132,7 @@ def _groups(pictures: Pictures) -> tuple[str, list[tuple[int | None, str]]]:
     names = pictures.names("train", column)
     ids, spelled = person_ids(names, reading.near_ids).to_pylist(), dict[str, str]()
     groups: list[tuple[int | None, str]] = [
-        (None, spelled.setdefault(own, name)) if own else (row, file)
-        for row, (own, name, file) in enumerate(zip(ids, names, files, strict=True))
+        (None, spelled.setdefault(person, name)) if person else (row, file)
+        for row, (person, name, file) in enumerate(zip(ids, names, files, strict=True))
     ]
     return "file" if column == FILE else "person" if column == pictures.person else "series", groups

@@ -76,8 +76,9 @@ class _Transform(ABC):
                 f"{type(self).__name__} takes a row, a batch, a PIL picture or an array, and not a "
                 f"{type(rows).__name__}. For a whole dataset, use dataset.map(...) or encrypt_dataset."
             )
+        internals.write_large_batches_in_parts()
         changed = self._changes(rows, batches.picture_column(rows, self.image_column))
-        return {**rows, **changed} if batches.is_on_the_fly() else changed
+        return {**rows, **changed} if internals.runs_on_the_fly() else changed
 
     def _image(self, picture: Picture) -> Image.Image:
         image: Any = Image.fromarray(self.pixels(picture, None))
@@ -166,11 +167,11 @@ class Encrypt(_Transform):
 
     # `with_transform` pickles a transform for its fingerprint, swallows any error, and then logs its `repr`.
     def __reduce__(self) -> tuple[Any, ...]:
-        _refuse_if(batches.is_being_set())
+        _refuse_if(internals.is_being_set_as_transform())
         return super().__reduce__()
 
     def __repr__(self) -> str:
-        _refuse_if(batches.is_being_set())
+        _refuse_if(internals.is_being_set_as_transform())
         return f"Encrypt({self.key!r})"
 
     @cached_property
@@ -199,7 +200,7 @@ class Encrypt(_Transform):
         return {"bytes": encrypted_bmp(self._resized(picture, record, name), self.key), "path": None}
 
     def _changes(self, rows: Mapping[str, Any], column: str) -> dict[str, Any]:
-        _refuse_if(batches.is_on_the_fly())
+        _refuse_if(internals.runs_on_the_fly())
         batches.refuse_converting(rows, column)
         undecoded = batches.undecoded_cells(rows, column)
         given, features = rows[column] if undecoded is None else undecoded, batches.known_features(rows)

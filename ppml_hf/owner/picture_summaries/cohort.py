@@ -4,7 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -15,15 +15,16 @@ from ppml_hf.owner.studies.cohort import Cohort, Seat, names_by_contents
 from ppml_hf.owner.validation import ValidationSite
 from ppml_hf.public.errors import PpmlError, argument
 from ppml_hf.public.models.evaluation import Evaluation, FindingsEvaluation
+from ppml_hf.public.models.rehearsal import rehearse
 from ppml_hf.public.models.scored import Scored
 from ppml_hf.public.picture_summaries.pooling import HeadFit
 from ppml_hf.public.picture_summaries.questions import Task
-from ppml_hf.public.pictures.options import PictureReading
+from ppml_hf.public.pictures.options import PictureOptions, PictureReading
 from ppml_hf.public.records import Integers, encoded
 from ppml_hf.public.studies.study import Study
 
 
-def study_pictures(study: Study, data: Any, reading: dict[str, Any]) -> TrainingPictures:
+def study_pictures(study: Study, data: Any, reading: PictureOptions) -> TrainingPictures:
     assert study.pictures
     agreed = study.pictures.reading
     if given := [name for name in agreed if name in reading]:
@@ -53,12 +54,19 @@ def _names_of_people(pictures: TrainingPictures, used: Integers, digests: list[s
     return [named[person] for person in people]
 
 
+def _described(pictures: TrainingPictures, used: Integers) -> str:
+    if pictures.unit == "person":
+        return f"{len(np.unique(pictures.people[used])):,} people in {len(used):,} pictures"
+    return f"{len(used):,} pictures"
+
+
 @contextmanager
-def open_cohort(study: Study, data: Any, seat: Seat, **reading: Any) -> Iterator[Cohort]:
+def open_cohort(study: Study, data: Any, seat: Seat, **reading: Unpack[PictureOptions]) -> Iterator[Cohort]:
     pictures, task = study_pictures(study, data, reading), Task.of(study)
+    rehearse(study.backbone, task.layers)
     people = pictures.people
     with features_of(pictures, study.backbone, task.layers, seat.folder is not None, seat.folder) as features:
-        examples = features.read(pictures.labelled)
+        examples = features.read(pictures.labelled, guessing=False)
         used = examples.used
         digests = [
             hashlib.sha256(encoded([features.digests[row], examples.labels[row], examples.eight_bit[row]])).hexdigest()
@@ -80,5 +88,5 @@ def open_cohort(study: Study, data: Any, seat: Seat, **reading: Any) -> Iterator
             hashlib.sha256(encoded(sorted(zip(names, digests, strict=True)))).hexdigest(),
             pictures.unit,
             (pictures.label,),
-            f"{len(np.unique(people[used])):,} people in " * (pictures.unit == "person") + f"{len(used):,} pictures",
+            _described(pictures, used),
         )

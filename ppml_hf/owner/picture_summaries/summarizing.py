@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from datasets import Dataset
@@ -21,10 +21,11 @@ from ppml_hf.owner.saving import hand_out
 from ppml_hf.public.errors import PpmlError, argument
 from ppml_hf.public.models.backbone import Backbone
 from ppml_hf.public.models.provenance import CONDITION, Provenance
+from ppml_hf.public.models.rehearsal import rehearse
 from ppml_hf.public.picture_summaries.planner import plan_pictures
 from ppml_hf.public.picture_summaries.questions import Task
 from ppml_hf.public.picture_summaries.release import KIND, layer_in_words, to_release
-from ppml_hf.public.pictures.options import PictureReading
+from ppml_hf.public.pictures.options import PictureOptionsButClasses, PictureReading
 from ppml_hf.public.pictures.rendering import ORDINARY
 from ppml_hf.public.pictures.sources import Source
 from ppml_hf.public.privacy import checked_epsilon
@@ -33,6 +34,8 @@ from ppml_hf.public.reporting import say
 from ppml_hf.public.storage import layouts
 from ppml_hf.public.storage.locations import STOCK_MODEL
 from ppml_hf.public.storage.outputs import check_free, staged
+
+BYTES_A_FEATURE = 64  # of a class in a written summary, generously: the room that the disk must have
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,7 @@ class SummaryRequest:
     @property
     def inputs(self) -> list[Any]:
         """Which no output may replace."""
-        return [self.source, self.model, self.reading.labels, self.spending.ledger.path]
+        return [self.source, self.model, self.reading.labels, self.reading.renaming, self.spending.ledger.path]
 
     @property
     def held_out(self) -> Path | None:
@@ -82,10 +85,11 @@ def summarize(request: SummaryRequest) -> Release:
     pictures, reading = TrainingPictures.of(request.source, request.reading), request.reading
     backbone = Backbone.load(request.model, request.model_revision, reading.token)
     task = Task(pictures.classes, pictures.multi_label, backbone.layers(request.features), backbone.space)
+    rehearse(backbone, task.layers)
     held = kept_back.draw(pictures, request.holdout) if request.holdout else np.zeros(len(pictures.labels), bool)
     with ExitStack() as stack:
         features = stack.enter_context(features_of(pictures, backbone, task.layers, keep=False))
-        examples = features.read(pictures.labelled & ~held)
+        examples = features.read(pictures.labelled & ~held, of_one_kind=True)
         if request.held_out:
             folder = stack.enter_context(staged(request.held_out, kept_back.LAYOUT, request.overwrite, request.inputs))
             kept_back.write(pictures, held, folder)
@@ -99,7 +103,7 @@ def summarize(request: SummaryRequest) -> Release:
             return to_release(summary, provenance, release_terms(noise))
 
         charge = request.charge(pictures, len(examples.used))
-        size = 64 * backbone.classifier.head.in_features * len(task.classes)
+        size = BYTES_A_FEATURE * max(backbone.space(layer).width for layer in task.layers) * len(task.classes)
         release = hand_out(charge, draw, request.spending, request.out, request.overwrite, request.inputs, size)
     chosen = release.record["layer"]
     say(f"Its features are {layer_in_words(chosen)}, as with {argument('features', str(chosen or 'final'))}.")
@@ -126,7 +130,7 @@ def summarize_pictures(
     out: str | Path | None = None,
     overwrite: bool = False,
     holdout: float | None = None,
-    **reading: Any,
+    **reading: Unpack[PictureOptionsButClasses],
 ) -> Dataset:
     """Charge the ledger, and return noisy totals over labelled pictures, from which `pool` makes a classifier.
 

@@ -14,6 +14,8 @@ from ppml_hf.public.pictures.sources import Source
 from ppml_hf.public.pictures.splits import split_called
 from ppml_hf.public.reporting import say
 
+SHOWN_CLASSES = 100
+
 
 @dataclass(frozen=True)
 class TrainingPictures:
@@ -49,7 +51,16 @@ class TrainingPictures:
         if found.unit == "person":
             people = len(np.unique(found.people[found.labelled]))
             say(f"ε covers each of the {people:,} people that {title_of(str(pictures.person))} names.")
+        found.describe()
         return found
+
+    def describe(self) -> None:
+        """For the owner's eyes: what was taken as the labels, so that a wrong column shows before ε is spent."""
+        used = self.labels[self.labelled]
+        counts = used.sum(0) if self.multi_label else np.bincount(used, minlength=len(self.classes))
+        each = (f"{name} {count:,}" for name, count in zip(self.classes, counts, strict=True))
+        source = "the folders' names" if self.pictures.label_is_folder else f"the column {title_of(self.label)!r}"
+        say(f"The labels are {source}. The pictures of each: {listing(each, SHOWN_CLASSES)}.")
 
     @property
     def multi_label(self) -> bool:

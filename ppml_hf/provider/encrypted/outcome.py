@@ -57,6 +57,11 @@ class RunReport:
         """What each class or finding is scored by."""
         return "AUC" if self.findings else "recall"
 
+    @property
+    def _scored_on(self) -> str:
+        count = self.results["eval_samples"]
+        return f"{self.results['scored_on']} ({count:,} {'picture' if count == 1 else 'pictures'})"
+
     def _each(self, prefix: str = "eval") -> dict[str, float | None]:
         return {name: self.results.get(f"{prefix}_{self.measure.lower()}_{name}") for name in self.classes}
 
@@ -98,7 +103,7 @@ class RunReport:
         if not self.findings and 0 in self._each().values() and not self.record["class_weights"]:
             say(f"More epochs or {argument('class_weights', 'balanced')} can help a class that is never recognised.")
         overall = " and ".join(f"{title} {score}" for title, score in self._overall().items())
-        say(f"{overall[0].upper()}{overall[1:]}, on {self.results['scored_on']}. {whereabouts}".strip(), headline=True)
+        say(f"{overall[0].upper()}{overall[1:]}, on {self._scored_on}. {whereabouts}".strip(), headline=True)
 
     def __call__(self, folder: Path) -> None:
         """Write the reports and the card beside a saved model."""
@@ -113,7 +118,7 @@ class RunReport:
         settings.append(("class_weights", cards.text(self.record["class_weights"])))
         details = [
             "## Results",
-            f"On {self.results['scored_on']}:",
+            f"On {self._scored_on}:",
             cards.table(["score", "value"], scores.items()),
             *(f"**{cards.text(limit)}**" for limit in self.limits()),
             "Class weights make the probabilities overstate the rare classes." if self.record["class_weights"] else "",

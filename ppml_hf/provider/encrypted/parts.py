@@ -44,12 +44,12 @@ class Metrics:
     def __call__(self, prediction: EvalPrediction) -> dict[str, float]:
         truth, logits = prediction.label_ids, prediction.predictions
         if truth.ndim == 1:
-            return named_scores(truth, logits.argmax(-1), self.classes)
+            return {"samples": len(truth), **named_scores(truth, logits.argmax(-1), self.classes)}
         assessed = truth >= 0
         areas = [auc(truth[rows, place], logits[rows, place]) for place, rows in enumerate(assessed.T)]
         each = {f"auc_{name}": area for name, area in zip(self.classes, areas, strict=True) if not np.isnan(area)}
         accuracy = float(((logits > 0) == truth)[assessed].mean())
-        return {"accuracy": accuracy} | ({"auc": defined_mean(areas)} | each if each else {})
+        return {"samples": len(truth), "accuracy": accuracy} | ({"auc": defined_mean(areas)} | each if each else {})
 
 
 def trainer_parts(

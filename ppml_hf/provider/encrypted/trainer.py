@@ -2,13 +2,14 @@
 
 import math
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any, Unpack
 
 import torch
 from transformers import PrinterCallback, ProgressCallback, Trainer, TrainerCallback, TrainingArguments
 
 from ppml_hf.provider.encrypted.parts import TrainerParts
-from ppml_hf.public.models.saving import without_bars
+from ppml_hf.public.models.saving import open_weights_like_config, without_bars
 from ppml_hf.public.reporting import progress, say
 
 CHECKPOINTS_OF_A_STREAM = 10
@@ -110,3 +111,4 @@ class VitTrainer(Trainer):
             with without_bars():
                 model.save_pretrained(folder, state_dict=state_dict, save_original_format=False)
             self.processing_class.save_pretrained(folder)
+            open_weights_like_config(Path(folder))

@@ -203,7 +203,7 @@ def _announce(run: RunArguments, args: TrainingArguments, data: TrainingData, vi
 
 def _outcome(trainer: VitTrainer, run: RunArguments, data: TrainingData, vit: Vit, record: dict[str, Any]) -> RunReport:
     state = trainer.state
-    current = [entry for entry in state.log_history if "eval_accuracy" in entry and entry["step"] == state.global_step]
+    current = [entry for entry in state.log_history if "eval_samples" in entry and entry["step"] == state.global_step]
     fresh = current and trainer.evaluated and not trainer.args.load_best_model_at_end
     results = dict(current[-1]) if fresh else trainer.evaluate()
     if not math.isfinite(results["eval_loss"]):
@@ -213,7 +213,7 @@ def _outcome(trainer: VitTrainer, run: RunArguments, data: TrainingData, vit: Vi
         )
     if data.test is not None:
         results |= trainer.evaluate(data.test, metric_key_prefix="test")
-    results |= {"scored_on": data.scored_on, "eval_samples": getattr(data.validation, "num_rows", None)}
+    results["scored_on"] = data.scored_on
     start = hub_name(run.model_name_or_path)
     return RunReport(
         results, data.classes, state.log_history, record, start, vit.descriptor, vit.adapted, data.findings

@@ -35,10 +35,9 @@ class PictureModel:
     protection: Sequence[str]
     more_config: Mapping[str, Any] = field(default_factory=dict)
 
-    def pooled(self, test: Any = None, token: str | None = None) -> Pooled:
-        classifier, fit = self.backbone.up_to(self.fit.layer), self.fit
-        unread = classifier.head.in_features - fit.weights.shape[1]  # the class token, beside the mean patch token
-        classifier.set_head(list(self.classes), np.pad(fit.weights, ((0, 0), (unread, 0))), fit.biases, fit.findings)
+    def pooled(self, test: Any = None, reading: PictureReading | None = None) -> Pooled:
+        fit = self.fit
+        classifier = self.backbone.with_head(fit.layer, self.classes, fit.weights, fit.biases, fit.findings)
         classifier.record(self.rendering)
         entries = {
             self.config_entry: {"version": 2, "backbone_sha256": self.backbone.id.digest, "layer": fit.layer},
@@ -47,17 +46,18 @@ class PictureModel:
         classifier.model.config.update(entries | dict(self.more_config))
         scored, results = "", {}
         if test is not None:
-            scores = score_pictures(deepcopy(classifier).for_inference(), test, PictureReading(token=token))
+            scores = score_pictures(deepcopy(classifier).for_inference(), test, reading or PictureReading())
             results, named = _results(scores), "AUC" if fit.findings else "balanced accuracy"
-            scored = f"On plain test pictures, the {named} is {scores.scores[scores.HEADLINE]:.1%}"
+            scored = f"On {len(scores):,} plain test example(s), the {named} is {scores.scores[scores.HEADLINE]:.1%}"
             say(scored := f"{scored}, and the calibration error {scores.scores['calibration_error']:.1%}.", True)
         metadata = base_model(self.backbone.id.name, [self.made_from.removeprefix("a ").replace(" ", "-")])
-        model = carrying(classifier.model, classifier.processor, _Reports(metadata, self._card(scored), results))
+        card = [*self._card(scored), *usage(encrypted=False, stock=classifier.is_stock)]
+        model = carrying(classifier.model, classifier.processor, _Reports(metadata, card, results))
         return Pooled(model, model.save_pretrained)
 
     def _card(self, scored: str) -> list[str]:
         kind = "finding" if self.fit.findings else "class"
-        shares = [(cards.text(name), f"{own:.1%}") for name, own in zip(self.classes, self.fit.prevalence, strict=True)]
+        shares = zip(map(cards.text, self.classes), (f"{share:.1%}" for share in self.fit.prevalence), strict=True)
         return [
             f"# A classifier from {self.made_from}",
             f"A linear head on the frozen backbone {cards.text(self.backbone.id)}. Its features are "
@@ -70,13 +70,12 @@ class PictureModel:
             scored,
             "## What is and is not protected",
             *dict.fromkeys(self.protection),
-            *usage(encrypted=False),
         ]
 
 
 def _results(scores: Any) -> dict[str, float]:
     classes = scores.to_dict().get("classes", {})
-    recalls = {f"recall_{name}": own["recall"] for name, own in classes.items() if own["count"]}
+    recalls = {f"recall_{name}": entry["recall"] for name, entry in classes.items() if entry["count"]}
     named = scores.scores | recalls | {"samples": len(scores)}
     return {f"eval_{name}": value for name, value in named.items() if value is not None and np.isfinite(value)}
 

@@ -12,6 +12,7 @@ from ppml_hf.public.errors import PpmlError, argument, listing
 from ppml_hf.public.models.backbone import Backbone
 from ppml_hf.public.models.heads import FINAL, nearest_mean
 from ppml_hf.public.models.provenance import CONDITION, Provenance
+from ppml_hf.public.models.rehearsal import rehearse
 from ppml_hf.public.picture_summaries import sealed
 from ppml_hf.public.picture_summaries.planner import plan_pictures
 from ppml_hf.public.picture_summaries.pooling import HeadFit, Places, alike, pooled_fit
@@ -35,7 +36,8 @@ SLIGHT = 0.15  # of all summaries' weight
 def plan(study: Study, noise: float) -> Planner[Fitted]:
     assert study.pictures
     task = Task.of(study)
-    summary = yield from plan_pictures(task, noise, sites=len(study.sites))
+    rehearse(study.backbone, task.layers)
+    summary = yield from plan_pictures(task, noise, sites=len(study.sites), holdout=study.holdout)
     placed, classes = [(summary, np.arange(len(task.classes)))], list(task.classes)
     fit = pooled_fit(placed, len(classes), task.space(summary.layer))
     pooled = PictureModel(
@@ -57,17 +59,22 @@ def plan(study: Study, noise: float) -> Planner[Fitted]:
 def train_picture_summaries(releases: Sequence[Release], options: PoolOptions) -> Pooled:
     releases = _of_one_layer(releases)
     owners = [from_release(release) for release in releases]
-    records, layer = [own.record for own in owners], owners[0].record.layer
-    if len({type(own.summary) for own in owners}) > 1:
+    records, layer = [owner.record for owner in owners], owners[0].record.layer
+    if len({type(owner.summary) for owner in owners}) > 1:
         raise PpmlError("Some of these summaries are of findings, and some of classes. Pool each kind by itself.")
     classes, places = _united(releases, [record.classes for record in records])
-    backbone, rendering = _shared(releases, records, layer, [own.width for own in owners], options)
-    placed = [(own.summary, own_places) for own, own_places in zip(owners, places, strict=True)]
-    size = sum(own.summary.people for own in owners)
+    backbone, rendering = _shared(releases, records, layer, [owner.width for owner in owners], options)
+    placed = [(owner.summary, among_all) for owner, among_all in zip(owners, places, strict=True)]
+    size = sum(owner.summary.people for owner in owners)
     say(f"Pooled {len(owners)} release(s) of {len(classes)} classes. Their noisy size is {size:,.0f}.")
     rows = [
-        (number, f"{own.summary.people:,.0f}", f"{own.record.epsilon:g} per {own.record.unit}", f"{own.record.delta:g}")
-        for number, own in enumerate(owners, 1)
+        (
+            number,
+            f"{owner.summary.people:,.0f}",
+            f"{owner.record.epsilon:g} per {owner.record.unit}",
+            f"{owner.record.delta:g}",
+        )
+        for number, owner in enumerate(owners, 1)
     ]
     marks = [CLASSES_FROM_DATA for record in records if record.classes_from_data]
     return PictureModel(
@@ -79,26 +86,26 @@ def train_picture_summaries(releases: Sequence[Release], options: PoolOptions) -
         "picture summaries",
         [cards.table(["summary", "noisy size", "ε", "δ"], rows), *_doubts(placed, classes)],
         [protection.SUMMARY, *marks, *epsilon_caveats(max(record.epsilon for record in records))],
-    ).pooled(options.test, options.token)
+    ).pooled(options.test, PictureReading(renaming=options.reading.get("renaming"), token=options.token))
 
 
 def train_sealed(releases: Sequence[Release], options: PoolOptions) -> Pooled:
     """The nearest of the classes' mean directions Σcv / Σc², each value of which has the variance 1 / Σc²."""
     owners = [sealed.read_sealed(release) for release in releases]
-    records = [own.record for own in owners]
+    records = [owner.record for owner in owners]
     backbone, rendering = _shared(releases, records, FINAL, [record.dimension for record in records], options)
-    classes, places = _united(releases, [np.array(own.record.classes)[own.counts > 0].tolist() for own in owners])
+    classes, places = _united(releases, [np.array(owner.record.classes)[owner.counts > 0].tolist() for owner in owners])
     space = backbone.space(FINAL)
     sums, (weights, counts) = np.zeros((len(classes), space.width)), np.zeros((2, len(classes)))
-    for own, own_places in zip(owners, places, strict=True):
-        held = own.counts > 0
-        sums[own_places] += own.gain * own.sums()[held]
-        weights[own_places] += own.gain**2 * own.counts[held]
-        counts[own_places] += own.counts[held]
+    for owner, among_all in zip(owners, places, strict=True):
+        held = owner.counts > 0
+        sums[among_all] += owner.gain * owner.sums()[held]
+        weights[among_all] += owner.gain**2 * owner.counts[held]
+        counts[among_all] += owner.counts[held]
     focus = space.focus(sealed.DIRECTIONS)
     head = nearest_mean(sums @ focus.T / weights[:, None], 1 / weights).unfocused(focus / space.length(focus))
     say(f"Pooled {counts.sum():,.0f} pictures of {len(classes)} classes from {len(owners)} release(s).")
-    rows = [(len(own.seeds), f"{own.record.epsilon:g} per {own.record.unit}") for own in owners]
+    rows = [(len(owner.seeds), f"{owner.record.epsilon:g} per {owner.record.unit}") for owner in owners]
     return PictureModel(
         backbone,
         rendering,
@@ -108,34 +115,37 @@ def train_sealed(releases: Sequence[Release], options: PoolOptions) -> Pooled:
         "sealed pictures",
         [cards.table(["pictures", "ε"], rows)],
         [protection.SEALED, *epsilon_caveats(max(record.epsilon for record in records))],
-    ).pooled(options.test, options.token)
+    ).pooled(options.test, PictureReading(renaming=options.reading.get("renaming"), token=options.token))
 
 
 def _of_one_layer(releases: Sequence[Release]) -> list[Release]:
     """A summary so small that noise chose its layer would add nothing, and must not hold up the others."""
     summaries = [from_release(release).summary for release in releases]
     kept, weight = alike(summaries)
-    if others := [release.name for release, own in zip(releases, kept, strict=True) if not own]:
+    if others := [release.name for release, is_kept in zip(releases, kept, strict=True) if not is_kept]:
         layer = str(summaries[kept.index(True)].layer or "final")
         differ = f"{listing(others)} read another layer of the backbone than the rest"
         if weight < 1 - SLIGHT:
-            raise PpmlError(f"{differ}. Pool the rest alone, or summarize again with {argument('features', layer)}.")
+            raise PpmlError(
+                f"{differ}, as happens where some owners hold grey pictures and others colour ones. Pool each group "
+                f"by itself, which costs nothing. For one model, summarize again with {argument('features', layer)}."
+            )
         say(f"{differ}, and would add little. Left out.")
-    return [release for release, own in zip(releases, kept, strict=True) if own]
+    return [release for release, is_kept in zip(releases, kept, strict=True) if is_kept]
 
 
 def _united(releases: Sequence[Release], listed: Sequence[Sequence[str]]) -> tuple[list[str], list[Places]]:
     """All classes, matched by name, and the places of each release's among them."""
     names: dict[str, str] = {}
-    for release, own in zip(releases, listed, strict=True):
-        spellings = {class_key(name): name for name in own}
-        if len(spellings) < len(own):
+    for release, its_classes in zip(releases, listed, strict=True):
+        spellings = {class_key(name): name for name in its_classes}
+        if len(spellings) < len(its_classes):
             raise PpmlError(f"{release.name} lists one class under two spellings. Summarize again with one.")
         names |= {key: name for key, name in spellings.items() if key not in names}
     if len(names) < 2:
         raise PpmlError(f"Training needs two classes or more, not only {listing(names.values())}.")
     places = {key: place for place, key in enumerate(names)}
-    return list(names.values()), [np.array([places[class_key(name)] for name in own]) for own in listed]
+    return list(names.values()), [np.array([places[class_key(name)] for name in its_classes]) for its_classes in listed]
 
 
 def _shared(

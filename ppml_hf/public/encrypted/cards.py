@@ -40,17 +40,31 @@ def base_model(name: str | None, tags: list[str]) -> dict[str, Any]:
     return metadata | ({"base_model": name} if hub_name(name) else {})
 
 
-def usage(encrypted: bool) -> list[str]:
+def usage(encrypted: bool, stock: bool = True) -> list[str]:
+    """`stock` says that transformers has a class for the model."""
     flag, keyword = (" --key KEY", ', key=ppml_hf.Key.load("KEY")') if encrypted else ("", "")
+    if encrypted:
+        caveat = (
+            "Both check the key, then resize and encrypt the picture. The `pipeline` of transformers also loads this "
+            "model, but it answers a plain picture, or one under another key, wrongly and without a warning."
+        )
+    elif stock:
+        caveat = (
+            "Both read a picture as training did. The `pipeline` of transformers also loads this model, but is right "
+            "only for ordinary 8-bit pictures. It cannot read DICOM, applies no window or mask, and answers a 16-bit "
+            "PNG or TIFF wrongly and without a warning."
+        )
+    else:
+        caveat = (
+            "Both read a picture as training did. The `pipeline` of transformers does not load this model, as "
+            "transformers has no class for a head on these features."
+        )
     return [
         "## Use",
-        f"```sh\nppml-hf predict picture.jpg{flag} --model {cards.THIS_REPO}\n```",
         f'```python\nimport ppml_hf\n\nclassify = ppml_hf.pipeline("{cards.THIS_REPO}"{keyword})\n'
         'classify("picture.jpg")\n```',
-        "Both check the key, then resize and encrypt the picture. The `pipeline` of transformers also loads this "
-        "model, but it answers a plain picture, or one under another key, wrongly and without a warning."
-        if encrypted
-        else "The `pipeline` of transformers loads it too, for ordinary 8-bit pictures.",
+        f"```sh\nppml-hf predict picture.jpg{flag} --model {cards.THIS_REPO}\n```",
+        caveat,
     ]
 
 
@@ -58,9 +72,10 @@ def write_model_card(
     folder: Path, start: str | None, descriptor: Descriptor | None, adapted: bool, details: Sequence[str] = ()
 ) -> None:
     protected = not is_plain(descriptor)
+    tags = {"encrypted-pictures": protected, "adapted": adapted}
     cards.write_card(
         folder,
-        base_model(start, ["encrypted-pictures"] * protected + ["adapted"] * adapted),
+        base_model(start, [tag for tag, applies in tags.items() if applies]),
         "# ViT for encrypted pictures" if protected else "# ViT for plain pictures",
         f"It classifies pictures encrypted under {descriptor}, and no others." if descriptor else "",
         "## What is and is not protected",

@@ -37,7 +37,7 @@ def named_columns(features: Mapping[str, Any], records: Iterable[str], keep: Seq
     """Those that the owner named when encrypting every one of the rows, or names now."""
     kept = [Descriptor.from_json(record).kept for record in records]
     now = [named_column(name, features, argument("keep")) for name in ([keep] if isinstance(keep, str) else keep)]
-    return [name for name in features if name in now or (kept and all(name in own for own in kept))]
+    return [name for name in features if name in now or (kept and all(name in columns for columns in kept))]
 
 
 def require_people_apart(source: Pictures, sides: Mapping[str, Iterable[Any]] | None = None) -> None:

@@ -3,12 +3,10 @@
 import hashlib
 import json
 import math
-import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -18,51 +16,60 @@ import torch
 from huggingface_hub import cached_assets_path
 from numpy.typing import NDArray
 from PIL import Image
-from transformers import Dinov2Config, Dinov2ForImageClassification, ViTImageProcessorPil
+from transformers import ViTImageProcessorPil
 
-from ppml_hf.public.errors import PpmlError, argument
+from ppml_hf.public.errors import PpmlError, argument, first_line
+from ppml_hf.public.models import cutting, encoders
 from ppml_hf.public.models.classifier import PictureClassifier
-from ppml_hf.public.models.hardware import best_attention, use_int8
+from ppml_hf.public.models.hardware import use_int8
 from ppml_hf.public.models.heads import FINAL, FeatureSpace
+from ppml_hf.public.models.processors import record_in_config
 from ppml_hf.public.models.provenance import BackboneId, check_public
 from ppml_hf.public.pictures.pixels import sample_photographs
 from ppml_hf.public.storage.locations import STOCK_MODEL, is_hub_id
 
 FEWEST_CLASSES = 128  # a head with no more says too little about where classes differ
-CUTTABLE = ("vit", "dinov2")  # the models whose first layers can run alone
-VIT_AS_DINOV2 = {"^layers": "encoder.layer", "layernorm_before": "norm1", "layernorm_after": "norm2"}
-SHARED_SETTINGS = ("hidden_size", "num_attention_heads", "hidden_act", "layer_norm_eps", "qkv_bias", "num_channels")
+SHARED_WITH_SCANS = 0.7  # the factor at which grey photographs' mean feature lies nearest to that of scans
 
 
 @dataclass(frozen=True)
 class Backbone:
     id: BackboneId
     classifier: PictureClassifier  # its processor shows the model the whole picture
-    own_processor: Any  # the checkpoint's, which may crop. Version 0.2 used it
+    stored_processor: Any  # the checkpoint's, which may crop. Version 0.2 used it
+    load_again: Callable[[], "Backbone"] = field(repr=False, compare=False)
     _spaces: dict[int, FeatureSpace] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
     def load(cls, source: str | Path, revision: str | None = None, token: str | None = None) -> "Backbone":
         check_public(source, revision, token)
         loaded = PictureClassifier.load(source, needs_head=False, revision=revision, token=token)
-        settings, digest = _whole_picture(loaded), _digest(loaded)
+        try:
+            settings, digest = _whole_picture(loaded), _digest(loaded)
+        except (KeyError, TypeError, ValueError) as error:
+            raise PpmlError(
+                f"The image processor of {source} makes no plain picture of one size: {first_line(error)}. Choose "
+                f"another model, such as {STOCK_MODEL}."
+            ) from None
         classifier = replace(loaded, processor=ViTImageProcessorPil(**settings))
-        settings |= {name: getattr(loaded.model.config, name, None) for name in SHARED_SETTINGS}
+        record_in_config(classifier.model.config, classifier.processor)
+        # Stored releases hold the digest of a trained CLIP classifier's outer config.
+        config = loaded.model.config if loaded.has_head else encoders.encoder_config(loaded.model)
+        settings |= {name: getattr(config, name, None) for name in cutting.SHARED_SETTINGS}
         processor = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()
         if is_hub_id(source):
-            return cls(BackboneId(digest, processor, str(source), revision), classifier, loaded.processor)
-        with suppress(OSError):  # a read-only cache only means that `pool` asks where the model lies
-            draft = _whereabouts(f"{digest}.new")  # a full disk must not empty the note that is there
-            draft.write_bytes(bytes(Path(source).resolve()))
-            draft.replace(_whereabouts(digest))
-        return cls(BackboneId(digest, processor), classifier, loaded.processor)
+            identity = BackboneId(digest, processor, str(source), revision)
+        else:
+            identity = BackboneId(digest, processor)
+            _note_whereabouts(digest, Path(source))
+        return cls(identity, classifier, loaded.processor, partial(cls.load, source, revision, token))
 
     @classmethod
     def shared(
         cls, ids: Sequence[tuple[str, BackboneId]], copy: str | Path | None = None, token: str | None = None
     ) -> "Backbone":
         """The backbone of several releases, each given with its name. `copy` says where it lies, if they do not."""
-        first, wanted = next((own for own in ids if own[1].processor), ids[0])
+        first, wanted = next(((release, other) for release, other in ids if other.processor), ids[0])
         for release, other in ids:
             if difference := _difference(other, wanted):
                 raise PpmlError(f"{release} and {first} were made with {difference}. All owners must use one model.")
@@ -80,7 +87,7 @@ class Backbone:
             )
         if not (older := [release for release, other in ids if other.processor is None]):
             return backbone
-        as_before = replace(backbone.classifier, processor=backbone.own_processor)
+        as_before = replace(backbone.classifier, processor=backbone.stored_processor)
         if wanted.processor:
             picture = sample_photographs()["a temple"].resize((400, 300))
             then, now = as_before.inputs(picture), backbone.classifier.inputs(picture)
@@ -93,16 +100,16 @@ class Backbone:
 
     def layers(self, features: str | int | None = None) -> tuple[int, ...]:
         """What a user's choice of features allows: one layer, or that for photographs and that for scans."""
-        config, choice = self.classifier.model.config, "auto" if features is None else str(features).strip().casefold()
-        even = getattr(config, "intermediate_size", 0) % getattr(config, "hidden_size", 1) == 0
-        depth = config.num_hidden_layers if config.model_type in CUTTABLE and even else 0
-        choices: dict[str, tuple[int, ...]] = {"auto": (FINAL,), "final": (FINAL,)}
-        choices |= {str(layer): (layer,) for layer in range(1, depth + 1)}
+        choice = "auto" if features is None else str(features).strip().casefold()
+        if choice == "final" or (choice == "auto" and not cutting.is_cut_in_kind(self.classifier.model)):
+            return (FINAL,)  # unasked, no layer is taken that would keep the model out of transformers' `pipeline`
+        depth = cutting.depth(self.classifier.model, self.photographs[0][None])
+        choices: dict[str, tuple[int, ...]] = {str(layer): (layer,) for layer in range(1, depth + 1)}
         if depth:
-            middle = max(depth // 2, 1)
+            middle = cutting.middle(self.classifier.model, depth)
             choices |= {"auto": (FINAL, middle), "middle": (middle,)}
         if choice not in choices:
-            more = f", middle or a layer from 1 to {depth}" if depth else ". Only a ViT or DINOv2 gives other layers"
+            more = f", middle or a layer from 1 to {depth}" if depth else ". It shows no other layers"
             raise PpmlError(f"For this backbone, {argument('features')} takes auto, final{more}.")
         return choices[choice]
 
@@ -114,10 +121,23 @@ class Backbone:
     def up_to(self, layer: int) -> PictureClassifier:
         """A new model whose head reads that layer. It shares the backbone's weights, and changing it leaves them be."""
         model = self.classifier.model
-        if layer != FINAL:
-            return PictureClassifier(_first_layers(model, layer), self.classifier.processor)
-        shared = {id(weights): torch.nn.Parameter(weights.detach()) for weights in model.parameters()}
-        return replace(self.classifier, model=deepcopy(model, shared))
+        if layer == FINAL:
+            return replace(self.classifier, model=encoders.sharing_weights(model))
+        return PictureClassifier(cutting.cut(model, layer, self.photographs[0][None]), self.classifier.processor)
+
+    def with_head(
+        self,
+        layer: int,
+        classes: Sequence[str],
+        weights: NDArray[np.floating],
+        biases: NDArray[np.floating],
+        findings: bool = False,
+    ) -> PictureClassifier:
+        """The finished model of a head that was fitted on that layer's features."""
+        classifier = self.up_to(layer)
+        padded = np.pad(weights, ((0, 0), (_unread(classifier, layer), 0)))
+        classifier.set_head(list(classes), padded, biases, findings)
+        return classifier
 
     def fitted(self, image: Image.Image) -> Image.Image:
         """At the model's size."""
@@ -130,13 +150,15 @@ class Backbone:
 
     def _middle_space(self, layer: int) -> FeatureSpace:
         """Photographs in grey give about half of what all scans have in common."""
-        greys = [self.classifier.inputs(own.convert("L").convert("RGB")) for own in sample_photographs().values()]
-        samples = self.up_to(layer).features(torch.stack(greys))
-        return FeatureSpace(np.hsplit(samples, 2)[1].astype(np.float64), shared=0.7)
+        greys = [photograph.convert("L").convert("RGB") for photograph in sample_photographs().values()]
+        classifier = self.up_to(layer)
+        samples = classifier.features(torch.stack([*map(classifier.inputs, greys)]))[:, _unread(classifier, layer) :]
+        return FeatureSpace(samples.astype(np.float64), shared=SHARED_WITH_SCANS)
 
     def _final_space(self) -> FeatureSpace:
         """The directions that the model's own head reads most are public, and say where classes tend to differ."""
-        samples = np.concatenate([self.classifier.features(own[None]) for own in self.photographs]).astype(np.float64)
+        each = [self.classifier.features(photograph[None]) for photograph in self.photographs]
+        samples = np.concatenate(each).astype(np.float64)
         if not 0 < np.linalg.norm(samples) < math.inf:
             raise PpmlError("The backbone gives no usable features for an ordinary photograph. Choose another model.")
         weights = self.classifier.head.weight.detach().double().numpy()
@@ -152,11 +174,14 @@ class Extractor:
     """One layer's features, on the fastest device and in the fastest arithmetic. Later layers do not run."""
 
     def __init__(self, backbone: Backbone, layer: int) -> None:
-        self.classifier = backbone.up_to(layer).for_inference()
-        self._width = self.classifier.head.in_features // (1 if layer == FINAL else 2)
+        self.classifier = backbone.up_to(layer)
+        self._unread = _unread(self.classifier, layer)
+        # Only the head's input is read. A small head stays a plain linear layer below, wherever in the model it lies.
+        self.classifier.set_head(["unused"], np.zeros((1, self.classifier.head.in_features)), np.zeros(1))
+        self.classifier.for_inference()
         model = self.classifier.model
         if model.device.type == "cpu" and model.dtype == torch.float32:
-            use_int8(model.base_model, lambda: self._features(backbone.photographs[0][None]))
+            use_int8(model.base_model, lambda: self.features(backbone.photographs[0][None]))
 
     def __call__(self, images: Sequence[Image.Image]) -> NDArray[np.float32]:
         """A row for each of at most `batch_size` pictures, which no other picture can move, not even by rounding.
@@ -164,37 +189,15 @@ class Extractor:
         Kernels round differently at different batch sizes, so a short batch is filled up.
         """
         batch = list(map(self.classifier.inputs, images))
-        return self._features(torch.stack(batch + batch[:1] * (self.classifier.batch_size - len(batch))))[: len(batch)]
+        filling = batch[:1] * (self.classifier.batch_size - len(batch))
+        return self.features(torch.stack(batch + filling))[: len(batch)]
 
-    def _features(self, batch: torch.Tensor) -> NDArray[np.float32]:
-        return self.classifier.features(batch)[:, -self._width :]
+    def features(self, batch: torch.Tensor) -> NDArray[np.float32]:
+        return self.classifier.features(batch)[:, self._unread :]
 
 
-def _first_layers(model: Any, layers: int) -> Dinov2ForImageClassification:
-    """DINOv2's classifier is a ViT with layer scales, whose head reads the class token and then the mean patch token.
-
-    So it can hold a ViT's first layers, and transformers runs it with no code of ours. Its last normalisation is plain.
-    """
-    own, width = model.config, model.config.hidden_size
-    settings = {name: getattr(own, name) for name in (*SHARED_SETTINGS, "image_size", "patch_size")}
-    if own.model_type == "vit":
-        settings["mlp_ratio"] = own.intermediate_size // width
-    else:
-        settings |= {"mlp_ratio": own.mlp_ratio, "use_swiglu_ffn": own.use_swiglu_ffn}
-    config = Dinov2Config(
-        **settings, num_hidden_layers=layers, use_mask_token=False, attn_implementation=best_attention()
-    )
-    with torch.device("meta"):
-        cut = Dinov2ForImageClassification(config)
-    weights = model.base_model.state_dict() | {"layernorm.weight": torch.ones(width)}
-    weights["layernorm.bias"] = torch.zeros(width)
-    for old, new in VIT_AS_DINOV2.items():
-        weights = {re.sub(old, new, name): tensor for name, tensor in weights.items()}
-    wanted = cut.dinov2.state_dict()
-    scales = {name: torch.ones(width) for name in wanted if "layer_scale" in name}
-    cut.dinov2.load_state_dict({name: (scales | weights)[name] for name in wanted}, assign=True)
-    cut.classifier = torch.nn.Linear(2 * width, config.num_labels)
-    return cut.eval()
+def _unread(classifier: PictureClassifier, layer: int) -> int:
+    return 0 if layer == FINAL else cutting.unread_inputs(classifier.model)
 
 
 def _whole_picture(classifier: PictureClassifier) -> dict[str, Any]:
@@ -205,8 +208,8 @@ def _whole_picture(classifier: PictureClassifier) -> dict[str, Any]:
     return {
         "size": {"height": height, "width": width},
         "resample": int(getattr(classifier.processor, "resample", Image.Resampling.BILINEAR)),
-        "image_mean": [float(f"{own + 0.0:.5g}") for own in (black / (black - white)).tolist()],
-        "image_std": [float(f"{own:.5g}") for own in (1 / (white - black)).tolist()],
+        "image_mean": [float(f"{mean + 0.0:.5g}") for mean in (black / (black - white)).tolist()],
+        "image_std": [float(f"{deviation:.5g}") for deviation in (1 / (white - black)).tolist()],
     }
 
 
@@ -220,14 +223,23 @@ def _difference(first: BackboneId, second: BackboneId) -> str:
 def _digest(classifier: PictureClassifier) -> str:
     """SHA-256 of the sorted SHA-256s of the float32 tensors. Their names change between versions of transformers."""
     model: Any = classifier.model if classifier.has_head else classifier.model.base_model
+    untrained = set() if classifier.has_head else set(classifier.head.parameters())  # it may lie in the base model
+    weights = (part for part in model.parameters() if part not in untrained)
     statistics = (buffer for name, buffer in model.named_buffers() if name.endswith(("running_mean", "running_var")))
-    parts = (part.detach().to(torch.float32).contiguous().numpy() for part in chain(model.parameters(), statistics))
+    parts = (part.detach().to(torch.float32).contiguous().numpy() for part in chain(weights, statistics))
     return hashlib.sha256(b"".join(sorted(hashlib.sha256(part.data).digest() for part in parts))).hexdigest()
 
 
 def _whereabouts(digest: str) -> Path:
     """A release never names a folder. This note lets `pool` find a local model on the machine that used it."""
     return cached_assets_path("ppml-hf", "backbones") / digest
+
+
+def _note_whereabouts(digest: str, folder: Path) -> None:
+    with suppress(OSError):  # a read-only cache only means that `pool` asks where the model lies
+        draft = _whereabouts(f"{digest}.new")  # a full disk must not empty the note that is there
+        draft.write_bytes(bytes(folder.resolve()))
+        draft.replace(_whereabouts(digest))
 
 
 def _last_seen(digest: str) -> Path | None:

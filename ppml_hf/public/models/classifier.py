@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from copy import copy
 from dataclasses import dataclass
 from itertools import groupby
 from logging import LogRecord
@@ -13,26 +12,25 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from PIL.Image import Image
-from transformers import CONFIG_MAPPING, MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING, AutoImageProcessor
-from transformers.models.auto.image_processing_auto import IMAGE_PROCESSOR_MAPPING_NAMES
 from transformers.utils.logging import get_logger
 
 from ppml_hf.public.errors import PpmlError, listing
+from ppml_hf.public.models import encoders
 from ppml_hf.public.models.hardware import best_attention, best_device, best_dtype
 from ppml_hf.public.models.heads import most_evidence
+from ppml_hf.public.models.processors import load_processor
 from ppml_hf.public.models.saving import without_bars
 from ppml_hf.public.pictures.pixels import Picture, plain_image
 from ppml_hf.public.pictures.rendering import DEFAULT, Rendering
-from ppml_hf.public.storage.locations import STOCK_MODEL, local_folder, opening, read_json
+from ppml_hf.public.storage.locations import local_folder, opening, read_json
 from ppml_hf.public.storage.weights import check_weights
 
-# Settings by which a config could name code, a kernel or another weights file.
-REDIRECTS = ("auto_map", "transformers_weights", "attn_implementation", "experts_implementation", "custom_pipelines")
 NORMS = (torch.nn.LayerNorm, torch.nn.BatchNorm1d)
 FILES = ["config.json", "preprocessor_config.json", "processor_config.json", "model*.safetensors*"]
 # Entries of a model's config. Version 0.2 recorded the window alone.
 RENDERING_ENTRY, WINDOW_ENTRY, PREVALENCE_ENTRY = "ppml_rendering", "ppml_window", "ppml_prevalence"
 BATCH = 8  # on a CPU, larger batches fall out of the cache
+GPU_BATCH = 64
 
 
 @contextmanager
@@ -73,7 +71,8 @@ class PictureClassifier:
         folder = local_folder(source, "model", FILES, revision=revision, token=token)
         if not (folder / "config.json").is_file():
             raise PpmlError(f"{source} holds no finished model: config.json is missing.")
-        config = _config(source, read_json(folder / "config.json"))
+        with opening(source):
+            config = encoders.network_config(source, read_json(folder / "config.json"))
         if not any(folder.glob("model*.safetensors")):
             raise PpmlError(
                 f"{source} has no safetensors weights. Pickled .bin weights can run code, and are not loaded. If you "
@@ -81,23 +80,31 @@ class PictureClassifier:
             )
         for file in folder.glob("model*.safetensors"):
             check_weights(file)
+        if (
+            attention is None and best_attention() == "eager" and config.model_type != encoders.TIMM
+        ):  # timm has no choice
+            attention = "eager"
         with opening(source), without_bars(), _without_load_report():
-            found = MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING[type(config)]
-            model, report = (found[0] if isinstance(found, tuple) else found).from_pretrained(
+            network, report = encoders.network_class(config).from_pretrained(
                 folder,
                 config=config,
                 use_safetensors=True,
                 dtype=torch.float32,
-                attn_implementation=attention or ("eager" if best_attention() == "eager" else None),
+                attn_implementation=attention,
                 output_loading_info=True,
             )
-            processor = _processor(folder, config)
-        missing, head = {key.rpartition(".")[0] for key in report["missing_keys"]}, _head_name(model)
+            model = encoders.with_head(network)
+            processor = load_processor(folder, model.config)
+        missing, head = {key.rpartition(".")[0] for key in report["missing_keys"]}, encoders.head_name(model)
+        if model is not network:
+            inside = next(name for name, child in model.named_children() if child is network)
+            missing = {head, *(f"{inside}.{name}" for name in missing)}
         has_head = head not in missing
         if not has_head and not needs_head:  # such a checkpoint may lack the normalisation before the head too
             missing = {name for name in missing - {head} if not isinstance(model.get_submodule(name), NORMS)}
         if missing:
             raise PpmlError(f"{source} lacks the weights of {listing(sorted(missing), 3)}. Pass a trained classifier.")
+        encoders.take_three_channels(model)
         return cls(model.eval(), processor, has_head)
 
     @classmethod
@@ -108,11 +115,16 @@ class PictureClassifier:
         if not (source := getattr(model, "name_or_path", None)):
             raise PpmlError("This model carries no image processor. Save the two to one folder, and pass that.")
         with opening(source):
-            return cls(model, _processor(source, model.config))
+            return cls(model, load_processor(source, model.config))
 
     @property
     def head(self) -> torch.nn.Linear:
-        return self.model.get_submodule(_head_name(self.model))
+        return self.model.get_submodule(encoders.head_name(self.model))
+
+    @property
+    def is_stock(self) -> bool:
+        """Whether transformers loads it without ppml-hf."""
+        return not isinstance(self.model, encoders.EncoderClassifier)
 
     @property
     def classes(self) -> list[str]:
@@ -133,7 +145,7 @@ class PictureClassifier:
     ) -> None:
         head, config = torch.nn.Linear(weights.shape[1], len(classes)), self.model.config
         head.load_state_dict({"weight": torch.tensor(weights), "bias": torch.tensor(biases)})
-        self.model.set_submodule(_head_name(self.model), head)
+        self.model.set_submodule(encoders.head_name(self.model), head)
         vars(config).pop(PREVALENCE_ENTRY, None)
         config.id2label, config.label2id = dict(enumerate(classes)), {name: i for i, name in enumerate(classes)}
         config.problem_type = f"{'multi' if findings else 'single'}_label_classification"
@@ -182,46 +194,4 @@ class PictureClassifier:
 
     @property
     def batch_size(self) -> int:
-        return BATCH if self.model.device.type == "cpu" else 64
-
-
-def _processor(source: str | Path, config: Any) -> Any:
-    """Pillow's, whatever else is installed, so that all owners compute the same pixels."""
-    # This counts only where the processor's file names no class. transformers would then advise to install torchvision.
-    named = copy(config)
-    named.image_processor_type = (IMAGE_PROCESSOR_MAPPING_NAMES.get(config.model_type) or {}).get("pil")
-    return AutoImageProcessor.from_pretrained(source, config=named, backend="pil", trust_remote_code=False)
-
-
-def _config(source: str | Path, settings: dict[str, Any]) -> Any:
-    kind = settings.get("model_type")
-    known = isinstance(kind, str) and kind in CONFIG_MAPPING and kind != "timm_wrapper"
-    if not known or CONFIG_MAPPING[kind] not in MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING:
-        raise PpmlError(
-            f"{source} is no model that transformers runs as an image classifier with its own code alone. Choose one "
-            f"that is, such as {STOCK_MODEL} or facebook/dinov2-small."
-        )
-    if "quantization_config" in settings:
-        raise PpmlError(f"{source} is quantized. Choose the model that it was made from.")
-    with opening(source):
-        config = CONFIG_MAPPING[kind](**_without_redirects(settings))
-    if config.num_labels < 1:  # with no classes, a model has no head whose input could be read
-        config.num_labels = 2
-    return config
-
-
-def _without_redirects(settings: dict[str, Any]) -> dict[str, Any]:
-    kept = {name: value for name, value in settings.items() if not name.startswith("_") and name not in REDIRECTS}
-    return {
-        name: _without_redirects(value) if name.endswith("_config") and isinstance(value, dict) else value
-        for name, value in kept.items()
-    }
-
-
-def _head_name(model: Any) -> str:
-    outside = {name for name, child in model.named_children() if child is not model.base_model}
-    linear = [name for name, module in model.named_modules() if isinstance(module, torch.nn.Linear)]
-    heads = [name for name in linear if name.partition(".")[0] in outside and "classifier" in name]
-    if len(heads) != 1:
-        raise PpmlError(f"A {model.config.model_type} model does not end in one linear head. Choose another model.")
-    return heads[0]
+        return BATCH if self.model.device.type == "cpu" else GPU_BATCH

@@ -12,7 +12,8 @@ FINAL = 0  # as a layer's number: what the backbone's own head reads
 # squared distances from their centre, a class has about these variances along the lines between them.
 SEPARATIONS, SPREADS = (0.08, 0.35), (0.07, 0.03)
 NOISE_SPREAD = 1.1  # the same along a direction that noise chose, times the number of directions
-USUAL_SEPARATION = 0.05  # the median of its log-normal prior
+USUAL_SEPARATION, SEPARATION_DOUBT = 0.05, 1.4  # the median of its log-normal prior, and the deviation of the log
+CENTRE_STEPS = 20  # to the unit: so coarse that two machines' arithmetic rounds to the same centre
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class FeatureSpace:
 
     def centre(self, focus: Floats) -> Floats:
         """A first guess. This and `length` are rounded, so that the backbone's arithmetic does not show in them."""
-        return focus @ np.round(20 * self.shared * self.samples.mean(0)) / 20
+        return focus @ np.round(CENTRE_STEPS * self.shared * self.samples.mean(0)) / CENTRE_STEPS
 
     def length(self, focus: Floats) -> float:
         """A first guess of the distance from that centre."""
@@ -77,7 +78,7 @@ def _separation(estimates: Floats, noise: Floats) -> float:
     """The posterior geometric mean of a squared distance between unit vectors, from noisy estimates of it."""
     logs, precision = np.linspace(-7, 0, 300), noise**-2.0
     misfit = precision.sum() * (np.exp(logs) - np.average(estimates, weights=precision)) ** 2
-    misfit += ((logs - np.log(USUAL_SEPARATION)) / 1.4) ** 2
+    misfit += ((logs - np.log(USUAL_SEPARATION)) / SEPARATION_DOUBT) ** 2
     return float(np.exp(np.average(logs, weights=np.exp((misfit.min() - misfit) / 2))))
 
 

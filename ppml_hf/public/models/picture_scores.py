@@ -52,8 +52,10 @@ def score_pictures(
     people = pictures.people(split)
     units = people if unit == pictures.person else replace(pictures, person=unit).people(split)
     notes = [f"Scored on {len(rows):,} pictures of the {split} split." if split != "train" else _UNSPLIT]
-    notes += [f"{count:,} more had no label." for count in [np.sum(~labelled)] if count]
-    notes += [f"{len(pictures.skipped):,} more could not be read."] * bool(pictures.skipped)
+    if not labelled.all():
+        notes.append(f"{np.sum(~labelled):,} more had no label.")
+    if pictures.skipped:
+        notes.append(f"{len(pictures.skipped):,} more could not be read.")
     if (count := len(set(units[rows]))) < len(rows):
         title = str(unit).removeprefix(TAG)
         if classifier.multi_label or len(set(zip(units[rows], truth[rows].argmax(1), strict=True))) == count:
@@ -63,23 +65,25 @@ def score_pictures(
             units = np.arange(len(units))
 
     def scored(among: Any) -> Scored:
-        own = rows[among]
+        chosen = rows[among]
         labels, answers, whose = (
-            combined(values, units[own], classifier.multi_label)[1]
-            for values in (truth[own], chances[among], people[own, None])
+            combined(values, units[chosen], classifier.multi_label)[1]
+            for values in (truth[chosen], chances[among], people[chosen, None])
         )
         shared: dict[str, Any] = {"people": np.rint(whose[:, 0]).astype(np.int64), "specificity": specificity}
         if classifier.multi_label:
             return FindingsEvaluation(tuple(classifier.classes), labels.astype(np.int64), answers, **shared)
         return Evaluation(tuple(classifier.classes), labels.argmax(1), answers, classifier.decide(answers), **shared)
 
-    groups = {name: scored(own[rows]) for name, own in members.items() if own[rows].any()}
+    groups = {name: scored(in_group[rows]) for name, in_group in members.items() if in_group[rows].any()}
     return replace(scored(slice(None)), notes=tuple(notes), groups=groups)
 
 
 def _chosen(pictures: Pictures, asked: str | None) -> str:
     splits = pictures.splits
-    usual = [split for split in ("test", "validation") if split in splits] or list(splits) * (len(splits) == 1)
+    usual: list[str] = [split for split in ("test", "validation") if split in splits]
+    if not usual and len(splits) == 1:
+        usual = list(splits)
     if not asked and usual == ["train"] and COLUMN in pictures.features:
         raise PpmlError(
             f"{pictures.name} has only a train split, and a model scores too high on what it was trained on. Encrypt "
@@ -102,10 +106,10 @@ def _truth(pictures: Pictures, split: str, classifier: PictureClassifier) -> tup
         raise PpmlError(f"{what} has no labelled picture. Choose another source or {argument('split')}.")
     has = targets > 0 if targets.ndim > 1 else targets[:, None] == np.arange(len(names))
     truth, unknown = np.zeros((len(targets), len(classifier.classes))), []
-    for name, place, own in zip(names, places_among(names, classifier.classes), has.T, strict=True):
+    for name, place, having in zip(names, places_among(names, classifier.classes), has.T, strict=True):
         if place is not None:
-            truth[own, place] = 1
-        elif own.any():
+            truth[having, place] = 1
+        elif having.any():
             unknown.append(name)
     if unknown:
         raise PpmlError(

@@ -1,5 +1,6 @@
 """Saving a transformers model with its processor and its card, and loading it back."""
 
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -21,6 +22,19 @@ def without_bars() -> Iterator[None]:
         set_tqdm_hook(before)
 
 
+def save_model(model: Any, processor: Any, folder: Path, **options: Any) -> None:
+    with without_bars():
+        type(model).save_pretrained(model, folder, **options)
+    processor.save_pretrained(folder)
+    open_weights_like_config(folder)
+
+
+def open_weights_like_config(folder: Path) -> None:
+    """safetensors writes files that only their owner can read, so a server's account could not load the model."""
+    for weights in folder.glob("*.safetensors"):
+        shutil.copymode(folder / "config.json", weights)
+
+
 @dataclass
 class _Saving:
     """Not a closure, so that a deep copy of the model saves the copy."""
@@ -29,9 +43,7 @@ class _Saving:
     write_card: Callable[[Path], None]
 
     def __call__(self, save_directory: str | Path, **options: Any) -> None:
-        with without_bars():
-            type(self.model).save_pretrained(self.model, save_directory, **options)
-        self.model.processor.save_pretrained(save_directory)
+        save_model(self.model, self.model.processor, Path(save_directory), **options)
         self.write_card(Path(save_directory))
 
 
@@ -47,8 +59,8 @@ def accept_saved_names(model: Any, state: dict[str, torch.Tensor], prefix: str, 
     transformers saves a ViT's encoder under its older names. `from_pretrained` translates them, but Trainer resumes
     through `load_state_dict(strict=False)`, which skips them without an error (transformers issue 48805).
     """
-    own = model.state_dict(keep_vars=True)
-    names = {tensor.data_ptr(): name for name, tensor in own.items()}
-    for saved, tensor in revert_weight_conversion(model, own).items():
+    weights = model.state_dict(keep_vars=True)
+    names = {tensor.data_ptr(): name for name, tensor in weights.items()}
+    for saved, tensor in revert_weight_conversion(model, weights).items():
         if prefix + saved in state:
             state[prefix + names[tensor.data_ptr()]] = state.pop(prefix + saved)

@@ -21,7 +21,7 @@ from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.models.classifier import BATCH, PictureClassifier
 from ppml_hf.public.models.hardware import best_attention
 from ppml_hf.public.models.predictions import Ranking, rankings
-from ppml_hf.public.models.saving import accept_saved_names, carrying, without_bars
+from ppml_hf.public.models.saving import accept_saved_names, carrying, save_model
 from ppml_hf.public.pictures.labels import places_among
 from ppml_hf.public.pictures.pixels import Pixels
 from ppml_hf.public.pictures.rendering import ORDINARY, Rendering
@@ -199,9 +199,7 @@ class Vit:
         return carrying(self.model, self.processor, write_card)
 
     def save(self, folder: Path) -> None:
-        with without_bars():
-            self.model.save_pretrained(folder)
-        self.processor.save_pretrained(folder)
+        save_model(self.model, self.processor, folder)
 
     def for_inference(self) -> "Vit":
         """Move to the best device and precision."""

@@ -17,6 +17,8 @@ Placed = Sequence[tuple[ClassSummary, Places]]
 MEANS_WEIGHT = 0.03  # of the nearest mean beside the owners' heads; it decides the pairs that no owner holds
 SHARPENING = 0.3  # the average of m heads has less noise, and deserves logits about m to this power as large
 NO_SIGNAL = 0.2  # the chance, before its check, that a head from a descent has learned nothing
+LOG_SHIFT = 0.1  # added to a factor on the logits, so that 0 has a logarithm
+CONFIDENCE_DOUBT = 0.01  # how far confidence and accuracy may differ in a calibrated head, noise aside
 
 
 class HeadFit(Record, frozen=True):
@@ -45,9 +47,9 @@ class HeadFit(Record, frozen=True):
 
 def alike(summaries: Sequence[ClassSummary | FindingSummary]) -> tuple[list[bool], float]:
     """Which summaries read the layer that has most weight, and its share of the weight: (people / noise)²."""
-    weights = np.array([(own.people / own.count_noise) ** 2 for own in summaries])
-    layers = np.array([own.layer for own in summaries])
-    kept = max((layers == layer for layer in layers), key=lambda own: weights[own].sum())
+    weights = np.array([(summary.people / summary.count_noise) ** 2 for summary in summaries])
+    layers = np.array([summary.layer for summary in summaries])
+    kept = max((layers == layer for layer in layers), key=lambda group: weights[group].sum())
     return kept.tolist(), float(weights[kept].sum() / weights.sum())
 
 
@@ -105,9 +107,9 @@ def _pooled_head(owners: Placed, classes: int, space: FeatureSpace) -> Head:
         everyone[places] += held / summary.count_noise
         if descent := summary.descent:
             fitted[np.ix_(places, places)] += np.minimum.outer(held, held) / summary.count_noise
-            own = laplacian(np.minimum.outer(held, held)) / descent.noise
-            pull[np.ix_(places, places)] += own
-            target[places] += sharpness * own @ np.column_stack([descent.head.weights, descent.head.biases])
+            pairs = laplacian(np.minimum.outer(held, held)) / descent.noise
+            pull[np.ix_(places, places)] += pairs
+            target[places] += sharpness * pairs @ np.column_stack([descent.head.weights, descent.head.biases])
     rows = np.linalg.solve(pull + np.trace(pull) / classes**2, target)  # the constant makes the rows sum to 0
     # A head says anything about classes that it has not seen, so the heads count as far as they cover the pairs.
     covered = np.minimum(2 * fitted / np.minimum.outer(everyone, everyone), 1)[np.triu_indices(classes, 1)].mean()
@@ -124,8 +126,8 @@ def mean_rule(owners: Placed, classes: int, space: FeatureSpace) -> tuple[Head, 
     for summary, places in owners:
         deviation = summary.sum_noise * summary.radius / radius
         weights = summary.sizes / deviation**2
-        own = summary.sums * summary.radius + np.outer(summary.sizes, summary.centre - centre)
-        sums[places] += weights[:, None] * own / radius
+        recentred = summary.sums * summary.radius + np.outer(summary.sizes, summary.centre - centre)
+        sums[places] += weights[:, None] * recentred / radius
         counts[places] += weights * summary.recounted[0]
         people[places] += weights
         noise[places] += (weights * deviation) ** 2
@@ -139,17 +141,17 @@ def mean_rule(owners: Placed, classes: int, space: FeatureSpace) -> tuple[Head, 
 def calibrating_factor(checks: Sequence[Reliability], no_signal: float) -> float:
     """The factor s on a head's logits at which its confidence equals its accuracy: temperature scaling, under noise.
 
-    It is the posterior mean of log(s + 0.1). The prior has s = 0 with the chance `no_signal`, and else log s ~ N(0, ½).
-    At s = 0 the probabilities are the prevalence.
+    It is the posterior mean of log(s + LOG_SHIFT). The prior has s = 0 with the chance `no_signal`, and else
+    log s ~ N(0, ½). At s = 0 the probabilities are the prevalence.
     """
     factors = np.r_[0, np.geomspace(0.03, SHARPNESS[-1], 40)]
     prior = np.exp(-(np.log(factors[1:]) ** 2)) + 0.01
     prior = np.r_[no_signal + 1e-3, (1 - no_signal) * prior / prior.sum()]
-    places = np.log(factors + 0.1)
+    places = np.log(factors + LOG_SHIFT)
     misfit = np.zeros(len(factors))
     if checks:  # a study that ended early has none
         weights = np.array([check.noise**-2 for check in checks])
-        accuracy, *measured = np.average([(own.accuracy, *own.confidences) for own in checks], 0, weights)
-        confidence = np.interp(places, np.log(np.add(SHARPNESS, 0.1)), np.maximum.accumulate(measured))
-        misfit = (accuracy - confidence) ** 2 / (2 / weights.sum() + 0.01**2)
-    return max(float(np.exp(softmax(np.log(prior) - misfit / 2) @ places)) - 0.1, 1e-3)
+        accuracy, *measured = np.average([(check.accuracy, *check.confidences) for check in checks], 0, weights)
+        confidence = np.interp(places, np.log(np.add(SHARPNESS, LOG_SHIFT)), np.maximum.accumulate(measured))
+        misfit = (accuracy - confidence) ** 2 / (2 / weights.sum() + CONFIDENCE_DOUBT**2)
+    return max(float(np.exp(softmax(np.log(prior) - misfit / 2) @ places)) - LOG_SHIFT, 1e-3)

@@ -66,12 +66,15 @@ class ReleasedPictures:
 
     @property
     def caveats(self) -> list[str]:
-        own = self.record
-        return [*epsilon_in_words(own.epsilon, own.unit, own.delta), *[CLASSES_FROM_DATA] * own.classes_from_data]
+        record = self.record
+        caveats = list(epsilon_in_words(record.epsilon, record.unit, record.delta))
+        return [*caveats, CLASSES_FROM_DATA] if record.classes_from_data else caveats
 
 
 def layer_in_words(layer: int) -> str:
-    return "those that the backbone's own head reads" if layer == FINAL else f"the mean patch token of layer {layer}"
+    if layer == FINAL:
+        return "those that the backbone's own head reads"
+    return f"the output of layer {layer}, averaged over the picture"
 
 
 def to_release(summary: ClassSummary | FindingSummary, provenance: Provenance, terms: dict[str, float]) -> Release:
@@ -80,17 +83,17 @@ def to_release(summary: ClassSummary | FindingSummary, provenance: Provenance, t
     columns = {"label": np.arange(len(summary.classes)), "count": summary.counts}
     columns |= {"weights": descent.head.weights, "bias": descent.head.biases} if descent else {}
     noise = {"count": summary.count_noise, "descent": descent and descent.noise}
-    own: dict[str, Any]
+    particular: dict[str, Any]
     if isinstance(summary, FindingSummary):
-        own = {"pictures": summary.pictures, "people": summary.people}
+        particular = {"pictures": summary.pictures, "people": summary.people}
     else:
         columns |= {"pictures_each": summary.pictures_each, "sum": summary.sums}
         noise["sum"] = summary.sum_noise
-        own = {name: getattr(summary, name) for name in ("directions", "check", "radius", "centre")}
+        particular = {name: getattr(summary, name) for name in ("directions", "check", "radius", "centre")}
     shared = {"mechanism": "discrete_gaussian", "noise": noise, "classes": summary.classes, "layer": summary.layer}
     source = {"backbone": provenance.backbone, "unit": provenance.unit, "rendering": provenance.pixels.stored}
     table = with_class_names(pa.table({name: values.tolist() for name, values in columns.items()}), summary.classes)
-    return Release.new(KIND.name, table, plain(terms | source | shared | own))
+    return Release.new(KIND.name, table, plain(terms | source | shared | particular))
 
 
 def with_class_names(table: pa.Table, classes: Sequence[str]) -> pa.Table:

@@ -53,9 +53,9 @@ class Sealed:
     @property
     def gain(self) -> float:
         """c, where a vector has the expectation c·f/|f|: the mean of the largest of M normal values, unless redrawn."""
-        x, own = np.linspace(-9, 9, 3601), self.record
-        highest = np.diff(np.exp(own.size * log_ndtr(x))) @ (x[1:] + x[:-1]) / 2
-        return float((1 - redraw_chance(own.size, own.epsilon / own.rows_per_person)) * highest)
+        x, record = np.linspace(-9, 9, 3601), self.record
+        highest = np.diff(np.exp(record.size * log_ndtr(x))) @ (x[1:] + x[:-1]) / 2
+        return float((1 - redraw_chance(record.size, record.epsilon / record.rows_per_person)) * highest)
 
     def sums(self) -> Floats:
         """Of each class's vectors."""

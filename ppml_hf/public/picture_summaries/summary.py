@@ -67,11 +67,11 @@ class ClassSummary(PictureSummary):
         direction counts its people too, often with far less noise.
         """
         people, total = max(float(self.counts.sum()), self.count_noise), self.sums.sum(0)
-        own_noise = self.directions * self.sum_noise**2
-        lean = float(total @ total) - len(self.sums) * own_noise
+        squared_noise = self.directions * self.sum_noise**2
+        lean = float(total @ total) - len(self.sums) * squared_noise
         if lean <= 0:
             return self.counts, self.count_noise
-        counts = people * (self.sums @ total - own_noise) / lean
+        counts = people * (self.sums @ total - squared_noise) / lean
         doubt = (people / lean) ** 2 * (
             self.sum_noise**2 * float(total @ total) + (UNEVEN * people**2 / len(counts)) ** 2
         )

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from datasets import Dataset, Features, Image, List, Value
+from datasets import ClassLabel, Dataset, Features, Image, List, Value
 from numpy.typing import NDArray
 
 from ppml_hf.public.encrypted.descriptor import COLUMN
@@ -32,6 +32,7 @@ from ppml_hf.public.pictures.objects import gathered, object_splits, tables_of
 from ppml_hf.public.pictures.options import PictureReading
 from ppml_hf.public.pictures.sources import Source, row_count, source_name, stored_splits
 from ppml_hf.public.pictures.splits import Splits, by_split_column, split_column
+from ppml_hf.public.pictures.translating import label_translations
 from ppml_hf.public.pictures.unpacking import stopped_by, unpacked
 from ppml_hf.public.reporting import progress, say, warn
 from ppml_hf.public.storage.column_names import find_column, folded, named_column
@@ -84,7 +85,12 @@ class Pictures:
             if COLUMN not in self.features:
                 identities.refuse_people_as_classes(self, self.label)
             found = PictureClasses.of(
-                self.splits.values(), self.label, reading.classes, reading.multi_label, reading.skip_unlisted
+                self.splits.values(),
+                self.label,
+                reading.classes,
+                reading.multi_label,
+                reading.skip_unlisted,
+                label_translations(reading),
             )
         if self.label_is_folder and reading.classes is None:
             labels.refuse_people(found.names, self.label, NUMBERED_FOLDER)
@@ -116,7 +122,7 @@ class Pictures:
         cells = [self.cells(self.person or "", split) for split in self.splits]
         where = f"{title_of(self.person or '')!r} of {self.name}"
         near_ids = "different" if self.person == FILE else self.reading.near_ids
-        numbers = person_numbers([cell for own in cells for cell in own], where, near_ids)
+        numbers = person_numbers([cell for of_split in cells for cell in of_split], where, near_ids)
         return dict(zip(self.splits, np.split(numbers, np.cumsum([*map(len, cells)])[:-1]), strict=True))
 
     def people(self, split: str) -> NDArray[np.int64]:
@@ -207,7 +213,7 @@ def open_pictures(
             if isinstance(found, dict):
                 splits = found
             elif labelled and not is_picture:
-                splits, files = read_folder(Path(source), _without(found, reading.labels), reading.classes or ()), found
+                splits, files = read_folder(Path(source), _without(found, reading.labels), _spellings(reading)), found
             else:
                 splits = {"train": read_files([Path(source)])}
     elif isinstance(source, list | tuple) and all(isinstance(path, str | Path) for path in source):
@@ -251,11 +257,16 @@ def point_out_skipped(reasons: list[str]) -> None:
         warn("\n  ".join([f"Skipped {len(reasons)}:", *reasons]))
 
 
+def _spellings(reading: PictureReading) -> list[str]:
+    """What the source may call its classes."""
+    return [*(reading.classes or ()), *label_translations(reading)]
+
+
 def _without(files: list[Path], table: str | Path | None) -> list[Path]:
-    own = [
+    same = [
         file for file in files if table and file.name == Path(table).name and file.resolve() == Path(table).resolve()
     ]
-    return [file for file in files if file not in own]
+    return [file for file in files if file not in same]
 
 
 def _with_rows(splits: Splits, name: str, *reasons: str) -> Splits:
@@ -282,7 +293,8 @@ def _column(name: str, features: Features, purpose: str) -> str:
 def _with_people(pictures: Pictures) -> Pictures:
     reading, features = pictures.reading, pictures.features
     found = [column for column in person_columns(features) if not columns.holds_files(features[column])]
-    found += [FILE] * (FILE in features)
+    if FILE in features:
+        found.append(FILE)
     person = _column(reading.person, features, argument("person")) if reading.person else next(iter(found), None)
     usual = next((column for column in features if folded(column) in SERIES_NAMES), None)
     series = _column(reading.series, features, argument("series")) if reading.series else usual
@@ -294,8 +306,10 @@ def _with_people(pictures: Pictures) -> Pictures:
 def _with_label(pictures: Pictures, offered: list[str]) -> Pictures:
     """Where no column is named or has a label's usual name, one of those `offered` may hold the labels."""
     reading, features, named = pictures.reading, pictures.features, pictures.reading.label_column
-    each = named.split(",") if named and not find_column(named, features) else () if named else reading.classes or ()
-    if len(each) > 1 and (named or all(find_column(name, features) for name in each)):
+    each = _finding_columns(reading, features)
+    if named:
+        each = [] if find_column(named, features) else named.split(",")
+    if len(each) > 1:
         return _with_findings(pictures, {name.strip(): named_column(name, features, "a finding") for name in each})
     if named == "label" and not find_column(named, features) and any(map(is_level, offered)):
         named = None
@@ -307,11 +321,53 @@ def _with_label(pictures: Pictures, offered: list[str]) -> Pictures:
     elif (label := columns.label_column(features) or _offered_label(pictures, offered)) and is_level(label):
         splits = {name: split.rename_column(label, "label") for name, split in pictures.splits.items()}
         return replace(pictures, splits=splits, label="label", label_is_folder=True)
+    if label and not named:
+        _refuse_a_second_candidate(pictures, label)
     if label and label == pictures.person and reading.person:
         raise PpmlError(f"{label!r} holds the pictures or their labels. Name another column with {argument('person')}.")
     if label in pictures.tags and reading.classes is None:
         raise PpmlError(f"No DICOM tag's value leaves, so a tag is a label only with a public {argument('classes')}.")
     return replace(pictures, label=label, label_is_folder=is_level(label or ""))
+
+
+def _finding_columns(reading: PictureReading, features: Features) -> list[str]:
+    """The names of the columns, under the shared name or the owner's, where each listed class has one."""
+    translations = label_translations(reading)
+    names = [name for name in _spellings(reading) if find_column(name, features)]
+    covered = {class_key(translations.get(class_key(name), name)) for name in names}
+    return list(dict.fromkeys(names)) if reading.classes and covered >= set(map(class_key, reading.classes)) else []
+
+
+def _refuse_a_second_candidate(pictures: Pictures, label: str) -> None:
+    """A column is taken for its name or type. Another that holds the classes too, and differs, leaves a doubt."""
+    listed = set(map(class_key, _spellings(pictures.reading)))
+    translations = label_translations(pictures.reading)
+
+    def classes_in(column: str) -> list[str]:
+        feature, cells = pictures.features[column], pictures.cells(column)
+        if isinstance(feature, ClassLabel):
+            cells = [feature.names[cell] if cell in range(feature.num_classes) else None for cell in cells]
+        keys = (class_key(label_text(cell)) for cell in cells)
+        return [class_key(translations.get(key, key)) for key in keys]
+
+    # A stream that is made in Python would decode its pictures again for each column.
+    is_cheap = pictures.is_stored or all(isinstance(split, Dataset) for split in pictures.splits.values())
+    if not (listed and is_cheap):
+        return
+    taken = classes_in(label)
+    for column in columns.other_columns(pictures.features, label, pictures.image, pictures.person, *pictures.tags):
+        feature = pictures.features[column]
+        if is_level(column) or not (isinstance(feature, ClassLabel) or "string" in getattr(feature, "dtype", "")):
+            continue
+        found = classes_in(column)
+        named = {name for name in listed.intersection(found) if not name.isdecimal()}
+        if len(named) > 1 and found != taken:
+            raise _two_candidates([label, column])
+
+
+def _two_candidates(names: list[str]) -> PpmlError:
+    choices = " or ".join(argument("label_column", name) for name in names)
+    return PpmlError(f"Each of the columns {listing(names)} could hold the labels. Pass {choices}.")
 
 
 def _offered_label(pictures: Pictures, offered: list[str]) -> str | None:
@@ -324,12 +380,15 @@ def _offered_label(pictures: Pictures, offered: list[str]) -> str | None:
         return list(dict.fromkeys(text for split in pictures.splits for text in pictures.names(split, column) if text))
 
     if reading.classes is not None:
-        listed = set(map(class_key, reading.classes))
+        listed = set(map(class_key, _spellings(reading)))
         parts = {
             column: {class_key(part) for text in texts(column) for part in [text, *re.split("[|;,]", text)]}
             for column in free
         }
-        free = [column for column in free if listed & parts[column]] or free
+        holding = [column for column in free if listed & parts[column]]
+        if len(holding) > 1 and not all(map(is_level, holding)):
+            raise _two_candidates(holding)
+        free = holding or free
     if len(free) > 1 and all(map(is_level, free)):
         for level in free:
             say(f"The column {level} holds the folders {listing(texts(level), 5)}.")
@@ -349,8 +408,10 @@ def _with_findings(pictures: Pictures, each: dict[str, str]) -> Pictures:
         split = split.remove_columns(list({*each.values(), "labels"} & set(split.features)))
         found = labels.findings_of_columns(cells, reading.skip_unlisted)
         splits[side] = split.add_column("labels", found, feature=List(Value("string")))
+    translations = label_translations(reading)
+    shared = list(dict.fromkeys(filter(None, (translations.get(class_key(name), name) for name in each))))
     return replace(
-        pictures, splits=dict(splits), label="labels", reading=replace(reading, classes=reading.classes or [*each])
+        pictures, splits=dict(splits), label="labels", reading=replace(reading, classes=reading.classes or shared)
     )
 
 

@@ -190,8 +190,8 @@ def _grey(scan: Any, index: int, stored: NDArray[Any], rendering: Rendering, nam
             check_contrast(spread(values), spread(shown), FAINT_IN_A_WINDOW, rendering, name)
     elif not (eight_bits or rendering.window or first_edition) and _in_hounsfield_units(scan, transform):
         shown = scaled(values, HOUNSFIELD)  # a header's window is one technician's choice, and differs between sites
-    elif (own := _own_window(scan, _group(scan, index, "FrameVOILUTSequence"), values, name)) is not None:
-        shown = own
+    elif (windowed := _own_window(scan, _group(scan, index, "FrameVOILUTSequence"), values, name)) is not None:
+        shown = windowed
     else:
         spanned = _rescaled(scan, transform, np.arange(2**scan.BitsStored), name) if eight_bits else values
         shown = scaled(values, own_range(spanned))
@@ -214,8 +214,11 @@ def _distinct(stored: NDArray[Any]) -> tuple[NDArray[Any], Callable[[NDArray[Any
 
 def _group(scan: Any, index: int, keyword: str) -> Any:
     """Enhanced files keep in a functional group, the frame's or a shared one, what others keep at the top."""
-    own = scan.get("PerFrameFunctionalGroupsSequence") or ()
-    groups = [*([own[index]] if index < len(own) else []), *(scan.get("SharedFunctionalGroupsSequence") or ())]
+    per_frame = scan.get("PerFrameFunctionalGroupsSequence") or ()
+    groups = [
+        *([per_frame[index]] if index < len(per_frame) else []),
+        *(scan.get("SharedFunctionalGroupsSequence") or ()),
+    ]
     return next((item for group in groups for item in group.get(keyword) or ()), scan)
 
 

@@ -15,7 +15,7 @@ from ppml_hf.public.pictures.columns import level_column
 from ppml_hf.public.pictures.files import path_as_cell, readable
 from ppml_hf.public.pictures.metadata import Row, described, metadata_files
 from ppml_hf.public.pictures.splits import ORDER, Splits, require_agreement, split_called
-from ppml_hf.public.pictures.walking import below, is_picture, walk
+from ppml_hf.public.pictures.walking import below, is_picture, refuse_volumes, walk
 from ppml_hf.public.reporting import say
 from ppml_hf.public.storage.layouts import SHARDS
 
@@ -25,6 +25,7 @@ Place = tuple[str, ...]  # the names of the folders between the root and a pictu
 def _pictures_among(folder: Path, files: list[Path]) -> list[Path]:
     pictures = [file for file in files if is_picture(file)]
     if not pictures:
+        refuse_volumes(folder, files)
         raise PpmlError(f"{folder} holds no pictures, Parquet files or saved dataset.")
     if others := sorted(set(files) - set(pictures)):
         say(f"Left out, as not pictures: {below(folder, others)}")
@@ -40,12 +41,13 @@ def read_files(paths: Sequence[Path]) -> Dataset:
     rows: list[Row] = []
     for path in paths:
         if not path.is_dir():
+            refuse_volumes(path, [path])
             rows.append({"image": path})
             continue
         files = walk(path)
         known = {row["image"]: row for table in metadata_files(files) for row in described(table, files)}
-        own = [known.get(file) or {"image": file} for file in _pictures_among(path, files)]
-        rows += _with_levels(own, [row["image"].relative_to(path).parts[:-1] for row in own])
+        inside = [known.get(file) or {"image": file} for file in _pictures_among(path, files)]
+        rows += _with_levels(inside, [row["image"].relative_to(path).parts[:-1] for row in inside])
     return _dataset(rows, _columns(rows))
 
 
@@ -68,6 +70,7 @@ def _listed(root: Path, files: list[Path]) -> list[Row]:
     if not (tables := metadata_files(files)):
         return []
     rows = [row for table in tables for row in described(table, files)]
+    refuse_volumes(root, [row["image"] for row in rows])
     left_out, covered = sorted(set(files) - {row["image"] for row in rows} - set(tables)), {t.parent for t in tables}
     if uncovered := [file for file in left_out if covered.isdisjoint(file.parents) and is_picture(file)]:
         raise PpmlError(
@@ -104,10 +107,10 @@ def _split_folders(
 
 
 def _with_levels(rows: list[Row], places: list[Place]) -> list[Row]:
-    own = set(_columns(rows))
+    taken = set(_columns(rows))
     for row, place in zip(rows, places, strict=True):
         levels = {level_column(depth): readable(name) for depth, name in enumerate(place, 1)}
-        row |= {column: name for column, name in levels.items() if column not in own}
+        row |= {column: name for column, name in levels.items() if column not in taken}
     return rows
 
 

@@ -31,8 +31,8 @@ def joined(splits: dict[str, Dataset], image: str, reading: PictureReading) -> t
     names = list(dict.fromkeys(column for row in rows for column in row))
     if reading.on is None:
         raise PpmlError(f"Say with {argument('on')} which column of {table} names the pictures: {listing(names, 20)}.")
-    own, _, theirs = (reading.on, "", "") if find_column(reading.on, names) else reading.on.partition("=")
-    column = named_column(own, names, f"{argument('on')} in {table}")
+    in_table, _, theirs = (reading.on, "", "") if find_column(reading.on, names) else reading.on.partition("=")
+    column = named_column(in_table, names, f"{argument('on')} in {table}")
     rows = [row for row in rows if row[column] is not None]
     ids = [row[column] for row in rows]
     by, (of_rows, of_pictures) = _match(ids, _keys(splits, image, ids), column, theirs, reading)

@@ -7,7 +7,7 @@ import difflib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +23,8 @@ from ppml_hf.public.tables import vocabulary
 
 UNLABELLED = -1
 MAX_CLASSES = 100_000
+ALIKE = 0.88  # difflib's ratio from which a label looks like a slip of a class: one wrong letter in nine
+MOST_COMPARED = 1000
 NO_FINDING = ("no finding", "no findings", "no_finding", "none")
 WRITTEN_LIST = re.compile(r"\[.*\]")
 PERSON_ID = re.compile(
@@ -64,8 +66,13 @@ class PictureClasses:
         listed: Sequence[str] | None = None,
         multi_label: bool = False,
         skip_unlisted: bool = False,
+        translations: Mapping[str, str] | None = None,
     ) -> "PictureClasses":
-        """The listed classes, or else the declared ones, or else the column's distinct values."""
+        """The listed classes, or else the declared ones, or else the column's distinct values.
+
+        `translations` has the shared name of some labels, by their `class_key`.
+        """
+        translations = translations or {}
         splits = list(splits)
         features = features_of(splits[0])
         is_list, is_plain = hasattr(features[column], "feature"), COLUMN not in features
@@ -76,10 +83,13 @@ class PictureClasses:
         if declared is not None:
             held = _declared_names(counts, declared, column, is_list)
         elif multi_label:
-            held = _findings(counts, column, listed, is_list)
+            held = _findings(counts, column, listed, is_list, translations)
         else:
             blank = ("", "-1") if listed is None and _minus_one_is_no_label(cells, column, is_plain) else ("",)
             held = {cell: [text] for cell in counts if (text := label_text(cell)) not in blank}
+        if translations:
+            held = _translated(held, translations, multi_label)
+            declared = declared and list(dict.fromkeys(filter(None, (_shared(n, translations) for n in declared))))
         found = Counter[str]()
         for cell, texts in held.items():
             found.update(dict.fromkeys(texts, counts[cell]))
@@ -95,7 +105,9 @@ class PictureClasses:
         places = dict(zip(found, places_among(list(found), names), strict=True))
         numbers = {cell: sorted({places[text] for text in texts} - {None}) for cell, texts in held.items()}  # type: ignore[type-var]
         return cls(
-            names, numbers if multi_label else {cell: own[0] for cell, own in numbers.items() if own}, multi_label
+            names,
+            numbers if multi_label else {cell: listed_at[0] for cell, listed_at in numbers.items() if listed_at},
+            multi_label,
         )
 
     @property
@@ -115,6 +127,16 @@ class PictureClasses:
         for row, numbers in zip(rows, encoded, strict=True):
             row[slice(None) if numbers is None else numbers] = UNLABELLED if numbers is None else 1
         return rows
+
+
+def _shared(label: str, translations: Mapping[str, str]) -> str:
+    return translations.get(class_key(label), label)
+
+
+def _translated(held: dict[Any, list[str]], translations: Mapping[str, str], multi_label: bool) -> dict[Any, list[str]]:
+    """A label that is translated to nothing is no finding, or leaves its picture without a class."""
+    shared = {cell: [name for text in texts if (name := _shared(text, translations))] for cell, texts in held.items()}
+    return {cell: names for cell, names in shared.items() if names or multi_label}
 
 
 def _hashable(cell: Any) -> Any:
@@ -140,9 +162,11 @@ def _declared_names(cells: Iterable[Any], names: list[str], column: str, is_list
     return {cell: [names[number] for number in numbers] for cell, numbers in sound.items()}
 
 
-def _findings(cells: Iterable[Any], column: str, listed: Sequence[str] | None, is_list: bool) -> dict[Any, list[str]]:
+def _findings(
+    cells: Iterable[Any], column: str, listed: Sequence[str] | None, is_list: bool, translated: Iterable[str]
+) -> dict[Any, list[str]]:
     """An empty text has no finding, as has an empty list. A missing list has no label."""
-    public = set(map(class_key, listed or ()))
+    public = {*map(class_key, listed or ()), *translated}
 
     def parts(cell: Any) -> list[str]:
         if is_list:
@@ -164,12 +188,12 @@ def _findings(cells: Iterable[Any], column: str, listed: Sequence[str] | None, i
         return [text for text in texts if text and (class_key(text) in public or class_key(text) not in NO_FINDING)]
 
     texts = {cell: parts(cell) for cell in cells if cell is not None or not is_list}
-    if [""] in texts.values() and any(class_key(part) in NO_FINDING for own in texts.values() for part in own):
+    if [""] in texts.values() and any(class_key(part) in NO_FINDING for found in texts.values() for part in found):
         raise PpmlError(
             f"Some cells of {column!r} say that there is no finding, and others are empty, so these may not have been "
             "read at all. Fill them in, or remove their rows."
         )
-    return {cell: named(own) for cell, own in texts.items()}
+    return {cell: named(found) for cell, found in texts.items()}
 
 
 def findings_of_columns(cells: dict[str, list[Any]], skip_unlisted: bool) -> list[list[str] | None]:
@@ -177,8 +201,8 @@ def findings_of_columns(cells: dict[str, list[Any]], skip_unlisted: bool) -> lis
     meanings = dict.fromkeys(vocabulary.known("no finding"), False) | dict.fromkeys(vocabulary.known("finding"), True)
     meanings |= {"x": True} | ({} if skip_unlisted else {"": False})
     marks = []
-    for column, own in cells.items():
-        texts = [class_key(label_text(cell)) for cell in own]
+    for column, values in cells.items():
+        texts = [class_key(label_text(cell)) for cell in values]
         marks.append([meanings.get(text) for text in texts])
         blanks_and_noes = "" in texts and any(meanings.get(text) is False for text in set(texts) - {""})
         if not skip_unlisted and (None in marks[-1] or blanks_and_noes):
@@ -228,12 +252,13 @@ def _check_list(listed: Sequence[str], found: Counter[str], column: str, skip: b
         return
     absent = [name for place, name in enumerate(listed) if place not in places.values()]
     bare = list(map(_bare, listed))
-    near = [text for text in unlisted[:1000] if difflib.get_close_matches(_bare(text), bare, 1, 0.88)]
+    near = [text for text in unlisted[:MOST_COMPARED] if difflib.get_close_matches(_bare(text), bare, 1, ALIKE)]
     if (absent or near) and not skip:
-        lacks = f"No picture has {listing(absent)}, which it lists. " if absent else ""
+        lacks = f"No picture has {listing(absent)}, which is listed. " if absent else ""
         raise PpmlError(
-            f"{argument('classes')} may be misspelt. {lacks}The column {column!r} holds {listing(near or unlisted)}, "
-            f"which it does not list. Spell them alike, or pass {argument('skip_unlisted', True)} to leave those out."
+            f"The classes may be misspelt. {lacks}The column {column!r} holds {listing(near or unlisted)}, which the "
+            f"list of classes lacks. Translate your labels with {argument('renaming', 'map.yaml')}, a file of lines "
+            f"such as `{(near or unlisted)[0]}: CLASS`, or pass {argument('skip_unlisted', True)} to leave those out."
         )
     what = "findings" if multi_label else "pictures"
     say(f"{sum(found[text] for text in unlisted):,} {what} are left out, as they are of {listing(unlisted)}.")

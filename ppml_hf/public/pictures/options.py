@@ -1,14 +1,43 @@
 """The options of everything that reads plain pictures."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, TypedDict
 
 from ppml_hf.public.errors import PpmlError, argument
 from ppml_hf.public.pictures.rendering import MaskLike, Rendering, WindowLike
 from ppml_hf.public.storage.column_names import folded
+
+
+class PictureOptionsButClasses(TypedDict, total=False):
+    multi_label: bool
+    renaming: Mapping[str, Any] | str | Path | None
+    skip_unlisted: bool
+    label_column: str | None
+    image_column: str | None
+    labels: str | Path | None
+    on: str | None
+    sheet: str | None
+    split_by: str | None
+    person: str | None
+    per_row: bool
+    near_ids: Literal["same", "different"] | None
+    series: str | None
+    frames: str | int | None
+    window: WindowLike
+    mask: MaskLike
+    skip_bad: bool
+    num_proc: int
+    revision: str | None
+    token: str | None
+
+
+class PictureOptions(PictureOptionsButClasses, total=False):
+    """The fields of `PictureReading`, as the keywords of a function. A test holds that the two agree."""
+
+    classes: Sequence[str] | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,6 +48,8 @@ class PictureReading:
         classes: The public list of classes, or of findings.
         multi_label: A picture has any number of findings, as in `Atelectasis|Mass`. A column of lists implies it, and
             so does a column for each of `classes`.
+        renaming: A map from your labels to the shared classes, or its YAML file: `{"No_findings": "normal"}`. As for a
+            table, the pairs may stand under `values` and the label's column.
         skip_unlisted: Leave out the pictures that `classes` or `labels` do not list, even where that looks like a slip.
         label_column: The column that holds the labels, "none", or one column for each finding as "A,B".
         image_column: The column that holds the pictures, if several could.
@@ -51,6 +82,7 @@ class PictureReading:
 
     classes: Sequence[str] | None = None
     multi_label: bool = False
+    renaming: Mapping[str, Any] | str | Path | None = None
     skip_unlisted: bool = False
     label_column: str | None = None
     image_column: str | None = None

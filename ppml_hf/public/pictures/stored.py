@@ -49,10 +49,10 @@ class _Shards(datasets.ArrowBasedBuilder):
 
     def _generate_tables(self, files: list[Path]) -> Iterator[tuple[Key, pa.Table]]:
         for place, file in enumerate(files):
-            own = _features_of(file) if self.by_name else None
+            in_file = _features_of(file) if self.by_name else None
             for number, batch in enumerate(_batches(file)):
                 table = pa.Table.from_batches([batch])
-                table = _renumbered(table, own, self.info.features) if own else table
+                table = _renumbered(table, in_file, self.info.features) if in_file else table
                 yield Key(place, number), table_cast(table, self.info.features.arrow_schema)
 
 
@@ -75,8 +75,8 @@ def holds_pictures(file: Path) -> bool:
     return any(map(holds_files, _features_of(file).values()))
 
 
-def _renumbered(table: pa.Table, own: Features, merged: Features) -> pa.Table:
-    for column, feature in own.items():
+def _renumbered(table: pa.Table, in_file: Features, merged: Features) -> pa.Table:
+    for column, feature in in_file.items():
         if isinstance(feature, ClassLabel) and feature != merged[column]:
             place = {class_key(name): number for number, name in enumerate(merged[column].names)}
             numbers = {number: place[class_key(name)] for number, name in enumerate(feature.names)}
@@ -87,7 +87,7 @@ def _renumbered(table: pa.Table, own: Features, merged: Features) -> pa.Table:
 
 def _merged(files: list[Path], declared: Features | None) -> tuple[Features, bool]:
     """The features that all files share, and whether their classes had to be matched by name."""
-    first, *others = own = [_features_of(file) for file in files]
+    first, *others = of_files = [_features_of(file) for file in files]
     merged = first.copy()
     for file, features in zip(files[1:], others, strict=True):
         if features.keys() != first.keys() or any(
@@ -99,7 +99,7 @@ def _merged(files: list[Path], declared: Features | None) -> tuple[Features, boo
             )
     for column, feature in first.items():
         if isinstance(feature, ClassLabel) and any(features[column] != feature for features in others):
-            names = {class_key(name): name for features in reversed(own) for name in features[column].names}
+            names = {class_key(name): name for features in reversed(of_files) for name in features[column].names}
             merged[column] = ClassLabel(names=[names[key] for key in sorted(names)])
             say(f"The files declare different classes for {column!r}, which are matched by name.")
     return (declared or first, False) if merged == first else (merged, True)

@@ -105,7 +105,7 @@ class _Unpacking:
                     found = [
                         (row, *one) for row, cell in enumerate(table[self.image].to_pylist()) for one in self._of(cell)
                     ]
-                    tags.extend(own for *_, own in found)
+                    tags.extend(of_frame for *_, of_frame in found)
                     cells = pa.array([cell for _, cell, _ in found], Image.pa_type)
                     kept = table.take(pa.array([row for row, *_ in found], pa.int64()))
                     yield kept.set_column(kept.column_names.index(self.image), self.image, cells)
@@ -126,7 +126,7 @@ class _Unpacking:
                 # Stored bytes keep only a base name, such as IM0001, which other files share.
                 tags[FILE] = hashlib.sha256(file.getbuffer()).hexdigest() if isinstance(file, io.BytesIO) else name
                 if count < 2 or frame_of(cell):
-                    return [(cell, tags)] * bool(count)
+                    return [(cell, tags)] if count else []
                 frame_index(MAX_FRAMES, count, name)
                 if (path := path_of(cell)) is None:  # so that its frames need not each hold all of its bytes
                     assert isinstance(file, io.BytesIO)

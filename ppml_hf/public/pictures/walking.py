@@ -4,7 +4,7 @@ from collections import deque
 from fnmatch import fnmatch
 from pathlib import Path
 
-from ppml_hf.public.errors import listing
+from ppml_hf.public.errors import PpmlError, listing
 from ppml_hf.public.pictures.dicom import HEAD_BYTES, is_dicom
 from ppml_hf.public.pictures.files import readable
 from ppml_hf.public.reporting import say
@@ -15,6 +15,13 @@ SUFFIXES = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".jp2"),
     *(".ppm", ".pgm", ".pbm", ".heic", ".heif", ".hif", ".dcm", ".dicom", ".ima"),
     *(".dng", ".cr2", ".nef", ".arw", ".jxl"),
+}
+VOLUMES = {
+    "NIfTI": (".nii", ".nii.gz"),
+    "NRRD": (".nrrd", ".nhdr"),
+    "MetaImage": (".mha", ".mhd"),
+    "MINC": (".mnc",),
+    "FreeSurfer": (".mgh", ".mgz"),
 }
 CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "dicomdir"}
 SHEETS = ("*.sheet.png", "*.sheet-[0-9]*.png")
@@ -31,6 +38,15 @@ def is_picture(file: Path) -> bool:
     with file.open("rb") as start:
         head = start.read(HEAD_BYTES)
     return head[128:] == b"DICM" or (is_dicom(head) and not file.suffix[1:].isalpha())
+
+
+def refuse_volumes(source: Path, files: list[Path]) -> None:
+    for name, suffixes in VOLUMES.items():
+        if any(file.name.lower().endswith(suffixes) for file in files):
+            raise PpmlError(
+                f"{source} holds volumes in the {name} format, which is not read. Pass the DICOM files that they were "
+                "made from, or save the slices that you want as PNG or TIFF files."
+            )
 
 
 def below(root: Path, files: list[Path]) -> str:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
@@ -21,11 +21,12 @@ from ppml_hf.owner.pictures.labelled import TrainingPictures
 from ppml_hf.public.errors import PpmlError, argument
 from ppml_hf.public.models.backbone import Backbone
 from ppml_hf.public.models.heads import FINAL
+from ppml_hf.public.models.rehearsal import rehearse
 from ppml_hf.public.picture_summaries.planner import plan_pictures
 from ppml_hf.public.picture_summaries.pooling import HeadFit, alike, pooled_fit
 from ppml_hf.public.picture_summaries.questions import Task
 from ppml_hf.public.pictures.dataset import open_pictures
-from ppml_hf.public.pictures.options import PictureReading
+from ppml_hf.public.pictures.options import PictureOptions, PictureReading
 from ppml_hf.public.pictures.sources import Source
 from ppml_hf.public.privacy import checked_epsilon
 from ppml_hf.public.records import Floats, Integers
@@ -38,6 +39,7 @@ from ppml_hf.workflows.forecast.result import CLEAR_LEAD, NO_PRIVACY, STUDY, SUM
 EPSILONS = (1.0, 2.0, 4.0)
 FEATURES = "features: "  # starts the name of a way that reads one layer
 MOST_PLAIN = 4000  # pictures for the classifier without privacy, which needs them in memory
+PLANNER_SECONDS, PICTURES_A_SECOND = 0.05, 4000  # about what one simulated summary takes
 
 
 def simulated_fit(
@@ -53,7 +55,7 @@ def simulated_fit(
         for sites, noise in releases
     ]
     places = np.arange(len(task.classes))
-    kept = [(own, places) for own, fits in zip(summaries, alike(summaries)[0], strict=True) if fits]
+    kept = [(summary, places) for summary, fits in zip(summaries, alike(summaries)[0], strict=True) if fits]
     return pooled_fit(kept, len(places), task.space(kept[0][0].layer))
 
 
@@ -61,7 +63,7 @@ def plain_answers(train: Floats, labels: Integers, test: Floats) -> Integers:
     """By logistic regression without privacy, in which every class weighs the same."""
     if len(np.unique(labels)) < 2:
         return np.full(len(test), labels[0])
-    train, test = (np.nan_to_num(own, posinf=0, neginf=0) for own in (train, test))
+    train, test = (np.nan_to_num(features, posinf=0, neginf=0) for features in (train, test))
     centre = train.mean(0)
     radius = max(float(np.linalg.norm(train - centre, axis=1).mean()), 1e-30)
     fit = LogisticRegression(C=30, class_weight="balanced", tol=1e-3, max_iter=1000)
@@ -90,7 +92,7 @@ class PictureTrials:
 
     @property
     def effort(self) -> float:
-        return 0.05 + len(self.examples.used) / 4000
+        return PLANNER_SECONDS + len(self.examples.used) / PICTURES_A_SECOND
 
     @property
     def ways(self) -> dict[str, Way]:
@@ -111,7 +113,7 @@ class PictureTrials:
 
     def _private(self, layers: tuple[int, ...], shared: bool, trial: Trial) -> Integers:
         task, sites = replace(self.task, layers=layers), list(map(self._pictures, trial.sites))
-        releases = [(sites, trial.noise())] if shared else [([own], trial.noise(shared=False)) for own in sites]
+        releases = [(sites, trial.noise())] if shared else [([site], trial.noise(shared=False)) for site in sites]
         fit = simulated_fit(task, self.examples, releases, self.by_person)
         return fit.decide(PictureSite(task, self.examples, self._pictures(trial.test)).probabilities(fit)).ravel()
 
@@ -125,6 +127,7 @@ class PictureTrials:
 
 @contextmanager
 def _trials(pictures: TrainingPictures, backbone: Backbone, task: Task, keep: bool) -> Iterator[PictureTrials]:
+    rehearse(backbone, task.layers)
     with features_of(pictures, backbone, task.layers, keep) as features:
         examples = features.read(pictures.labelled)
         for layer in task.layers:
@@ -138,7 +141,7 @@ def _trials(pictures: TrainingPictures, backbone: Backbone, task: Task, keep: bo
 
 
 @contextmanager
-def study_trials(study: Study, data: Any, **reading: Any) -> Iterator[PictureTrials]:
+def study_trials(study: Study, data: Any, **reading: Unpack[PictureOptions]) -> Iterator[PictureTrials]:
     with _trials(study_pictures(study, data, reading), study.backbone, Task.of(study), keep=False) as trials:
         yield trials
 
@@ -157,7 +160,7 @@ def preview_summary(request: SummaryRequest, keep_features: bool) -> None:
     task = Task(pictures.classes, pictures.multi_label, backbone.layers(request.features), backbone.space)
     with _trials(pictures, backbone, task, keep_features) as trials:
         (forecast := dry_run(trials, request.epsilon, EPSILONS, delta=request.delta, share=share)).show()
-        scores = {way: own[request.epsilon].mean for way, own in forecast.scores.items()}
+        scores = {way: at_epsilon[request.epsilon].mean for way, at_epsilon in forecast.scores.items()}
         if scores and scores[best := max(scores, key=scores.__getitem__)] > scores[SUMMARY] + 2 * CLEAR_LEAD:
             say(f"{argument('features', best.removeprefix(FEATURES))} does better here. All owners must then pass it.")
         charge = request.charge(pictures, round(share * len(trials.examples.used)))
@@ -176,7 +179,7 @@ def forecast_pictures(
     model_revision: str | None = None,
     keep_features: bool = True,
     repeats: int | None = None,
-    **reading: Any,
+    **reading: Unpack[PictureOptions],
 ) -> Forecast:
     """Simulate a summary of your own pictures, and return how well each class would be recognised.
 
@@ -197,7 +200,7 @@ def forecast_pictures(
         >>> list(forecast.scores)
         ['summary', 'features: final', 'features: middle']
     """
-    if not (epsilons := [checked_epsilon(own) for own in np.ravel(epsilons).tolist()]):
+    if not (epsilons := [checked_epsilon(epsilon) for epsilon in np.ravel(epsilons).tolist()]):
         raise PpmlError(f"{argument('epsilons')} takes one ε or more, such as [1, 4].")
     delta, how = checked_delta(delta), PictureReading(**reading)
     source, backbone = _opened(pictures, how), Backbone.load(model, model_revision, how.token)
