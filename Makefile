@@ -4,8 +4,9 @@ READY := .venv/.ready
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 NEWEST_PYTHON ?= python3.13
 NEWEST := .venv/newest
+OLDEST := .venv/oldest
 
-.PHONY: install demo demo-clinics space bench reference lint quick test test-newest test-timm
+.PHONY: install demo demo-clinics space bench reference lint quick test test-oldest test-newest test-timm
 
 install: $(READY)
 
@@ -43,6 +44,13 @@ quick: $(READY)
 
 test: lint
 	$(PYTEST)
+
+# Every dependency at its lower bound. That torch brings CUDA, so this takes 7 GB.
+test-oldest:
+	test -x $(OLDEST)/bin/python || $(PYTHON) -m venv $(OLDEST)
+	grep -oE '"[a-z0-9-]+>=[0-9.]+' pyproject.toml | sed 's/"//; s/>=/==/' | grep -v setuptools > $(OLDEST)/bounds.txt
+	$(OLDEST)/bin/python -m pip install --quiet --constraint $(OLDEST)/bounds.txt --editable ".[dev]"
+	$(OLDEST)/bin/python -m pytest -m "not network"
 
 # A newer Python resolves a newer scikit-learn. Stored table models must answer alike under it, and need no torch.
 test-newest:

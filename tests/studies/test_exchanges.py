@@ -169,12 +169,18 @@ def test_a_token_that_only_reads_is_noticed_without_a_commit(hub, monkeypatch, e
     monkeypatch.setattr(hub, "role", "read")
     with pytest.raises(PpmlError, match=r"may (only read|not write)"):
         party.check_writable()
-    assert {method for method, _, _ in hub.requests} == {"GET"}
+    assert not [path for _, path, _ in hub.requests if "/commit" in path or "/create" in path or "/lfs" in path]
 
 
 def test_an_organization_that_the_login_is_not_in_is_noticed(hub):
     with pytest.raises(PpmlError, match="member of consortium"):
         Exchange("hf://datasets/consortium/exchange", parties=3, patient=False).check_writable()
+
+
+def test_a_hub_that_cannot_tell_in_advance_holds_nobody_back(hub):
+    hub.refusals.append(("/whoami", 404, "Not found"))
+    Exchange(ON_THE_HUB, parties=3, patient=False).check_writable()
+    assert not hub.refusals and not hub.repos
 
 
 def test_a_file_that_vanishes_during_a_look_at_a_folder_hides_no_other(monkeypatch):
@@ -339,6 +345,16 @@ def test_a_dropped_sftp_connection_is_made_again(sftp, tmp_path, monkeypatch, pa
 
     monkeypatch.setattr(paramiko.SFTPClient, "listdir_attr", dropping)
     assert party.sizes() == {"a.msg": 6} and len(pauses) == 1
+
+
+def test_an_sftp_server_that_cannot_store_a_message_is_named_with_the_likely_cause(sftp, tmp_path, monkeypatch, pauses):
+    def full(*_):
+        raise OSError("Failure")
+
+    party = party_at(f"{sftp.url}{tmp_path}/lungs", patient=False)
+    monkeypatch.setattr("paramiko.SFTPClient.putfo", full)
+    with pytest.raises(PpmlError, match=r"/lungs cannot be used: .*disk may be full"):
+        party.write("a.msg", b"answer")
 
 
 def test_the_trial_of_an_sftp_server_leaves_nothing(sftp, tmp_path):

@@ -115,11 +115,6 @@ class Handler(BaseHTTPRequestHandler):
             {"id": name, "sha": repo.sha, "private": repo.private, "visibility": repo.visibility, "siblings": siblings}
         )
 
-    def auth_check(self, *_):
-        if self.server.role == "write":
-            return self.answer({})
-        return self.answer({"error": "This token may not write"}, 403, Content_Type="application/json")
-
     def folders(self, repo):
         names = {file.rpartition("/")[0] for file in repo.files} - {""}
         return [{"type": "directory", "path": name, "oid": "0" * 40} for name in names]
@@ -144,6 +139,8 @@ class Handler(BaseHTTPRequestHandler):
         return self.answer(data, 206 if part else 200, X_Repo_Commit=repo.sha, ETag=f'"{repo.entry(file)["oid"]}"')
 
     def preupload(self, repo, _, __, body):
+        if self.server.role == "read":
+            return self.answer({"error": "This token may not write"}, 403, Content_Type="application/json")
         modes = {
             file["path"]: "lfs" if file["path"].endswith(LARGE) else "regular" for file in json.loads(body)["files"]
         }

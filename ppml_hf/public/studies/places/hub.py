@@ -1,10 +1,13 @@
 """A private repository or bucket on the Hugging Face Hub."""
 
 import posixpath
+from http import HTTPStatus
 
-from huggingface_hub import HfApi, HfFileSystem, errors, get_token, parse_hf_uri
+from huggingface_hub import CommitOperationAdd, HfApi, HfFileSystem, errors, get_token, parse_hf_uri
 
 from ppml_hf.public.errors import PpmlError
+from ppml_hf.public.hub.limits import status_of
+from ppml_hf.public.studies.places.place import draft_name
 from ppml_hf.public.studies.places.remote import Remote
 
 # A party makes at most 6 calls between two pauses. So even on one login, all stay below 1,000 in five minutes.
@@ -56,26 +59,34 @@ class OnTheHub(Remote):
             self._api.create_repo(self._uri.id, repo_type=self._uri.type, private=True, exist_ok=True)
 
     def check_writable(self) -> None:
-        """A repository is only asked, as a trial file would stay in its history."""
+        """A trial file would stay in a repository's history, so only the first step of an upload is taken."""
         if not self._exists():
             self._check_creatable()
         elif self._uri.is_bucket:
             self._probe(self._root)
         else:
-            self._api.auth_check(self._uri.id, repo_type=self._uri.type, write=True)
+            empty = CommitOperationAdd(posixpath.join(self._uri.path_in_repo, draft_name()), b"")
+            self._api.preupload_lfs_files(self._uri.id, [empty], repo_type=self._uri.type, revision=self._uri.revision)
 
     def _check_creatable(self) -> None:
         if not (self._files.token or get_token()):
             raise PpmlError("You are not logged in to the Hub. Run `hf auth login`, or set HF_TOKEN.")
-        login, namespace = self._api.whoami(), self._uri.id.partition("/")[0]
+        try:
+            login = self._api.whoami()
+        except errors.HfHubHTTPError as error:
+            if status_of(error) == HTTPStatus.NOT_FOUND:  # a mirror that knows no accounts cannot tell in advance
+                return
+            raise
+        role = login.get("auth", {}).get("accessToken", {}).get("role")
+        if role == "read":
+            raise PpmlError("Your token for the Hub may only read. Run `hf auth login` with one that may write.")
+        namespace = self._uri.id.partition("/")[0]
         namespaces = [account["name"].casefold() for account in (login, *login.get("orgs", ()))]
-        if namespace.casefold() not in namespaces:
+        if role == "write" and namespace.casefold() not in namespaces:  # a narrower token may not list them all
             raise PpmlError(
                 f"Your login {login['name']} can neither see {self._uri.id} nor make it. Check its spelling, or ask "
                 f"to become a member of {namespace}."
             )
-        if login.get("auth", {}).get("accessToken", {}).get("role") == "read":
-            raise PpmlError("Your token for the Hub may only read. Run `hf auth login` with one that may write.")
 
     def sizes(self) -> dict[str, int]:
         return super().sizes() if self._exists() else {}

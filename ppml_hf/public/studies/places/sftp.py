@@ -18,6 +18,10 @@ from ppml_hf.public.studies.places.place import PROBE, Place, draft_name
 
 KNOWN_HOSTS = ("/etc/ssh/ssh_known_hosts", "~/.ssh/known_hosts")  # where OpenSSH keeps them
 TIMEOUT = 60  # seconds of silence, after which a connection counts as dropped
+NOT_STORED = (
+    "Failure",
+    "size mismatch",
+)  # SFTP has no word for a full disk: the first is the server's, then paramiko's
 FSSPEC_ONLY = ("temppath", "host_key_policy")  # its other settings for SFTP are arguments of `SSHClient.connect`
 
 logging.getLogger("paramiko").addHandler(logging.NullHandler())  # or it prints the traceback of what it also raises
@@ -96,7 +100,7 @@ class Sftp(Place):
         nearest = next(filter(self._exists, (self._folder, *self._folder.parents)), self._folder)
         probe = nearest / draft_name()
         try:
-            self._files.putfo(io.BytesIO(PROBE), str(probe))
+            self._put(probe, PROBE)
         finally:
             self._remove(probe)
 
@@ -117,11 +121,19 @@ class Sftp(Place):
         """Nobody sees half a message, and no link that lies at `name` is followed."""
         draft, message = self._folder / draft_name(), self._folder / name
         try:
-            self._files.putfo(io.BytesIO(content), str(draft))
+            self._put(draft, content)
             self._remove(message)  # SFTP's rename replaces nothing
             self._files.rename(str(draft), str(message))
         finally:
             self._remove(draft)
+
+    def _put(self, path: PurePosixPath, content: bytes) -> None:
+        try:
+            self._files.putfo(io.BytesIO(content), str(path))
+        except OSError as error:
+            if str(error).startswith(NOT_STORED):
+                raise OSError("the server did not store the file, and its disk may be full") from None
+            raise
 
     def _remove(self, path: PurePosixPath) -> None:
         with suppress(FileNotFoundError):
