@@ -3,13 +3,16 @@ from dataclasses import fields, replace
 
 import numpy as np
 import pytest
+from msgspec import structs
 
+from benchmarks import validation as benchmark
 from ppml_hf import PpmlError
 from ppml_hf.owner.answering import answer_at_home
 from ppml_hf.owner.gaussian import SimulatedGaussian
-from ppml_hf.owner.validation import ValidationSite
+from ppml_hf.owner.validation import Validated, ValidationSite
 from ppml_hf.public.reports import page
-from ppml_hf.public.validation import Scale, Validate, Validation, plan_validation
+from ppml_hf.public.validation import Scale, Validation, plan_validation
+from ppml_hf.public.validation_questions import Locate, Validate
 from tests.support.outcomes import people
 
 SCALES = {
@@ -21,18 +24,67 @@ SCALES = {
 }
 
 
-def validated(kind, own, epsilon, seed=0):
-    noise = SimulatedGaussian(epsilon, seed=seed, sites=10, colluders=1)
-    planner = plan_validation({}, SCALES[kind], len(own), noise.scale(1, 1))
-    return answer_at_home(planner, [ValidationSite(dict, lambda fit: own)], noise)
+def validated(kind, scored, epsilon, seed=0):
+    return benchmark.validated(scored, SCALES[kind], epsilon, seed)
+
+
+def site_of(kind, scored, late_entry=False):
+    outcome = Validated(SCALES[kind].kind, len(SCALES[kind].names), late_entry)
+    return ValidationSite(dict, lambda fit: scored, lambda fit: 1, outcome)
+
+
+def asked(kind):
+    """A locating question, and a last one."""
+    scale = SCALES[kind]
+    edges, marks = np.tile(np.linspace(-3, 3, 7), (len(scale.targets), 1)), np.array([0.0, 1, 9])
+    return Locate({}, scale, np.tile(marks, (scale.axes, 1)), share=1), Validate({}, scale, edges, marks, share=1)
+
+
+@pytest.mark.parametrize("case", [case for case in benchmark.CASES if "number" not in case])
+def test_bins_do_not_drag_the_ranking_down_and_intervals_hold_the_exact_scores(case):
+    scored, scale = benchmark.CASES[case](np.random.default_rng(0), 1500)
+    found = benchmark.validated(scored, scale, 20).scores
+    for name in {"auc", "concordance"} & found.keys():
+        assert found[name].estimate == pytest.approx(scored.scores[name], abs=0.012), name
+    determined = {name: score for name, score in found.items() if score.low is not None}
+    assert [name for name, score in determined.items() if not score.low <= scored.scores[name] <= score.high] == []
+
+
+def test_a_spread_too_narrow_for_any_bin_widens_the_interval_but_equal_predictions_do_not():
+    scored, scale = benchmark.classes(np.random.default_rng(0), 1000, slope=1e-9, shift=1.3)
+    assert benchmark.validated(scored, scale, 4).scores["auc"].high > scored.auc
+    scored, scale = benchmark.classes(np.random.default_rng(0), 1000, slope=0, shift=1.3)
+    assert benchmark.validated(scored, scale, 4).scores["auc"].high < 0.6
+
+
+def test_three_rounds_run_the_model_once():
+    fits, noise = [], SimulatedGaussian(4, seed=0)
+    site = ValidationSite(dict, lambda fit: fits.append(fit) or people("two", 500), len, Validated("classes", 2))
+    answer_at_home(plan_validation({}, SCALES["two"], 500, noise.scale(1, 1)), [site], noise)
+    assert len(fits) == 1 and noise.left < 1e-6
+
+
+def test_repeat_visits_weigh_as_in_the_model_and_count_as_one_person():
+    rows = people("two", 3000)
+    often = np.where(rows.labels == 1, np.arange(3000) // 20, 3000 + np.arange(3000))
+    for most_rows in (1, 8):
+        scored = replace(rows, people=often, most_rows=most_rows)
+        found = benchmark.validated(scored, structs.replace(SCALES["two"], most_rows=most_rows), 200)
+        assert found.scores["brier"].estimate == pytest.approx(scored.scores["brier"], abs=0.005)
+        assert found.people.estimate == pytest.approx(len(set(often)), abs=3)
+
+
+def test_scores_at_a_time_name_that_time():
+    found = validated("survival", people("survival", 500), 8)
+    assert "AUC at time 10" in found.sentence() and json.loads(found.to_json())["time"] == 10
 
 
 @pytest.mark.parametrize("kind", SCALES)
 def test_with_little_noise_the_pooled_scores_are_the_exact_ones(kind):
-    own = people(kind, 6000)
-    for name, found in validated(kind, own, 50).scores.items():
+    scored = people(kind, 6000)
+    for name, found in validated(kind, scored, 50).scores.items():
         assert found.estimate == pytest.approx(
-            own.scores[name], abs=0.05 if "calibration" in name else 0.015, rel=0.01
+            scored.scores[name], abs=0.05 if "calibration" in name else 0.015, rel=0.01
         ), name
 
 
@@ -41,7 +93,9 @@ def test_with_little_noise_the_pooled_scores_are_the_exact_ones(kind):
 def test_intervals_cover_the_true_scores_and_include_the_noise(kind):
     truth = people(kind, 60_000).scores
     runs = [validated(kind, people(kind, 400, seed), 1, seed).scores for seed in range(1, 7)]
-    covered = [own.low is None or own.low <= truth[name] <= own.high for run in runs for name, own in run.items()]
+    covered = [
+        score.low is None or score.low <= truth[name] <= score.high for run in runs for name, score in run.items()
+    ]
     name, exact = next(iter(runs[0])), validated(kind, people(kind, 400, 1), 100).scores
     assert np.mean(covered) > 0.85 and runs[0][name].high - runs[0][name].low > 1.2 * (
         exact[name].high - exact[name].low
@@ -51,19 +105,21 @@ def test_intervals_cover_the_true_scores_and_include_the_noise(kind):
 @pytest.mark.parametrize("kind", SCALES)
 @pytest.mark.parametrize("rows", [1, 7])
 def test_one_person_moves_the_answer_by_at_most_its_sensitivity(kind, rows):
-    question, lengths = Validate({}, SCALES[kind], 6, share=1), []
+    lengths = []
     for seed, odd in enumerate([0.0, 1.0, np.nan, np.inf, -1e300, *[None] * 10]):
-        own = people(kind, 1, seed)
+        scored = people(kind, 1, seed)
         arrays = {
             f.name: np.repeat(value, rows, 0)
-            for f in fields(own)
-            if isinstance(value := getattr(own, f.name), np.ndarray)
+            for f in fields(scored)
+            if isinstance(value := getattr(scored, f.name), np.ndarray)
         }
         for name in {"probabilities", "predicted", "risks"} & arrays.keys() if odd is not None else ():
             arrays[name][:] = odd
-        person = replace(own, **arrays, people=np.zeros(rows, int))
-        (answer,) = ValidationSite(dict, lambda fit, person=person: person).answer([question])
-        lengths.append(np.linalg.norm(answer.values) / answer.sensitivity)
+        person = replace(scored, **arrays, people=np.zeros(rows, int))
+        if late_entry := kind == "survival" and seed % 2 == 1:
+            person = replace(person, entered=person.times / 100)
+        for answer in site_of(kind, person, late_entry).answer(asked(kind)):
+            lengths.append(np.linalg.norm(answer.values) / answer.sensitivity)
     assert 0.9 < max(lengths) <= 1
 
 
@@ -71,7 +127,7 @@ def test_one_person_moves_the_answer_by_at_most_its_sensitivity(kind, rows):
 def test_nobody_held_out_gives_a_file_that_claims_nothing(kind):
     found = validated(kind, people(kind, 0), 1)
     assert Validation.from_json(found.to_json().encode()) == found and "NaN" not in found.to_json()
-    assert all(own.low is None or own.high - own.low > 0.5 for own in found.scores.values())
+    assert all(score.low is None or score.high - score.low > 0.5 for score in found.scores.values())
 
 
 def test_the_file_has_the_scores_at_its_top_and_the_page_keeps_names_as_text():
@@ -83,4 +139,4 @@ def test_the_file_has_the_scores_at_its_top_and_the_page_keeps_names_as_text():
 
 def test_a_question_for_another_outcome_is_refused():
     with pytest.raises(PpmlError, match="does not fit"):
-        ValidationSite(dict, lambda fit: people("two", 5)).answer([Validate({}, SCALES["three"], 4, share=1)])
+        site_of("two", None).cost(asked("three")[1])

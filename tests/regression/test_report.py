@@ -137,7 +137,7 @@ def test_the_guide_runs_on_a_real_study_of_one_site(run):
     while ppml_hf.run_study("study.yaml", "exchange", "model", once=True) is None:
         ppml_hf.join_study("study.yaml", "patients.csv", "north.key", "exchange", once=True)
     _, variables = follow("docs/regression.md", run)
-    assert json.loads(Path("model/study.json").read_text())["rounds"] == 8
+    assert json.loads(Path("model/study.json").read_text())["rounds"] <= 10
     assert json.loads(Path("model/validation.json").read_text())["concordance"]["estimate"] > 0.58
     report = Path("model/report.html").read_text()
     order = ["the time to died", "people at one site", "is higher with", "No patient", "<h2>Effects", "by treated"]

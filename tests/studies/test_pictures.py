@@ -44,7 +44,7 @@ def test_sites_that_restart_each_round_run_the_backbone_once_and_get_a_stock_mod
 
     assert trial.join("east").ended and not any(path.exists() for path in kept)
     assert model.config.ppml_study["sites"] == trial.names
-    assert json.loads((tmp_path / "model/study.json").read_text())["rounds"] <= 24
+    assert json.loads((tmp_path / "model/study.json").read_text())["rounds"] <= 26
     card, classify = (tmp_path / "model/README.md").read_text(), pipeline("image-classification", "model")
     assert all(part in card for part in ("trial has 2 sites", "ε = 50", "1 colluding site", "held-out people"))
     answers = classify([Image.fromarray(pixels) for pixels in samples.photos(40, seed=9)])

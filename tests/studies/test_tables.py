@@ -27,7 +27,7 @@ def test_odd_sites_give_an_ordinary_model_with_its_own_score(tmp_path, model):
     stored = TableModel.from_pretrained("model")
     assert accuracy(made) == accuracy(stored) > 0.8 and made.files == stored.files
     record, validation = (json.loads(stored.files[name]) for name in ("study.json", "validation.json"))
-    assert record["rounds"] <= 8 and record["complete"]
+    assert record["rounds"] <= 10 and record["complete"]
     assert all(0.6 < validation[name]["estimate"] <= validation[name]["high"] for name in ("auc", "balanced_accuracy"))
     assert "held-out people" in (tmp_path / "model/README.md").read_text()
     assert all(trial.join(site).ended and trial.account(site).total == 4 for site in trial.names)

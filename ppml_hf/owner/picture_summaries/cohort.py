@@ -4,15 +4,16 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
 
 from ppml_hf.owner.picture_summaries.features import features_of
-from ppml_hf.owner.picture_summaries.site import PictureSite
+from ppml_hf.owner.picture_summaries.site import PictureSite, head_work
 from ppml_hf.owner.pictures.labelled import TrainingPictures
 from ppml_hf.owner.studies.cohort import Cohort, Seat, names_by_contents
-from ppml_hf.owner.validation import ValidationSite
+from ppml_hf.owner.validation import Validated, ValidationSite
 from ppml_hf.public.errors import PpmlError, argument
 from ppml_hf.public.models.evaluation import Evaluation, FindingsEvaluation
 from ppml_hf.public.models.rehearsal import rehearse
@@ -82,9 +83,10 @@ def open_cohort(study: Study, data: Any, seat: Seat, **reading: Unpack[PictureOp
                 return FindingsEvaluation(names, truth, probabilities, people=people[held])
             return Evaluation(names, truth, probabilities, fit.decide(probabilities), people=people[held])
 
+        outcome = Validated("findings" if task.findings else "classes", len(task.classes))
         yield Cohort(
             PictureSite(task, examples, np.setdiff1d(used, held)),
-            ValidationSite(HeadFit, scored) if study.holdout else None,
+            ValidationSite(HeadFit, scored, partial(head_work, task=task), outcome) if study.holdout else None,
             hashlib.sha256(encoded(sorted(zip(names, digests, strict=True)))).hexdigest(),
             pictures.unit,
             (pictures.label,),

@@ -15,8 +15,8 @@ from ppml_hf.owner.regression.counting import CountingSite
 from ppml_hf.owner.regression.site import RegressionSite
 from ppml_hf.owner.studies.cohort import Cohort, Seat
 from ppml_hf.owner.table_summaries import cohort as histograms
-from ppml_hf.owner.table_summaries.site import SummarySite
-from ppml_hf.owner.validation import ValidationSite
+from ppml_hf.owner.table_summaries.site import SummarySite, bayes_work
+from ppml_hf.owner.validation import Validated, ValidationSite
 from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.models.scored import Scored
 from ppml_hf.public.regression.design import require_model
@@ -73,11 +73,21 @@ def _fitting(equation: Equation, schema: Schema) -> Equation:
     return equation
 
 
+def scorer_work(scorer: Scorer, schema: Schema, site: str) -> int:
+    """The operations that score one row. A model that `scored` could not run is refused."""
+    if scorer.bayes:
+        return bayes_work(scorer.bayes, schema)
+    if not scorer.equation or not 0 < scorer.rate <= 1:
+        raise PpmlError("The question that validates the model holds none.")
+    if scorer.equation.sites and site not in scorer.equation.sites:
+        raise PpmlError("The model to validate has no intercept for this site.")
+    return sum(len(term.factors) for term in _fitting(scorer.equation, schema).terms)
+
+
 def scored(scorer: Scorer, schema: Schema, rows: Rows, site: str | None) -> Scored:
     if scorer.bayes:
         return histograms.scored(scorer.bayes, schema, rows)
-    if not scorer.equation or not 0 < scorer.rate <= 1:
-        raise PpmlError("The question that validates the model holds none.")
+    assert scorer.equation  # `scorer_work` has refused any other
     site = site if scorer.equation.sites else None
     with np.errstate(all="ignore"):
         return TableModel.of_regression(schema, _fitting(scorer.equation, schema), scorer.rate).scored(rows, site=site)
@@ -88,7 +98,9 @@ def open_cohort(study: Study, data: Any, seat: Seat, **reading: Any) -> Abstract
     require_model(schema, study.table.model if study.table else None)
 
     def validator(rows: Rows) -> ValidationSite:
-        return ValidationSite(Scorer, partial(scored, schema=schema, rows=rows, site=study.names[seat.place]))
+        score = partial(scored, schema=schema, rows=rows, site=study.names[seat.place])
+        work = partial(scorer_work, schema=schema, site=study.names[seat.place])
+        return ValidationSite(Scorer, score, work, Validated.of(schema.outcome))
 
     site = partial(TableSite, study.schema, place=seat.place, sites=len(study.names))
     return nullcontext(histograms.cohort_of(study, data, seat, site, validator, **reading))

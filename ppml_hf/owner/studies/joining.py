@@ -228,10 +228,14 @@ def _exact_score(member: Member, cohort: Cohort, mailbox: Mailbox) -> str:
     try:
         with warnings.catch_warnings(action="ignore"):
             cohort.held_out.answer(admit(bytes(found[0].questions), cohort.held_out))
-            if not (scored := cohort.held_out.own):
+            if not (scored := cohort.held_out.exact):
                 return ""
             scores, people = scored.scores, len(set(scored.person_numbers.tolist()))
-            said = [f"{title(name)} {written(name, score)}" for name, score in scores.items() if name in MEANINGS]
+            said = [
+                f"{title(name, scored.time)} {written(name, score)}"
+                for name, score in scores.items()
+                if name in MEANINGS
+            ]
     except Exception:
         return "The provider's model gives no score for your own held-out people."
     return f"The model's exact score on your own held-out people ({people:,}), which stays here: {', '.join(said)}."

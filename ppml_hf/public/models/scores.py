@@ -109,15 +109,15 @@ class Ranked:
         logits = logit(self.chances.clip(SURE, 1 - SURE))
         ones = np.ones((len(logits), 1))
         return {
-            "calibration_slope": _logistic(np.c_[ones, logits], 0 * logits, self.truth, weights)[1],
-            "calibration_intercept": _logistic(ones, logits, self.truth, weights)[0],
+            "calibration_slope": logistic_fit(np.c_[ones, logits], 0 * logits, self.truth, weights)[1],
+            "calibration_intercept": logistic_fit(ones, logits, self.truth, weights)[0],
         }
 
     def groups(self, weights: Floats) -> tuple[Floats, Floats]:
         return calibration_groups(self.chances, self.truth, weights)
 
 
-def _logistic(terms: Floats, offsets: Floats, truth: Truth, weights: Floats) -> list[float]:
+def logistic_fit(terms: Floats, offsets: Floats, truth: Truth, weights: Floats) -> list[float]:
     """A logistic regression by Newton's steps of limited length. NaN where it has no maximum."""
     fit = np.zeros(terms.shape[1])
     for _ in range(50):
