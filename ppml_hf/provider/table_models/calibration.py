@@ -42,8 +42,8 @@ class CrossValidation:
             return False
         leads = self.right.astype(float) - other.right
         by_class = [leads[self.labels == number] for number in np.unique(self.labels)]
-        error = np.sqrt(sum((own.var() + 1 / len(own)) / len(own) for own in by_class))
-        return bool(sum(own.mean() for own in by_class) > CLEAR_LEAD * error)
+        error = np.sqrt(sum((lead.var() + 1 / len(lead)) / len(lead) for lead in by_class))
+        return bool(sum(lead.mean() for lead in by_class) > CLEAR_LEAD * error)
 
 
 def cross_validate(
@@ -69,12 +69,12 @@ def _calibration(scores: Floats, labels: Places) -> Calibration:
     bias = np.zeros(scores.shape[1])
     if len(met) < 2:
         return Calibration(1.0, tuple(bias))
-    own, truth = tempered(scores)[:, met], labels[:, None] == np.arange(len(met))
-    spread = max(0.1, (own - own.mean(1, keepdims=True)).std())
+    drawn_in, truth = tempered(scores)[:, met], labels[:, None] == np.arange(len(met))
+    spread = max(0.1, (drawn_in - drawn_in.mean(1, keepdims=True)).std())
 
     def loss(parameters: Floats) -> tuple[float, Floats]:
         scale, shift = np.exp(parameters[0]), parameters[1:]
-        evidence = scale * (own + spread * shift)
+        evidence = scale * (drawn_in + spread * shift)
         logs = log_softmax(evidence + np.log(counts), axis=1)
         errors = np.exp(logs) - truth
         slopes = np.concatenate([[(errors * evidence).sum()], scale * spread * errors.sum(0)])

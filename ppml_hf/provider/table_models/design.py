@@ -43,19 +43,19 @@ def design(rows: Rows, columns: Sequence[Column], seed: int) -> Design:
     rows = rows.take(sample(np.asarray(rows.labels), min(MOST_ROWS, MOST_CELLS // width), seed))
     labels, lookups = np.asarray(rows.labels), {}
     x, means, deviations = np.zeros((len(rows), width), np.float32), np.zeros(width), np.ones(width)
-    for column, end, own_width in zip(columns, np.cumsum(widths), widths, strict=True):
+    for column, end, column_width in zip(columns, np.cumsum(widths), widths, strict=True):
         if column.name in coded:
             lookups[column.name], cells = _class_shares(rows.codes(column), len(column.values), labels, shares, seed)
         else:
             cells = block(rows, column)
         known = ~np.isnan(cells[:, 0])
-        mean = cells[known].mean(0) if known.any() else np.zeros(own_width)
+        mean = cells[known].mean(0) if known.any() else np.zeros(column_width)
         deviation = np.where(known[:, None], cells, mean).std(0)
         if column.type == "category" and column.name not in coded:
             deviation = deviation.clip(LEAST_DEVIATION * np.sqrt(known.mean()))
-        own = slice(end - own_width, end)
-        means[own], deviations[own] = mean, np.where(deviation > 1e-12 * np.abs(mean), deviation, 1)
-        x[:, own] = z_scores(cells, means[own], deviations[own])
+        span = slice(end - column_width, end)
+        means[span], deviations[span] = mean, np.where(deviation > 1e-12 * np.abs(mean), deviation, 1)
+        x[:, span] = z_scores(cells, means[span], deviations[span])
     return Design(Features(columns, lookups, means, deviations), x, labels)
 
 
@@ -76,12 +76,12 @@ def _class_shares(codes: Places, count: int, labels: Places, width: int, seed: i
 
     def lookup(counted: NDArray[np.bool_]) -> Floats:
         counted = counted & (codes >= 0)
-        sums = np.array([np.bincount(codes[counted], own, count) for own in hits[counted].T]).T
+        sums = np.array([np.bincount(codes[counted], of_class, count) for of_class in hits[counted].T]).T
         sizes = np.bincount(codes[counted], minlength=count)[:, None]
         return (sums + SHARE_PRIOR * hits.mean(0)) / (sizes + SHARE_PRIOR)
 
     folds, cells = np.random.default_rng(seed).permutation(len(codes)) % SHARE_FOLDS, np.full(hits.shape, np.nan)
     for fold in range(SHARE_FOLDS):
-        own = (folds == fold) & (codes >= 0)
-        cells[own] = lookup(folds != fold)[codes[own]]
+        in_fold = (folds == fold) & (codes >= 0)
+        cells[in_fold] = lookup(folds != fold)[codes[in_fold]]
     return lookup(folds >= 0), cells

@@ -36,7 +36,7 @@ def pooled_schema(parts: Sequence[OwnerRows], most_values: int = CLEAR_VALUES) -
     """What any owner marked as read off private rows stays marked."""
     schemas = _schemas(parts)
     by_name = [{column.name: column for column in schema.released} for schema in schemas]
-    columns = tuple(_pooled([own[name] for own in by_name], parts, most_values) for name in by_name[0])
+    columns = tuple(_pooled([named[name] for named in by_name], parts, most_values) for name in by_name[0])
     positives = {spelling(schema.positive) for schema in schemas if schema.positive is not None}
     if len(positives) > 1:
         raise PpmlError("The releases name different `positive` classes. Owners share one schema.")
@@ -55,9 +55,12 @@ def _pooled(versions: list[Column], parts: Sequence[OwnerRows], most_values: int
     column = replace(column, label=first.label, value_labels=first.value_labels)
     role = "sensitive" if noised else "clear"
     if first.type != "category":
-        bounds = [bound for own in noised for bound in own.bounds or ()]
+        bounds = [bound for version in noised for bound in version.bounds or ()]
         return replace(column, role=role, bounds=(min(bounds), max(bounds)) if bounds else None)
-    names = [*(value for own in noised for value in own.values), *_common_values(first.name, parts)[:most_values]]
+    names = [
+        *(value for version in noised for value in version.values),
+        *_common_values(first.name, parts)[:most_values],
+    ]
     distinct: dict[str, str] = {}
     for name in names:
         distinct.setdefault(spelling(name), name)

@@ -36,6 +36,7 @@ from ppml_hf.public.tables.values import matcher, spelling
 HARMLESS = 8  # levels that span this many times an owner's range still tell its values apart
 OTHER_UNITS = 2.5  # the least ratio between two owners' bounds, and between their medians, that is taken for one
 SURE = 4  # deviations of the noise
+CLEAR_EXCESS = 0.2  # of the people: a cut with 60% on one side does not hold the median
 
 
 @dataclass(frozen=True)
@@ -59,22 +60,25 @@ class _Held:
 
     def histograms(self, joint: Column) -> list[Histogram]:
         levels = self.levels(joint)
-        return [replace(own, bins=own.bins[levels]) for own in self.summary.histograms[self.declared.name]]
+        return [
+            replace(histogram, bins=histogram.bins[levels]) for histogram in self.summary.histograms[self.declared.name]
+        ]
 
     @cached_property
     def median(self) -> Bounds:
         """Where it surely lies: within the bulk, and beyond each cut that has clearly more people on one side."""
         low, high = self.summary.bulks.get(self.declared.name) or _bounds(self.declared)
         people = self.summary.census.weights(self.summary.cap)
-        for own in self.summary.histograms[self.declared.name]:
-            count, bins = own.totals.shape[1], own.bins[:-1]
-            if own.bins[-1] == UNCOUNTED and count > 2:
+        for histogram in self.summary.histograms[self.declared.name]:
+            count, bins = histogram.totals.shape[1], histogram.bins[:-1]
+            if histogram.bins[-1] == UNCOUNTED and count > 2:
                 continue
             for cut in range(1, bins.max() + 1):
                 sides = np.where(np.arange(count) < cut, -1, np.arange(count) <= bins.max())
-                excess = own.totals.sum(0) @ sides + people.values.sum() * sides.mean()
-                noise = math.hypot(own.noise * math.sqrt(count), people.noise * sides.mean())
-                if abs(excess) > SURE * noise * math.sqrt(len(own.totals)) + abs(people.values.sum()) / 5:
+                excess = histogram.totals.sum(0) @ sides + people.values.sum() * sides.mean()
+                noise = math.hypot(histogram.noise * math.sqrt(count), people.noise * sides.mean())
+                clear = SURE * noise * math.sqrt(len(histogram.totals)) + CLEAR_EXCESS * abs(people.values.sum())
+                if abs(excess) > clear:
                     at = float(level_numbers(self.laid, 0)[np.argmax(bins >= cut)])
                     low, high = (max(low, at), high) if excess > 0 else (low, min(high, at))
         return low, high
@@ -82,7 +86,7 @@ class _Held:
     @cached_property
     def quartiles(self) -> list[float]:
         [sizes] = weighed_sizes([self.summary])
-        counted = [(own, sizes) for own in self.summary.histograms[self.declared.name]]
+        counted = [(histogram, sizes) for histogram in self.summary.histograms[self.declared.name]]
         return quantiles(self.laid, shape(self.laid, Evidence.of(self.laid, len(sizes), counted)), [0.25, 0.75])
 
 
@@ -116,10 +120,10 @@ def joint_schema(owners: Sequence[OwnerSummary], as_is: Sequence[str] | None = N
         if set(map(spelling, outcome.classes)) != set(map(spelling, classes)):
             raise _misfit(owner.name, f"its classes are {listing(outcome.classes)}, not {listing(classes)}")
         if outcome.positive is not None:
-            own = classes[list(map(spelling, classes)).index(spelling(outcome.positive))]
-            if positive not in (None, own):
-                raise _misfit(owner.name, f"its `positive` class is {own!r}, not {positive!r}")
-            positive = own
+            named = classes[list(map(spelling, classes)).index(spelling(outcome.positive))]
+            if positive not in (None, named):
+                raise _misfit(owner.name, f"its `positive` class is {named!r}, not {positive!r}")
+            positive = named
     held = _by_column([owner.summary for owner in owners], [owner.name for owner in owners])
     marked = any(owner.summary.schema.from_data for owner in owners)
     columns = tuple(map(_joint_column, held.values()))
@@ -148,7 +152,7 @@ def _joint_column(held: Sequence[_Held]) -> Column:
         if reason := later.declared != earlier.declared and next(_differences(later, earlier), None):
             raise _misfit(later.owner, f"its {later.declared.name!r} {reason}")
     joint = held[0].declared
-    for column in (own.declared for own in held[1:]):
+    for column in (source.declared for source in held[1:]):
         if joint.date and joint.date != column.date:  # owners write their dates differently, so no order is presumed
             joint = replace(joint, date=replace(joint.date, order=None, first_year=None))
         joint = replace(joint, from_data=joint.from_data or column.from_data)
@@ -167,19 +171,19 @@ def _union(first: Bounds, second: Bounds) -> Bounds:
 
 def _differences(later: _Held, earlier: _Held) -> Iterator[str]:
     """Signs that two owners mean other things by a column."""
-    own, other = later.declared, earlier.declared
-    if bool(own.bounds) != bool(other.bounds):
-        yield f"has the type {own.type}, not {other.type}"
-    if own.date and other.date and spelling(str(own.date)) != spelling(str(other.date)):
-        yield f"is a date as {own.date}, not as {other.date}"
-    if own.unit and other.unit and spelling(own.unit) != spelling(other.unit):
-        yield f"is in {own.unit}, not in {other.unit}"
-    if own.bounds and other.bounds:
+    column, other = later.declared, earlier.declared
+    if bool(column.bounds) != bool(other.bounds):
+        yield f"has the type {column.type}, not {other.type}"
+    if column.date and other.date and spelling(str(column.date)) != spelling(str(other.date)):
+        yield f"is a date as {column.date}, not as {other.date}"
+    if column.unit and other.unit and spelling(column.unit) != spelling(other.unit):
+        yield f"is in {column.unit}, not in {other.unit}"
+    if column.bounds and other.bounds:
         if any(_in_smaller_units(*pair) for pair in permutations((later, earlier))):
-            ranges = "{:g} to {:g} against {:g} to {:g}".format(*own.bounds, *other.bounds)
+            ranges = "{:g} to {:g} against {:g} to {:g}".format(*column.bounds, *other.bounds)
             yield f"seems to be in other units than that of {earlier.owner}, with bounds of {ranges}"
-    elif own.values and other.values:
-        named, place = list(compress(own.values, named_levels(own))), matcher(other.values)
+    elif column.values and other.values:
+        named, place = list(compress(column.values, named_levels(column))), matcher(other.values)
         if len(named) == named_levels(other).sum() == 2 and all(place(value) < 0 for value in named):
             yield f"has the values {listing(named)}, not {listing(other.values)}"  # No/Yes against 0/1
 
@@ -200,17 +204,17 @@ def _misfit(owner: str, reason: str) -> PpmlError:
 
 def aligned(summaries: Sequence[TableSummary], schema: Schema) -> list[TableSummary]:
     """The same totals on one set of levels, with the classes in the order of their joint `schema`."""
-    summaries = [_in_order(own, schema.outcome.classes) for own in summaries]
+    summaries = [_in_order(summary, schema.outcome.classes) for summary in summaries]
     held = _by_column(summaries, [""] * len(summaries))
-    sizes = {id(own): size for own, size in zip(summaries, weighed_sizes(summaries), strict=True)}
-    laid = [_laid(c, held[c.name], [sizes[id(own.summary)] for own in held[c.name]]) for c in schema.released]
+    sizes = {id(summary): size for summary, size in zip(summaries, weighed_sizes(summaries), strict=True)}
+    laid = [_laid(c, held[c.name], [sizes[id(source.summary)] for source in held[c.name]]) for c in schema.released]
     schema = replace(schema, columns=tuple(laid))
 
     def on_joint_levels(summary: TableSummary) -> TableSummary:
-        own = {h.declared.name: (c, h) for c in laid for h in held[c.name] if h.summary is summary}
-        histograms = {column.name: source.histograms(column) for column, source in own.values()}
+        sources = {h.declared.name: (c, h) for c in laid for h in held[c.name] if h.summary is summary}
+        histograms = {column.name: source.histograms(column) for column, source in sources.values()}
         if products := summary.products:
-            scored = ((*own[name], scores) for name, scores in products.scores.items())
+            scored = ((*sources[name], scores) for name, scores in products.scores.items())
             products = replace(products, scores={c.name: scores[source.levels(c)] for c, source, scores in scored})
         return TableSummary(schema, summary.census, histograms, products, summary.cap)
 
@@ -218,8 +222,8 @@ def aligned(summaries: Sequence[TableSummary], schema: Schema) -> list[TableSumm
 
 
 def _in_order(summary: TableSummary, classes: Sequence[str]) -> TableSummary:
-    own = {spelling(name): place for place, name in enumerate(summary.schema.outcome.classes)}
-    order, census, products = [own[spelling(name)] for name in classes], summary.census, summary.products
+    places = {spelling(name): place for place, name in enumerate(summary.schema.outcome.classes)}
+    order, census, products = [places[spelling(name)] for name in classes], summary.census, summary.products
     repeats = census.repeats and replace(census.repeats, values=census.repeats.values[order])
     return replace(
         summary,
@@ -239,14 +243,14 @@ def _laid(joint: Column, held: Sequence[_Held], sizes: Sequence[Floats]) -> Colu
     """
     if not joint.bounds:
         return joint
-    ranges = sorted({_bounds(own.laid) for own in held}, key=lambda bounds: (bounds[1] - bounds[0], bounds))
+    ranges = sorted({_bounds(source.laid) for source in held}, key=lambda bounds: (bounds[1] - bounds[0], bounds))
     unions = list(accumulate(ranges, _union))
     harmless = HARMLESS * (ranges[0][1] - ranges[0][0])
     if (widest := replace(joint, bounds=unions[-1])).span <= harmless:
         return widest
 
     def log_posterior(column: Column) -> float:
-        counted = [(h, size) for own, size in zip(held, sizes, strict=True) for h in own.histograms(column)]
+        counted = [(h, size) for source, size in zip(held, sizes, strict=True) for h in source.histograms(column)]
         evidence = Evidence.of(column, len(sizes[0]), counted)
         return float(logsumexp(log_joint(column, evidence))) - 2 * abs(math.log(column.span / harmless))
 
@@ -263,9 +267,9 @@ def model_schema(joint: Schema, summaries: Sequence[TableSummary], laid: Schema)
     def trimmed(column: Column, used: Column) -> Column:
         if not column.bounds:
             return column
-        declared = [own.declared for own in held[column.name]]
-        narrowest = min(own.span for own in declared)
-        kept = (_bounds(own) for own in declared if own.span <= HARMLESS * narrowest)
+        declared = [source.declared for source in held[column.name]]
+        narrowest = min(version.span for version in declared)
+        kept = (_bounds(version) for version in declared if version.span <= HARMLESS * narrowest)
         return replace(column, bounds=reduce(_union, kept, _bounds(used))) if used.span <= 3 * narrowest else column
 
     return replace(joint, columns=tuple(map(trimmed, joint.released, laid.released)))

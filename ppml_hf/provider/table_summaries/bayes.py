@@ -49,7 +49,7 @@ def _corrected(plain: SummaryBayes, population: Population, generator: np.random
     levels = population.levels(labels, generator)
     pairs = _differing_pairs(population)
     trends = {place: _trend(population, place) for pair in pairs for place in pair}
-    scores = {place: own[levels[place]] for place, own in trends.items()}
+    scores = {place: by_level[levels[place]] for place, by_level in trends.items()}
     features = np.array([np.ones(len(labels)), *(scores[a] * scores[b] for a, b in pairs)])
     evidence = np.array([plain.tables[place][levels[place]] for place in paired])
     gains, slopes = _regression(evidence, features, labels)
@@ -58,7 +58,7 @@ def _corrected(plain: SummaryBayes, population: Population, generator: np.random
     for place, gain in zip(paired, gains, strict=True):
         tables[place] = (1 + gain) * tables[place]
     tables[0] = tables[0] + slopes[0]
-    interactions = [Interaction(*pair, own) for pair, own in zip(pairs, slopes[1:], strict=True)]
+    interactions = [Interaction(*pair, weights) for pair, weights in zip(pairs, slopes[1:], strict=True)]
     return SummaryBayes(plain.schema, tables, trends, interactions)
 
 

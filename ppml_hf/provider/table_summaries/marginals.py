@@ -49,23 +49,23 @@ def _positive(mean: Floats, deviation: Floats) -> Floats:
 
 def class_shares(columns: Sequence[Column], evidence: Sequence[Evidence]) -> tuple[list[Floats], float]:
     """For each column, classes by levels; and the log Bayes factor for the classes differing at all."""
-    fits = [_Fit(column, own) for column, own in zip(columns, evidence, strict=True)]
+    fits = [_Fit(column, counts) for column, counts in zip(columns, evidence, strict=True)]
     chances = TILT_CHANCES
     for step in range(STEPS):
         proposals, likelihoods = zip(*(fit.proposals() for fit in fits), strict=True)
         for _ in range(10):
             posterior = softmax(np.array(likelihoods) + np.log(chances))
             chances = posterior.sum(0) + PRIOR_COLUMNS * TILT_CHANCES
-        for fit, own, weights in zip(fits, proposals, posterior, strict=True):
-            fit.move(np.tensordot(weights, own, 1), 1 if step < STEPS / 2 else 0.6)
+        for fit, proposal, weights in zip(fits, proposals, posterior, strict=True):
+            fit.move(np.tensordot(weights, proposal, 1), 1 if step < STEPS / 2 else 0.6)
     return [fit.shares for fit in fits], _log_bayes_factor(np.array(likelihoods))
 
 
 def _log_bayes_factor(likelihoods: Floats) -> float:
     """From columns by TILTS. It is the mean, over the share π of columns that tell, of Π (1 − π + π·BF of a column)."""
-    own = logsumexp(likelihoods - likelihoods[:, :1], 1, TILT_CHANCES)
-    telling = np.geomspace(0.9 / len(own), 0.9, 4)[:, None]
-    return float(logsumexp(np.logaddexp(np.log1p(-telling), np.log(telling) + own).sum(1), b=1 / len(telling)))
+    by_column = logsumexp(likelihoods - likelihoods[:, :1], 1, TILT_CHANCES)
+    telling = np.geomspace(0.9 / len(by_column), 0.9, 4)[:, None]
+    return float(logsumexp(np.logaddexp(np.log1p(-telling), np.log(telling) + by_column).sum(1), b=1 / len(telling)))
 
 
 class _Fit:
@@ -104,9 +104,9 @@ class _Fit:
         precision = ((axes * (steepness * kept)[:, :, None]) @ axes.mT).sum(1) + np.eye(len(axes[0])) / SHARED_TILT**2
         pull = (axes @ (gradient * kept)[..., None]).sum(1)
         shared = np.linalg.solve(precision, pull)
-        own = axes @ (variance * kept * (gradient - steepness * (axes.mT @ shared[:, None])[..., 0]))[..., None]
+        by_class = axes @ (variance * kept * (gradient - steepness * (axes.mT @ shared[:, None])[..., 0]))[..., None]
         likelihood = (variance * kept * gradient**2 + np.log(kept)).sum((1, 2)) + (pull * shared).sum((1, 2))
-        return (shared[:, None] + own)[..., 0], (likelihood - np.linalg.slogdet(precision)[1]) / 2
+        return (shared[:, None] + by_class)[..., 0], (likelihood - np.linalg.slogdet(precision)[1]) / 2
 
 
 def _category_basis(pooled: Floats) -> Floats:

@@ -41,15 +41,15 @@ class Population:
         schema = replace(summaries[0].schema, columns=tuple(summaries[0].columns))
         columns, classes = schema.released, len(schema.outcome.classes)
         owners = list(zip(summaries, weighed_sizes(summaries), strict=True))
-        counted = ([(h, own) for s, own in owners for h in s.histograms.get(c.name, ())] for c in columns)
-        evidence = [Evidence.of(column, classes, own) for column, own in zip(columns, counted, strict=True)]
+        counted = ([(h, sizes) for s, sizes in owners for h in s.histograms.get(c.name, ())] for c in columns)
+        evidence = [Evidence.of(column, classes, totals) for column, totals in zip(columns, counted, strict=True)]
         (shares, factor), most_rows = class_shares(columns, evidence), _most_rows(summaries)
         census, prevalence = _pooled_census(summaries, most_rows)
         orders = [
-            class_order(own, prevalence) if column.type == "category" else np.arange(own.shape[1] - 1)
-            for column, own in zip(columns, shares, strict=True)
+            class_order(by_class, prevalence) if column.type == "category" else np.arange(by_class.shape[1] - 1)
+            for column, by_class in zip(columns, shares, strict=True)
         ]
-        products = [(s.products, own) for s, own in owners if s.products]
+        products = [(s.products, sizes) for s, sizes in owners if s.products]
         paired = [j for j, column in enumerate(columns) if any(column.name in p.scores for p, _ in products)]
         correlations = _correlations({columns[j].name: (shares[j], orders[j]) for j in paired}, products, classes)
         return cls(schema, census, shares, factor, orders, paired, correlations, prevalence, most_rows)
@@ -61,22 +61,22 @@ class Population:
             rows = np.flatnonzero(labels == label)
             latent = generator.normal(size=(len(self.shares), len(rows)))
             latent[self.paired] = np.linalg.cholesky(self.correlations[label]) @ latent[self.paired]
-            for own, shares, order, rank in zip(levels, self.shares, self.orders, ndtr(latent), strict=True):
+            for column_levels, shares, order, rank in zip(levels, self.shares, self.orders, ndtr(latent), strict=True):
                 below = np.cumsum(shares[label, order])
                 drawn = order[np.searchsorted(below[:-1], rank * below[-1])]
-                own[rows] = np.where(generator.random(len(rows)) < below[-1], drawn, shares.shape[1] - 1)
+                column_levels[rows] = np.where(generator.random(len(rows)) < below[-1], drawn, shares.shape[1] - 1)
         return levels
 
     def rows(self, labels: Levels, generator: np.random.Generator) -> Rows:
         drawn = zip(self.schema.released, self.levels(labels, generator), strict=True)
-        features = {column.name: cells_of(column, own, generator.random(len(own))) for column, own in drawn}
+        features = {column.name: cells_of(column, levels, generator.random(len(levels))) for column, levels in drawn}
         return Rows(pa.table(features), labels.astype(np.int64))
 
 
 def weighed_sizes(summaries: Sequence[TableSummary]) -> Floats:
     """Owners by classes: what each class weighs in the owner's histograms."""
-    weights = [own.census.weights(own.cap) for own in summaries]
-    return class_sizes(np.array([own.values for own in weights]), np.array([own.noise for own in weights]))
+    weights = [summary.census.weights(summary.cap) for summary in summaries]
+    return class_sizes(np.array([total.values for total in weights]), np.array([total.noise for total in weights]))
 
 
 def _most_rows(summaries: Sequence[TableSummary]) -> int:
@@ -87,13 +87,15 @@ def _most_rows(summaries: Sequence[TableSummary]) -> int:
 
 def _pooled_census(summaries: Sequence[TableSummary], most_rows: int) -> tuple[Census, Floats]:
     """With the classes' shares of the rows. Repeat visits that each owner's noise hides can show in the sum."""
-    censuses = [own.census for own in summaries]
-    people, noise = np.array([own.people for own in censuses]), np.array([own.people_noise for own in censuses])
+    censuses = [summary.census for summary in summaries]
+    people = np.array([census.people for census in censuses])
+    noise = np.array([census.people_noise for census in censuses])
     weights = reliability(people, noise)
     repeats = None
-    if counted := [(weight, own.repeats) for weight, own in zip(weights, censuses, strict=True) if own.repeats]:
-        total = np.sum([weight * own.values for weight, own in counted], 0)
-        repeats = Total(total, math.hypot(*(weight * own.noise for weight, own in counted)))
+    counted = [(weight, census.repeats) for weight, census in zip(weights, censuses, strict=True) if census.repeats]
+    if counted:
+        summed = np.sum([weight * total.values for weight, total in counted], 0)
+        repeats = Total(summed, math.hypot(*(weight * total.noise for weight, total in counted)))
     census = Census(weights @ people, math.hypot(*weights * noise), repeats)
     rows = weights @ class_sizes(people, noise) + census.by_rows() @ (np.minimum(CAPS[1:], most_rows) - 1)
     return census, rows / rows.sum()
@@ -107,15 +109,16 @@ def _correlations(
     if not count:
         return np.zeros((classes, 0, 0))
     pulls, precisions = np.zeros((2, classes, count, count))
-    for own, sizes in products:
-        means = np.array([margins[name][0] @ score for name, score in own.scores.items()]).T / TOP_SCORE
-        loads = np.array([_latent_sums(*margins[name]) @ score for name, score in own.scores.items()]).T / TOP_SCORE
-        (first, second), people = own.pairs, sizes[:, None]
+    for measured, sizes in products:
+        scores = measured.scores.items()
+        means = np.array([margins[name][0] @ score for name, score in scores]).T / TOP_SCORE
+        loads = np.array([_latent_sums(*margins[name]) @ score for name, score in scores]).T / TOP_SCORE
+        (first, second), people = measured.pairs, sizes[:, None]
         slope = people * loads[:, first] * loads[:, second]
-        variance = own.noise**2 + people / 2 + (people / 100) ** 2  # noise, sampling, and the error of the means
-        where = np.array([places[name] for name in own.scores])
+        variance = measured.noise**2 + people / 2 + (people / 100) ** 2  # noise, sampling, and the error of the means
+        where = np.array([places[name] for name in measured.scores])
         pair = slice(None), np.minimum(where[first], where[second]), np.maximum(where[first], where[second])
-        pulls[pair] += slope * (own.totals - people * means[:, first] * means[:, second]) / variance
+        pulls[pair] += slope * (measured.totals - people * means[:, first] * means[:, second]) / variance
         precisions[pair] += slope**2 / variance
     pair = slice(None), *np.triu_indices(count, 1)
     shared = _shrunk(pulls[pair].sum(0), precisions[pair].sum(0))

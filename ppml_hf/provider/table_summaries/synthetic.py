@@ -51,4 +51,4 @@ def synthetic_files(rows: Rows, schema: Schema, notes: Sequence[str]) -> dict[st
             "## Use",
             cards.loading_lines(),
         )
-        return {own.relative_to(scratch).as_posix(): own.read_bytes() for own in folder.rglob("*") if own.is_file()}
+        return {file.relative_to(scratch).as_posix(): file.read_bytes() for file in folder.rglob("*") if file.is_file()}

@@ -134,7 +134,7 @@ def _model(schema: Schema, population: Population, origin: Lineage, seed: int = 
 
 
 def plan(study: Study, noise: float, census: Census | None = None, budget: float = 1.0) -> Planner[Fitted]:
-    """A study's model of histograms. Of `budget`, a given `census` has taken its share."""
+    """A study's histogram model. Of `budget`, a given `census` has taken its share."""
     census = census or (yield from count_people(study.schema))
     require_people(census, noise, study.holdout)
     planner = plan_population(study.schema, len(study.sites), noise, census, budget)

@@ -40,7 +40,7 @@ def question_rows(
     found = fits(rows, schema, cells)
     require_fits(found, cells)
     _require_same_units(rows, usual, cells)
-    lost = [column.name for column, own in found.items() if own.rows >= FEWEST_ROWS and not own.filled]
+    lost = [column.name for column, fit in found.items() if fit.rows >= FEWEST_ROWS and not fit.filled]
     if lost := [name for name in lost if not cells.takes_as_is(name)]:
         raise PpmlError(
             f"{cells.name} has no value of {listing(lost)} in any of its {len(rows):,} rows. Check the export, or name "
@@ -48,7 +48,7 @@ def question_rows(
         )
     if len(rows) < cells.table.num_rows and not schema.combine:
         say(f"Left out {cells.table.num_rows - len(rows):,} row(s) of {cells.name} that have no label.")
-    unlisted = [f"{c.name} {own.strays:,}" for c, own in found.items() if own.strays and c.values]
+    unlisted = [f"{c.name} {fit.strays:,}" for c, fit in found.items() if fit.strays and c.values]
     if unlisted:
         say(f"Cells with a value that the model does not list, which count as other or missing: {listing(unlisted)}.")
     if len(empty := np.flatnonzero(says_nothing(rows))):

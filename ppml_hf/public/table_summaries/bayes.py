@@ -65,8 +65,8 @@ class SummaryBayes:
     def logits(self, levels: Levels) -> Floats:
         """Rows by classes, from columns by rows."""
         logits = np.zeros((levels.shape[1], len(self.schema.outcome.classes)))
-        for table, own in zip(self.tables, levels, strict=True):
-            logits += table[own]
+        for table, column_levels in zip(self.tables, levels, strict=True):
+            logits += table[column_levels]
         for pair in self.interactions:
             first, second = (self.trends[place][levels[place]] for place in (pair.first, pair.second))
             logits += np.outer(first * second, pair.weights)
@@ -95,7 +95,9 @@ class SummaryBayes:
         arrays = [(stored.tables.get(column.name), (level_count(column), classes)) for column in columns]
         arrays += [(stored.trends.get(c.name), (level_count(c),)) for c in columns if c.name in paired]
         arrays += [(weights, (classes,)) for *_, weights in stored.interactions]
-        fitting = (own is not None and own.shape == shape and np.all(np.abs(own) < LARGEST) for own, shape in arrays)
+        fitting = (
+            array is not None and array.shape == shape and np.all(np.abs(array) < LARGEST) for array, shape in arrays
+        )
         if not (paired <= places.keys() and all(fitting)):
             raise PpmlError("The classifier does not fit its schema.")
         return cls(

@@ -90,5 +90,7 @@ def describe(column: Column, first: int, last: int) -> str:
         return column.values[first]
     ends = column.low + column.span * edges(column)
     ends = np.floor(ends) if column.type == "integer" else ends
-    above, up_to = [f"above {ends[first - 1]:.6g}"] * (first > 0), [f"up to {end:.6g}" for end in ends[last : last + 1]]
-    return ", ".join(above + up_to) or "any number"
+    limits = [f"above {ends[first - 1]:.6g}"] if first > 0 else []
+    if last < len(ends):
+        limits.append(f"up to {ends[last]:.6g}")
+    return ", ".join(limits) or "any number"

@@ -42,6 +42,7 @@ from ppml_hf.public.tables.values import MISSING_VALUE
 NUMBER_PARTS = np.array([0.2, 0.3, 0.5])  # of a number's budget, by round
 MOST_BINS = 24
 CLEAR_SIGNAL = 24  # people / noise, from which a bin for missing values is worth its noise even if none is expected
+OFTEN_MISSING = 0.1  # a share of missing values from which a quarter of that signal will do
 PRODUCT_SHARE = 0.3
 PRODUCT_NOISE = 0.16  # the most noise on a mean product, of scores from −1 to 1, that still helps a classifier
 FEWEST_PAIRED = 6
@@ -53,12 +54,12 @@ def plan_summary(
     """Spend `budget`, of which a given `census` has taken its share. If the rounds end early, keep what there is."""
     census = census or (yield from count_people(schema, bool(schema.person)))
     schema, count = summary_schema(schema), len(schema.released)
-    recount = [Repeats(share=size_share(schema))] * bool(census.by_rows().any())
+    recount = [Repeats(share=size_share(schema))] if census.by_rows().any() else []
     left = budget - census.spent - sum(question.share for question in recount)
     cap = census.cap(noise * math.sqrt(count / left))
     sizes = census.rows(cap) / cap
     paired = _paired_columns(count, sizes, noise / math.sqrt(PRODUCT_SHARE * left))
-    share = left * (1 - PRODUCT_SHARE * bool(paired)) / count
+    share = left * (1 - PRODUCT_SHARE if paired else 1) / count
     plans = [_ColumnPlan(column, sizes, cap, share, noise / math.sqrt(share)) for column in schema.released]
 
     products = None
@@ -73,7 +74,7 @@ def plan_summary(
             chosen = sorted(np.argsort([-_strength(plan.by_class) for plan in plans])[:paired])
             scores = [plans[place].scores() for place in chosen]
             [total] = yield [ScoreProducts(share=PRODUCT_SHARE * left, scores=scores, cap=cap)]
-            products = Products({own.column: own.marks for own in scores}, total.values, total.noise)
+            products = Products({coding.column: coding.marks for coding in scores}, total.values, total.noise)
     if not any(plan.histograms for plan in plans):
         raise OutOfRounds
     bulks = {plan.column.name: plan.bulk for plan in plans if plan.bulk}
@@ -131,7 +132,7 @@ class _ColumnPlan:
 
     @property
     def by_class(self) -> Evidence:
-        return Evidence.of(self.column, len(self.sizes), [(own, self.sizes) for own in self.histograms])
+        return Evidence.of(self.column, len(self.sizes), [(histogram, self.sizes) for histogram in self.histograms])
 
     def shape(self) -> Floats:
         if not self.magnitudes:
@@ -163,7 +164,7 @@ def _bins(shares: Floats, signal: float) -> Levels:
     else:  # quantiles of density^(1/2 + 1/B), between equal shares and equal widths, so that a thin tail gets bins too
         bins = np.minimum(ranks(shares[:-1] ** (1 / 2 + 1 / count)) * count, count - 1).astype(int)
     bins = np.unique(bins, return_inverse=True)[1]
-    counts_missing = signal > (CLEAR_SIGNAL / 4 if shares[-1] > 0.1 else CLEAR_SIGNAL)
+    counts_missing = signal > (CLEAR_SIGNAL / 4 if shares[-1] > OFTEN_MISSING else CLEAR_SIGNAL)
     return np.r_[bins, bins[-1] + 1 if counts_missing else UNCOUNTED]
 
 

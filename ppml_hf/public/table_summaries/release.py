@@ -78,10 +78,10 @@ class OwnerSummary:
 
 
 def to_release(summary: TableSummary, terms: dict[str, float], unit: str) -> Release:
-    noise = max(own.noise for histograms in summary.histograms.values() for own in histograms)
+    noise = max(histogram.noise for histograms in summary.histograms.values() for histogram in histograms)
     scales = {"size": summary.census.people_noise, "bin": noise, "product": summary.products and summary.products.noise}
     record = terms | {"unit": unit, "mechanism": "discrete_gaussian", "noise_scale": noise, "noise": scales}
-    layout = {"format": FORMAT, "cap": summary.cap, "bulks": {name: list(own) for name, own in summary.bulks.items()}}
+    layout = {"format": FORMAT, "cap": summary.cap, "bulks": {name: list(bulk) for name, bulk in summary.bulks.items()}}
     return Release.new(KIND.name, to_table(summary), record | layout | {"schema": summary.schema.to_dict()})
 
 
@@ -103,8 +103,8 @@ def from_release(release: Release) -> OwnerSummary:
 
 def write_release(release: Release, folder: Path) -> None:
     release.write(folder)
-    own = from_release(release)
-    schema, histograms = own.summary.schema, own.summary.histograms
+    owner = from_release(release)
+    schema, histograms = owner.summary.schema, owner.summary.histograms
     columns = [
         (cards.text(c.name), c.type, last.totals.shape[1], f"{last.noise:.3g}")
         for c in schema.released
@@ -115,16 +115,17 @@ def write_release(release: Release, folder: Path) -> None:
         folder,
         {"task_categories": ["tabular-classification"], "tags": tags, **cards.data_files(["train"])},
         f"# A table summary, by {cards.text(schema.label)}",
-        f"Noisy totals over {own.summary.census.in_words()} {'people' if own.unit == 'person' else 'rows'}, at "
-        f"ε = {own.epsilon:g} and δ = {own.delta:g} per {own.unit}. Each line of this dataset is a total, and none is "
-        f"a person. `totals` has one number for each class ({cards.text(listing(schema.outcome.classes))}), and "
+        f"Noisy totals over {owner.summary.census.in_words()} {'people' if owner.unit == 'person' else 'rows'}, at "
+        f"ε = {owner.epsilon:g} and δ = {owner.delta:g} per {owner.unit}. Each line of this dataset is a total, "
+        "and none is a person. "
+        f"`totals` has one number for each class ({cards.text(listing(schema.outcome.classes))}), and "
         "`noise` is the standard deviation of the discrete Gaussian noise on it. A bin's total is its count less the "
         "mean count of the column's bins, so it can be negative. `release.json` holds the schema.",
-        f"In the bins and products, {cap} rows count as one person." if (cap := own.summary.cap) > 1 else "",
+        f"In the bins and products, {cap} rows count as one person." if (cap := owner.summary.cap) > 1 else "",
         cards.table(["column", "type", "bins", "noise on a count"], columns),
         "## What is and is not protected",
         protection.SUMMARY,
-        *map(cards.text, [*own.guarantee(), *schema.caveats()]),
+        *map(cards.text, [*owner.guarantee(), *schema.caveats()]),
         "## Use",
         cards.loading_lines(),
         f"```sh\nppml-hf pool {cards.THIS_REPO} --out model\n```",
@@ -145,10 +146,15 @@ def _rows(summary: TableSummary) -> Iterator[Row]:
             yield {"statistic": "repeats", "values": f"about {rows} rows", **measured(totals, repeats.noise)}
     columns = {column.name: column for column in summary.columns}
     for name, histograms in summary.histograms.items():
-        for number, own in enumerate(histograms, 1):
-            for place, run in _runs(columns[name], own.bins):
+        for number, histogram in enumerate(histograms, 1):
+            for place, run in _runs(columns[name], histogram.bins):
                 if place != UNCOUNTED:
-                    yield {"statistic": "bin", "round": number, **run, **measured(own.totals[:, place], own.noise)}
+                    yield {
+                        "statistic": "bin",
+                        "round": number,
+                        **run,
+                        **measured(histogram.totals[:, place], histogram.noise),
+                    }
     if products := summary.products:
         for name, scores in products.scores.items():
             yield from ({"statistic": "score", "score": score, **run} for score, run in _runs(columns[name], scores))
@@ -185,7 +191,7 @@ def from_table(table: pa.Table, schema: Schema, cap: int, bulks: dict[str, Bound
         bins = _marks(columns[name], rows, list(range(len(rows))))
         _require(bins.max() == len(rows) - 1)
         histograms[name].append(Histogram(bins, *_totals(rows, classes)))
-    _require(all(1 <= len(own) <= MOST_ROUNDS for own in histograms.values()))
+    _require(all(1 <= len(by_round) <= MOST_ROUNDS for by_round in histograms.values()))
 
     scores = {}
     for name, run in groupby(found["score"], lambda row: row["column"]):

@@ -18,6 +18,16 @@ MISSING, MISSING_CHANCES = np.array([[0.003, 0.1, 0.35, 0.7, 0.97], [0.8, 0.13, 
 SKEWED = 0.4  # the chance that a number is bell-shaped on a logarithmic scale
 MISFIT = 0.02  # of the people: how far the nearest curve may be off in a bin, whatever the noise
 RAKINGS, UNEXPLAINED = 6, 3  # steps toward the counts that lie over this many deviations from the nearest curve
+LEFT_TO_PRIOR = 0.01  # of a shape, so that no level is ruled out
+SAMPLING = 0.3  # about the variance that a person adds to a bin's total
+UNNAMED_SHARE, MISSING_SHARE = (
+    0.05,
+    0.02,
+)  # expected of a category's (other), and of missing cells that it does not list
+NEARLY_NORMAL = 0.85  # (1 + tanh(0.85·x)) / 2 lies within 0.01 of the normal distribution function
+Bell = tuple[float, float]  # a typical value, and the deviation around it
+# Of a curve's centre and, in logarithms, of its width. Bounds run from 0 to 1, and skewed values lie near a tenth.
+USUAL_PLAIN, USUAL_SKEWED = ((0.45, 0.22), (0.18, 0.9)), ((-2.3, 1.3), (0.9, 0.6))
 
 
 @dataclass(frozen=True)
@@ -33,10 +43,12 @@ class Evidence:
     def of(cls, column: Column, classes: int, counted: Sequence[tuple[Histogram, Floats]]) -> "Evidence":
         """From histograms on the levels of `column`, each with its owner's class sizes."""
         return cls(
-            np.hstack([np.zeros((level_count(column), 0)), *(own.weights for own, _ in counted)]),
-            np.hstack([np.zeros((classes, 0)), *(own.totals for own, _ in counted)]),
-            np.hstack([np.zeros((classes, 0)), *(sizes[:, None] + 0 * own.totals for own, sizes in counted)]),
-            np.hstack([[], *(np.full(own.totals.shape[1], own.noise) for own, _ in counted)]),
+            np.hstack([np.zeros((level_count(column), 0)), *(histogram.weights for histogram, _ in counted)]),
+            np.hstack([np.zeros((classes, 0)), *(histogram.totals for histogram, _ in counted)]),
+            np.hstack(
+                [np.zeros((classes, 0)), *(sizes[:, None] + 0 * histogram.totals for histogram, sizes in counted)]
+            ),
+            np.hstack([[], *(np.full(histogram.totals.shape[1], histogram.noise) for histogram, _ in counted)]),
         )
 
     def with_counts(self, weights: Floats, counts: Floats, people: Floats, noise: float) -> "Evidence":
@@ -62,7 +74,7 @@ def shape(column: Column, evidence: Evidence) -> Floats:
     missing, present = posterior.sum((0, 1)) @ MISSING, posterior @ (1 - MISSING)
     shares = present @ (1 - AT_LOW) @ curves
     shares[0] += present.sum(0) @ AT_LOW
-    shares = 0.99 * shares + 0.01 * (1 - missing) * (chances @ curves)  # no level is ruled out
+    shares = (1 - LEFT_TO_PRIOR) * shares + LEFT_TO_PRIOR * (1 - missing) * (chances @ curves)
     return _raked(np.r_[shares, missing], evidence)
 
 
@@ -85,9 +97,7 @@ def log_joint(column: Column, evidence: Evidence) -> Floats:
     (curves, chances), weights, people = _curves(column), evidence.weights, evidence.people.sum(0)
     means = (curves @ weights[:-1])[:, None, None] * (1 - AT_LOW)[:, None, None] + AT_LOW[:, None, None] * weights[0]
     means = means * (1 - MISSING)[:, None] + MISSING[:, None] * weights[-1]
-    variance = (
-        len(evidence.totals) * evidence.noise**2 + 0.3 * people + (MISFIT * people) ** 2
-    )  # noise, sampling, misfit
+    variance = len(evidence.totals) * evidence.noise**2 + SAMPLING * people + (MISFIT * people) ** 2
     misfit = ((evidence.totals.sum(0) - people * means) ** 2 / variance).sum(-1) / 2
     return np.log(chances[:, None, None] * AT_LOW_CHANCES[:, None] * MISSING_CHANCES) - misfit
 
@@ -95,8 +105,8 @@ def log_joint(column: Column, evidence: Evidence) -> Floats:
 def _category_shape(column: Column, weights: Floats, totals: Floats) -> Floats:
     """The posterior mean under a normal prior with the moments of a Dirichlet one, for totals of unit noise."""
     named = named_levels(column)
-    prior = np.where(named, 1 / max(named.sum(), 1), 0.05)
-    prior[-1] = 1e-9 if MISSING_VALUE in column.values else 0.02
+    prior = np.where(named, 1 / max(named.sum(), 1), UNNAMED_SHARE)
+    prior[-1] = 1e-9 if MISSING_VALUE in column.values else MISSING_SHARE
     prior /= prior.sum()
     spread = (np.diag(prior) - np.outer(prior, prior)) / 2
     spread = np.linalg.solve(np.eye(len(prior)) + spread @ weights @ weights.T, spread)
@@ -109,15 +119,19 @@ def _category_shape(column: Column, weights: Floats, totals: Floats) -> Floats:
 def _curves(column: Column) -> tuple[Floats, Floats]:
     """Bell curves on the plain and the logarithmic scale, clamped to the bounds, and the prior chance of each."""
 
-    def family(scale: Floats, centres: Floats, widths: list[float], *usual: float) -> tuple[Floats, Floats]:
+    def family(
+        scale: Floats, centres: Floats, widths: list[float], usual_centre: Bell, usual_width: Bell
+    ) -> tuple[Floats, Floats]:
         centre, width = (axis.reshape(-1, 1) for axis in np.meshgrid(centres, widths))
-        chances = softmax(-(((centre - usual[0]) / usual[1]) ** 2 + (np.log(width / usual[2]) / usual[3]) ** 2) / 2, 0)
-        below = (1 + np.tanh(0.85 * (scale - centre) / width)) / 2  # nearly the normal distribution
+        off_centre = (centre - usual_centre[0]) / usual_centre[1]
+        off_width = np.log(width / usual_width[0]) / usual_width[1]
+        chances = softmax(-(off_centre**2 + off_width**2) / 2, 0)
+        below = (1 + np.tanh(NEARLY_NORMAL * (scale - centre) / width)) / 2
         return np.diff(below, prepend=0, append=1), chances.ravel()
 
     ends = edges(column).clip(1e-9)
-    plain = family(ends, np.linspace(0.025, 0.975, 20), [0.015, 0.04, 0.08, 0.14, 0.22, 0.35], 0.45, 0.22, 0.18, 0.9)
-    skewed = family(np.log(ends), np.linspace(-6.2, -0.7, 14), [0.3, 0.6, 1, 1.6], -2.3, 1.3, 0.9, 0.6)
+    plain = family(ends, np.linspace(0.025, 0.975, 20), [0.015, 0.04, 0.08, 0.14, 0.22, 0.35], *USUAL_PLAIN)
+    skewed = family(np.log(ends), np.linspace(-6.2, -0.7, 14), [0.3, 0.6, 1, 1.6], *USUAL_SKEWED)
     return np.vstack([plain[0], skewed[0]]), np.r_[(1 - SKEWED) * plain[1], SKEWED * skewed[1]]
 
 

@@ -18,7 +18,10 @@ from ppml_hf.public.tables.schema import Schema
 
 CAPS = 2 ** np.arange(11)
 Cap = Annotated[int, Meta(ge=1, le=int(CAPS[-1]))]
+SIZE_SHARES = (0.03, 0.15)  # the least and most of the budget
 REPEATS_SHARE = 0.06
+STANDS_OUT = 2  # deviations of the noise, for people with m rows beside others who already show
+DOUBLINGS_PER_DEVIATION = 2.5  # of m, for each of which people who show alone must stand out by one more
 UNLIKE = 0.5  # how far a share among people with many rows may lie from that among people with few
 LEAST_KEPT = 0.75  # of the rows, which a cap must keep for its figures to be called a row's
 
@@ -59,8 +62,8 @@ class Census:
         counts, noise = self.repeats.values, self.repeats.noise
         totals = counts.sum(0)
         z = totals / (noise * math.sqrt(len(counts)))
-        top = np.flatnonzero(z > 2 + np.log2(CAPS[1:]) / 2.5).max(initial=-1) + 1
-        while 0 < top < len(z) and z[top] > 2:
+        top = np.flatnonzero(z > STANDS_OUT + np.log2(CAPS[1:]) / DOUBLINGS_PER_DEVIATION).max(initial=-1) + 1
+        while 0 < top < len(z) and z[top] > STANDS_OUT:
             top += 1
         mix = self.people.clip(self.people_noise / 2)
         for place, total in enumerate(totals[:top].clip(0)):
@@ -110,7 +113,7 @@ class Census:
 
 def size_share(schema: Schema) -> float:
     """The sizes count about as much as one more column."""
-    return min(max(1 / (len(schema.released) + 1), 0.03), 0.15)
+    return float(np.clip(1 / (len(schema.released) + 1), *SIZE_SHARES))
 
 
 def count_people(schema: Schema, by_person: bool = True, share: float | None = None) -> Planner[Census]:
