@@ -47,8 +47,8 @@ def browsers():
             return started[name]
 
         yield browser
-        for own in started.values():
-            own.close()
+        for running in started.values():
+            running.close()
 
 
 # Records each call of the API. A route in `held` waits until `release()`, and one in `replies` gets a canned reply.

@@ -62,23 +62,24 @@ def schema(**entries):
     return Schema.of({"version": 1, "label": "ill", "columns": COLUMNS} | entries)
 
 
-def regression(family, intercept, prevalence, times=(), hazards=(), **entries):
-    arrays = (np.array(own, float) for own in ([*TERMS.values()], times, hazards))
-    equation = Equation(family, intercept, {"north": 0.3, "south": -0.3}, tuple(TERMS), *arrays)
+def regression(family, intercept, prevalence, times=(), hazards=(), terms=TERMS, **entries):
+    arrays = (np.array(numbers, float) for numbers in ([*terms.values()], times, hazards))
+    equation = Equation(family, intercept, {"north": 0.3, "south": -0.3}, tuple(terms), *arrays)
     files = {"validation.json": json.dumps(VALIDATION).encode()}
     return TableModel(schema(**entries), {}, "regression", np.array(prevalence), STUDY, files, equation)
 
 
 def histograms(prevalence, **entries):
-    own, levels = schema(**entries), {"born": 84, "sex": 3, "crp": 202, "ward": 6}
+    columns, levels = schema(**entries), {"born": 84, "sex": 3, "crp": 202, "ward": 6}
     tables = {
         name: np.sin(np.outer(np.arange(count) + count, np.arange(1, 1 + len(prevalence))))
         for name, count in levels.items()
     }
     trends = {name: np.linspace(-1, 1, levels[name]) for name in ("born", "crp")}
     parameters = BayesParameters(tables, trends, [("born", "crp", np.arange(len(prevalence)) / 2)], {"crp": (0, 150)})
+    classifier = Classifier(SummaryBayes.of(parameters, columns))
     origin = Lineage("summaries", owners=[["summary", "ε"], ["1", "2"]])
-    return TableModel(own, {BAYES: Classifier(SummaryBayes.of(parameters, own))}, BAYES, np.array(prevalence), origin)
+    return TableModel(columns, {BAYES: classifier}, BAYES, np.array(prevalence), origin)
 
 
 def write_models(folder):

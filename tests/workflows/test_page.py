@@ -152,7 +152,7 @@ def test_an_error_clears_what_it_replaces_and_the_same_file_may_be_chosen_again(
     query.refused(query.picture_status, "TIFF")
     assert query.shown("plain") is None and query.shown("encrypted") is None
     # A browser reports a choice only if it differs from what the input holds.
-    assert [own.input_value() for own in query.panel.locator("input[type=file]").all()] == ["", ""]
+    assert [box.input_value() for box in query.panel.locator("input[type=file]").all()] == ["", ""]
 
     page.evaluate("held.push('classify_picture')")
     query.choose("picture", "photo.png")
@@ -251,9 +251,9 @@ def test_signing_out_on_plain_http_ends_that_login_alone(browser, guarded_url):
 
     with visiting(browser("chromium"), address) as page, visiting(browser("chromium"), address) as colleague:
         expect(page.get_by_text("This address is plain http")).to_be_visible()
-        for own in (page, colleague):
-            sign_in(own)
-            Query(own)
+        for visitor in (page, colleague):
+            sign_in(visitor)
+            Query(visitor)
         cookies = page.context.cookies()
         assert status(cookies) == 200
         page.get_by_role("link", name="Sign out").click()
@@ -278,8 +278,8 @@ def test_after_signing_out_neither_back_nor_another_window_shows_the_last_pictur
         page.evaluate("history.back()")
         expect(page).to_have_url(re.compile("__theme=dark"))
         expect(page.get_by_label("password")).to_be_visible()
-        for own in (page, second):
-            expect(own.locator("canvas, .ranking")).to_have_count(0)
+        for window in (page, second):
+            expect(window.locator("canvas, .ranking")).to_have_count(0)
 
 
 def test_the_end_of_a_login_is_named(browser, guarded_url, world):

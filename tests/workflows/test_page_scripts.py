@@ -4,7 +4,7 @@ import base64
 import hashlib
 import io
 import json
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ import pytest
 from PIL import Image
 
 from ppml_hf import Key, PpmlError, TableModel
+from ppml_hf.cli.tables.predict import predict
 from ppml_hf.public.pictures.pixels import plain_pixels
 from ppml_hf.public.pictures.rendering import DEFAULT, Rendering
 from ppml_hf.workflows.space.assets import script
@@ -23,6 +24,7 @@ from tests.support.calculators import CASES, ROWS
 from tests.support.cohorts import hospitals
 from tests.support.picture_files import saved
 from tests.support.samples import STORED, photos
+from tests.support.sheets import generated_sheet, sheet_model
 
 pytestmark = pytest.mark.slow
 RESIZE_VECTORS = json.loads((STORED / "v2/resize/vectors.json").read_text())
@@ -34,14 +36,21 @@ READ = """async ([name, text, size, rendering]) => {
   );
 }"""
 
-CALCULATE = """async ([model, bytes, options]) => {
+CALCULATE = """async ([model, bytes, { decimal, keep, ...options }]) => {
   try {
-    const { rows, ids } = await ppmlCells.readFile(new File([Uint8Array.from(bytes)], "rows.csv"), model);
-    return ppmlCalculator.csv(rows.map((row) => ppmlCalculator.answer(model, row, options)), ids);
-  } catch ({ message }) {
-    return message;
+    const data = Uint8Array.from(atob(bytes), (char) => char.charCodeAt(0));
+    const sheet = await ppmlCsv.read(new File([data], "rows.csv"));
+    const table = ppmlRows.ofSheet(sheet, model, decimal);
+    const file = ppmlCalculator.answersFile(model, sheet, table, options, keep ? sheet.header.indexOf(keep) : null);
+    const text = new TextDecoder(sheet.encoding).decode(file);
+    return { text, notes: table.notes, style: [sheet.delimiter, table.decimal] };
+  } catch (error) {
+    if (error instanceof Refusal) return { refusal: error.message };
+    throw error;
   }
 }"""
+HEAD = "born,seen,sex,crp,ward\n"
+GENERATED_FILES = 200
 
 
 @pytest.fixture(scope="module", params=PROGRAMS)
@@ -151,34 +160,65 @@ def test_a_refused_key_is_told_its_cause_and_never_repeated(page):
     assert page.evaluate(parse, f"\ufeff {text}\r\n") == key.id
 
 
-def calculate(page, folder, data, **options):
-    """The CSV file that the page offers, or its refusal."""
-    model = json.loads(json.dumps(calculator_of(TableModel.from_pretrained(folder))))
-    return page.evaluate(CALCULATE, [model, list(data.encode() if isinstance(data, str) else data), options])
+def calculate(page, model, data, **options):
+    """The `text`, `notes` and `style` of the CSV file that the page offers, or its `refusal`."""
+    model = model if isinstance(model, TableModel) else TableModel.from_pretrained(model)
+    data = base64.b64encode(data.encode() if isinstance(data, str) else data).decode()
+    return page.evaluate(CALCULATE, [json.loads(json.dumps(calculator_of(model))), data, options])
 
 
-def frame(text):
-    return pd.read_csv(io.StringIO(text.removeprefix("\ufeff")))
+def frame(result):
+    delimiter, decimal = result["style"]
+    return pd.read_csv(io.StringIO(result["text"]), sep=delimiter, decimal=decimal)
 
 
 @pytest.mark.parametrize("case", CASES)
 def test_the_page_and_table_predict_both_answer_as_the_frozen_vectors_say(page, run, calculators, case):
-    (name, options), frozen = CASES[case], json.loads((STORED / "calculator_vectors.json").read_text())[case]
+    name, options = CASES[case]
+    frozen = pd.DataFrame(json.loads((STORED / "calculator_vectors.json").read_text())[case])
     flags = [word for flag, value in options.items() for word in (f"--{flag}", value)]
-    run(
-        "table",
-        "predict",
-        calculators / "rows.csv",
-        "--model",
-        calculators / name,
-        "--out",
-        "a.csv",
-        "--keep",
-        "id",
-        *flags,
-    )
-    for text in (Path("a.csv").read_text(), calculate(page, calculators / name, ROWS, **options)):
-        pd.testing.assert_frame_equal(frame(text).drop(columns="id"), pd.DataFrame(frozen), rtol=2e-5)
+    run("table", "predict", calculators / "rows.csv", "--model", calculators / name, "--out", "a.csv", *flags)
+    answers = frame(calculate(page, calculators / name, ROWS, **options))
+    answered = ~answers.pop("note").str.startswith("No answer", na=False)
+    assert answers.row[answered].tolist() == [1, 2, 3, 7, 8]
+    for found in (pd.read_csv("a.csv"), answers):
+        pd.testing.assert_frame_equal(found[frozen.columns][answered], frozen[answered], rtol=2e-5, check_dtype=False)
+
+
+@pytest.fixture(scope="module")
+def generated(tmp_path_factory):
+    """The model, and each generated file with what `table predict` writes for it, or None where it refuses."""
+    folder, model, generator = tmp_path_factory.mktemp("generated"), sheet_model(), np.random.default_rng(0)
+    model.save_pretrained(folder / "model")
+    cases = []
+    for number in range(GENERATED_FILES):
+        sheet, file, out = generated_sheet(generator), folder / f"{number}.csv", folder / f"{number}-answers.csv"
+        file.write_bytes(sheet.data)
+        reading = {"encoding": sheet.encoding, "decimal": sheet.decimal}
+        try:
+            predict.__wrapped__(file, reading, model=str(folder / "model"), out=out)
+        except PpmlError:
+            cases.append((sheet, None))
+        else:
+            cases.append((sheet, pd.read_csv(out)))
+    return model, cases
+
+
+def test_on_generated_files_the_page_gives_the_commands_answer_or_refuses(page, generated):
+    model, cases = generated
+    by_command = by_page = 0
+    for sheet, expected in cases:
+        result, text = calculate(page, model, sheet.data, decimal=sheet.decimal), sheet.data.decode(sheet.encoding)
+        by_command += 0 if expected is None else len(expected)
+        if "refusal" in result:
+            continue
+        answers = frame(result).dropna(subset="prediction").set_index("row")
+        assert expected is not None or answers.empty, text
+        if not answers.empty:
+            risks = expected.set_index("row").probability_1[answers.index]
+            assert answers.probability_1.tolist() == pytest.approx(risks.tolist(), rel=2e-5), text
+        by_page += len(answers)
+    assert by_page > 0.85 * by_command > 2 * GENERATED_FILES
 
 
 @pytest.mark.parametrize(
@@ -192,34 +232,63 @@ def test_the_page_repeats_the_model_of_a_real_study(page, kind, model):
     for name, expected in fitted.answers(study.rows(rows)).items():
         assert answers[name].to_numpy() == pytest.approx(expected, rel=2e-5)
     in_kilopascals = rows[fitted.feature_names_in_].assign(pressure=rows.pressure / 7.5)
-    assert "pressure seems to be in other units" in calculate(page, "model", in_kilopascals.to_csv(index=False))
+    refusal = calculate(page, "model", in_kilopascals.to_csv(index=False))["refusal"]
+    assert "pressure seems to be in other units" in refusal
     with pytest.raises(PpmlError, match=r"'pressure' of .* seems to be in other units"):
         fitted.predict(in_kilopascals)
 
 
 def test_a_table_as_people_save_it_gives_the_same_answers(page, calculators):
-    clean = calculate(page, calculators / "logistic", ROWS)
+    clean = frame(calculate(page, calculators / "logistic", ROWS))
     european = ROWS.replace(",", ";").replace(".", ",").replace("\n", "\r\n")
     titled = "Export of 3 May\n\n" + ROWS.replace("sex", " SEX") + ",,,,,\n"
     for data in ("\ufeff" + european, titled, ROWS.replace(",", "\t").encode("utf-16"), ROWS.replace("\n", "\r")):
-        assert calculate(page, calculators / "logistic", data) == clean
+        assert frame(calculate(page, calculators / "logistic", data)).equals(clean)
+
+
+def test_a_total_an_empty_row_and_an_impossible_value_get_no_answer_and_are_named(page, calculators):
+    person = "P,1970-01-01,2026-01-01,F,5,East\n"
+    odd = "P,,,,,\n" + person.replace(",5,", ",-5,") + person.replace("F", "X") + "Mean,,,,7.5,\nSD,,,,2,\n"
+    result = calculate(page, calculators / "logistic", "id," + HEAD + 2 * person + odd)
+    assert frame(result).prediction.notna().tolist() == [True, True, False, False, True, False, False]
+    assert result["notes"] == [
+        "No answer for row 3: it has no value that the model knows.",
+        "No answer for row 4: crp is outside 0 to 200 mg/L.",
+        "No answer for rows 6, 7: it looks like a total, and not a person.",
+        "In row 5, sex is not among its values, and counts as missing.",
+    ]
+
+
+def test_the_decimal_mark_may_be_named_and_the_answers_have_the_files_style(page, calculators):
+    model, plain = calculators / "logistic", "name," + HEAD + "=Ann,1970-01-01,2026-01-01,F,9.504,East\n"
+    european = plain.replace(",", ";").replace(".", ",")
+    assert "Choose the file's decimal mark" in calculate(page, model, european)["refusal"]
+    expected = calculate(page, model, plain)["text"]
+    assert calculate(page, model, european, decimal=",")["text"] == expected.replace(",", ";").replace(".", ",")
+    assert "Ann" not in expected
+    assert frame(calculate(page, model, plain, keep="name")).name.tolist() == ["'=Ann"]
+
+
+def test_a_model_that_combines_a_persons_rows_takes_no_file(page, calculators):
+    model = TableModel.from_pretrained(calculators / "logistic")
+    model = replace(model, schema=replace(model.schema, combine="last"))
+    assert "combines each person's rows" in calculate(page, model, ROWS)["refusal"]
 
 
 def test_a_table_that_the_page_cannot_read_as_python_does_is_refused(page, calculators):
-    head = "born,seen,sex,crp,ward\n"
     causes = {
         "age,sex\n50,F\n": "has no column born, seen, crp, ward",
-        head + '1970-01-01,2026-01-01,F,"1,234",East': "crp could be a fraction, or over a thousand",
-        head + "1970-01-01,2026-01-01,F,high,East": "In row 1 of rows.csv, crp is no plain number",
-        head + "1970-01-01,2026-01-01,F,9999,East": "looks like a code for a missing value",
-        head + "1970-01-01,2026-01-01,F,5000,East": "crp is outside 0 to 200 mg/L. Check the unit",
-        head + "01/02/1970,2026-01-01,F,5,East": "needs dates that are written like 2026-03-31",
-        head + "1970-02-30,2026-01-01,F,5,East": "needs dates",
-        head + "1970-01-01,2026-01-01,2,5,East\n" * 9: "9 of 9 cells of sex are not among its values",
-        head + "1970-01-01,2026-01-01,F,5": "Row 1 of rows.csv has 4 cells",
-        head + '1970-01-01,2026-01-01,"F,5,East': "stray quote",
-        head: "no row below its header",
-        (head + "1970-01-01,2026-01-01,F,5,Süd").encode("cp1252"): "not text in UTF-8",
+        HEAD + '1970-01-01,2026-01-01,F,"1,234",East': "crp could be 1234 or 1.234",
+        HEAD + "1970-01-01,2026-01-01,F,high,East": "In row 1 of rows.csv, crp is no plain number",
+        HEAD + "".join(f"1970-01-01,2026-01-01,F,{crp},East\n" for crp in (1, 5, 99, 99, 99)): "use 99 as a code",
+        HEAD + "1970-01-01,2026-01-01,F,5000,East": "crp is outside 0 to 200 mg/L. Check the unit",
+        HEAD + "01/02/1970,2026-01-01,F,5,East": "needs dates that are written like 2026-03-31",
+        HEAD + "1970-02-30,2026-01-01,F,5,East": "needs dates",
+        HEAD + "1970-01-01,2026-01-01,2,5,East\n" * 9: "8, 9, sex is not among its values",
+        HEAD + "1970-01-01,2026-01-01,F,5": "Row 1 of rows.csv has 4 cells",
+        HEAD + '1970-01-01,2026-01-01,"F,5,East': "stray quote",
+        HEAD: "no row below its header",
+        (HEAD + "1970-01-01,2026-01-01,F,5,Süd").encode("cp1252"): "not text in UTF-8",
     }
     for data, cause in causes.items():
-        assert cause in calculate(page, calculators / "logistic", data)
+        assert cause in calculate(page, calculators / "logistic", data)["refusal"]

@@ -3,6 +3,8 @@
 import json
 import math
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,13 +15,17 @@ import pytest
 from playwright.sync_api import expect
 
 from ppml_hf import PpmlError, TableModel
+from ppml_hf.owner.gaussian import DEFAULT_DELTA, rho_of
 from ppml_hf.owner.ledger import Ledger
 from ppml_hf.owner.remote import Remote
 from ppml_hf.public import protection
+from ppml_hf.workflows.forecast.dry_run import Trial
+from ppml_hf.workflows.space import simulations
 from ppml_hf.workflows.space.assets import render
-from ppml_hf.workflows.space.page import MOST_SIMULATIONS
-from ppml_hf.workflows.space.simulations import SCHEMA, compare, counting_round
-from tests.support.browser import drop, open_tab, visiting
+from ppml_hf.workflows.space.page import MOST_SIMULATIONS, TABLE_SETTINGS, Simulator
+from ppml_hf.workflows.space.runs import RUNS, Simulation
+from ppml_hf.workflows.space.simulations import SCHEMA, compare, counting_round, simulate_study
+from tests.support.browser import PROGRAMS, drop, open_tab, visiting
 from tests.support.calculators import ROWS
 from tests.support.samples import ROOT
 
@@ -28,8 +34,8 @@ LEGIBILITY = (ROOT / "tests/support/legibility.js").read_text()
 
 
 @pytest.fixture
-def page(browser, survival_url):
-    with visiting(browser("chromium"), survival_url) as page:
+def page(request, browser, survival_url):
+    with visiting(browser(getattr(request, "param", "chromium")), survival_url) as page:
         yield page
 
 
@@ -56,18 +62,55 @@ def test_a_form_and_a_file_are_answered_in_the_browser_and_no_request_carries_a_
     panel.get_by_label("Site").select_option("north")
     panel.get_by_label("Time").fill("365")
     risks = 1 - model.predict_survival(calculators / "rows.csv", 365, site="north")
-    expect(panel.locator(".headline")).to_have_text(f"Risk of ill by 365: {risks[0]:.1%}")
+    expect(panel.locator(".headline")).to_have_text(f"Risk of ill by time 365 (days): {risks[0]:.1%}")
     expect(panel.locator(".parts tbody tr").first).to_have_text(f"born× {math.exp(0.04 * 20):.2f}")
-    panel.get_by_label("crp").fill("5000")
-    expect(panel.locator(".person-status.failed")).to_contain_text("Check the unit")
-    expect(panel.locator(".headline")).to_be_empty()
 
     drop(panel.locator(".file"), "rows.csv", ROWS.encode())
     panel.get_by_role("button", name="Show row 2 in the form").click()
     expect(panel.locator(".headline")).to_contain_text(f"{risks[1]:.1%}")
-    answers = pd.read_csv(downloaded(page, panel.get_by_role("button", name="Download the answers")))
-    assert answers.risk.tolist() == pytest.approx(risks, rel=1e-5) and answers.id[1] == "'=P2"
+    expect(panel.locator(".file-notes")).to_contain_text("No answer for rows 4, 5")
+    expect(panel.get_by_role("button", name="Show row 5")).to_have_count(0)
+    download = panel.get_by_role("button", name="Download the answers")
+    answers = pd.read_csv(downloaded(page, download))
+    assert answers.risk[:3].tolist() == pytest.approx(risks[:3], rel=1e-5) and "id" not in answers
+    panel.get_by_label("Column to copy").select_option("id")
+    assert pd.read_csv(downloaded(page, download)).id[1] == "'=P2"
     assert requests == [] and asked(page, "calculator") == [{}]
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_on_a_phone_a_doubtful_or_impossible_value_is_marked_and_gets_no_answer(browser, survival_url, name):
+    with visiting(browser(name), survival_url, viewport={"width": 320, "height": 300}) as page:
+        panel = open_tab(page, "Predict")
+        gist, time, crp = panel.locator(".gist"), panel.get_by_label("Time"), panel.get_by_label("crp")
+        for field, text, cause in [
+            (crp, "-5", "crp must lie from 0 to 200 mg/L"),
+            (crp, "1,825", "Write 1825 or 1,8250"),
+            (time, "1,825", "could be 1825 or 1.825"),
+            (time, "1.825", "could be 1825 or 1.825"),
+            (time, "", "must be a number from 0 to 1000"),
+        ]:
+            crp.fill("12")
+            expect(gist).to_contain_text("Risk of ill by time 1000")
+            field.fill(text)
+            field.scroll_into_view_if_needed()
+            expect(gist).to_contain_text(cause)
+            expect(gist).to_be_in_viewport(ratio=0.95)
+            expect(field).to_have_attribute("aria-invalid", "true")
+            expect(panel.locator(".parts")).to_be_hidden()
+            panel.get_by_role("button", name="Clear the form").click()
+            expect(time).to_have_value("1000")
+        crp.fill("NA")
+        expect(gist).to_have_text("No answer yet.")
+
+
+def test_the_decimal_mark_of_one_file_does_not_hold_for_the_next(page):
+    panel, european = open_tab(page, "Predict"), b"born;seen;sex;crp;ward\n1970-01-01;2026-01-01;F;9,504;East\n"
+    for _ in range(2):
+        drop(panel.locator(".file"), "rows.csv", european)
+        expect(panel.locator(".file-status.failed")).to_contain_text("could be 9504 or 9.504")
+        panel.get_by_label("decimal mark").select_option(",")
+        expect(panel.locator(".file-status")).to_contain_text("1 of 1 rows answered")
 
 
 def test_the_card_shows_epsilon_and_the_validated_score_and_the_model_can_be_downloaded(page, calculators):
@@ -96,7 +139,7 @@ def test_a_models_names_stay_text(calculators):
     model = replace(
         model, schema=replace(model.schema, label=name, classes=(name, "b"), positive=None, columns=columns)
     )
-    tables = render("predict", model=model, digest="0", score=name, epsilon=name)
+    tables = render("predict", model=model, calculator={"digest": "0"}, score=name, epsilon=name)
     facts = {"window": f"'{name}", "adapted": False, "findings": False}
     pictures = render("query", model=facts, classes=[name], demo_key="", examples=(), rebuilt="")
     assert "<img" not in tables + pictures and tables.count("&lt;img") == 8
@@ -105,12 +148,64 @@ def test_a_models_names_stay_text(calculators):
 def test_the_study_tab_scores_the_visitors_settings(page):
     panel = open_tab(page, "Study")
     expect(panel.locator(".scores")).to_contain_text("10 sites of 50 people, at ε = 1")
-    plain, study, separate = (int(text.partition("%")[0]) for text in panel.locator(".ranking b").all_inner_texts())
-    assert plain + 2 >= study > separate + 3
+    expect(panel.locator(".lesson")).to_contain_text("A study does better")
     panel.get_by_label("Sites", exact=True).fill("2")
     expect(panel.locator(".scores")).to_contain_text("2 sites of 50 people")
     expect(panel.locator(".words td")).to_have_count(2)
+    expect(panel.locator(".colluder")).to_contain_text("saves no noise")
+    for text in ("1", "31"):
+        panel.get_by_label("Sites", exact=True).fill(text)
+        expect(panel.locator(".result-status")).to_have_text("No result. Sites must be a whole number from 2 to 30.")
     assert not Ledger().account().charges
+
+
+def test_a_simulated_study_of_two_sites_adds_all_the_noise_that_its_epsilon_needs(monkeypatch):
+    scales, noise_of = [], Trial.noise
+
+    def watched(trial, shared=True):
+        scales.append((noise := noise_of(trial, shared)).scale(1, 1))
+        assert [len(site) for site in trial.sites] == [50, 50]
+        return noise
+
+    monkeypatch.setattr(Trial, "noise", watched)
+    simulate_study(2, 50, 1).advance()
+    needed = 1 / math.sqrt(2 * rho_of(1, DEFAULT_DELTA))
+    assert scales == pytest.approx([math.sqrt(2) * needed, needed, needed])
+
+
+def test_chance_is_not_shown_as_a_lesson():
+    simulation = simulate_study(2, 20, 1)
+    while not simulation.is_finished:
+        simulation.advance()
+    assert len(set(simulation.scores["No privacy"].runs)) == RUNS
+    assert "40 people are too few" in simulation.shown()["html"]
+
+
+def test_a_request_costs_one_run_and_a_finished_simulation_waits_for_nobody(monkeypatch):
+    runs, started, may_end = [], threading.Event(), threading.Event()
+
+    def run(epsilon):
+        runs.append(epsilon)
+        if epsilon == 2:
+            started.set()
+            assert may_end.wait(60)
+        return {"A summary": 0.9}
+
+    def simulation(epsilon, spend):
+        example = {"comparison": compare(epsilon, spend), "schema": SCHEMA}
+        return Simulation("comparison", example, lambda generator: run(epsilon))
+
+    def ask(epsilon):
+        return simulator.answer("compare_tables", TABLE_SETTINGS, {"epsilon": epsilon, "spend": "one"})
+
+    monkeypatch.setattr(simulations, "compare_tables", simulation)
+    simulator = Simulator()
+    assert [ask(1)["finished"] for _ in range(RUNS)][-2:] == [False, True]
+    with ThreadPoolExecutor() as visitors:
+        slow = visitors.submit(ask, 2)
+        assert started.wait(60) and ask(1)["finished"] and not slow.done()
+        may_end.set()
+    assert runs == [1] * RUNS + [2]
 
 
 def test_a_sites_message_looks_random_and_the_masks_cancel_in_the_sum():
@@ -120,12 +215,13 @@ def test_a_sites_message_looks_random_and_the_masks_cancel_in_the_sum():
 
 
 def test_the_comparison_is_computed_and_charges_nothing():
-    weak, strong = compare(16), compare(0.1)
-    assert weak.scores["No privacy"].mean > 0.9 and weak.scores["A summary"].mean > 0.85
+    weak, strong = compare(16, "split"), compare(0.1, "one")
+    scores = simulations.compare_tables(16, "split").run(np.random.default_rng(0))
+    assert scores["No privacy"] > 0.9 and scores["A summary"] > 0.85
     for plain, noised in zip(strong.plain, strong.noised, strict=True):
         assert sum(noised[column.name] is not None for column in SCHEMA.sensitive) == 1
         assert all(noised[name] == plain[name] for name in ("mean texture", "diagnosis"))
-    noisy, exact = (np.array([getattr(own, side) for own in weak.bins]) for side in ("noisy", "exact"))
+    noisy, exact = (np.array([getattr(counts, side) for counts in weak.bins]) for side in ("noisy", "exact"))
     assert exact.sum(0).tolist() == [212, 357] and 0 < np.abs(noisy - exact).max() < 30
     assert Ledger().account().total == 0
 
@@ -140,7 +236,7 @@ def test_epsilon_may_be_typed_and_the_comparison_always_belongs_to_it(page):
         assert error.count() == 0 and scores.count() == 0
         box.press(keystroke)
     expect(scores).to_contain_text("ε = 0.5")
-    assert [request["epsilon"] for request in asked(page, "compare_tables")] == [1, 0.5]
+    assert {request["epsilon"] for request in asked(page, "compare_tables")} == {1, 0.5}
     # One column gets all of ε, and Laplace noise of scale b has the deviation √2·b.
     expect(panel.locator(".noise")).to_contain_text(f"({math.sqrt(2) / 0.5:.0%})")
     expect(panel).to_contain_text("The blanks are on purpose")
@@ -153,6 +249,17 @@ def test_epsilon_may_be_typed_and_the_comparison_always_belongs_to_it(page):
     expect(scores).to_contain_text("ε = 0.5")
 
 
+def test_the_way_of_spending_changes_only_when_the_visitor_chooses(page):
+    panel = open_tab(page, "Tables")
+    for epsilon, default in ((9.7, "one"), (9.8, "split")):
+        panel.get_by_label("ε per row").fill(str(epsilon))
+        expect(panel.locator(".spending")).to_contain_text(f"that is --spend {default}")
+        expect(panel.locator(".scores")).to_contain_text(f"ε = {epsilon}")
+        expect(panel.locator(".noise")).to_contain_text(f"({math.sqrt(2) / epsilon:.0%})")
+    panel.get_by_label("Noised rows spend it").select_option("split")
+    expect(panel.locator(".noise")).to_contain_text(f"({3 * math.sqrt(2) / 9.8:.0%})")
+
+
 def test_abandoned_requests_leave_the_line(page, survival_url):
     panel = open_tab(page, "Study")
     box = panel.get_by_label("ε per person")
@@ -160,7 +267,8 @@ def test_abandoned_requests_leave_the_line(page, survival_url):
         box.fill(f"{2 + step / 10:g}")
         with page.expect_request("**/simulate_study"):
             box.press("Enter")
-    other = httpx.post(f"{survival_url}gradio_api/run/compare_tables", json={"data": [{"epsilon": 1}]}, timeout=60)
+    request = {"epsilon": 3, "spend": "one"}
+    other = httpx.post(f"{survival_url}gradio_api/run/compare_tables", json={"data": [request]}, timeout=60)
     assert "answer" in other.json()["data"][0]
     expect(panel.locator(".scores")).to_contain_text(f"ε = {2 + step / 10:g}")
 
@@ -170,6 +278,8 @@ def test_the_demos_refuse_what_their_page_never_sends(survival_url):
         for request in (None, {}, {"epsilon": "1"}, {"epsilon": True}, {"epsilon": 1e9}):
             with pytest.raises(PpmlError, match=r"from 0\.1 to 16"):
                 remote.ask("compare_tables", request, str)
+        with pytest.raises(PpmlError, match="`spend`, one of one, split"):
+            remote.ask("compare_tables", {"epsilon": 1, "spend": ["one"]}, str)
         with pytest.raises(PpmlError, match="`sites`"):
             remote.ask("simulate_study", {"sites": 2.5, "people": 50, "epsilon": 1}, str)
 
@@ -179,6 +289,8 @@ def test_one_tab_compares_all_modes_in_the_shared_words(page):
     wordings = panel.locator(".protects").all_inner_texts()
     assert wordings == [protection.STUDY, protection.SUMMARY, protection.TABLES, protection.PICTURES]
     expect(panel.locator(".queries dt")).to_have_count(3)
+    expect(panel.locator(".advice dt")).to_contain_text(["One hospital", "Two hospitals", "validate"])
+    expect(panel.locator(".hospital code")).to_contain_text(["by_site: true", "min_sites"])
 
 
 @pytest.mark.parametrize(("width", "theme"), [(320, "dark"), (800, "light")])

@@ -82,7 +82,7 @@ class NoisedQueries:
         classes = [_drawn(softmax(evidence, axis=1), (number + 0.5) / count) for number in range(count)]
         imputed = {}
         for column, bins, shares in columns:
-            drawn = [_drawn(bins.likelihoods * shares[own], generator.random((len(rows), 1))) for own in classes]
+            drawn = [_drawn(bins.likelihoods * shares[guess], generator.random((len(rows), 1))) for guess in classes]
             imputed[column.name] = _cells(column, bins.guesses[np.arange(len(rows)), drawn].ravel())
         return _with_columns(rows.take(np.tile(np.arange(len(rows)), count)), imputed)
 
@@ -118,7 +118,7 @@ def _category_bins(column: Column, rows: Rows, examples: Rows, noise: RowNoise) 
 def _number_bins(column: Column, rows: Rows, examples: Rows, noise: RowNoise) -> Bins:
     """In steps of the noise's grid. p(z | bin) is the Laplace density's mean over the bin."""
     step, scale = column.span / column.steps, column.steps / noise.column_epsilon
-    x, z = (((own.numbers(column.name) - column.low) / step).clip(0, column.steps) for own in (examples, rows))
+    x, z = (((table.numbers(column.name) - column.low) / step).clip(0, column.steps) for table in (examples, rows))
     x, z, known = np.rint(x), z[:, None], ~np.isnan(x)
     # Each quantile has a bin to itself, since many people may share one value, such as a 0 that means "none".
     marks = np.quantile(np.r_[0, x[known], column.steps], QUANTILES, method="nearest")

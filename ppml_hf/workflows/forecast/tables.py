@@ -106,6 +106,7 @@ class TableTrials:
     schema: Schema
     rows_per_person: int = 1  # of noised rows
     model: str | None = None  # a study's
+    spend: str | None = None  # of noised rows
 
     @property
     def classes(self) -> Sequence[str]:
@@ -159,7 +160,7 @@ class TableTrials:
 
     def noised_rows(self, trial: Trial) -> Answers:
         """By the classifier that `pool` would usually choose. Its own choice needs a slow cross-validation."""
-        noise = RowNoise(self.schema, trial.epsilon, None, self.rows_per_person)
+        noise = RowNoise(self.schema, trial.epsilon, self.spend, self.rows_per_person)
         released = OwnerRows(sanitize_rows(self.rows.take(trial.training), noise)[0], noise)
         name = BAYES if len(self.schema.sensitive) > len(self.schema.clear) else "logistic"
         return fit_model([released], [name]).classify(OwnerRows(self.rows.take(trial.test)))

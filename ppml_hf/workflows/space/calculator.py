@@ -24,12 +24,14 @@ def calculator_of(model: TableModel) -> dict[str, Any] | None:
     schema, outcome = model.schema, model.schema.outcome
     record = {
         "columns": [_column(column) | {"usual": model.origin.usual.get(column.name)} for column in schema.released],
-        "combines": bool(schema.combine and schema.person),
+        "combines": bool(schema.combine),
         "outcome": {
             "label": schema.label,
             "classes": outcome.classes,
             "event": event_class(schema),
             "bounds": getattr(outcome, "bounds", None),
+            "time": getattr(outcome, "time", None),
+            "predictions": ("survival", "risk") if outcome.type == "survival" else outcome.predictions,
         },
         "prevalence": model.prevalence.tolist(),
         "equation": plain(model.equation),
@@ -41,13 +43,13 @@ def calculator_of(model: TableModel) -> dict[str, Any] | None:
 def _column(column: Column) -> dict[str, Any]:
     date = column.date and column.date.to_dict() | {"other": column.date.other_column}
     entries = {name: getattr(column, name) for name in ("name", "type", "values", "missing", "unit", "decimal")}
-    return entries | {"date": date} | ({"bounds": column.bounds} if column.bounds else {})
+    return entries | {"title": column.name, "date": date} | ({"bounds": column.bounds} if column.bounds else {})
 
 
 def card_of(model: TableModel) -> dict[str, str]:
     """Its score and its ε, in a sentence each."""
     origin, scores = model.origin, model.origin.metrics.get(model.best, {})
-    said = [f"{title} {own:.1%}" for name, title in SCORES.items() if (own := scores.get(name)) is not None]
+    said = [f"{title} {scores[name]:.1%}" for name, title in SCORES.items() if scores.get(name) is not None]
     score = f"On {origin.scored_on}: {', and '.join(said)}." if said else UNSCORED
     if study := origin.study:
         epsilon = (

@@ -1,9 +1,8 @@
 """The demos of the Predict, Study and Tables tabs, on simulated patients and a public table. No ledger is charged."""
 
 import os
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -19,7 +18,8 @@ from ppml_hf.owner.noised_rows.sanitize import sanitize_rows
 from ppml_hf.owner.regression.cohort import TableSite
 from ppml_hf.owner.studies.masking import exchange_key, masked, pair_secrets
 from ppml_hf.provider.regression.training import plan
-from ppml_hf.public.noised_rows.mechanism import RowNoise
+from ppml_hf.public.models import holdout
+from ppml_hf.public.noised_rows.mechanism import SPENDS, RowNoise
 from ppml_hf.public.privacy import epsilon_caveats, epsilon_in_words
 from ppml_hf.public.studies.messages import Part
 from ppml_hf.public.studies.signing import public_text
@@ -28,9 +28,10 @@ from ppml_hf.public.table_models.model import TableModel
 from ppml_hf.public.table_summaries import levels
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Column, Schema
-from ppml_hf.workflows.forecast.result import CLEAR_ONLY, NO_PRIVACY, NOISED_ROWS, STUDY, SUMMARY, Score
-from ppml_hf.workflows.forecast.tables import forecast_rows, simulated_summary
-from ppml_hf.workflows.space.assets import render
+from ppml_hf.workflows.forecast.dry_run import FOLDS, Trial, class_recalls
+from ppml_hf.workflows.forecast.result import CLEAR_ONLY, NO_PRIVACY, NOISED_ROWS, STUDY, SUMMARY
+from ppml_hf.workflows.forecast.tables import TableTrials, simulated_summary
+from ppml_hf.workflows.space.runs import Simulation
 
 SCHEMA = Schema(
     "diagnosis",
@@ -62,7 +63,17 @@ STUDY_SCHEMA = Schema(
     positive="yes",
 )
 SHOWN_ROWS = np.arange(17, 23)  # of both classes
-REPEATS = 3
+TABLE_WAYS = {
+    "No privacy": NO_PRIVACY,
+    "A summary": SUMMARY,
+    "Noised rows": NOISED_ROWS,
+    "The clear column alone": CLEAR_ONLY,
+}
+STUDY_WAYS = {"No privacy": NO_PRIVACY, "A study": STUDY, "Separate summaries": SUMMARY}
+COLLUDERS = 1  # as in a study file that does not say
+TESTED_PEOPLE = 2000  # enough that a score's spread is the training's, and not the test's
+DEMO_PEOPLE = 1000  # at each site of the demo model's study
+HEALTHY_LOG_ODDS = -3.2  # with the effects above, about one in six is ill
 COUNTING_SHARE, COUNTING_UNIT = 0.1, 1000  # of ρ, and the whole number that a person counts for
 
 
@@ -83,11 +94,18 @@ class Comparison:
     noised: list[dict[str, Any]]
     counted: str
     bins: list[Bin]
-    scores: Mapping[str, Score]
 
     @property
     def largest_count(self) -> float:
-        return max(1, *(count for own in self.bins for count in own.noisy))
+        return max(1, *(count for counts in self.bins for count in counts.noisy))
+
+    @property
+    def ways_to_spend(self) -> list[RowNoise]:
+        return [replace(self.mechanism, spend=spend) for spend in SPENDS]
+
+    @property
+    def default_spend(self) -> str | None:
+        return replace(self.mechanism, spend=None).spend
 
     @property
     def meaning_for_rows(self) -> str:
@@ -97,21 +115,24 @@ class Comparison:
     def meaning_for_summary(self) -> str:
         return self._meaning(delta=DEFAULT_DELTA)
 
-    def _meaning(self, **terms: Any) -> str:
+    def _meaning(self, delta: float = 0.0, condition: str = "") -> str:
         epsilon = self.mechanism.epsilon
-        return " ".join([epsilon_in_words(epsilon, "patient", **terms)[0], *epsilon_caveats(epsilon)])
+        return " ".join(
+            [epsilon_in_words(epsilon, "patient", delta=delta, condition=condition)[0], *epsilon_caveats(epsilon)]
+        )
 
 
-def compare_tables(epsilon: float) -> str:
-    return render("comparison", comparison=compare(epsilon), schema=SCHEMA, repeats=REPEATS)
+def compare_tables(epsilon: float, spend: str) -> Simulation:
+    example = {"comparison": compare(epsilon, spend), "schema": SCHEMA}
+    return Simulation("comparison", example, partial(_table_run, epsilon, spend))
 
 
-def compare(epsilon: float) -> Comparison:
-    rows, mechanism, counted = _table(), RowNoise(SCHEMA, epsilon), SCHEMA.released[0]
+def compare(epsilon: float, spend: str) -> Comparison:
+    rows, mechanism, counted = _table(), RowNoise(SCHEMA, epsilon, spend), SCHEMA.released[0]
     shown = rows.take(SHOWN_ROWS)
     noised, order = sanitize_rows(shown, mechanism)
     cells = _cells(shown), _cells(noised.take(np.argsort(order)))
-    return Comparison(mechanism, len(rows), *cells, counted.name, _bins(epsilon), _scores(epsilon))
+    return Comparison(mechanism, len(rows), *cells, counted.name, _bins(epsilon))
 
 
 @cache
@@ -136,29 +157,30 @@ def _bins(epsilon: float) -> list[Bin]:
     ends = column.low + column.span * np.r_[0, levels.edges(column), 1]
     bins = []
     for number, counts in enumerate(noisy.T):
-        own = np.flatnonzero(histogram.bins[:-1] == number)  # the last level is that of missing values
-        title = f"{ends[own[0]]:.1f} to {ends[own[-1] + 1]:.1f}" if len(own) else "missing"
+        steps = np.flatnonzero(histogram.bins[:-1] == number)  # the last level is that of missing values
+        title = f"{ends[steps[0]]:.1f} to {ends[steps[-1] + 1]:.1f}" if len(steps) else "missing"
         exact = np.bincount(np.asarray(rows.labels)[bin_of_row == number], minlength=len(SCHEMA.outcome.classes))
         bins.append(Bin(title, counts.tolist(), exact.tolist()))
     return bins
 
 
-@lru_cache(maxsize=512)
-def _scores(epsilon: float) -> dict[str, Score]:
-    forecast = forecast_rows(_table(), SCHEMA, epsilon, repeats=REPEATS)
-    return {
-        "No privacy": forecast.baselines[NO_PRIVACY],
-        "A summary": forecast.scores[SUMMARY][epsilon],
-        "Noised rows": forecast.scores[NOISED_ROWS][epsilon],
-        "The clear column alone": forecast.baselines[CLEAR_ONLY],
-    }
+def _table_run(epsilon: float, spend: str, generator: np.random.Generator) -> dict[str, float]:
+    trials = TableTrials(_table(), SCHEMA, spend=spend)
+    is_tested = holdout.folds(trials.labels, FOLDS, generator, trials.people) == 0
+    trial = Trial([np.flatnonzero(~is_tested)], np.flatnonzero(is_tested), epsilon, DEFAULT_DELTA, 0, generator)
+    return _balanced_accuracies(trials, trial, TABLE_WAYS)
+
+
+def _balanced_accuracies(trials: TableTrials, trial: Trial, ways: dict[str, str]) -> dict[str, float]:
+    truth, classes = trials.labels[trial.test], len(trials.classes)
+    answers = {title: trials.ways[way].answer(trial) for title, way in ways.items()}
+    return {title: float(class_recalls(truth, answered, classes).mean()) for title, answered in answers.items()}
 
 
 @dataclass(frozen=True)
 class CountingRound:
     """People by class: at the first site, in its message, and over all sites."""
 
-    colluders: int
     exact: list[int]
     noised: list[float]
     words: list[str]
@@ -166,32 +188,22 @@ class CountingRound:
     truth: list[int]
 
 
-def simulate_study(sites: int, people: int, epsilon: float) -> str:
-    settings = {"sites": sites, "people": people, "epsilon": epsilon}
-    found, message = _study_scores(sites, people, epsilon), counting_round(sites, people, epsilon)
-    classes = STUDY_SCHEMA.outcome.classes
-    return render("study_result", found=found, message=message, classes=classes, repeats=REPEATS, **settings)
+def simulate_study(sites: int, people: int, epsilon: float) -> Simulation:
+    settings = {"sites": sites, "people": people, "epsilon": epsilon, "tested": TESTED_PEOPLE}
+    example = settings | {"message": counting_round(sites, people, epsilon), "classes": STUDY_SCHEMA.outcome.classes}
+    return Simulation("study_result", example, partial(_study_run, sites, people, epsilon))
 
 
-def _colluders(sites: int) -> int:
-    return int(sites > 2)
+def _study_run(sites: int, people: int, epsilon: float, generator: np.random.Generator) -> dict[str, float]:
+    """With new patients and new noise. All the sites' people train, and further ones are the test."""
+    members = sites * people
+    trials = TableTrials(_patients(members + TESTED_PEOPLE, generator), STUDY_SCHEMA)
+    training, test = list(np.arange(members).reshape(sites, people)), members + np.arange(TESTED_PEOPLE)
+    return _balanced_accuracies(trials, Trial(training, test, epsilon, DEFAULT_DELTA, COLLUDERS, generator), STUDY_WAYS)
 
 
-@lru_cache(maxsize=512)
-def _study_scores(sites: int, people: int, epsilon: float) -> dict[str, Score]:
-    rows, ways = _patients(sites * people * 5 // 4), [STUDY, SUMMARY, NO_PRIVACY]  # a fifth is held out
-    terms: dict[str, Any] = {"sites": sites, "colluders": _colluders(sites), "repeats": REPEATS, "ways": ways}
-    forecast = forecast_rows(rows, STUDY_SCHEMA, epsilon, **terms)
-    return {
-        "No privacy": forecast.baselines[NO_PRIVACY],
-        "A study": forecast.scores[STUDY][epsilon],
-        "Separate summaries": forecast.scores[SUMMARY][epsilon],
-    }
-
-
-def _patients(count: int) -> Rows:
-    """About one in six is ill."""
-    generator, columns, logits = np.random.default_rng(0), {}, np.full(count, -3.2)
+def _patients(count: int, generator: np.random.Generator) -> Rows:
+    columns, logits = {}, np.full(count, HEALTHY_LOG_ODDS)
     for name, (_, bounds, mean, deviation, effect) in NUMBERS.items():
         columns[name] = generator.normal(mean, deviation, count).round().clip(*bounds)
         logits += effect * (columns[name] - mean) / deviation
@@ -203,22 +215,22 @@ def _patients(count: int) -> Rows:
 
 def counting_round(sites: int, people: int, epsilon: float) -> CountingRound:
     """One round of a study, with its own noise and masks."""
-    labels = np.asarray(_patients(sites * people).labels).reshape(sites, people)
-    counts = np.array([np.bincount(own, minlength=2) for own in labels])
-    noises = [SharedGaussian(epsilon, DEFAULT_DELTA, sites, _colluders(sites)) for _ in counts]
-    noised = [
-        noise.add(COUNTING_UNIT * own, COUNTING_UNIT, COUNTING_SHARE) for noise, own in zip(noises, counts, strict=True)
-    ]
+    labels = np.asarray(_patients(sites * people, np.random.default_rng(0)).labels).reshape(sites, people)
+    counts = np.array([np.bincount(site_labels, minlength=2) for site_labels in labels])
+    noises = [SharedGaussian(epsilon, DEFAULT_DELTA, sites, COLLUDERS) for _ in counts]
+    noised = [noises[site].add(COUNTING_UNIT * counts[site], COUNTING_UNIT, COUNTING_SHARE) for site in range(sites)]
     secrets, asked = [os.urandom(32) for _ in counts], os.urandom(32).hex()
-    keys, parts = (
-        list(map(exchange_key, secrets)),
-        [Part((2,), noises[0].scale(COUNTING_UNIT, COUNTING_SHARE), COUNTING_UNIT)],
-    )
-    sent = [masked(own, place, pair_secrets(secrets[place], keys), asked, parts) for place, own in enumerate(noised)]
+    keys = list(map(exchange_key, secrets))
+    parts = [Part((2,), noises[0].scale(COUNTING_UNIT, COUNTING_SHARE), COUNTING_UNIT)]
+    sent = [masked(noised[site], site, pair_secrets(secrets[site], keys), asked, parts) for site in range(sites)]
     words = np.frombuffer(b"".join(sent), "<u8").reshape(sites, 2)
-    first, total = ((own / COUNTING_UNIT).round(1).tolist() for own in (noised[0], words.sum(0).astype(np.int64)))
-    shown = [f"{word:016x}" for word in words[0]]
-    return CountingRound(_colluders(sites), counts[0].tolist(), first, shown, total, counts.sum(0).tolist())
+    return CountingRound(
+        exact=counts[0].tolist(),
+        noised=(noised[0] / COUNTING_UNIT).round(1).tolist(),
+        words=[f"{word:016x}" for word in words[0]],
+        total=(words.sum(0).astype(np.int64) / COUNTING_UNIT).round(1).tolist(),
+        truth=counts.sum(0).tolist(),
+    )
 
 
 def demo_table_model() -> TableModel:
@@ -228,8 +240,8 @@ def demo_table_model() -> TableModel:
         STUDY_SCHEMA.save(schema := Path(scratch, "schema.yaml"))
         table = {"schema": schema, "model": "regression"}
         study = Study.of({"version": 1, "name": "demo", "epsilon": 2, "holdout": 0, "sites": keys, "table": table})
-        *own, test = map(_patients(4000).take, np.arange(4000).reshape(len(keys) + 1, -1))
-        sites = [TableSite(study.schema, rows, place, len(own)) for place, rows in enumerate(own)]
+        *cohorts, test = (_patients(DEMO_PEOPLE, np.random.default_rng(seed)) for seed in range(len(keys) + 1))
+        sites = [TableSite(study.schema, rows, place, len(cohorts)) for place, rows in enumerate(cohorts)]
     noise = SimulatedGaussian(study.epsilon, study.delta, 0, len(keys), study.colluders)
     model = answer_at_home(plan(study, noise.scale(1, 1)), sites, noise).model
     scores = {"metrics": {model.best: model.scored(test).scores}, "scored_on": f"{len(test):,} simulated patients"}

@@ -1,8 +1,15 @@
 // The Predict panel. The model comes from the server once. No value of the form or of a file is ever sent.
 const MOST_SHOWN = 100; // rows of a file
+const LEAST_SHOWN_CHANCE = 0.001; // no model knows that a risk is 0.0% or 100.0%
 const fields = findAll(".fields.cells :is(input, select)");
-const { slots, fill, clear } = ppmlState(["model", "person", "file", "download"], render);
+const [siteChoice, timeBox, decimalChoice, keptChoice] = ["select.site", "input.time", "select.decimal", "select.kept"].map(find);
+const { slots, fill, clear } = ppmlState(["model", "sheet", "table", "download"], render);
 const number = (value) => `${Number(value.toPrecision(3))}`;
+
+function chance(share) {
+  if (share < LEAST_SHOWN_CHANCE) return `under ${percent(LEAST_SHOWN_CHANCE)}`;
+  return share > 1 - LEAST_SHOWN_CHANCE ? `over ${percent(1 - LEAST_SHOWN_CHANCE)}` : percent(share);
+}
 
 function save(name, content) {
   const link = make("a", { download: name, href: URL.createObjectURL(new Blob([content])) });
@@ -10,26 +17,43 @@ function save(name, content) {
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }
 
-function options() {
-  const box = find("input.time");
-  const time = box && Number(box.value.replace(",", ".") || NaN);
-  if (box && !(time >= 0 && time <= Number(box.defaultValue))) throw new Refusal(`The time must lie from 0 to ${box.defaultValue}.`);
-  return { site: find("select.site")?.value, time };
+// The site and the time, which hold for the form and for the file. `problem` is that of the time.
+function readOptions({ equation }) {
+  const site = siteChoice?.value;
+  if (!timeBox) return { site };
+  // As an integer's, its 1.825 is doubted like its 1,825.
+  const column = { type: "integer", bounds: [0, equation.times.at(-1)], missing: [] };
+  const { value: time, problem } = ppmlRows.field(column, timeBox.value.trim());
+  const isPlain = /^[\d.,]+$/.test(timeBox.value.trim()) && !Number.isNaN(time);
+  return { site, time, problem: problem ?? (isPlain ? undefined : `must be a number from ${column.bounds.join(" to ")}.`) };
 }
 
-function headline({ columns, shown }) {
-  const { label, classes } = slots.model.value.outcome;
-  if ("survival" in columns) return `Risk of ${label} by ${find("input.time").value}: ${percent(columns.risk)}`;
+function headline({ label, classes, time: timeName }, { columns, shown }, { time }) {
+  if ("survival" in columns) return `Risk of ${label} by time ${time} (${timeName}): ${chance(columns.risk)}`;
   if (shown === undefined) return `Expected ${label}: ${number(columns.prediction)}`;
-  const what = /^(1|yes|true)$/i.test(classes[shown]) && classes.length === 2 ? `Risk of ${label}` : `Probability that ${label} is ${classes[shown]}`;
-  return `${what}: ${percent(columns[`probability_${classes[shown]}`])}`;
+  const isEvent = classes.length === 2 && /^(1|yes|true)$/i.test(classes[shown]);
+  const what = isEvent ? `Risk of ${label}` : `Probability that ${label} is ${classes[shown]}`;
+  return `${what}: ${chance(columns[`probability_${classes[shown]}`])}`;
 }
 
-function comparison({ columns, shown }) {
-  const { prevalence } = slots.model.value;
-  if ("survival" in columns) return `Survival until then: ${percent(columns.survival)}.`;
-  if (shown === undefined) return "";
-  return `The average is ${percent(prevalence[shown])}. Judged against that, the prediction is ${columns.prediction}.`;
+function comparison({ prevalence }, { columns, shown }) {
+  if ("survival" in columns) return [`Survival until then: ${chance(columns.survival)}.`];
+  if (shown === undefined) return [];
+  return [`The average is ${chance(prevalence[shown])}. Judged against that, the prediction is ${columns.prediction}.`];
+}
+
+// What the model makes of the form that its reader would not expect.
+function formNotes({ columns, equation }, cells) {
+  const notes = cells.flatMap(({ note }) => note ?? []);
+  const capping = (equation?.terms ?? []).flatMap(({ factors }) => factors).filter(({ kind, limits }) => kind === "number" && limits);
+  columns.forEach(({ name, title }, place) => {
+    const [low, high] = capping.find(({ column }) => column === name)?.limits ?? [];
+    const { value } = cells[place];
+    if (value < low || value > high) notes.push(`${title} counts as ${number(value < low ? low : high)}, the model's limit.`);
+  });
+  const missing = columns.filter((column, place) => !ppmlCells.isKnown(cells[place], column));
+  if (missing.length) notes.push(`Counted as missing: ${missing.map(({ title }) => title).join(", ")}.`);
+  return notes;
 }
 
 function partRows({ parts, columns, shown }) {
@@ -44,70 +68,122 @@ function partRows({ parts, columns, shown }) {
   });
 }
 
-function fileRows({ answers, rows, ids }) {
-  const cell = (name, value) => (typeof value !== "number" ? value : name === "prediction" ? number(value) : percent(value));
-  const titles = ["row", ...(ids ? [ids.name] : []), ...Object.keys(answers[0].columns)];
-  const lines = answers.slice(0, MOST_SHOWN).map(({ columns }, row) => {
-    const open = make("button", { className: "button", ariaLabel: `Show row ${row + 1} in the form`, onclick: () => toForm(rows[row]) }, `${row + 1}`);
-    const cells = [open, ...(ids ? [ids.cells[row]] : []), ...Object.entries(columns).map((entry) => cell(...entry))];
-    return make("tr", {}, ...cells.map((own) => make("td", {}, own)));
-  });
-  return [make("tr", {}, ...titles.map((title) => make("th", {}, title))), ...lines];
+// Marks the field, and gives its problem as a sentence.
+function mark(field, title, problem) {
+  field.setAttribute("aria-invalid", Boolean(problem));
+  field.parentElement.querySelector(".problem").textContent = problem ? `This ${problem}` : "";
+  return problem ? [`${title} ${problem}`] : [];
 }
 
-let drawn = null; // the file whose rows are on screen. Drawing them again would lose the keyboard's place
-function render({ model, person, file, download }) {
-  showStatus(find(".model-status"), model, { busy: "Fetching the model…" }, fetchModel);
-  const answer = person.value?.answer;
-  const notes = answer ? [comparison(answer), ...person.value.notes].join(" ") : "Fill in the form. An empty field counts as missing.";
-  showStatus(find(".person-status"), person, { empty: notes, ready: notes });
-  find(".headline").textContent = answer ? headline(answer) : "";
-  find(".gist").textContent = answer ? headline(answer) : (person.error?.message ?? "");
+function drawForm(model, options) {
+  const cells = model.columns.map((column, place) => ppmlRows.field(column, fields[place].value.trim()));
+  const problems = cells.flatMap(({ problem }, place) => mark(fields[place], model.columns[place].title, problem));
+  if (timeBox) problems.push(...mark(timeBox, "The time", options.problem));
+  const isAnswered = !problems.length && cells.some((cell, place) => ppmlCells.isKnown(cell, model.columns[place]));
+  const answer = isAnswered ? ppmlCalculator.answer(model, cells.map(({ value }) => value), options) : null;
+  let gist = "No answer yet.";
+  let notes = ["Fill in the form. An empty field counts as missing."];
+  if (answer) [gist, notes] = [headline(model.outcome, answer, options), [...comparison(model, answer), ...formNotes(model, cells)]];
+  if (problems.length) [gist, notes] = [`No answer: ${problems[0]}`, problems.slice(1)];
+  for (const line of findAll(".headline, .gist")) {
+    line.textContent = gist;
+    line.classList.toggle("failed", problems.length > 0);
+    line.classList.toggle("answered", isAnswered);
+  }
+  find(".person-status").textContent = notes.join(" ");
   find(".parts tbody").replaceChildren(...(answer ? partRows(answer) : []));
   find(".explained").hidden = !find(".parts tbody tr");
+}
 
-  const count = file.value?.rows.length;
-  const shown = count > MOST_SHOWN ? `The first ${MOST_SHOWN} are shown.` : "";
-  const ready = [`${file.value?.name}: ${count} rows, answered in this browser.`, shown, ...(file.value?.notes ?? [])].join(" ");
-  showStatus(find(".file-status"), file, { empty: "Its header names the columns of the form.", busy: "Reading the file…", ready });
-  if (drawn !== file.value) find("table.answers").replaceChildren(...((drawn = file.value) ? fileRows(drawn) : []));
-  find("button.answers").hidden = !count;
+const keptPlace = () => (keptChoice.value ? Number(keptChoice.value) : null);
+
+function fileRows(model, sheet, { rows }, options) {
+  const titles = model.outcome.predictions;
+  const copied = (line) => (keptPlace() === null ? [] : [line[keptPlace()]]);
+  const shown = (title, value) => (typeof value !== "number" ? value : title === "prediction" ? number(value) : chance(value));
+  const lines = rows.slice(0, MOST_SHOWN).map(({ values, refusals }, row) => {
+    const opens = { className: "button", ariaLabel: `Show row ${row + 1} in the form`, onclick: () => toForm(values) };
+    const first = [values ? make("button", opens, `${row + 1}`) : `${row + 1}`, ...copied(sheet.lines[row])];
+    const line = make("tr", {}, ...first.map((cell) => make("td", {}, cell)));
+    if (refusals.length) {
+      line.append(make("td", { colSpan: titles.length, className: "refused" }, `No answer: ${refusals.join("; ")}`));
+    } else {
+      const { columns } = ppmlCalculator.answer(model, values, options);
+      line.append(...titles.map((title) => make("td", {}, shown(title, columns[title]))));
+    }
+    return line;
+  });
+  return [make("tr", {}, ...["row", ...copied(sheet.header), ...titles].map((title) => make("th", {}, title))), ...lines];
+}
+
+function fileSummary({ name }, { rows }, { site, time }) {
+  const answered = rows.filter(({ refusals }) => !refusals.length).length;
+  const sentences = [`${name}: ${answered} of ${rows.length} rows answered in this browser.`];
+  if (time !== undefined) sentences.push(`The time is ${time}, as in the form.`);
+  if (site) sentences.push(`The site is ${site}, as in the form.`);
+  if (rows.length > MOST_SHOWN) sentences.push(`The first ${MOST_SHOWN} are shown.`);
+  return sentences.join(" ");
+}
+
+function drawFile(model, options) {
+  let slot = slots.sheet.value ? slots.table : slots.sheet;
+  if (slot.value && options.problem) slot = { phase: "failed", error: new Refusal(`The time in the form ${options.problem}`) };
+  const [sheet, table] = [slots.sheet.value, slot.value];
+  const ready = table && fileSummary(sheet, table, options);
+  showStatus(find(".file-status"), slot, { empty: "Its header names the columns of the form.", busy: "Reading the file…", ready });
+  find(".file-notes").replaceChildren(...(table?.notes ?? []).map((note) => make("li", {}, note)));
+  find("table.answers").replaceChildren(...(table ? fileRows(model, sheet, table, options) : []));
+  find(".fields.reading").hidden = !sheet;
+  find("button.answers").hidden = !table;
+}
+
+function render({ model, download }) {
+  showStatus(find(".model-status"), model, { busy: "Fetching the model…" }, fetchModel);
   showStatus(find(".download-status"), download, { busy: "Fetching the model…" }, downloadModel);
+  if (!model.value) return;
+  const options = readOptions(model.value);
+  drawForm(model.value, options);
+  drawFile(model.value, options);
 }
 
-function calculate() {
-  const model = slots.model.value;
-  if (!model || !fields.some(({ value }) => value.trim())) return clear("person");
-  return fill("person", () => {
-    const texts = new Map(model.columns.map(({ name }, place) => [name, [fields[place].value.trim()]]));
-    const { rows, notes } = ppmlCells.typed(model.columns, (name) => texts.get(name));
-    const empty = fields.filter(({ value }) => !value.trim()).length;
-    if (empty) notes.push(`${empty} of ${fields.length} fields are empty, and count as missing.`);
-    return { answer: ppmlCalculator.answer(model, rows[0], options()), notes };
-  });
-}
+const redraw = () => render(slots);
+const redrawForm = () => slots.model.value && drawForm(slots.model.value, readOptions(slots.model.value));
 
+// A fourth decimal keeps 1.825 from being doubted.
 function toForm(row) {
-  slots.model.value.columns.forEach(({ type, values }, place) => {
-    const cell = row[place];
-    fields[place].value = Number.isNaN(cell) ? "" : type === "category" ? values[cell] : `${cell}`.replace(/\.\d{3}$/, "$&0");
+  slots.model.value.columns.forEach((column, place) => {
+    const value = row[place];
+    const text = column.type === "category" ? column.values[value] : `${value}`.replace(/\.\d{3}$/, "$&0");
+    fields[place].value = ppmlCells.isKnown({ value }, column) ? text : "";
   });
-  calculate().then(() => find(".person-status").scrollIntoView({ block: "center" }));
+  redrawForm();
+  find(".stage").scrollIntoView();
 }
 
-let chosen = null;
-function answerFile(file = chosen) {
-  const model = slots.model.value;
-  if (!(chosen = file) || !model) return;
-  fill("file", async () => {
-    const [read, own] = [await ppmlCells.readFile(file, model), options()];
-    return { ...read, name: file.name, answers: read.rows.map((row) => ppmlCalculator.answer(model, row, own)) };
-  });
+function clearForm() {
+  for (const field of findAll(".stage :is(input, select)")) field.value = field.defaultValue ?? "";
+  redraw();
 }
 
-function answerAll() {
-  calculate();
-  answerFile();
+function readTable() {
+  const [sheet, model] = [slots.sheet.value, slots.model.value];
+  if (sheet && model) fill("table", () => ppmlRows.ofSheet(sheet, model, decimalChoice.value || null));
+}
+
+// What was chosen for one file never holds for the next.
+async function openFile(file) {
+  clear("table");
+  decimalChoice.value = "";
+  keptChoice.replaceChildren(make("option", { value: "" }, "none"));
+  if (!(await fill("sheet", () => ppmlCsv.read(file)))) return;
+  slots.sheet.value.header.forEach((title, place) => title && keptChoice.append(make("option", { value: place }, title)));
+  readTable();
+}
+
+function downloadAnswers() {
+  const [model, sheet, table] = [slots.model.value, slots.sheet.value, slots.table.value];
+  const ending = /\.(tsv|txt)$/i.exec(sheet.name)?.[0] ?? ".csv";
+  save(`predictions${ending}`, ppmlCalculator.answersFile(model, sheet, table, readOptions(model), keptPlace()));
 }
 
 // The form and the card were written for the model that the server had when the page was loaded.
@@ -117,7 +193,7 @@ async function fetchModel() {
     if (model.digest === find(".panel").dataset.digest) return model;
     throw new Refusal("The server has another model than when this page was loaded. Reload the page.", "reload");
   });
-  answerAll();
+  readTable();
 }
 
 function downloadModel() {
@@ -127,14 +203,12 @@ function downloadModel() {
   });
 }
 
-for (const field of fields) field.oninput = calculate;
-for (const field of findAll(".fields.options :is(input, select)")) field.oninput = answerAll;
-find("button.clear").onclick = () => {
-  for (const field of fields) field.value = "";
-  calculate();
-};
-find("button.answers").onclick = () => save("predictions.csv", ppmlCalculator.csv(drawn.answers, drawn.ids));
+for (const field of fields) field.oninput = redrawForm;
+for (const field of findAll(".fields.options :is(input, select), select.kept")) field.oninput = redraw;
+decimalChoice.oninput = readTable;
+find("button.clear").onclick = clearForm;
+find("button.answers").onclick = downloadAnswers;
 find("button.model").onclick = downloadModel;
-onFile(find("input.rows"), answerFile);
-onDrop(answerFile);
+onFile(find("input.rows"), openFile);
+onDrop(openFile);
 fetchModel();

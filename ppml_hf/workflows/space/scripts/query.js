@@ -92,9 +92,9 @@ async function readPicture(file, signal) {
   if (id !== model.key_id) {
     return refuseMisfit(`${already}, under key ${id}, but the model takes key ${model.key_id}.`, signal);
   }
-  const [own, models] = [picture.descriptor, model].map(renderingOf);
-  const editions = !own.window && own.edition && models.edition && own.edition !== models.edition;
-  if (own.window !== models.window || !same(own.mask, models.mask) || editions) {
+  const [ofPicture, ofModel] = [picture.descriptor, model].map(renderingOf);
+  const editions = !ofPicture.window && ofPicture.edition && ofModel.edition && ofPicture.edition !== ofModel.edition;
+  if (ofPicture.window !== ofModel.window || !same(ofPicture.mask, ofModel.mask) || editions) {
     return refuseMisfit(`${already}, with another window or mask than the model's. Choose the original.`, signal);
   }
   return { ...picture, name: `${already}, so it is sent as it is` };

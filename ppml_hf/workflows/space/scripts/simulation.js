@@ -4,7 +4,11 @@ const settings = findAll(".setting").map((control) => {
   const [box, slider] = control.querySelectorAll("input");
   return { ...control.dataset, box, slider, line: control.querySelector(".status") };
 });
+const choices = findAll(".choice").map((control) => ({ name: control.dataset.name, list: control.querySelector("select") }));
 const { slots, fill, clear } = ppmlState([...settings.map(({ name }) => name), "result"], render);
+const isWhole = ({ slider }) => slider.step >= 1;
+const rule = (setting) => `${setting.title} must be a ${isWhole(setting) ? "whole " : ""}number from ${setting.slider.min} to ${setting.slider.max}.`;
+let markup = ""; // of the runs that are done
 
 function render({ result }) {
   for (const { name, box, slider, line } of settings) {
@@ -12,27 +16,46 @@ function render({ result }) {
     showStatus(line, slots[name], { empty: range, busy: range, ready: range });
     box.setAttribute("aria-invalid", slots[name].phase === "failed");
   }
-  const waiting = settings.map(({ name }) => slots[name]).find(({ phase }) => phase === "busy");
-  showStatus(find(".result-status"), waiting ?? result, { busy: "Adding noise and training…" }, simulate);
-  // The server wrote this markup from its own data; nothing that a visitor typed is in it.
-  find(".result").innerHTML = result.value ?? "";
+  const settling = settings.map(({ name }) => slots[name]).find(({ phase }) => phase === "busy");
+  const unfit = settings.find(({ name }) => !slots[name].value);
+  const words = { busy: "Adding noise and training…", empty: unfit && `No result. ${rule(unfit)}` };
+  showStatus(find(".result-status"), settling ?? result, words, simulate);
+  showResult(["busy", "ready"].includes(result.phase) ? markup : "");
 }
 
-// A number that is too small, as "0." on the way to 0.5 or "1" on the way to 100, counts only once the box is left.
-async function read({ title, box, slider }, typing) {
-  const [text, whole] = [box.value.trim().replace(",", "."), slider.step >= 1];
-  const number = (whole ? /^\d*$/ : /^\d*\.?\d*$/).test(text) ? Number(`0${text}`) : NaN;
+// The server wrote this markup from its own data; nothing that a visitor typed is in it.
+function showResult(html) {
+  find(".result").innerHTML = markup = html;
+}
+
+// A number that is too small, as "0." on the way to 0.5 or "1" on the way to 100, is marked only once the box is left.
+async function read(setting, typing) {
+  const { box, slider } = setting;
+  const text = box.value.trim().replace(",", ".");
+  const number = (isWhole(setting) ? /^\d*$/ : /^\d*\.?\d*$/).test(text) ? Number(`0${text}`) : NaN;
   const valid = number >= Number(slider.min) && number <= Number(slider.max);
   if (valid) slider.value = number;
   if (typing) await new Promise((resume) => setTimeout(resume, SETTLE));
   if (valid) return number;
   if (typing && number < Number(slider.min)) return null;
-  throw new Refusal(`${title} must be a ${whole ? "whole " : ""}number from ${slider.min} to ${slider.max}.`);
+  throw new Refusal(rule(setting));
 }
 
+// The server adds one run for each request, so a simulation stops once nobody waits for it.
 function simulate() {
-  const request = Object.fromEntries(settings.map(({ name }) => [name, slots[name].value]));
-  if (Object.values(request).every(Boolean)) fill("result", (signal) => ppmlAsk(find(".panel").dataset.route, request, signal));
+  const request = Object.fromEntries([
+    ...settings.map(({ name }) => [name, slots[name].value]),
+    ...choices.map(({ name, list }) => [name, list.value]),
+  ]);
+  if (!Object.values(request).every(Boolean)) return;
+  fill("result", async (signal) => {
+    for (;;) {
+      const { html, finished } = await ppmlAsk(find(".panel").dataset.route, request, signal);
+      signal.throwIfAborted();
+      showResult(html);
+      if (finished) return;
+    }
+  });
 }
 
 async function changed(setting, typing) {
@@ -48,6 +71,12 @@ for (const setting of settings) {
   slider.oninput = () => {
     box.value = slider.value;
     changed(setting, true);
+  };
+}
+for (const { list } of choices) {
+  list.oninput = () => {
+    clear("result");
+    simulate();
   };
 }
 whenShown(async () => {
