@@ -11,8 +11,8 @@ from ppml_hf.public.table_models.folder import Lineage
 from ppml_hf.public.table_summaries.bayes import BayesParameters, SummaryBayes
 
 COLUMNS = {
-    "born": {"role": "sensitive", "type": "date", "as": "age", "until": "seen", "bounds": [18, 100]},
-    "sex": {"role": "sensitive", "type": "category", "values": ["F", "M"]},
+    "born": {"role": "sensitive", "type": "date", "as": "age", "until": "seen", "bounds": [18, 100], "label": "Age"},
+    "sex": {"role": "sensitive", "type": "category", "values": ["F", "M"], "value_labels": {"F": "female"}},
     "crp": {"role": "sensitive", "type": "real", "bounds": [0, 200], "unit": "mg/L", "missing": [999]},
     "ward": {"role": "sensitive", "type": "category", "values": ["East", "Day care", "1", "(other)", "(missing)"]},
 }
@@ -49,7 +49,9 @@ TERMS = {
     Term("ward=1", (Factor("ward", "value", "1"),)): 0.2,
     Term("ward=(other)", (Factor("ward", "value", "(other)"),)): 0.3,
 }
-STUDY = Lineage("study", study={"name": "lungs", "sites": ["north", "south"], "epsilon": 1.5, "delta": 1e-6})
+STUDY = Lineage(
+    "study", study={"name": "lungs", "sites": ["north", "south"], "epsilon": 1.5, "delta": 1e-6}, most_rows=1
+)
 VALIDATION = {
     "version": 1,
     "balanced_accuracy": {"estimate": 0.71, "low": 0.66, "high": 0.76},

@@ -55,15 +55,16 @@ def test_a_form_and_a_file_are_answered_in_the_browser_and_no_request_carries_a_
     page.wait_for_load_state("networkidle")
     requests = []
     page.on("request", lambda request: request.url.startswith("blob:") or requests.append(request.url))
-    panel.get_by_label("born").fill("75")
-    panel.get_by_label("sex").select_option("F")
+    panel.get_by_label("Age").fill("75")
+    panel.get_by_label("sex").select_option(label="female")
     panel.get_by_label("crp").fill("12,5")
     panel.get_by_label("ward").select_option("East")
     panel.get_by_label("Site").select_option("north")
     panel.get_by_label("Time").fill("365")
     risks = 1 - model.predict_survival(calculators / "rows.csv", 365, site="north")
     expect(panel.locator(".headline")).to_have_text(f"Risk of ill by time 365 (days): {risks[0]:.1%}")
-    expect(panel.locator(".parts tbody tr").first).to_have_text(f"born× {math.exp(0.04 * 20):.2f}")
+    expect(panel.locator(".parts tbody tr").first).to_have_text(f"Age× {math.exp(0.04 * 20 - 0.0003 * 20**2):.2f}")
+    expect(panel.locator(".whose")).to_contain_text("for a person")
 
     drop(panel.locator(".file"), "rows.csv", ROWS.encode())
     panel.get_by_role("button", name="Show row 2 in the form").click()
@@ -139,7 +140,7 @@ def test_a_models_names_stay_text(calculators):
     model = replace(
         model, schema=replace(model.schema, label=name, classes=(name, "b"), positive=None, columns=columns)
     )
-    tables = render("predict", model=model, calculator={"digest": "0"}, score=name, epsilon=name)
+    tables = render("predict", model=model, calculator={"digest": "0"}, score=name, epsilon=name, whose="")
     facts = {"window": f"'{name}", "adapted": False, "findings": False}
     pictures = render("query", model=facts, classes=[name], demo_key="", examples=(), rebuilt="")
     assert "<img" not in tables + pictures and tables.count("&lt;img") == 8
@@ -148,7 +149,7 @@ def test_a_models_names_stay_text(calculators):
 def test_the_study_tab_scores_the_visitors_settings(page):
     panel = open_tab(page, "Study")
     expect(panel.locator(".scores")).to_contain_text("10 sites of 50 people, at ε = 1")
-    expect(panel.locator(".lesson")).to_contain_text("A study does better")
+    expect(panel.locator(".ranking li")).to_have_count(3)
     panel.get_by_label("Sites", exact=True).fill("2")
     expect(panel.locator(".scores")).to_contain_text("2 sites of 50 people")
     expect(panel.locator(".words td")).to_have_count(2)
@@ -171,6 +172,14 @@ def test_a_simulated_study_of_two_sites_adds_all_the_noise_that_its_epsilon_need
     simulate_study(2, 50, 1).advance()
     needed = 1 / math.sqrt(2 * rho_of(1, DEFAULT_DELTA))
     assert scales == pytest.approx([math.sqrt(2) * needed, needed, needed])
+
+
+def test_among_ten_sites_a_study_does_better_than_separate_summaries():
+    simulation = simulate_study(10, 50, 1)
+    for _ in range(3):
+        simulation.advance()
+    plain, study, separate = (scores.mean for scores in simulation.scores.values())
+    assert plain + 0.02 > study > separate + 0.03
 
 
 def test_chance_is_not_shown_as_a_lesson():

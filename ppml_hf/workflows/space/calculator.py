@@ -5,6 +5,7 @@ import json
 from typing import Any
 
 from ppml_hf.public.errors import listing
+from ppml_hf.public.models.scored import weighing_in_words
 from ppml_hf.public.records import plain
 from ppml_hf.public.regression.equation import event_class
 from ppml_hf.public.table_models.model import TableModel
@@ -26,8 +27,9 @@ def calculator_of(model: TableModel) -> dict[str, Any] | None:
         "columns": [_column(column) | {"usual": model.origin.usual.get(column.name)} for column in schema.released],
         "combines": bool(schema.combine),
         "outcome": {
-            "label": schema.label,
+            "label": outcome.shown_name,
             "classes": outcome.classes,
+            "titles": list(map(outcome.shown_value, outcome.classes)),
             "event": event_class(schema),
             "bounds": getattr(outcome, "bounds", None),
             "time": getattr(outcome, "time", None),
@@ -43,11 +45,12 @@ def calculator_of(model: TableModel) -> dict[str, Any] | None:
 def _column(column: Column) -> dict[str, Any]:
     date = column.date and column.date.to_dict() | {"other": column.date.other_column}
     entries = {name: getattr(column, name) for name in ("name", "type", "values", "missing", "unit", "decimal")}
-    return entries | {"title": column.name, "date": date} | ({"bounds": column.bounds} if column.bounds else {})
+    labels = {"title": column.shown_name, "value_labels": list(column.value_labels.items())}
+    return entries | labels | {"date": date} | ({"bounds": column.bounds} if column.bounds else {})
 
 
 def card_of(model: TableModel) -> dict[str, str]:
-    """Its score and its ε, in a sentence each."""
+    """Its score, its ε and whose risks it gives, in a sentence each."""
     origin, scores = model.origin, model.origin.metrics.get(model.best, {})
     said = [f"{title} {scores[name]:.1%}" for name, title in SCORES.items() if scores.get(name) is not None]
     score = f"On {origin.scored_on}: {', and '.join(said)}." if said else UNSCORED
@@ -60,4 +63,14 @@ def card_of(model: TableModel) -> dict[str, str]:
         header, *releases = origin.owners or [["ε"]]
         stated = dict.fromkeys(release[list(header).index("ε")] for release in releases)
         epsilon = f"ε = {listing(stated)} in its releases." if releases else "Its releases state their ε."
-    return {"score": model.validation.sentence() if model.validation else score, "epsilon": epsilon}
+    score = model.validation.sentence() if model.validation else score
+    return {"score": score, "epsilon": epsilon, "whose": _whose(model)}
+
+
+def _whose(model: TableModel) -> str:
+    what = "predictions" if model.schema.outcome.type == "number" else "risks"
+    if model.most_rows is None:
+        return f"Its {what} are for one row of a table, such as a visit. It has no record of people with several rows."
+    if model.risk_of == "person":
+        return f"Its {what} are for a person, and not for one visit: in its training, {weighing_in_words(1)}."
+    return f"Its {what} are for one row, such as a visit: in its training, {weighing_in_words(model.most_rows)}."

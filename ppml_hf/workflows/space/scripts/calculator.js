@@ -25,6 +25,22 @@ const ppmlCalculator = (() => {
     return reach ? clip(centred, [-reach, reach]) : centred;
   }
 
+  function factorName({ kind, value, limits }, { title, value_labels: labels, bounds }) {
+    if (kind === "missing") return `${title} missing`;
+    if (kind === "value") return `${title}: ${new Map(labels).get(value) ?? value}`;
+    if (kind === "group") return `${title}: ${limits[0]} ${limits[1] > bounds[1] ? "or more" : `to under ${limits[1]}`}`;
+    return title;
+  }
+
+  // A term counts for a missing cell too, so it is not called by a value that the person may not have.
+  function termName(factors, row, columns) {
+    const [first, second] = factors.map((factor) => {
+      const place = columns.findIndex(({ name }) => name === factor.column);
+      return factorName(Number.isNaN(row[place]) ? { kind: "missing" } : factor, columns[place]);
+    });
+    return second === undefined || second === first ? first : `${first} × ${second}`;
+  }
+
   // H₀(t), which is linear between its times.
   function baseline({ times, cumulative_hazard: hazards }, time) {
     const next = Math.max(times.findIndex((later) => later >= time), 1);
@@ -38,9 +54,13 @@ const ppmlCalculator = (() => {
       const place = columns.findIndex(({ name }) => name === factor.column);
       return factorValue(factor, row[place], columns[place]);
     }
-    const parts = equation.terms.map(({ name, factors }, term) => {
-      return { name, factors, part: factors.map(read).reduce((product, value) => product * value, equation.coefficients[term]) };
+    const byName = new Map(); // the terms of one column, such as those of a curve, make one part
+    equation.terms.forEach(({ factors }, term) => {
+      const name = termName(factors, row, columns);
+      const part = factors.map(read).reduce((product, value) => product * value, equation.coefficients[term]);
+      byName.set(name, (byName.get(name) ?? 0) + part);
     });
+    const parts = [...byName].map(([name, part]) => ({ name, part }));
     if (site) parts.push({ name: `site ${site}`, part: equation.sites[site] });
     const eta = equation.intercept + sum(parts.map(({ part }) => part));
     if (equation.family === "linear") return { parts, columns: { prediction: clip(eta, outcome.bounds) } };

@@ -28,18 +28,19 @@ function readOptions({ equation }) {
   return { site, time, problem: problem ?? (isPlain ? undefined : `must be a number from ${column.bounds.join(" to ")}.`) };
 }
 
-function headline({ label, classes, time: timeName }, { columns, shown }, { time }) {
+function headline({ label, classes, titles, time: timeName }, { columns, shown }, { time }) {
   if ("survival" in columns) return `Risk of ${label} by time ${time} (${timeName}): ${chance(columns.risk)}`;
   if (shown === undefined) return `Expected ${label}: ${number(columns.prediction)}`;
   const isEvent = classes.length === 2 && /^(1|yes|true)$/i.test(classes[shown]);
-  const what = isEvent ? `Risk of ${label}` : `Probability that ${label} is ${classes[shown]}`;
+  const what = isEvent ? `Risk of ${label}` : `Probability that ${label} is ${titles[shown]}`;
   return `${what}: ${chance(columns[`probability_${classes[shown]}`])}`;
 }
 
-function comparison({ prevalence }, { columns, shown }) {
+function comparison({ prevalence, outcome: { classes, titles } }, { columns, shown }) {
   if ("survival" in columns) return [`Survival until then: ${chance(columns.survival)}.`];
   if (shown === undefined) return [];
-  return [`The average is ${chance(prevalence[shown])}. Judged against that, the prediction is ${columns.prediction}.`];
+  const prediction = titles[classes.indexOf(columns.prediction)];
+  return [`The average is ${chance(prevalence[shown])}. Judged against that, the prediction is ${prediction}.`];
 }
 
 // What the model makes of the form that its reader would not expect.
@@ -130,7 +131,7 @@ function drawFile(model, options) {
   if (slot.value && options.problem) slot = { phase: "failed", error: new Refusal(`The time in the form ${options.problem}`) };
   const [sheet, table] = [slots.sheet.value, slot.value];
   const ready = table && fileSummary(sheet, table, options);
-  showStatus(find(".file-status"), slot, { empty: "Its header names the columns of the form.", busy: "Reading the file…", ready });
+  showStatus(find(".file-status"), slot, { empty: "Its header has the names of the model's columns.", busy: "Reading the file…", ready });
   find(".file-notes").replaceChildren(...(table?.notes ?? []).map((note) => make("li", {}, note)));
   find("table.answers").replaceChildren(...(table ? fileRows(model, sheet, table, options) : []));
   find(".fields.reading").hidden = !sheet;

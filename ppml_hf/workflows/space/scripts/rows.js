@@ -98,9 +98,9 @@ const ppmlRows = (() => {
   }
 
   // The command passes over a row of units, or a header's second row, and numbers the other rows without it.
-  function requireNoSecondHeader({ name, lines: [first] }, cellsOfFirst) {
+  function requireNoSecondHeader({ name, lines: [first] }, columns, cells) {
     const hasNumber = first.some((text) => /^[<>]?-?[\d.,]*\d[\d.,]*$/.test(text));
-    const isUnderstood = cellsOfFirst.some(({ value }) => !Number.isNaN(value)) && !cellsOfFirst.some(({ stray }) => stray);
+    const isUnderstood = cells.some((cell, place) => isKnown(cell, columns[place])) && !cells.some(({ stray }) => stray);
     const mayHoldUnit = first.some((text) => text && !/\d$/.test(text));
     if (!hasNumber && !isUnderstood && mayHoldUnit) throw new Refusal(`Row 1 of ${name} may hold units or names, and no person. ${COMMAND}`);
   }
@@ -199,7 +199,7 @@ const ppmlRows = (() => {
     const cells = readCells(columns, texts, decimal);
     const cellsOfRow = (row) => cells.map((column) => column[row]);
     columns.forEach((column, place) => requireReadable(sheet.name, column, cells[place]));
-    requireNoSecondHeader(sheet, cellsOfRow(0));
+    requireNoSecondHeader(sheet, columns, cellsOfRow(0));
     columns.forEach((column, place) => requireFit(column, cells[place].slice(0, isRead.lastIndexOf(true) + 1)));
     const rows = sheet.lines.map((_, row) => judged(cellsOfRow(row), columns, totals.has(row)));
     const notes = [
