@@ -283,6 +283,7 @@ def test_a_table_that_the_page_cannot_read_as_python_does_is_refused(page, calcu
         HEAD + "".join(f"1970-01-01,2026-01-01,F,{crp},East\n" for crp in (1, 5, 99, 99, 99)): "use 99 as a code",
         HEAD + "1970-01-01,2026-01-01,F,5000,East": "crp is outside 0 to 200 mg/L. Check the unit",
         HEAD + "01/02/1970,2026-01-01,F,5,East": "needs dates that are written like 2026-03-31",
+        HEAD + "1900-01-01,2026-01-01,F,5,East": "In row 1, born seems to use 1900-01-01 in place of a date",
         HEAD + "1970-02-30,2026-01-01,F,5,East": "needs dates",
         HEAD + "1970-01-01,2026-01-01,2,5,East\n" * 9: "8, 9, sex is not among its values",
         HEAD + "1970-01-01,2026-01-01,F,5": "Row 1 of rows.csv has 4 cells",

@@ -56,8 +56,8 @@ def card_of(model: TableModel) -> dict[str, str]:
     score = f"On {origin.scored_on}: {', and '.join(said)}." if said else UNSCORED
     if study := origin.study:
         epsilon = (
-            f"ε = {study['epsilon']:g} and δ = {study['delta']:g}, in the study {study['name']}, at "
-            f"{listing(study['sites'])}."
+            f"ε = {study['epsilon']:g} and δ = 1 in {1 / study['delta']:,.0f}, in the study {study['name']}, "
+            f"at {listing(study['sites'])}."
         )
     else:
         header, *releases = origin.owners or [["ε"]]

@@ -12,7 +12,7 @@ const ppmlCells = (() => {
     ",": /^[+-]?[1-9]\d{0,2}([. \u00a0\u202f']\d{3})+(,\d*)?$/,
   };
   const DAY = /^(\d{4})-(\d\d)-(\d\d)([T ]\d\d:\d\d(:\d\d([.,]\d+)?)?(Z|[+-]\d\d:?\d\d)?)?$/;
-  const [FIRST_YEAR, LAST_YEAR] = [1800, 2200];
+  const [FIRST_YEAR, LAST_YEAR] = [1801, 2200];
   const MILLISECONDS_A_DAY = 86_400_000;
 
   // Python's casefold: ß is ss, and the Turkish ı is no i.
@@ -87,12 +87,14 @@ const ppmlCells = (() => {
     return { year, days: time / MILLISECONDS_A_DAY, stamp: 31 * (12 * year + month) + date };
   }
 
+  const withoutTime = (text) => (DAY.test(text) ? text.split(/[T ]/)[0] : text);
+
   // The reader takes the column's date, and that of the column which it is counted since or until, if there is one.
   function dateReader(column) {
     const { as: unit, since, until } = column.date;
     const isMissing = missingTest(column);
     return (text, otherText = since ?? until ?? text) => {
-      const [first, second] = [text, otherText].map((cell) => (isMissing(cell) ? {} : day(cell)));
+      const [first, second] = [text, otherText].map((cell) => (isMissing(cell) || isMissing(withoutTime(cell)) ? {} : day(cell)));
       if (!first || !second) return { problem: "needs dates that are written like 2026-03-31" };
       const [start, end] = since ? [second, first] : [first, second];
       const counts = { year: first.year ?? NaN, days: end.days - start.days, age: Math.floor((end.stamp - start.stamp) / (12 * 31)) };
@@ -100,7 +102,35 @@ const ppmlCells = (() => {
     };
   }
 
+  // public/tables/placeholders.py: the dates that databases write where there is none.
+  const OLD_EPOCHS = ["1840-12-31", "1858-11-17", "1899-12-30", "1899-12-31", "1900-01-01"];
+  const REAL_EPOCHS = ["1901-01-01", "1904-01-01", "1960-01-01", "1969-12-31", "1970-01-01", "2099-01-01", "2099-12-31", "2100-01-01"];
+  const FEWEST_DAYS = 10; // different ones, to tell what stands apart from them
+  const LEAST_GAP = 3653; // days: ten years
+  const FEW_ROWS = 3; // one or two far-off dates may be real
+  const HEAPED = 5; // times as many rows as any ordinary day has
+
+  // Of a column of dates that `dateReader` can read.
+  function placeholders(column, texts) {
+    const [isMissing, counts] = [missingTest(column), new Map()];
+    for (const text of texts.filter((cell) => !isMissing(cell)).map(withoutTime)) {
+      if (!isMissing(text)) counts.set(text, (counts.get(text) ?? 0) + 1);
+    }
+    const found = OLD_EPOCHS.filter((text) => counts.has(text));
+    const ordinary = [...counts.keys()].filter((text) => ![...OLD_EPOCHS, ...REAL_EPOCHS].includes(text)).sort();
+    if (ordinary.length < FEWEST_DAYS) return found;
+    const between = (earlier, later) => day(later).days - day(earlier).days;
+    const [first, second, lastButOne, last] = [0, 1, -2, -1].map((place) => ordinary.at(place));
+    const busiest = ordinary.reduce((most, text) => Math.max(most, counts.get(text)), 0);
+    const isOutside = (text) => Math.max(between(text, first), between(last, text)) > LEAST_GAP;
+    found.push(...REAL_EPOCHS.filter((text) => counts.has(text) && (isOutside(text) || counts.get(text) >= HEAPED * busiest)));
+    const farOff = Math.max(between(second, lastButOne), LEAST_GAP);
+    if (between(first, second) > farOff && counts.get(first) >= FEW_ROWS) found.push(first);
+    if (between(lastButOne, last) > farOff && counts.get(last) >= FEW_ROWS) found.push(last);
+    return found;
+  }
+
   const isKnown = ({ value }, column) => !Number.isNaN(value) && column.values[value] !== "(missing)";
 
-  return { folded, matcher, categoryReader, numberReader, dateReader, doubtfulMark, certainMark, isKnown };
+  return { folded, matcher, categoryReader, numberReader, dateReader, placeholders, doubtfulMark, certainMark, isKnown };
 })();

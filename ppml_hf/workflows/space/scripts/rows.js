@@ -1,7 +1,7 @@
 // From a form or a sheet to a model's rows, as `table predict` reads them. A row has a value for each column (cells.js).
 // Where the command would answer with a warning, for an empty row or a number beyond its bounds, the page gives no answer.
 const ppmlRows = (() => {
-  const { folded, matcher, categoryReader, numberReader, dateReader, doubtfulMark, certainMark, isKnown } = ppmlCells;
+  const { folded, matcher, categoryReader, numberReader, dateReader, placeholders, doubtfulMark, certainMark, isKnown } = ppmlCells;
   const COMMAND = "Mend the file, or use ppml-hf table predict, which reads more and can translate values and units.";
   const MOST_NAMED = 12; // rows, columns or values in one message
   // The limits of public/tables/fit.py and public/table_models/reading.py.
@@ -105,6 +105,14 @@ const ppmlRows = (() => {
     if (!hasNumber && !isUnderstood && mayHoldUnit) throw new Refusal(`Row 1 of ${name} may hold units or names, and no person. ${COMMAND}`);
   }
 
+  function requireRealDates(column, texts) {
+    for (const name of column.date.other ? [column.name, column.date.other] : [column.name]) {
+      const found = placeholders(column, texts(name));
+      const rows = placesWhere(texts(name), (text) => found.some((date) => text.startsWith(date)));
+      if (rows.length) throw new Refusal(`In ${rowsNamed(rows)}, ${name} seems to use ${listing(found)} in place of a date. Fill in or empty those cells.`);
+    }
+  }
+
   function categoryMisfit(column, cells, filled) {
     const strays = placesWhere(cells, ({ stray }) => stray);
     const tooMany = strays.length > Math.max(FEW - 1, MOST_UNLISTED * filled) || 2 * strays.length > cells.length;
@@ -166,7 +174,7 @@ const ppmlRows = (() => {
       if (column.type === "category") notes.push(`${column.name} is not among its values, and counts as ${instead}`);
       else refusals.push(`${column.name} is outside ${range(column)}`);
     }
-    return { values: cells.map(({ value }) => value), refusals, notes };
+    return { values: cells.map(({ value }) => value), refusals, notes: refusals.length ? [] : notes };
   }
 
   // One sentence for each remark, which names its rows.
@@ -199,6 +207,7 @@ const ppmlRows = (() => {
     const cells = readCells(columns, texts, decimal);
     const cellsOfRow = (row) => cells.map((column) => column[row]);
     columns.forEach((column, place) => requireReadable(sheet.name, column, cells[place]));
+    for (const column of columns.filter(({ date }) => date)) requireRealDates(column, texts);
     requireNoSecondHeader(sheet, columns, cellsOfRow(0));
     columns.forEach((column, place) => requireFit(column, cells[place].slice(0, isRead.lastIndexOf(true) + 1)));
     const rows = sheet.lines.map((_, row) => judged(cellsOfRow(row), columns, totals.has(row)));
