@@ -7,12 +7,14 @@ from dataclasses import dataclass, replace
 from ppml_hf.public.regression.equation import Factor, Term
 from tests.support.calculators import COLUMNS, STUDY, TERMS, regression
 
-HEADER = ["id", "born", "seen", "sex", "crp", "ward", "weight", "smokes", "remark"]
+HEADER = ["id", "born", "seen", "sex", "crp", "ward", "weight", "nodes", "smokes", "remark"]
 MORE_COLUMNS = {
-    "weight": {"role": "sensitive", "type": "integer", "bounds": [1, 9000], "unit": "g"},
+    "weight": {"role": "sensitive", "type": "real", "bounds": [1, 9000], "unit": "g"},
+    "nodes": {"role": "sensitive", "type": "integer", "bounds": [0, 150]},
     "smokes": {"role": "sensitive", "type": "category", "values": ["hayır", "Straße", "12", "1.5", "NA"]},
 }
 MORE_TERMS = {
+    Term("nodes", (Factor("nodes", "number", centre=3),)): 0.02,
     Term("weight", (Factor("weight", "number", centre=3000, fill=70),)): 0.0003,
     **{
         Term(f"smokes={value}", (Factor("smokes", "value", value, fill=0.2),)): place / 7
@@ -26,7 +28,15 @@ ODD_NUMBERS = [
 ]
 ODD_DATES = [
     *("", "NA", "1970-02-30", "1970-13-01", "01/02/1970", "31.03.1970", "9999-12-31", "1970-01-01 08:30", "25569"),
-    *("1970-01-01T08:30:00Z", "1970-01-01 08:30 later", "2030-01-01", "1900-01-01", "1970-1-1"),
+    *(
+        "1970-01-01T08:30:00Z",
+        "1970-01-01 08:30 later",
+        "2030-01-01",
+        "1900-01-01",
+        "1960-01-01",
+        "1915-03-04",
+        "1970-1-1",
+    ),
 ]
 ODD_CELLS = {
     "id": ["", "=1+1", "Max", "Total", "Müller; Anna", 'the "twin"', "007"],
@@ -36,6 +46,7 @@ ODD_CELLS = {
     "crp": ODD_NUMBERS,
     "ward": ["", "EAST", "day_care", "Day-care", "Day  care", "1.0", "1,0", "01", "+1", "West", "(other)", "Total"],
     "weight": ODD_NUMBERS,
+    "nodes": ODD_NUMBERS,
     "smokes": ["", "HAYIR", "Hayır", "STRASSE", "12.0", "12,00", "012", "1,5", "1.50", "na", "n/a", "1.500"],
     "remark": ["two\nlines", "a, b; c", "Mean", "1,5"],
 }
@@ -73,6 +84,7 @@ def generated_sheet(generator):
             "crp": f"{generator.uniform(0, 30):.{decimals}f}".replace(".", mark),
             "ward": pick(["East", "Day care", "1"]),
             "weight": str(generator.integers(2000, 4500)),
+            "nodes": str(generator.integers(20)),
             "smokes": pick(MORE_COLUMNS["smokes"]["values"]),
             "remark": "",
         }

@@ -6,6 +6,7 @@ from typing import Any
 
 from ppml_hf.public.errors import listing
 from ppml_hf.public.models.scored import weighing_in_words
+from ppml_hf.public.privacy import delta_in_words
 from ppml_hf.public.records import plain
 from ppml_hf.public.regression.equation import event_class
 from ppml_hf.public.table_models.model import TableModel
@@ -56,8 +57,8 @@ def card_of(model: TableModel) -> dict[str, str]:
     score = f"On {origin.scored_on}: {', and '.join(said)}." if said else UNSCORED
     if study := origin.study:
         epsilon = (
-            f"ε = {study['epsilon']:g} and δ = 1 in {1 / study['delta']:,.0f}, in the study {study['name']}, "
-            f"at {listing(study['sites'])}."
+            f"ε = {study['epsilon']:g} and δ = {delta_in_words(study['delta'])}, in the study "
+            f"{study['name']}, at {listing(study['sites'])}."
         )
     else:
         header, *releases = origin.owners or [["ε"]]

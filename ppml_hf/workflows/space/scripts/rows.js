@@ -72,6 +72,24 @@ const ppmlRows = (() => {
     return TOTAL.test(first) && !others.some((text) => read(text.replace(/[ %]+$/, "")).problem);
   }
 
+  function median(numbers) {
+    const sorted = numbers.toSorted((one, other) => one - other);
+    return (sorted[Math.floor((sorted.length - 1) / 2)] + sorted[Math.floor(sorted.length / 2)]) / 2;
+  }
+
+  // Whether a column's 3.250 could be 3250: beside whole numbers like 980, or within its bounds.
+  function fitsAsThousands({ bounds }, texts) {
+    const read = numberReader({ bounds, missing: [] }, {});
+    const [unsure, others] = [true, false].map((wanted) => {
+      return texts.filter((text) => (doubtfulMark(text) === ".") === wanted).map((text) => read(text).value);
+    });
+    if (!unsure.length) return false;
+    const hasThreeDigits = (value) => Math.abs(value) >= 100 && Math.abs(value) < 1000;
+    if (others.some(hasThreeDigits) && !hasThreeDigits(median(unsure.map(Math.abs)))) return true;
+    const typical = 1000 * median(unsure);
+    return typical >= bounds[0] && typical <= bounds[1];
+  }
+
   function readCells(columns, texts, decimal) {
     const shows = (column, mark) => texts(column.name).some((text) => certainMark(text) === mark);
     const numbers = columns.filter(({ type, date }) => type !== "category" && !date);
@@ -83,7 +101,7 @@ const ppmlRows = (() => {
         return texts(column.name).map((text, row) => reader(text, others[row]));
       }
       const showsPointsOnly = shows(column, ".") && !shows(column, ",");
-      const doubtsPoint = (column.type === "integer" || hasCommas) && !showsPointsOnly;
+      const doubtsPoint = !showsPointsOnly && (column.type === "integer" || hasCommas || fitsAsThousands(column, texts(column.name)));
       return texts(column.name).map(numberReader(column, { mark: column.decimal ?? decimal, doubtsPoint }));
     });
   }
