@@ -134,7 +134,7 @@ def test_a_fault_harms_nothing_and_a_second_run_succeeds(command, world, clinics
         outcome = forked(command, **fault)
         if "room" in fault:
             assert outcome["status"] == 1 and "Free some space" in outcome["err"], outcome["err"]
-            assert re.search(r"no room to write (out|a working file|a copy of)", outcome["err"]), outcome["err"]
+            assert re.search(r"no room to write (out|a copy of|a working file in /|/)", outcome["err"]), outcome["err"]
             assert not Ledger().account().charges
         else:
             assert outcome is None
