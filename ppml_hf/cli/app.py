@@ -71,7 +71,7 @@ def demo_clinics(
     out: Annotated[Path | None, Option(help="The folder to work in.", show_default="outputs/clinics")] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Have four simulated clinics run a study of a public table, and chart it against summaries and no privacy."""
+    """Have four simulated clinics run a study of invented patients, and chart studies against no privacy."""
     from ppml_hf.workflows.demos.studies import run_clinics_demo
 
     run_clinics_demo(out or Path("outputs/clinics"), overwrite or out is None)

@@ -15,6 +15,9 @@ def test_clinics_run_a_study_between_processes_and_the_users_ledger_is_untouched
     run("demo-clinics", "--out", "out")
     assert json.loads(Path("out/model/study.json").read_text())["sites"] == ["a", "b"]
     assert json.loads(Path("out/model/validation.json").read_text())["auc"]["estimate"] > 0.8
+    effects = json.loads(Path("out/model/effects.json").read_text())
+    assert all(effects[term]["estimate"] is not None for term in demo.TRUE_EFFECTS)
+    assert effects["stage=III"]["low"] > 0
     assert Image.open("out/chart.png").width > 500 and not Path("home").exists()
     run("demo-clinics", "--out", "out", fails="--overwrite")
 

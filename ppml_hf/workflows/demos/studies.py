@@ -1,5 +1,10 @@
-"""Simulated clinics run a real study of scikit-learn's breast cancer table, each in a process of its own."""
+"""Simulated clinics run a real study of invented patients, each in a process of its own.
 
+A chart then compares studies with separate summaries, on scikit-learn's breast cancer table.
+"""
+
+import json
+import math
 import os
 import subprocess
 import sys
@@ -12,7 +17,6 @@ from pathlib import Path
 import numpy as np
 import yaml
 from matplotlib.figure import Figure
-from pandas import DataFrame
 from sklearn.datasets import load_breast_cancer
 
 from ppml_hf.public.errors import PpmlError
@@ -21,14 +25,18 @@ from ppml_hf.public.storage.layouts import REPORT, Layout
 from ppml_hf.public.storage.marks import says
 from ppml_hf.public.storage.outputs import check_free, staged
 from ppml_hf.public.studies.signing import study_keygen
+from ppml_hf.public.table_models.folder import EFFECTS
 from ppml_hf.public.table_models.model import LAYOUT, TableModel
 from ppml_hf.public.tables.rows import Rows, typed_rows
 from ppml_hf.public.tables.schema import Schema
 from ppml_hf.public.tables.source import open_table
+from ppml_hf.workflows.demos.patients import SCHEMA, TRUE_EFFECTS, invented_patients
 from ppml_hf.workflows.forecast.result import NO_PRIVACY, STUDY, SUMMARY, Score
 from ppml_hf.workflows.forecast.tables import forecast_rows
 
-CLINICS, LABEL, EPSILON = ("clinic-a", "clinic-b", "clinic-c", "clinic-d"), "diagnosis", 2
+CLINICS, PATIENTS, EPSILON = ("clinic-a", "clinic-b", "clinic-c", "clinic-d"), 1000, 2
+UNLIKE = 0.6  # the sickest clinic's log odds lie this far above the middle, and the healthiest one's as far below
+LABEL = "diagnosis"  # of the chart's table
 SITES, STRICT, REPEATS = (1, 3, 10, 20, 30), 0.5, 5  # the chart has the smaller ε, at which the noise shows
 CURVES = {NO_PRIVACY: ("no privacy", "k--"), STUDY: ("a study", "o-"), SUMMARY: ("separate summaries", "s-")}
 TITLE = "The same 569 patients, at more and more sites"
@@ -38,37 +46,38 @@ CHART = Layout("the demo's chart", mark=says(TITLE))
 def run_clinics_demo(out: Path, overwrite: bool = False) -> None:
     check_free(out / "chart.png", CHART, overwrite)
     check_free(out / "model", LAYOUT, overwrite)
-    data = load_breast_cancer(as_frame=True)
-    frame = data.data.iloc[:, :10].assign(**{LABEL: data.target_names[data.target]}).sample(frac=1, random_state=0)
-    # The table is public, so its ranges are too. Real clinics take theirs from what is known without their patients.
-    ranges = {name: (0, float(f"{1.5 * most:.1g}")) for name, most in frame.drop(columns=LABEL).max().items()}
-    schema = Schema.declare(LABEL, data.target_names.tolist(), ranges, positive="malignant")
 
-    say(f"1. {len(CLINICS)} clinics and a provider run a study at ε = {EPSILON}, each as a process:", headline=True)
+    say(
+        f"1. A provider and {len(CLINICS)} clinics with {PATIENTS:,} invented patients each run a study at "
+        f"ε = {EPSILON}, each as a process:",
+        headline=True,
+    )
     with tempfile.TemporaryDirectory() as scratch:  # for the ledgers too, as these patients are not the user's
-        _run_all(_commands(frame, schema, Path(scratch)), Path(scratch))
+        _run_all(_commands(Path(scratch)), Path(scratch))
         model = TableModel.from_pretrained(Path(scratch, "model"))
     model.save_pretrained(out / "model", overwrite)
-    say("The provider saw only masked messages, and their noisy sums.")
+    say("The provider saw only masked messages, and their noisy sums. From those it found:")
+    show_table(["term", "true odds ratio", "the study's, with its 95% interval"], _found_and_true(model))
     say(model.validation.sentence() if model.validation else "")
 
-    say(f"\n2. Balanced accuracy in % at ε = {STRICT}, as the patients are spread over more sites:", headline=True)
-    scores = _compare(typed_rows(open_table(frame, schema=schema), schema), schema)
-    show_table(["sites", *map(str, SITES)], [[CURVES[way][0], *own] for way, own in scores.items()])
+    say(f"\n2. Balanced accuracy in % at ε = {STRICT}, as 569 real patients are spread over more sites:", headline=True)
+    scores = _compare(*_breast_cancer())
+    show_table(["sites", *map(str, SITES)], [[CURVES[way][0], *line] for way, line in scores.items()])
     with staged(out / "chart.png", CHART, overwrite) as file:
         _chart(scores).savefig(file, dpi=110, metadata={"Title": TITLE})
     say(f"Look at {out / 'chart.png'}, and at the study's report, {out / 'model' / REPORT}.", headline=True)
 
 
-def _commands(frame: DataFrame, schema: Schema, folder: Path) -> dict[str, list[str]]:
+def _commands(folder: Path) -> dict[str, list[str]]:
     """Write the study's files, and return what each party runs."""
-    schema.save(folder / "schema.yaml")
+    SCHEMA.save(folder / "schema.yaml")
     sites = {clinic: study_keygen(folder / f"{clinic}.key") for clinic in CLINICS}
-    study = {"version": 1, "name": "demo", "epsilon": EPSILON, "sites": sites, "table": {"schema": "schema.yaml"}}
+    table = {"schema": "schema.yaml", "model": "regression"}
+    study = {"version": 1, "name": "demo-of-invented-patients", "epsilon": EPSILON, "sites": sites, "table": table}
     (folder / "study.yaml").write_text(yaml.safe_dump(study), encoding="utf-8")
     commands = {"provider": ["run", "study.yaml", "--out", "model"]}
-    for number, clinic in enumerate(CLINICS):
-        frame[number :: len(CLINICS)].to_csv(folder / f"{clinic}.csv", index=False)
+    for seed, (clinic, sickness) in enumerate(zip(CLINICS, np.linspace(-UNLIKE, UNLIKE, len(CLINICS)), strict=True)):
+        invented_patients(PATIENTS, sickness, seed).to_csv(folder / f"{clinic}.csv", index=False)
         commands[clinic] = ["join", "study.yaml", f"{clinic}.csv", "--key", f"{clinic}.key"]
     return {party: ["study", *words, "--exchange", "exchange"] for party, words in commands.items()}
 
@@ -94,21 +103,41 @@ def _run_all(commands: Mapping[str, Sequence[str]], folder: Path) -> None:
                 raise PpmlError(f"The demo's {party} stopped: {ended.result()[1].decode(errors='replace').strip()}")
 
 
+def _found_and_true(model: TableModel) -> list[list[str]]:
+    effects, lines = json.loads(model.files[EFFECTS]), []
+    for term, (step, true_ratio) in TRUE_EFFECTS.items():
+        found = "undetermined"
+        if effects[term]["estimate"] is not None:
+            estimate, low, high = (math.exp(step * effects[term][part]) for part in ("estimate", "low", "high"))
+            found = f"{estimate:.2f} ({low:.2f} to {high:.2f})"
+        lines.append([term if step == 1 else f"{term}, per {step}", f"{true_ratio:.2f}", found])
+    return lines
+
+
+def _breast_cancer() -> tuple[Rows, Schema]:
+    data = load_breast_cancer(as_frame=True)
+    frame = data.data.iloc[:, :10].assign(**{LABEL: data.target_names[data.target]}).sample(frac=1, random_state=0)
+    # The table is public, so its ranges are too. Real clinics take theirs from what is known without their patients.
+    ranges = {name: (0, float(f"{1.5 * most:.1g}")) for name, most in frame.drop(columns=LABEL).max().items()}
+    schema = Schema.declare(LABEL, data.target_names.tolist(), ranges, positive="malignant")
+    return typed_rows(open_table(frame, schema=schema), schema), schema
+
+
 def _compare(rows: Rows, schema: Schema) -> dict[str, list[Score]]:
     plain = forecast_rows(rows, schema, STRICT, repeats=REPEATS, ways=[NO_PRIVACY]).baselines[NO_PRIVACY]
     forecasts = [
         forecast_rows(rows, schema, STRICT, sites=n, colluders=min(n - 1, 1), repeats=REPEATS, ways=[STUDY, SUMMARY])
         for n in SITES
     ]
-    private = {way: [own.scores[way][STRICT] for own in forecasts] for way in (STUDY, SUMMARY)}
+    private = {way: [forecast.scores[way][STRICT] for forecast in forecasts] for way in (STUDY, SUMMARY)}
     return {NO_PRIVACY: [plain] * len(SITES)} | private
 
 
 def _chart(scores: Mapping[str, Sequence[Score]]) -> Figure:
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
-    for way, own in scores.items():
-        means, spreads = 100 * np.array([(score.mean, score.spread) for score in own]).T
+    for way, by_sites in scores.items():
+        means, spreads = 100 * np.array([(score.mean, score.spread) for score in by_sites]).T
         [line] = axes.plot(SITES, means, CURVES[way][1], label=CURVES[way][0])
         if way != NO_PRIVACY:
             axes.fill_between(SITES, means - spreads, means + spreads, color=line.get_color(), alpha=0.12, linewidth=0)
