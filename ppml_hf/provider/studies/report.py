@@ -73,7 +73,7 @@ def _promise(study: Study) -> str:
     often = "nearly every time" if percent == 100 else f"at most {percent:g}% of the time"
     sentences = [
         "No patient's record left their site: only sums with random noise did.",
-        f"They have differential privacy at ε = {study.epsilon:g} and δ = {delta_in_words(study.delta)}.",
+        f"Those sums have differential privacy at ε = {study.epsilon:g} and δ = {delta_in_words(study.delta)}.",
         "Someone who knows all other records, and starts from even odds, can tell whether a patient took part "
         f"{often}, where a coin is right half of the time.",
         *epsilon_caveats(study.epsilon),
