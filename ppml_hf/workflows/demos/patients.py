@@ -1,6 +1,7 @@
 """Invented patients, so that the demo can show a study's effects beside the true ones."""
 
 import math
+from typing import Any
 
 import numpy as np
 from pandas import DataFrame
@@ -19,6 +20,14 @@ TRUE_EFFECTS = {
     "pressure": (20, 1.0),
 }
 TYPICAL_LOG_ODDS = -0.8
+COLUMNS: dict[str, dict[str, Any]] = {
+    "treated": {"type": "category", "values": ["no", "yes"], "label": "new treatment"},
+    "age": {"type": "integer", "bounds": [18, 110], "unit": "years"},
+    "stage": {"type": "category", "values": ["I", "II", "III"], "label": "tumour stage"},
+    "smoker": {"type": "category", "values": ["no", "yes"]},
+    "albumin": {"type": "real", "bounds": [10, 70], "unit": "g/L", "label": "serum albumin"},
+    "pressure": {"type": "integer", "bounds": [60, 260], "unit": "mmHg", "label": "blood pressure"},
+}
 SCHEMA = Schema.from_dict(
     {
         "version": 1,
@@ -26,17 +35,7 @@ SCHEMA = Schema.from_dict(
         "classes": ["no", "yes"],
         "positive": "yes",
         "outcome": {"type": "classes", "label": "relapse within two years"},
-        "columns": {
-            name: {"role": "sensitive", **entry}
-            for name, entry in {
-                "treated": {"type": "category", "values": ["no", "yes"], "label": "new treatment"},
-                "age": {"type": "integer", "bounds": [18, 110], "unit": "years"},
-                "stage": {"type": "category", "values": ["I", "II", "III"], "label": "tumour stage"},
-                "smoker": {"type": "category", "values": ["no", "yes"]},
-                "albumin": {"type": "real", "bounds": [10, 70], "unit": "g/L", "label": "serum albumin"},
-                "pressure": {"type": "integer", "bounds": [60, 260], "unit": "mmHg", "label": "blood pressure"},
-            }.items()
-        },
+        "columns": {name: {"role": "sensitive", **entry} for name, entry in COLUMNS.items()},
     }
 )
 
