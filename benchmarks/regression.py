@@ -1,118 +1,110 @@
-"""A study's regression: how often its intervals cover the truth, how wide they are, and how well it predicts.
+"""A study's regression: its false findings, whether its intervals hold the plain fit, their widths, its predictions.
 
-python -m benchmarks.regression [coverage] [widths] [prediction] [--studies 200] [--draws 20] [--tables FOLDER]
+python -m benchmarks.regression [null] [real] [prediction] [--cohorts 600] [--draws 40] [--tables FOLDER]
 
-`widths` needs lifelines, which the `dev` extra leaves out because it pins an older pandas: `pip install lifelines`.
+The plain fit is that of `study simulate`, which tests/regression/test_validity.py holds to statsmodels'.
 """
 
 import argparse
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ppml_hf.provider.table_summaries.training import SwampedError
+from ppml_hf.public.regression.effects import Effect
 from ppml_hf.public.storage import cards
-from ppml_hf.public.tables.column import Column
-from ppml_hf.public.tables.outcomes import Number, Survival
-from ppml_hf.public.tables.schema import Schema
-from ppml_hf.workflows.interval_widths import NO_NOISE, simulated_regression
-from tests.support.cohorts import TRUTH, Hospitals, hospitals
+from ppml_hf.workflows.forecast.intervals import holds, simulated_regression
+from ppml_hf.workflows.forecast.plain_fit import plain_effects
+from tests.support.cohorts import Hospitals
+from tests.support.drawn_cohorts import NULL_TERM, drawn_cohort
+from tests.support.real_tables import FOLDER, TABLES
 
-SCENARIOS: dict[str, dict[str, Any]] = {
-    "classes": {"kind": "classes"},
-    "classes, 5% positives": {"kind": "classes", "share": 0.05},
-    "a number, skewed": {"kind": "number"},
-    "survival": {"kind": "survival"},
-    "survival, 5% events": {"kind": "survival", "share": 0.04},
-    "classes, sites confound strongly": {"kind": "classes", "confounding": 1.2},
-    "a number, four rows a person": {"kind": "number", "visits": 4},
-}
-FRAMINGHAM = ["male", "age", "cigsPerDay", "totChol", "sysBP", "BMI", "glucose", "diabetes"]
-PIMA = ["Pregnancies", "Glucose", "BloodPressure", "BMI", "DiabetesPedigreeFunction", "Age"]
-ROTTERDAM = ["age", "meno", "size", "grade", "nodes", "pgr", "er", "hormon", "chemo"]
-SUPPORT = ["age", "sex", "dzclass", "num.co", "scoma", "meanbp", "hrt", "temp", "crea"]
+SIGNIFICANT = 0.05
 
 
-def wide_column(name: str, cells: pd.Series) -> Column:
-    """Bounds from 0 to a power of ten that is at least three times the largest value."""
-    if not pd.api.types.is_numeric_dtype(cells):
-        return Column(name, "sensitive", "category", values=tuple(cells.value_counts().index))
-    whole = (cells.dropna() % 1 == 0).all()
-    high = 1 if cells.max() == 1 else 10 ** np.ceil(np.log10(3 * cells.max()))
-    return Column(name, "sensitive", "integer" if whole else "real", (0, float(high)))
+def compared(cohort: Hospitals, epsilon: float, seed: int) -> list[dict[str, Any]]:
+    """A line for each term that the plain fit determines. A study that is stopped as hopeless determines none."""
+    parts = cohort.parts()
+    try:
+        regression = simulated_regression(cohort.schema, parts, epsilon, colluders=1, seed=[seed, int(epsilon)])
+    except SwampedError:
+        return [{"term": NULL_TERM, "epsilon": epsilon, "undetermined": True, "significant": False}]
+    plain = plain_effects(cohort.schema, parts, [effect.term for effect in regression.effects], regression.limits)
+    return lines_of(regression.effects, plain, epsilon)
 
 
-def table(folder: Path, name: str, label: str, columns: list[str] | None = None, **outcome: Any) -> Hospitals:
-    frame = pd.read_csv(folder / name)
-    frame = frame.dropna(subset=columns).reset_index(drop=True) if columns else frame
-    listed = tuple(wide_column(own, frame[own]) for own in columns or frame.columns.drop(label))
-    classes = () if isinstance(outcome.get("outcome"), Number) else ("0", "1")
-    return Hospitals(Schema(label, classes, listed, "1" if classes else None, **outcome), frame)
+def lines_of(effects: Sequence[Effect], plain: Sequence[Effect], epsilon: float) -> list[dict[str, Any]]:
+    return [
+        {
+            "term": effect.term.name,
+            "epsilon": epsilon,
+            "undetermined": effect.estimate is None,
+            "significant": (effect.p_value or 0) < SIGNIFICANT and effect.estimate is not None,
+            "plainly significant": (reference.p_value or 0) < SIGNIFICANT,
+            "held": np.nan if effect.estimate is None else float(holds(effect, reference)),
+            "width": effect.error / reference.error,
+        }
+        for effect, reference in zip(effects, plain, strict=True)
+        if reference.estimate is not None
+    ]
 
 
-def shared_out(cohort: Hospitals, sites: int, seed: int) -> Hospitals:
-    places = np.random.default_rng(seed).permutation(len(cohort.frame)) % sites
-    return Hospitals(cohort.schema, cohort.frame.assign(site=places))
+def null_table(lines: pd.DataFrame) -> Iterator[list[str]]:
+    """`lines` has one for each study and each kind of cohort that it belongs to."""
+    yield [
+        "cohorts",
+        "studies",
+        "plain fit",
+        *(f"ε = {e}: {name}" for e in (1, 4) for name in ("significant", "undetermined")),
+    ]
+    for trait, found in lines.groupby("trait", sort=False):
+        shares = found.groupby("epsilon")[["significant", "undetermined"]].mean().to_numpy().ravel()
+        plain = found["plainly significant"].mean()
+        yield [str(trait), str(len(found) // 2), *(f"{100 * share:.1f}" for share in (plain, *shares))]
 
 
-def coverage(studies: int) -> Iterator[list[str]]:
-    yield ["outcome", "ε", "covered", "by the worst and best term", "undetermined"]
-    for name, scenario in SCENARIOS.items():
-        scores: dict[int, list[dict[str, float]]] = {1: [], 4: []}  # each term's error, in standard errors
-        for seed in range(studies):
-            cohort = hospitals(seed=seed, **scenario)
-            parts = cohort.parts()
-            for epsilon, own in scores.items():
-                found = simulated_regression(cohort.schema, parts, epsilon, 1, [seed, epsilon]).effects
-                known = [(e.term.name, e.estimate, e.error) for e in found if e.estimate is not None]
-                own.append({term: (value - TRUTH[term]) / error for term, value, error in known if term in TRUTH})
-        for epsilon, own in scores.items():
-            errors = pd.DataFrame(own, columns=list(TRUTH)).abs()
-            covered = (errors < 1.96).sum() / errors.count()
-            shares = f"{covered.mean():.1%}", f"{covered.min():.1%}, {covered.max():.1%}"
-            yield [name, str(epsilon), *shares, f"{errors.isna().to_numpy().mean():.1%}"]
-
-
-def plain_errors(cohort: Hospitals) -> pd.DataFrame:
-    """Without the sites' intercepts, which only widen the plain fit's intervals."""
-    design = cohort.design().filter(regex="^(?!site_)")
-    if not isinstance(cohort.schema.outcome, Survival):
-        return cohort.reference(design)
-    from lifelines import CoxPHFitter
-
-    rows = cohort.rows()
-    times, events = cohort.schema.outcome.censored(rows.labels, rows.measured)
-    fitted = CoxPHFitter().fit(design.assign(time=times, event=events), "time", "event")
-    return pd.DataFrame({"estimate": fitted.params_, "error": fitted.standard_errors_})
-
-
-def widths(folder: Path, draws: int) -> Iterator[list[str]]:
-    yield ["data", "terms", "width at ε = 1", "at ε = 4", f"largest gap at ε = {NO_NOISE:g}, in standard errors"]
-    cohorts = {
-        "Framingham": table(folder, "framingham.csv", "TenYearCHD", FRAMINGHAM),
-        "Pima": table(folder, "pima.csv", "Outcome", PIMA),
-        "Rotterdam, survival": table(
-            folder, "rotterdam.csv", "death", ROTTERDAM, outcome=Survival(time="dtime", horizon=3650)
-        ),
-        "SUPPORT, length of stay": table(folder, "support2.csv", "slos", SUPPORT, outcome=Number(bounds=(0, 365))),
-    }
-    for name, cohort in cohorts.items():
-        first = shared_out(cohort, 10, 0)
-        plain, adjusted, cells = plain_errors(first), first.reference(), []
+def false_findings(cohorts: int, first: int) -> Iterator[list[str]]:
+    lines = []
+    for seed in range(first, first + cohorts):
+        drawn = drawn_cohort(seed)
         for epsilon in (1, 4):
-            ratios = []
-            for seed in range(draws):
-                found = simulated_regression(
-                    cohort.schema, shared_out(cohort, 10, seed).parts(), epsilon, 1, seed
-                ).effects
-                ratios += [own.error / plain.error[own.term.name] for own in found if own.term.name in plain.index]
-            cells.append(f"{np.median(ratios):.2f}")
-        exact = simulated_regression(cohort.schema, first.parts(), NO_NOISE, 1).effects
-        gaps = (pd.Series({own.term.name: own.estimate for own in exact}) - adjusted.estimate) / adjusted.error
-        yield [name, str(len(plain)), *cells, f"{gaps.abs().max():.2f}"]
+            found = compared(drawn.cohort, epsilon, seed)
+            lines += [line | {"trait": trait} for line in found for trait in ("all", *drawn.traits)]
+    frame = pd.DataFrame(lines)
+    yield from null_table(frame[frame.term == NULL_TERM])
+    held = frame[frame.trait == "all"].groupby("epsilon").held.mean()
+    yield [
+        "intervals of all terms that held the plain fit",
+        "",
+        "",
+        f"{100 * held[1]:.1f}",
+        "",
+        f"{100 * held[4]:.1f}",
+        "",
+    ]
+
+
+def real_table(name: str, lines: pd.DataFrame) -> list[str]:
+    by_term, widths = lines.groupby("term").held.mean(), lines.groupby("epsilon").width.median()
+    cells = [f"{100 * lines.held.mean():.1f}", f"{100 * by_term.min():.0f} ({by_term.idxmin()})"]
+    worst = lines.groupby(["term", "epsilon"]).held.agg(["mean", "count"]).query("count >= 10")["mean"].min()
+    return [name, *cells, f"{100 * worst:.0f}", f"{100 * lines.undetermined.mean():.0f}", *(f"{w:.2f}" for w in widths)]
+
+
+REAL_HEADER = ["data", "held", "worst term", "at its worst ε", "undetermined", "width at ε = 1", "4", "8"]
+
+
+def real_tables(folder: Path, draws: int) -> Iterator[list[str]]:
+    yield REAL_HEADER
+    for name, table in TABLES.items():
+        cohorts = (table.cohort(seed, folder=folder) for seed in range(draws))
+        lines = [line for seed, cohort in enumerate(cohorts) for e in (1, 4, 8) for line in compared(cohort, e, seed)]
+        yield real_table(name, pd.DataFrame(lines))
 
 
 def prediction(folder: Path, draws: int) -> Iterator[list[str]]:
@@ -120,43 +112,45 @@ def prediction(folder: Path, draws: int) -> Iterator[list[str]]:
     from sklearn.metrics import roc_auc_score
 
     yield ["data", "AUC", "calibration slope", "chose regression", "one site alone", "no privacy"]
-    for name, cohort in {
-        "Framingham": table(folder, "framingham.csv", "TenYearCHD"),
-        "Pima": table(folder, "pima.csv", "Outcome"),
-    }.items():
+    for name in ("Framingham", "Pima"):
         found = []
         for seed in range(draws):
-            split = shared_out(cohort, 10, seed)  # two of ten parts are the test
-            frame, held = split.frame, split.frame.site >= 8
+            cohort = replace(TABLES[name], columns="").cohort(seed, folder=folder, complete=False)
+            frame, held = cohort.frame, cohort.frame.site >= 8  # two of ten parts are the test
             model = Hospitals(cohort.schema, frame[~held]).studied(1, seed).model
             scores = model.scored(cohort.rows(frame[held])).scores
-            x, y = split.design().filter(regex="^(?!site_)"), frame[cohort.schema.label]
+            x, y = cohort.design().filter(regex="^(?!site_)"), frame[cohort.schema.label]
             x = (x - x.mean()) / x.std()
-            plain = (
-                LogisticRegression().fit(x[own], y[own]).decision_function(x[held]) for own in (frame.site == 0, ~held)
-            )
-            found.append(
-                [
-                    scores["auc"],
-                    scores["calibration_slope"],
-                    bool(model.equation),
-                    *(roc_auc_score(y[held], own) for own in plain),
-                ]
-            )
+            plain = [LogisticRegression().fit(x[rows], y[rows]) for rows in (frame.site == 0, ~held)]
+            aucs = [roc_auc_score(y[held], fitted.decision_function(x[held])) for fitted in plain]
+            found.append([scores["auc"], scores["calibration_slope"], bool(model.equation), *aucs])
         auc, slope, chosen, alone, whole = np.mean(found, axis=0)
         yield [name, f"{auc:.3f}", f"{slope:.2f}", f"{chosen:.0%}", f"{alone:.3f}", f"{whole:.3f}"]
+    slopes = [_survival_slope(TABLES["Rotterdam"].cohort(seed, folder=folder), seed) for seed in range(draws)]
+    yield ["Rotterdam", "", f"{np.mean(slopes):.2f}", "", "", ""]
+
+
+def _survival_slope(cohort: Hospitals, seed: int) -> float:
+    """Cox's coefficient of the model's η, among the people of the last two sites."""
+    held = cohort.frame.site >= 8
+    model, test = Hospitals(cohort.schema, cohort.frame[~held]).studied(1, seed).model, cohort.frame[held]
+    eta = np.log(-np.log1p(-model.answers(cohort.rows(test))["risk"]))
+    return float(Hospitals(cohort.schema, test).reference(pd.DataFrame({"eta": eta})).estimate.iloc[0])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["coverage", "widths", "prediction"])
-    parser.add_argument("--studies", type=int, default=200)
-    parser.add_argument("--draws", type=int, default=20)
-    parser.add_argument("--tables", type=Path, default=Path("../shared/data/tables"))
+    parser.add_argument("parts", nargs="*", default=["null", "real", "prediction"])
+    parser.add_argument("--cohorts", type=int, default=600)
+    parser.add_argument(
+        "--first", type=int, default=1000, help="the first cohort's seed. Defaults were chosen below it"
+    )
+    parser.add_argument("--draws", type=int, default=40)
+    parser.add_argument("--tables", type=Path, default=FOLDER)
     args = parser.parse_args()
     parts = {
-        "coverage": coverage(args.studies),
-        "widths": widths(args.tables, args.draws),
+        "null": false_findings(args.cohorts, args.first),
+        "real": real_tables(args.tables, args.draws),
         "prediction": prediction(args.tables, args.draws),
     }
     with warnings.catch_warnings(action="ignore"):

@@ -135,10 +135,18 @@ def status(study: StudyFile, exchange: Exchange, as_json: options.Json = False) 
 
 @app.command()
 @with_flags(reading=data_reading)
-def simulate(study: StudyFile, data: Data, reading: Reading) -> None:
+def simulate(
+    study: StudyFile,
+    data: Data,
+    reading: Reading,
+    site_column: Annotated[
+        str | None,
+        Option(help="The column that names each row's real site. By default, one such as `site`.", metavar="COLUMN"),
+    ] = None,
+) -> None:
     """Show what score to expect, with DATA standing for all sites' people. It spends and sends nothing."""
     from ppml_hf.public.studies.study import Study
     from ppml_hf.workflows.forecast.studies import simulate_study
 
     agreed = Study.of(study)
-    simulate_study(agreed, data, **reading(agreed)).show()
+    simulate_study(agreed, data, site_column=site_column, **reading(agreed)).show()

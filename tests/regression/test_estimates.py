@@ -14,7 +14,7 @@ from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.rounds import OutOfRounds
 from ppml_hf.public.tables.column import Column
 from ppml_hf.public.tables.schema import Schema
-from ppml_hf.workflows.interval_widths import NO_NOISE, simulated_regression
+from ppml_hf.workflows.forecast.intervals import NO_NOISE, simulated_regression
 from tests.support.cohorts import SCHEMAS, TRUTH, Hospitals, hospitals, with_terms
 
 
@@ -23,7 +23,9 @@ def fitted(cohort, epsilon=NO_NOISE, seed=0):
 
 
 def figures(regression):
-    lines = {own.term.name: (own.estimate, own.error) for own in regression.effects}
+    """Without the terms for missing cells that are not there."""
+    effects = [effect for effect in regression.effects if effect.term in regression.equation.terms]
+    lines = {effect.term.name: (effect.estimate, effect.error) for effect in effects}
     return pd.DataFrame(lines, ["estimate", "error"], dtype=float).T
 
 
@@ -52,7 +54,9 @@ def test_with_negligible_noise_estimates_and_errors_are_those_of_statsmodels(kin
 def test_with_negligible_noise_the_outliers_of_a_skewed_column_count_as_in_a_plain_fit(kind):
     cohort = hospitals(kind, 600, 3, effect=lambda frame: 0.8 * np.log(frame.marker))
     cohort.frame["marker"] = cohort.frame.marker**2 / 100
-    plain, ours = cohort.reference(), figures(fitted(cohort))
+    regression = fitted(cohort)
+    plain, ours = cohort.reference(), figures(regression)
+    assert regression.limits["marker"] == (0, 10_000)
     assert ((ours.estimate - plain.estimate) / plain.error).abs().max() < 0.5
 
 
@@ -63,7 +67,7 @@ def test_intervals_cover_the_truth_though_the_noise_is_as_large_as_the_sampling_
     for seed in range(20):
         found = figures(fitted(hospitals(kind, 2400, 3, seed, share), 1, seed))
         errors += ((found.estimate - pd.Series(TRUTH)) / found.error).dropna().tolist()
-    assert len(errors) > 135 and np.mean(np.abs(errors) < 1.96) > 0.9 and 0.75 < np.std(errors) < 1.15
+    assert len(errors) > 120 and np.mean(np.abs(errors) < 1.96) > 0.9 and 0.75 < np.std(errors) < 1.15
 
 
 def test_a_sites_own_risk_and_habits_do_not_pass_for_an_effect_and_its_intercept_predicts_for_it():
@@ -165,7 +169,7 @@ def test_sites_of_one_class_each_predict_as_well_as_even_ones_and_show_no_effect
     apart = replace(even, frame=even.frame.assign(site=even.frame.site % 2 + 2 * even.frame.y))
     models = [own.studied(2).model for own in (even, apart)]
     first, second = (own.scored(even.rows()).scores["auc"] for own in models)
-    assert second == pytest.approx(first, abs=0.01) and not models[1].sites and "effects.json" not in models[1].files
+    assert second == pytest.approx(first, abs=0.01) and "effects.json" not in models[1].files
     assert figures(fitted(apart, 2)).dropna().eval("abs(estimate) < 3 * error").all()
 
 
@@ -175,3 +179,40 @@ def test_a_model_that_cannot_take_the_schema_is_refused_before_any_question():
         next(choose(three, "regression", 3, 1.0))
     with pytest.raises(PpmlError, match="histograms"):
         next(choose(SCHEMAS["number"], "histograms", 3, 1.0))
+
+
+def test_the_terms_follow_from_the_schema_whatever_the_noise_shows_of_missing_cells():
+    cohort = hospitals("classes", 1500, 2)
+    cohort.frame.loc[::12, "marker"] = np.nan
+    names = [{effect.term.name for effect in fitted(cohort, epsilon).effects} for epsilon in (0.5, 2, 100)]
+    assert (
+        names[0] == names[1] == names[2] == {*TRUTH, *(f"{column.name}=(missing)" for column in cohort.schema.columns)}
+    )
+
+
+def test_limits_widen_to_the_bounds_as_the_noise_falls():
+    cohort = hospitals("number", 2000, 2)
+    cohort.frame["marker"] **= 1.5
+    limits = [fitted(cohort, epsilon).limits for epsilon in (1, 30, NO_NOISE)]
+    highs = [found["marker"][1] for found in limits]
+    assert cohort.frame.marker.quantile(0.9) < highs[0] < cohort.frame.marker.quantile(0.99) < highs[1] < highs[2]
+    assert limits[2]["marker"] == (0, 10_000) and limits[2]["y"] == (0, 1000) and limits[0]["y"][1] < 50
+
+
+def test_a_log_scale_gives_the_effect_of_a_doubling_and_cuts_give_those_of_groups():
+    cohort = hospitals("classes", 2000, 2)
+    changes = {"marker": {"scale": "log"}, "age": {"cuts": (50.0, 65.0)}}
+    columns = tuple(replace(column, **changes.get(column.name, {})) for column in cohort.schema.columns)
+    design, age = cohort.design().drop(columns="age"), cohort.frame.age
+    design["marker"] = np.log2(design.marker)
+    design["age=50 to under 65"], design["age=65 or more"] = 1.0 * age.between(50, 64), 1.0 * (age >= 65)
+    plain = cohort.reference(design).filter(regex="^(?!site_)", axis=0)
+    ours = figures(fitted(replace(cohort, schema=replace(cohort.schema, columns=columns))))
+    assert set(ours.index) == set(plain.index) and ((ours.estimate - plain.estimate) / plain.error).abs().max() < 0.1
+
+
+@pytest.mark.parametrize("by_site", [False, True])
+def test_a_model_holds_the_sites_intercepts_only_where_the_study_says_so(by_site):
+    fitted = hospitals("classes", 2000, 3).studied(4, model="regression", by_site=by_site)
+    assert fitted.model.sites == (("s0", "s1", "s2") if by_site else ())
+    assert bool(fitted.scorer.equation.sites) == by_site

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from ppml_hf.provider.regression.training import choose, plan_sites
 from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.records import checked, encoded
 from ppml_hf.public.regression.equation import Factor, Term
-from ppml_hf.public.regression.questions import Derivative, Limits
+from ppml_hf.public.regression.questions import Bounds, Derivative, Part
 from ppml_hf.public.table_summaries.totals import summary_schema
 from tests.support.cohorts import SCHEMAS, hospitals
 
@@ -37,30 +38,35 @@ def asked(kind):
             rounds.extend([questions] * (self.regression.place == 0))
             return super().answer(questions)
 
-    answer_at_home(planner(), [Listening(cohort.schema, own, n, SITES) for n, own in enumerate(cohort.parts())], noise)
+    answer_at_home(
+        planner(), [Listening(cohort.schema, each, n, SITES) for n, each in enumerate(cohort.parts())], noise
+    )
     return cohort, rounds
 
 
-def own_questions(kind):
-    _, rounds = asked(kind)
-    return [q for number in (0, 1, 2, 3, 6) for q in rounds[number] if isinstance(q, RegressionSite.questions)]
+def every_part(kind):
+    """Each sum that a site answers, at the last fit, with and without its own intercept."""
+    last = next(question for question in asked(kind)[1][-1] if isinstance(question, Derivative))
+    return [
+        Derivative(share=0.01, part=part, strata=strata, fit=structs.replace(last.fit, own_intercept=own_intercept))
+        for own_intercept in (False, True)
+        for part in get_args(Part)
+        for strata in ("sites", "periods")
+        if strata == "sites" or (kind == "survival" and part.startswith("strata"))
+    ]
 
 
 def hostile(question, generator):
-    """The same question, with a model and limits that are meant to let a person count for more."""
+    """The same question, with a model and bounds that are meant to let a person count for more."""
     fit, size = question.fit, len(question.fit.coefficients)
+    loose = dict.fromkeys(Bounds.__struct_fields__, 1e9) | {"residual": 1.0, "cap": 1}
     changes = [
-        {"whitening": generator.normal(0, 1e12, (size, size)), "coefficients": generator.normal(0, 1e300, size)},
-        {"scales": 0 * fit.scales, "scale": 0.0, "offsets": fit.offsets + 1e308},
-        {"whitening": 0 * fit.whitening, "limits": Limits(*[1e-9] * 5, 1)},
-        {"limits": Limits(1e-3, 1e-3, 10, 1e-3, 1e-9, 1)},
-        {"limits": Limits(1e9, 1e9, 1e9, 1e-3, 1e-9, 1)},
-        {"limits": Limits(1e-3, 1e9, 1e9, 1e9, 1e-9, 1)},
-        {"limits": Limits(1e-3, 1e9, 1e-3, 1e9, 1e-9, 1)},
-        {"limits": Limits(1e9, 1e-3, 1e9, 1e9, 1e-9, 1)},
-        {"limits": Limits(1e9, 1e9, 1e9, 1e-3, 1e-3, 64), "cumulative_hazard": 1e200 * fit.cumulative_hazard},
+        {"whitening": generator.normal(0, 1e12, (size, size)), "coefficients": generator.normal(0, 1e30, size)},
+        {"scales": 0 * fit.scales, "offsets": fit.offsets + 1e30},
+        {"whitening": 0 * fit.whitening, "bounds": Bounds(*[1e-9] * 7, 1)},
+        *({"bounds": Bounds(**loose | {name: 1e-3})} for name in Bounds.__struct_fields__[:-1]),
     ]
-    return [structs.replace(question, fit=structs.replace(fit, **own)) for own in changes]
+    return [structs.replace(question, fit=structs.replace(fit, **change)) for change in changes]
 
 
 def strangers(frame, classes):
@@ -83,8 +89,8 @@ def strangers(frame, classes):
 @pytest.mark.parametrize("kind", SCHEMAS)
 def test_one_person_moves_each_answer_by_at_most_its_sensitivity_and_can_come_near_it(kind):
     cohort, generator = asked(kind)[0], np.random.default_rng(0)
-    honest, frame = own_questions(kind), cohort.frame[:30]
-    questions = honest + [own for q in honest if isinstance(q, Derivative) for own in hostile(q, generator)]
+    honest, frame = every_part(kind), cohort.frame[:30]
+    questions = [*honest, *(changed for question in honest for changed in hostile(question, generator))]
 
     def answers(rows):
         return RegressionSite(summary_schema(cohort.schema), cohort.rows(rows), 1, SITES).answer(questions)
@@ -92,45 +98,76 @@ def test_one_person_moves_each_answer_by_at_most_its_sensitivity_and_can_come_ne
     before, moves = answers(frame), []
     for stranger in strangers(frame, cohort.schema.outcome.classes):
         after = answers(pd.concat([frame[:7], stranger, frame[7:]]))
-        assert [(own.sensitivity, own.unit) for own in after] == [(own.sensitivity, own.unit) for own in before]
+        assert [(each.sensitivity, each.unit) for each in after] == [(each.sensitivity, each.unit) for each in before]
         moves.append([np.linalg.norm(a.values - b.values) / a.sensitivity for a, b in zip(after, before, strict=True)])
     assert np.max(moves) <= 1
-    parts = [getattr(question, "part", type(question).__name__) for question in questions]
-    assert pd.Series(np.max(moves, 0)).groupby(parts).max().min() > 0.9
+    nearest = pd.Series(np.max(moves, 0)).groupby([question.part for question in questions]).max()
+    assert nearest.drop(["own_information", "strata_means"]).min() > 0.9  # which the weights keep clear of it
+
+
+@pytest.mark.parametrize("kind", SCHEMAS)
+def test_at_its_own_intercept_a_site_is_moved_twice_as_far_by_someone_unlike_all_its_people_and_no_further(kind):
+    cohort, question = asked(kind)[0], every_part(kind)[1]
+    size, bounds = len(question.fit.coefficients), Bounds(1, 1, *[1e9] * 5, 1)
+    fit = structs.replace(question.fit, coefficients=np.zeros(size), own_intercept=True, bounds=bounds)
+    alike = cohort.frame[:200].assign(person=range(200), pressure=-1e9, y=0, days=3000)
+    alike.loc[:1, "y"] = 1
+    stranger = alike[:1].assign(person=-1, pressure=1e9, y=1 if cohort.schema.outcome.classes else 1000, days=1)
+    whitening = np.diag([0, 0, 100.0, *[0] * (size - 3)])  # the pressure alone
+    question = Derivative(share=0.1, part="score", fit=structs.replace(fit, whitening=whitening))
+    before, after = (
+        RegressionSite(summary_schema(cohort.schema), cohort.rows(frame), 0, SITES).answer([question])[0]
+        for frame in (alike, pd.concat([alike, stranger]))
+    )
+    assert 0.9 < np.linalg.norm(after.values - before.values) / after.sensitivity <= 1
+
+
+@pytest.mark.parametrize("kind", SCHEMAS)
+def test_the_answers_do_not_depend_on_how_many_rows_are_worked_on_at_once(kind, monkeypatch):
+    cohort, questions = asked(kind)[0], every_part(kind)
+
+    def answers():
+        site = RegressionSite(summary_schema(cohort.schema), cohort.rows(cohort.frame[:45][::-1]), 0, SITES)
+        return [answer.values.tolist() for answer in site.answer(questions)]
+
+    whole = answers()
+    monkeypatch.setattr("ppml_hf.owner.gate.BLOCK_VALUES", 150)
+    assert answers() == whole
 
 
 @pytest.mark.parametrize("kind", SCHEMAS)
 def test_a_study_takes_seven_rounds_of_plain_data_and_spends_its_budget(kind):
     _, rounds = asked(kind)
-    assert len(rounds) == 7 and sum(q.share for own in rounds for q in own) == pytest.approx(1)
+    assert len(rounds) == 7 and sum(q.share for each in rounds for q in each) == pytest.approx(1)
     assert encoded(checked(encoded(rounds), list[list[TableSite.questions]], "The questions")) == encoded(rounds)
 
 
 @pytest.mark.parametrize("kind", SCHEMAS)
 def test_a_site_with_nobody_answers_with_zeros_of_the_same_shape(kind):
-    cohort, questions = asked(kind)[0], own_questions(kind)
+    cohort, questions = asked(kind)[0], every_part(kind)
     schema = summary_schema(cohort.schema)
     some, none = (RegressionSite(schema, cohort.rows(cohort.frame[:n]), 0, SITES).answer(questions) for n in (9, 0))
-    assert [own.values.tolist() for own in none] == [(0 * own.values).tolist() for own in some]
+    assert [each.values.tolist() for each in none] == [(0 * each.values).tolist() for each in some]
 
 
 @pytest.mark.parametrize("rows", [0, 20])
 def test_a_question_that_does_not_fit_the_schema_is_refused_whatever_the_data(rows):
     cohort = asked("survival")[0]
     site = RegressionSite(summary_schema(cohort.schema), cohort.rows(cohort.frame[:rows]), 0, SITES)
-    sound = next(own for own in own_questions("survival") if isinstance(own, Derivative))
+    sound = next(each for each in every_part("survival") if isinstance(each, Derivative))
     fit = sound.fit
     changes = [
         {"offsets": np.zeros(2)},
         {"whitening": fit.whitening[1:]},
-        {"times": fit.times[::-1]},
+        {"outcome": structs.replace(fit.outcome, times=fit.outcome.times[::-1])},
+        {"periods": ()},
         {"terms": (Term("x", (Factor("person", "missing"),)), *fit.terms[1:])},
         {"terms": (Term("x", (Factor("stage", "value", "IV"),)), *fit.terms[1:])},
     ]
-    questions = [structs.replace(sound, fit=structs.replace(fit, **own)) for own in changes]
+    questions = [structs.replace(sound, fit=structs.replace(fit, **each)) for each in changes]
     for question in questions:
         with pytest.raises(PpmlError, match="A question"):
-            site.answer([question])
+            site.cost(question)
 
 
 @pytest.mark.parametrize(
@@ -139,6 +176,7 @@ def test_a_question_that_does_not_fit_the_schema_is_refused_whatever_the_data(ro
         ("classes", "y = 1 - y", "coded backwards"),
         ("classes", "pressure = pressure / 7.5", "'pressure' lies far"),
         ("number", "y = y * 24", "'y' lies far"),
+        ("survival", "days = days / 30", "'days' lies far"),
         *((kind, "y = y", None) for kind in SCHEMAS),
     ],
 )

@@ -17,7 +17,7 @@ from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.reports import page
 from ppml_hf.public.studies.study import Study
 from ppml_hf.public.tables.column import Column
-from ppml_hf.workflows.interval_widths import interval_widths
+from ppml_hf.workflows.forecast.intervals import interval_widths
 from tests.support.cohorts import TRUTH, Hospitals, hospitals
 from tests.support.guides import blocks, follow
 

@@ -58,12 +58,13 @@ class Hospitals:
             np.zeros(len(frame), np.int64) if number else frame[schema.label].to_numpy(np.int64),
             pa.array(frame.person.astype(str), pa.string()) if schema.person else None,
             frame[measure.name].to_numpy(float) if measure else None,
+            frame[schema.outcome.entry].to_numpy(float) if schema.outcome.entry_column else None,
         )
 
     def parts(self):
-        return [self.rows(own) for _, own in self.frame.groupby("site")]
+        return [self.rows(part) for _, part in self.frame.groupby("site")]
 
-    def studied(self, epsilon, seed=0, model=None):
+    def studied(self, epsilon, seed=0, model=None, **fields):
         """What the provider of a study builds, with simulated noise. The sites are named s0, s1, …"""
         parts = self.parts()
         with TemporaryDirectory() as folder:
@@ -72,10 +73,14 @@ class Hospitals:
             table = {"schema": Path(folder, "schema.yaml"), "model": model}
             study = Study.of(
                 {"version": 1, "name": "trial", "epsilon": epsilon, "holdout": 0, "sites": keys, "table": table}
+                | fields
             )
             noise = SimulatedGaussian(epsilon, study.delta, seed, len(parts), study.colluders)
             sites = [TableSite(self.schema, rows, place, len(parts)) for place, rows in enumerate(parts)]
             return answer_at_home(plan(study, noise.scale(1, 1)), sites, noise)
+
+    def capped(self, limits):
+        return replace(self, frame=self.frame.assign(**{name: self.frame[name].clip(*limits[name]) for name in limits}))
 
     def design(self):
         """As a statistician would lay it out: dummies, and the mean with an indicator for a missing cell."""
@@ -94,13 +99,17 @@ class Hospitals:
         design, outcome, rows = self.design() if design is None else design, self.schema.outcome, self.rows()
         if outcome.type == "survival":
             times, events = outcome.censored(rows.labels, rows.measured)
-            fitted = sm.PHReg(times, design, events.astype(int), ties="efron").fit()
+            entry = None if rows.entered is None else rows.entered + 1e-6  # statsmodels counts a row at its entry
+            scales = design.std().to_numpy()  # and diverges on columns that are not standardised
+            model = sm.PHReg(times, (design - design.mean()) / scales, events.astype(int), entry=entry, ties="efron")
+            fitted = model.fit(start_params=model.fit(method="bfgs", disp=0).params)
+            return pd.DataFrame({"estimate": fitted.params / scales, "error": fitted.bse / scales}, design.columns)
         elif outcome.type == "number":
             fitted = sm.OLS(outcome.clipped(rows.measured), design.assign(one=1)).fit(**fitting)
         else:
             fitted = sm.GLM(rows.labels, design.assign(one=1), sm.families.Binomial()).fit(**fitting)
         figures = {"estimate": np.asarray(fitted.params), "error": np.asarray(fitted.bse)}
-        return pd.DataFrame({name: own[: design.shape[1]] for name, own in figures.items()}, design.columns)
+        return pd.DataFrame({name: column[: design.shape[1]] for name, column in figures.items()}, design.columns)
 
 
 def hospitals(kind, people=3000, sites=10, seed=0, share=0.25, confounding=0.4, visits=1, effect=None):

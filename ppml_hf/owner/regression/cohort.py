@@ -1,4 +1,4 @@
-"""A site of a study of tables. It answers the questions of a regression and of the histograms' model alike."""
+"""A site of a study of tables. It answers the questions of a regression and of the histogram model alike."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from ppml_hf.owner.answering import Answer
 from ppml_hf.owner.gate import Cost
@@ -21,13 +20,14 @@ from ppml_hf.public.errors import PpmlError
 from ppml_hf.public.models.scored import Scored
 from ppml_hf.public.regression.design import require_model
 from ppml_hf.public.regression.equation import Equation, event_class
-from ppml_hf.public.regression.questions import RegressionCheck, Scorer
+from ppml_hf.public.regression.questions import Derivative, RegressionCheck, Scorer
 from ppml_hf.public.studies.study import Study
 from ppml_hf.public.table_models.model import TableModel
 from ppml_hf.public.table_summaries.totals import summary_schema
-from ppml_hf.public.tables.outcomes import Number
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Schema
+
+TERM_WORK = 16  # operations that a term of an equation takes for one row
 
 
 class TableSite:
@@ -38,30 +38,32 @@ class TableSite:
     def __init__(self, schema: Schema, rows: Rows, place: int = 0, sites: int = 1) -> None:
         self.regression = RegressionSite(summary_schema(schema), rows, place, sites)
         self.counting = CountingSite(summary_schema(schema), rows)
-        if isinstance(schema.outcome, Number):  # its unit is checked as that of any other column is
-            features = rows.features.append_column(schema.label, pa.array(rows.measured))
-            columns = (*schema.columns, schema.outcome.measure)
-            schema, rows = (
-                replace(schema, label=f"the {schema.label}", columns=columns),
-                replace(rows, features=features),
-            )
         self.summary = SummarySite.of(schema, rows)
 
     def cost(self, question: Any) -> Cost:
-        return self.counting.cost(question) if isinstance(question, CountingSite.questions) else Cost(0, 0)
+        if not isinstance(question, RegressionCheck):
+            return self._site_for(question).cost(question)
+        votes = self.summary.votes_cost(question.medians)
+        return replace(
+            votes, work=votes.work + TERM_WORK * len(_fitting(question.equation, self.regression.schema).terms)
+        )
 
     def answer(self, questions: Sequence[Any]) -> list[Answer]:
-        own = iter(self.regression.answer([q for q in questions if isinstance(q, RegressionSite.questions)]))
-        return [next(own) if isinstance(q, RegressionSite.questions) else self._other(q) for q in questions]
+        # The regression's go together, as they share the work on one fit.
+        sums = iter(self.regression.answer([question for question in questions if isinstance(question, Derivative)]))
+        return [next(sums) if isinstance(question, Derivative) else self._other(question) for question in questions]
+
+    def _site_for(self, question: Any) -> RegressionSite | CountingSite | SummarySite:
+        if isinstance(question, Derivative):
+            return self.regression
+        return self.counting if isinstance(question, CountingSite.questions) else self.summary
 
     def _other(self, question: Any) -> Answer:
-        if isinstance(question, CountingSite.questions):
-            return self.counting.answer([question])[0]
         if not isinstance(question, RegressionCheck):
-            return self.summary.answer([question])[0]
+            return self._site_for(question).answer([question])[0]
         schema, classes = self.regression.schema, len(self.regression.schema.outcome.classes)
         with np.errstate(all="ignore"):
-            eta = _fitting(question.equation, schema).linear_predictor(self.regression.covariates, schema)
+            eta = question.equation.linear_predictor(self.regression.covariates, schema)
             is_event = np.arange(classes or 1) == event_class(schema)
             evidence = np.nan_to_num(np.outer(eta - question.typical, is_event))
             return self.summary.votes(question.medians, evidence, np.where(is_event, question.rate, 1 - question.rate))
@@ -88,7 +90,7 @@ def scored(scorer: Scorer, schema: Schema, rows: Rows, site: str | None) -> Scor
     if scorer.bayes:
         return histograms.scored(scorer.bayes, schema, rows)
     assert scorer.equation  # `scorer_work` has refused any other
-    site = site if scorer.equation.sites else None
+    site = site if site in scorer.equation.sites else None
     with np.errstate(all="ignore"):
         return TableModel.of_regression(schema, _fitting(scorer.equation, schema), scorer.rate).scored(rows, site=site)
 

@@ -1,9 +1,7 @@
 """What a regression gives its readers: the sections of `report.html`, and the same figures as JSON and CSV."""
 
 import json
-import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -26,6 +24,7 @@ from ppml_hf.provider.regression.wording import (
 from ppml_hf.public.models.predictions import csv_bytes
 from ppml_hf.public.privacy import delta_in_words
 from ppml_hf.public.regression.effects import Effect, effects_json
+from ppml_hf.public.regression.families import family_of
 from ppml_hf.public.regression.planner import Regression
 from ppml_hf.public.reports import COLOURS, METHODS, SUMMARY, Section, figure_label
 from ppml_hf.public.studies.study import Study
@@ -39,51 +38,8 @@ LEAST_P = 0.001
 LARGEST_EXPONENT = 700  # exp overflows soon after
 
 
-# INTERIM-BEGIN
-@dataclass(frozen=True)
-class Family:
-    measure: str
-    model: str
-    is_ratio: bool
-
-
-def family_of(schema: Schema) -> Family:
-    return {
-        "classes": Family("odds ratio", "a logistic regression", True),
-        "number": Family("difference", "a linear regression", False),
-        "survival": Family("hazard ratio", "a proportional-hazards regression", True),
-    }[schema.outcome.type]
-
-
-def _limits(regression: Regression, schema: Schema) -> dict[str, tuple[float, float]]:
-    limits = {}
-    for factor in (factor for term in regression.equation.terms for factor in term.factors):
-        if factor.reach:
-            column = column_of(factor, schema)
-            limits[column.name] = (
-                max(factor.centre - factor.reach, column.low),
-                min(factor.centre + factor.reach, column.high),
-            )
-    return limits
-
-
-def _estimator(regression: Regression) -> list[str]:
-    return [
-        "Records with outlying covariates or residuals were weighted down, and the estimating equations were solved by "
-        "Newton's method on the noisy sums. The 95% confidence intervals come from a sandwich variance, to which the "
-        "variance of the noise was added."
-    ]
-
-
-def _p_value(effect: Effect) -> float | None:
-    return None if effect.estimate is None else math.erfc(abs(effect.estimate) / effect.error / math.sqrt(2))
-
-
-# INTERIM-END
-
-
 def written(regression: Regression, schema: Schema, study: Study) -> tuple[list[Section], dict[str, bytes]]:
-    limits, sites = _limits(regression, schema), len(study.names)
+    limits, sites = regression.limits, len(study.names)
     cohort, files = cohort_report(schema, regression.description)
     files |= baseline_files(regression.equation)
     files[LIMITS] = json.dumps(limits, indent=2, ensure_ascii=False).encode()
@@ -211,7 +167,7 @@ def _interval(effect: Effect, schema: Schema) -> str:
 
 
 def _written_p(effect: Effect) -> str:
-    if (p_value := _p_value(effect)) is None:
+    if (p_value := effect.p_value) is None:
         return ""
     return f"< {LEAST_P}" if p_value < LEAST_P else f"{p_value:.{3 if p_value < 0.1 else 2}f}"
 
@@ -225,7 +181,7 @@ def _effects_csv(effects: Sequence[Effect], schema: Schema) -> bytes:
             _compares(effect, schema, 1),
             *effect.figures.values(),
             *(_figures(effect, schema, 1) if ratios else ()),
-            _p_value(effect),
+            effect.p_value,
         ]
         for effect in effects
     ]
@@ -326,7 +282,7 @@ def _methods(regression: Regression, schema: Schema, study: Study) -> str:
         if outcome.entry:
             sentences.append(f"A record was at risk only after its entry ({outcome.entry}).")
     sentences += _preparation(regression, schema)
-    sentences += _estimator(regression)
+    sentences += regression.methods
     if study.holdout:
         sentences.append(f"A random {study.holdout:.0%} of the people were held out of the fit, for validation.")
     return " ".join([*sentences, _privacy_methods(study)])
@@ -337,7 +293,7 @@ def _preparation(regression: Regression, schema: Schema) -> list[str]:
     sentences, equation = [], regression.equation
     if logged := [column.shown_name for column in schema.released if column.scale == "log"]:
         sentences.append(f"We took the logarithm to base 2 of {in_words(logged)}.")
-    if capped := capped_numbers(_limits(regression, schema), schema):
+    if capped := capped_numbers(regression.limits, schema):
         sentences.append(f"Numbers were capped (winsorised) at limits that were found with noise: {capped}.")
     indicated = [
         column_of(term.factors[0], schema).shown_name

@@ -1,8 +1,9 @@
-"""The model of a study of tables: a regression with its report, or the histograms' model where that predicts better."""
+"""The model of a study of tables: a regression with its report, or the histogram model where that predicts better."""
 
 from dataclasses import replace
 
 import numpy as np
+from msgspec import structs
 
 from ppml_hf.provider.regression import report
 from ppml_hf.provider.studies.fitted import Fitted
@@ -34,9 +35,9 @@ SEGREGATED = (
 
 
 def favours_regression(schema: Schema, census: Census, noise: float) -> bool:
-    """Whether a regression will predict better than the histograms' model.
+    """Whether a regression will predict better than the histogram model.
 
-    The noise on its η grows as terms·noise / (people·p·(1 − p)), where p is the event's share. The histograms' model
+    The noise on its η grows as terms·noise / (people·p·(1 − p)), where p is the event's share. The histogram model
     needs less of the budget for each column, but counts what correlated columns have in common twice.
     """
     if schema.interactions or any(column.curved for column in schema.released):
@@ -45,32 +46,42 @@ def favours_regression(schema: Schema, census: Census, noise: float) -> bool:
     return bool(sizes.prod() / sizes.sum() / (noise * term_count(schema)) >= LEAST_SIGNAL)
 
 
-def choose(schema: Schema, wanted: str | None, sites: int, noise: float) -> Planner[tuple[bool, FirstRound | None]]:
+def choose(
+    schema: Schema, wanted: str | None, sites: int, noise: float, holdout: float = 0.0
+) -> Planner[tuple[bool, FirstRound | None]]:
     """Whether the model is a regression, and the first round if it took one to tell. `wanted` is a study's `model`."""
     require_model(schema, wanted)
     if wanted == "histograms" or refusal(schema):
         return False, None
-    free = not wanted and schema.outcome.type == "classes"
-    opening = yield from open_regression(schema, overlap=free and sites > 1)
-    histograms.require_people(opening.census)
-    return not free or favours_regression(schema, opening.census, noise), opening
+    predicting = not wanted and schema.outcome.type == "classes"
+    opening = yield from open_regression(schema, predicting, sites)
+    histograms.require_people(opening.census, noise, holdout)
+    return not predicting or favours_regression(schema, opening.census, noise), opening
 
 
 def plan(study: Study, noise: float) -> Planner[Fitted]:
     schema, wanted = summary_schema(study.schema), study.table.model if study.table else None
-    chosen, opening = yield from choose(study.schema, wanted, len(study.names), noise)
+    chosen, opening = yield from choose(study.schema, wanted, len(study.names), noise, study.holdout)
     if not (chosen and opening):
         begun = (opening.census, opening.budget) if opening else (None, 1)
         return _unadjusted((yield from histograms.plan(study, noise, *begun)))
     regression = yield from plan_sites(schema, study.names, noise, opening)
+    if not study.by_site:
+        regression = replace(regression, equation=structs.replace(regression.equation, sites={}))
 
     sections, files = report.written(regression, schema, study)
-    origin = Lineage("study", caveats=epsilon_caveats(study.epsilon), study=study.record(), guarantee=study.guarantee())
-    origin = replace(origin, notes=[SEGREGATED] * opening.segregated, usual=_usual(schema, regression))
-    model = TableModel.of_regression(schema, regression.equation, regression.null.rate)
-    model, scorer = replace(model, origin=origin, files=files), Scorer(None, regression.equation, regression.null.rate)
-    scale = _scale(model, regression, opening.census.cap(noise / max(study.holdout, 0.1)))
-    return Fitted(model, model.write, scorer, scale, float(opening.census.people.sum()), sections)
+    origin = Lineage(
+        "study",
+        caveats=epsilon_caveats(study.epsilon),
+        study=study.record(),
+        guarantee=study.guarantee(),
+        notes=[SEGREGATED] if opening.segregated else [],
+        usual=_usual(schema, regression),
+        most_rows=regression.cap,
+    )
+    model = replace(TableModel.of_regression(schema, regression.equation, regression.rate), origin=origin, files=files)
+    scorer = Scorer(equation=regression.equation, rate=regression.rate)
+    return Fitted(model, model.write, scorer, _scale(model, regression), float(opening.census.people.sum()), sections)
 
 
 def plan_sites(schema: Schema, sites: list[str], noise: float, opening: FirstRound) -> Planner[Regression]:
@@ -80,9 +91,15 @@ def plan_sites(schema: Schema, sites: list[str], noise: float, opening: FirstRou
 
 
 def _usual(schema: Schema, regression: Regression) -> dict[str, tuple[float, float]]:
-    counted = ((column, regression.description.columns[column.name]) for column in schema.released)
-    quartiles = {c.name: own.quantiles(np.array([0.25, 0.75])).tolist() for c, own in counted if own.is_clear(c)}
-    return {name: (lower, upper) for name, (lower, upper) in quartiles.items() if is_steady(lower, upper)}
+    """The quartiles of the numbers, by which a later table in other units is noticed."""
+    usual = {}
+    for column in schema.released:
+        counts = regression.description.columns[column.name]
+        if counts.is_clear(column):
+            lower, upper = counts.quantiles(np.array([0.25, 0.75])).tolist()
+            if is_steady(lower, upper):
+                usual[column.name] = lower, upper
+    return usual
 
 
 def _unadjusted(fitted: Fitted) -> Fitted:
@@ -91,12 +108,12 @@ def _unadjusted(fitted: Fitted) -> Fitted:
     return replace(fitted, model=model, write=model.write, scorer=Scorer(fitted.scorer))
 
 
-def _scale(model: TableModel, regression: Regression, most_rows: int) -> Scale:
-    outcome, null = model.schema.outcome, regression.null
+def _scale(model: TableModel, regression: Regression) -> Scale:
+    outcome, scale, most_rows = model.schema.outcome, regression.outcome, regression.cap
     if outcome.type == "number":
-        return Scale("number", [], [null.centre], null.scale, most_rows=most_rows)
+        return Scale("number", [], [scale.centre], scale.deviation, most_rows=most_rows)
     if outcome.type == "survival":
-        horizon, risk = float(regression.equation.times[-1]), float(-np.expm1(-null.hazards.sum()))
-        return Scale("survival", [], [risk], horizon=horizon, most_rows=most_rows)
+        risk = float(-np.expm1(-scale.cumulative_hazard[-1]))
+        return Scale("survival", [], [risk], horizon=scale.times[-1], most_rows=most_rows)
     classes, centres = list(outcome.classes), model.prevalence.tolist()
     return Scale("classes", classes, centres, positive=outcome.positive_number, most_rows=most_rows)

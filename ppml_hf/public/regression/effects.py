@@ -8,14 +8,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppml_hf.public.records import Floats
-from ppml_hf.public.regression.design import ScaledTerms
 from ppml_hf.public.regression.equation import Term
-from ppml_hf.public.regression.families import Null
 from ppml_hf.public.regression.newton import Step
+from ppml_hf.public.regression.shrinkage import entry_errors, matrix_power, shrunk_matrix
+from ppml_hf.public.regression.stand_in import Point
+from ppml_hf.public.regression.working_model import WorkingModel
+from ppml_hf.public.rounds import Total
 
 Z_95 = 1.959964
-MOST_DOUBT = 0.35  # the relative noise on a term's variance, beyond which its interval cannot be trusted
+MOST_DOUBT = 0.5  # the relative noise on a term's curvature, beyond which its interval cannot be trusted
 WIDEST = math.log(20)  # half an interval on η, for one typical step of the term
+MISFIT = 0.2  # of the largest shift, for a departure as large as the model's own η: about what real tables show
+COARSE_BASELINE = 0.35  # the share of an effect that one period would lose, were all its rows to have the event
+# How far the spread may lie from what the model gives, as for `shrunk_matrix`: a person's rows may be all alike.
+SPREAD_ERRORS, REPEATS_ERRORS = (0.3, (0.3, 0.1)), (0.7, (0.5, 0.1))
 
 
 @dataclass(frozen=True)
@@ -34,30 +40,98 @@ class Effect:
         margin = Z_95 * self.error
         return {"estimate": self.estimate, "low": self.estimate - margin, "high": self.estimate + margin}
 
-
-def effects_of(design: ScaledTerms, null: Null, root: Floats, step: Step, covariance: Floats) -> list[Effect]:
-    """`root` takes the step's coefficients to those of the standardised terms."""
-    units = null.scale / design.scales
-    estimates, errors = root @ step.estimates * units, np.sqrt(np.diag(root @ covariance @ root.T)) * units
-    # Noise E in the curvature moves a term's variance aᵀ·S·a by about aᵀ·E·a, where a is its line of the inverse.
-    lines = root @ step.bread
-    doubts = step.floor / 1.5 * (lines**2).sum(1) / (lines * root).sum(1)
-    steps = {term.name: _round_step(scale) for term, scale in zip(design.terms, design.scales, strict=True)}
-    effects = []
-    for term, estimate, error, doubt in zip(design.terms, estimates, errors, doubts, strict=True):
-        own = math.prod((steps[factor.column] for factor in term.factors if factor.kind == "number"), start=1.0)
-        determined = doubt < MOST_DOUBT and Z_95 * error * own / null.scale < WIDEST
-        effects.append(Effect(term, float(estimate), float(error), own) if determined else Effect(term))
-    return effects
+    @property
+    def p_value(self) -> float | None:
+        """Two-sided, against no effect."""
+        return None if self.estimate is None else math.erfc(abs(self.estimate) / self.error / math.sqrt(2))
 
 
-def _round_step(deviation: float) -> float:
+@dataclass(frozen=True)
+class Estimates:
+    """Of the standardised terms."""
+
+    values: Floats
+    errors: Floats
+    unsettled: Floats  # the part of the errors that further steps would remove
+    doubts: Floats
+
+    @classmethod
+    def of(cls, model: WorkingModel, step: Step, spread: Total | None) -> "Estimates":
+        root = model.whitening[1:, 1:]
+        values = root @ step.estimates
+        covariance = step.sampling(score_spread(model, step, spread)) + step.noise + step.unsettled
+        covariance += model.clipping_bias**2 * step.bread @ step.bread
+        # Noise E on S moves a term's variance aᵀ·S·a by about aᵀ·E·a, where a is its line of the inverse.
+        lines = root @ step.bread
+        doubts = np.sqrt(np.einsum("ti,ij,tj->t", lines**2, step.within_variances, lines**2)) / (lines * root).sum(1)
+        floored = (
+            step.floor * (lines**2).sum(1) / (lines * root).sum(1)
+        )  # 1 for a term that lies in a floored direction
+        bounding = bounding_allowance(model, step.next_point, root)
+        errors, unsettled = (np.diag(root @ part @ root.T).clip(0) for part in (covariance, step.unsettled))
+        return cls(values, np.sqrt(errors + bounding), np.sqrt(unsettled), np.maximum(doubts, floored * 2 / 3))
+
+    @property
+    def are_settled(self) -> bool:
+        """Terms that no step will determine, such as one that parts the classes wholly, are not waited for."""
+        hopeful = self.doubts < MOST_DOUBT
+        return bool((self.unsettled < 0.6 * self.errors)[hopeful].all())
+
+    def effects(self, model: WorkingModel) -> list[Effect]:
+        design, deviation = model.design, model.stand_in.outcome.deviation
+        steps = {term.name: round_step(scale) for term, scale in zip(design.terms, design.scales, strict=True)}
+        effects = []
+        for place, (term, scale) in enumerate(zip(design.terms, design.scales, strict=True)):
+            numbers = [factor for factor in term.factors if factor.kind == "number" and not factor.log]
+            step = math.prod((steps[factor.column] for factor in numbers), start=1.0)
+            value, error = self.values[place] / scale, self.errors[place] / scale
+            is_settled = self.unsettled[place] < 0.8 * self.errors[place]
+            if is_settled and self.doubts[place] < MOST_DOUBT and Z_95 * error * step < WIDEST:
+                effects.append(Effect(term, float(value * deviation), float(error * deviation), step))
+            else:
+                effects.append(Effect(term))
+        return [*effects, *map(Effect, design.unseen)]
+
+
+def bounding_allowance(model: WorkingModel, point: Point, lines: Floats) -> Floats:
+    """For each of `lines` times the coefficients, the variance that allows for what the bounds on a person do to it.
+
+    Where the model is wrong, a weighted fit is not the plain one. By Cauchy and Schwarz they differ by at most the
+    model's error in η times the spread of the weights among the rows that tell of the term. And a baseline with few
+    periods flattens an effect as far as those rows die out.
+    """
+    stand_in, lines = model.stand_in, np.c_[np.zeros(len(lines)), lines]
+    leverages, weights = stand_in.leverages(point, lines), stand_in.weights(point)
+    usual = weights @ leverages / leverages.sum(0)
+    spreads = (leverages * (weights[:, None] / usual - 1) ** 2).sum(0)
+    allowance = MISFIT**2 * np.var(stand_in.z @ point.coefficients) * spreads + model.capping_bias**2
+    if model.period_ends:
+        dying = stand_in.variances(point) @ leverages / leverages.sum(0)
+        allowance += (COARSE_BASELINE * (lines @ point.coefficients) * dying / len(model.period_ends)) ** 2
+    return allowance
+
+
+def score_spread(model: WorkingModel, step: Step, measured: Total | None) -> Floats:
+    """B in the sandwich. Where it was not measured, the model gives it: Σ w²·v·z·zᵀ, for rows that may be all alike."""
+    squared, plain = (model.stand_in.curvature(step.start, power).diagonal() for power in (2, 1))
+    ratios, cap = np.sqrt(squared / plain.clip(1e-300)), model.bounds.cap
+    modelled = step.curvature * np.outer(ratios, ratios) * model.dispersion
+    if measured is None:
+        return modelled * cap
+    size_error, errors = REPEATS_ERRORS if cap > 1 else SPREAD_ERRORS
+    found, _ = shrunk_matrix(measured, modelled * (1 + cap) / 2, size_error, entry_errors(len(modelled), *errors))
+    root, inverse = (matrix_power(modelled, power, 1e-9 * np.trace(modelled)) for power in (0.5, -0.5))
+    least = min(0.6, 3 * measured.noise * len(modelled) / np.trace(modelled))  # noise must not make it vanish
+    return root @ matrix_power(inverse @ found @ inverse, 1, least) @ root
+
+
+def round_step(deviation: float) -> float:
     """1, 2 or 5 times a power of ten. A column of 0 and 1 gets 1."""
     if 0.25 <= deviation <= 1:
         return 1.0
     power = 10.0 ** math.floor(math.log10(deviation))
-    return min((own * power for own in (1, 2, 5, 10)), key=lambda own: abs(math.log(own / deviation)))
+    return min((digit * power for digit in (1, 2, 5, 10)), key=lambda step: abs(math.log(step / deviation)))
 
 
 def effects_json(effects: Sequence[Effect]) -> bytes:
-    return json.dumps({own.term.name: own.figures for own in effects}, indent=2, ensure_ascii=False).encode()
+    return json.dumps({effect.term.name: effect.figures for effect in effects}, indent=2, ensure_ascii=False).encode()

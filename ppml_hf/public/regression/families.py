@@ -1,101 +1,238 @@
-"""What the planner assumes of each kind of outcome before it has seen a derivative."""
+"""The kinds of outcome. One class holds all that differs between them, for the site, the planner and the model.
 
+Each is a generalised linear model. With η = x·b + offsets, a row has a mean μ(η), a residual r = y − μ and a variance
+v = dμ/dη, and the plain fit solves Σ r·x = 0.
+
+                       y                  μ
+logistic               the event          1 / (1 + e^−η)
+linear                 the number         η
+proportional hazards   the event          H·e^η, where H is the baseline hazard summed over the row's time at risk
+"""
+
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from typing import ClassVar, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
+from ppml_hf.public.errors import PpmlError, argument
 from ppml_hf.public.models.scores import expit, logit
-from ppml_hf.public.records import Floats
-from ppml_hf.public.regression.description import Description, occupied
-from ppml_hf.public.regression.design import invented_cells
-from ppml_hf.public.regression.equation import Family
-from ppml_hf.public.regression.questions import FOLLOW_UP, RESIDUAL_CUTS, USUAL_HAZARDS, hazard_sizes
-from ppml_hf.public.regression.survival import baseline
-from ppml_hf.public.rounds import Total
+from ppml_hf.public.records import Floats, Record
+from ppml_hf.public.tables.outcomes import Number, Survival
+from ppml_hf.public.tables.rows import Rows
+from ppml_hf.public.tables.schema import Schema
 
-LEANING = 0.2  # how far the rows with the largest residuals are taken to lie from the others, in a term's deviations
-HIGH_RISK = 2  # a row keeps its full weight up to this many times the typical variance
+FamilyName = Literal["logistic", "linear", "proportional_hazards"]
+MOST_ETA = 30  # e^30 is as good as certain, and leaves sums of such terms finite
+
+
+class OutcomeScale(Record, frozen=True):
+    """How a row's outcome becomes the y and the H above. Each kind of outcome reads its own fields."""
+
+    limits: tuple[float, float] = (0.0, 1.0)  # a number is capped at these, and y is (number − centre) / deviation
+    centre: float = 0.0
+    deviation: float = 1.0
+    times: tuple[float, ...] = ()  # from 0 to the end of follow-up
+    cumulative_hazard: tuple[float, ...] = ()  # of the baseline at those times, and linear between them
+    start: float = 0.0  # of follow-up, where only its later part is analysed
+    tick: float = 0.0  # the step on which times lie
 
 
 @dataclass(frozen=True)
-class Null:
-    """The model with no terms. A number is modelled as (y − centre) / scale."""
+class Observed:
+    """The rows' outcomes on an OutcomeScale."""
 
-    family: Family
-    rate: float = 1.0  # the share of rows with an event
-    centre: float = 0.0
-    scale: float = 1.0
-    largest: float = 1.0  # of the residuals, but for those few that the noise would hide
-    dispersion: float = 1.0  # the variance of a residual, over what the model gives it
-    times: Floats = field(default_factory=lambda: np.zeros(0))
-    hazards: Floats = field(default_factory=lambda: np.zeros(0))  # summed over each interval
-
-    @classmethod
-    def of(cls, family: Family, description: Description) -> "Null":
-        sizes, outcome = description.sizes.clip(max(description.size_noise, 0.5)), description.outcome
-        rate = float(sizes[1] / sizes.sum())
-        if outcome is None:
-            return cls(family, rate, largest=max(rate, 1 - rate))
-        if family == "proportional_hazards":
-            times, hazards = baseline(description)
-            return cls(family, rate, largest=float(np.clip(hazards.sum(), 1, FOLLOW_UP)), times=times, hazards=hazards)
-        cells, tail = invented_cells(outcome, np.random.default_rng(0)), min(outcome.noise / sizes.sum(), 0.05)
-        largest = abs(outcome.quantiles(np.array([tail, 1 - tail])) - cells.mean()).max() / cells.std()
-        return cls(family, centre=float(cells.mean()), scale=float(cells.std()), largest=max(float(largest), 2))
-
-    @property
-    def intercept(self) -> float:
-        return float(logit(self.rate)) if self.family == "logistic" else 0.0
-
-    @property
-    def information(self) -> float:
-        """A row's mean variance v."""
-        return self.rate * (1 - self.rate) if self.family == "logistic" else self.rate
-
-    @property
-    def skew(self) -> float:
-        return {"logistic": 0.75 * (1 - 2 * self.rate), "linear": 0, "proportional_hazards": 1}[self.family]
-
-    def sizes(self, first: bool) -> Floats:
-        """The largest |r| and v of a typical row, and then of nearly any. In the `first` model all rows are alike."""
-        if self.family == "linear":
-            return np.array([[self.largest, 1]] * 2)
-        if self.family == "logistic":
-            typical = self.largest, min(self.information * (1 if first else HIGH_RISK), 0.25)
-            return np.array([typical, typical if first else (1, 0.25)])
-        hazard = min(float(self.hazards.sum()), FOLLOW_UP * self.largest)
-        if first:
-            return np.array([[self.largest, hazard]] * 2)
-        return np.array([[1, min(HIGH_RISK * hazard, 1.3)], [max(20 * hazard, 1), min(20 * hazard, USUAL_HAZARDS[1])]])
-
-    def expected(self, eta: Floats, residual: float) -> tuple[Floats, Floats, Floats]:
-        """For rows with this η: their mean variance v, and the largest residual and variance that they can have."""
-        if self.family == "linear":
-            return np.ones_like(eta), np.full_like(eta, residual), np.ones_like(eta)
-        if self.family == "logistic":
-            risks = expit(eta)
-            return risks * (1 - risks), np.maximum(risks, 1 - risks), risks * (1 - risks)
-        most = np.minimum(self.hazards.sum() * np.exp(eta), FOLLOW_UP * max(residual, 1))
-        return -np.expm1(-most) * self.rate / np.mean(-np.expm1(-most)), *hazard_sizes(most)
-
-    def response(self, eta: Floats) -> tuple[Floats, Floats]:
-        """How far the mean outcome rises as η rises from the intercept, in units of `information`, and its slope."""
-        if self.family == "logistic":
-            risks = expit(self.intercept + eta)
-            return (risks - self.rate) / self.information, risks * (1 - risks) / self.information
-        return (eta, np.ones_like(eta)) if self.family == "linear" else (np.expm1(eta), np.exp(eta))
+    y: Floats
+    hazard: Floats | float = 1.0  # H
+    entered: Floats = field(default_factory=lambda: np.zeros(0))  # the baseline's cumulative hazard at entry
+    times: Floats = field(default_factory=lambda: np.zeros(0))  # at which follow-up ended
 
 
-def residual_sizes(total: Total, noise: float) -> dict[str, float]:
-    """`largest` and `dispersion` from a histogram of the residuals, unless the noise hides it.
+def event_class(schema: Schema) -> int:
+    """The class whose risk is modelled: `positive`, or else the second."""
+    return 1 if schema.outcome.positive_number is None else schema.outcome.positive_number
 
-    A limit R puts `noise`·R on the score, and a share of what it clips off is a bias. R has the least sum of squares.
+
+@dataclass(frozen=True)
+class Family(ABC):
+    schema: Schema
+
+    name: ClassVar[FamilyName]
+    model: ClassVar[str]  # in a sentence
+    measure: ClassVar[str]  # what an effect is shown as
+    is_ratio: ClassVar[bool] = True  # whether that is e to the coefficient
+    is_linear: ClassVar[bool] = False  # whether μ is η itself. The size of the residuals must then be measured
+    is_timed: ClassVar[bool] = False  # whether there is a baseline hazard
+    saturates: ClassVar[bool] = False  # whether a site of high or low risk tells less than its events suggest
+    bounding: ClassVar[str] = ""  # what the limit on a residual does, for the methods
+    usual_variance: ClassVar[float] = 1.5  # of η between people. It only guides the steps and the predictions
+
+    def intercept(self, rate: float) -> float:
+        """Of the model with no terms, where `rate` is the share of rows with an event."""
+        return 0.0
+
+    @abstractmethod
+    def residual_limit(self, scale: OutcomeScale, room: float) -> float:
+        """The bound on |r|. `room` is about 1 under much noise, and grows as the noise falls."""
+
+    @abstractmethod
+    def most_variance(self, limit: float) -> float:
+        """The largest v of any row."""
+
+    @abstractmethod
+    def observed(self, rows: Rows, scale: OutcomeScale) -> Observed:
+        """A row's figures follow from its own cells."""
+
+    @abstractmethod
+    def residuals(self, observed: Observed, eta: Floats, limit: float) -> Floats:
+        """r, within ±limit. It must never rise with η: the privacy of a site's own intercept rests on that."""
+
+    @abstractmethod
+    def variances(self, observed: Observed, eta: Floats, limit: float) -> Floats: ...
+
+    @abstractmethod
+    def largest(self, eta: Floats, scale: OutcomeScale, limit: float) -> tuple[Floats, Floats]:
+        """The largest |r| and v that rows with this η can have, whatever their outcomes."""
+
+    @abstractmethod
+    def response(self, eta: Floats, move: Floats | float, hazard: float) -> tuple[Floats, Floats]:
+        """For rows that fit `eta`: how far μ rises on average as η moves, and v there. `hazard` is the usual H."""
+
+    @abstractmethod
+    def predict(self, eta: Floats, times: Floats, cumulative_hazard: Floats, time: float | None) -> Floats:
+        """The number, or the risk of the event."""
+
+
+class Logistic(Family):
+    name, model, measure, saturates = "logistic", "a logistic regression", "odds ratio", True
+
+    def intercept(self, rate: float) -> float:
+        return float(logit(rate))
+
+    def residual_limit(self, scale: OutcomeScale, room: float) -> float:
+        return 1.0
+
+    def most_variance(self, limit: float) -> float:
+        return 0.25
+
+    def observed(self, rows: Rows, scale: OutcomeScale) -> Observed:
+        return Observed((np.asarray(rows.labels) == event_class(self.schema)).astype(float))
+
+    def residuals(self, observed: Observed, eta: Floats, limit: float) -> Floats:
+        return (observed.y - 1 / (1 + np.exp(-eta))).clip(-limit, limit)
+
+    def variances(self, observed: Observed, eta: Floats, limit: float) -> Floats:
+        return self.response(eta, 0, 1)[1]
+
+    def largest(self, eta: Floats, scale: OutcomeScale, limit: float) -> tuple[Floats, Floats]:
+        risks = expit(eta)
+        return np.maximum(risks, 1 - risks), risks * (1 - risks)
+
+    def response(self, eta: Floats, move: Floats | float, hazard: float) -> tuple[Floats, Floats]:
+        risks = expit(eta + move)
+        return risks - expit(eta), risks * (1 - risks)
+
+    def predict(self, eta: Floats, times: Floats, cumulative_hazard: Floats, time: float | None) -> Floats:
+        return expit(eta)
+
+
+class Linear(Family):
+    name, model, measure = "linear", "a linear regression", "difference"
+    is_ratio, is_linear, usual_variance = False, True, 0.3
+    bounding = "Residuals beyond {:.2g} standard deviations of the outcome counted as that much (Huber's loss)."
+
+    def residual_limit(self, scale: OutcomeScale, room: float) -> float:
+        """It holds the outcome's limits. Those may be a schema's far bounds, where the residuals are then counted."""
+        farthest = max(scale.limits[1] - scale.centre, scale.centre - scale.limits[0]) / scale.deviation
+        return min(farthest + 0.25, 5 * max(room, 1))
+
+    def most_variance(self, limit: float) -> float:
+        return 1.0
+
+    def observed(self, rows: Rows, scale: OutcomeScale) -> Observed:
+        return Observed((np.asarray(rows.measured).clip(*scale.limits) - scale.centre) / scale.deviation)
+
+    def residuals(self, observed: Observed, eta: Floats, limit: float) -> Floats:
+        return (observed.y - eta).clip(-limit, limit)
+
+    def variances(self, observed: Observed, eta: Floats, limit: float) -> Floats:
+        return (abs(observed.y - eta) < limit).astype(float)
+
+    def largest(self, eta: Floats, scale: OutcomeScale, limit: float) -> tuple[Floats, Floats]:
+        return np.full_like(eta, limit), np.ones_like(eta)
+
+    def response(self, eta: Floats, move: Floats | float, hazard: float) -> tuple[Floats, Floats]:
+        return move + np.zeros_like(eta), np.ones_like(eta)
+
+    def predict(self, eta: Floats, times: Floats, cumulative_hazard: Floats, time: float | None) -> Floats:
+        assert isinstance(self.schema.outcome, Number)
+        return self.schema.outcome.clipped(eta)
+
+
+class ProportionalHazards(Family):
+    """A piecewise exponential model, which approaches Cox's as its intervals grow finer. r is a martingale residual.
+
+    A row is censored once its μ has reached the limit. That time depends on its covariates alone, so where hazards are
+    proportional it adds no bias.
     """
-    found = np.flatnonzero(occupied(total.values, total.noise, evidence=4))
-    if not len(found):
-        return {}
-    tops, counts = np.r_[RESIDUAL_CUTS, 2 * RESIDUAL_CUTS[-1]][found], total.values[found].clip(1e-9)
-    clipped = (tops / 1.1 - tops[:, None]).clip(0) @ counts
-    largest = tops[np.hypot(noise * tops, LEANING * clipped).argmin()]
-    dispersion = float(np.average(np.minimum(tops / 1.18, largest) ** 2, weights=counts))
-    return {"largest": max(float(largest), 2.2 * dispersion**0.5), "dispersion": dispersion}
+
+    name, measure, is_timed = "proportional_hazards", "hazard ratio", True
+    model = "a proportional-hazards regression with a piecewise constant baseline hazard"
+    bounding = "A record was censored once its fitted cumulative hazard reached {:.2g}."
+
+    def residual_limit(self, scale: OutcomeScale, room: float) -> float:
+        """Few rows are at 2.5 times the usual risk, and one in seven outlives a cumulative hazard of 2."""
+        return float(np.clip(3 * scale.cumulative_hazard[-1], 1, 2)) * min(max(room, 1), 8)
+
+    def most_variance(self, limit: float) -> float:
+        return limit
+
+    def observed(self, rows: Rows, scale: OutcomeScale) -> Observed:
+        """An event happened within the tick before its time, so it was at risk for half of that, as in Efron's ties."""
+        outcome = self.schema.outcome
+        assert isinstance(outcome, Survival)
+        times, events = outcome.censored(np.asarray(rows.labels), np.asarray(rows.measured))
+        entries = np.maximum(np.zeros(len(times)) if rows.entered is None else rows.entered, scale.start)
+        events = events & (times <= scale.times[-1]) & _is_after(times, scale.start)
+        entered = np.interp(entries, scale.times, scale.cumulative_hazard)
+        left = np.interp(times - events * scale.tick / 2, scale.times, scale.cumulative_hazard)
+        return Observed(events.astype(float), (left - entered).clip(0), entered, times)
+
+    def residuals(self, observed: Observed, eta: Floats, limit: float) -> Floats:
+        expected = observed.hazard * np.exp(eta)
+        return np.where(expected <= limit, np.minimum(observed.y - expected, limit), -limit)
+
+    def variances(self, observed: Observed, eta: Floats, limit: float) -> Floats:
+        return np.minimum(observed.hazard * np.exp(eta), limit)
+
+    def largest(self, eta: Floats, scale: OutcomeScale, limit: float) -> tuple[Floats, Floats]:
+        whole = scale.cumulative_hazard[-1] - np.interp(scale.start, scale.times, scale.cumulative_hazard)
+        expected = np.minimum(whole * np.exp(eta), limit)
+        return expected.clip(1), expected
+
+    def response(self, eta: Floats, move: Floats | float, hazard: float) -> tuple[Floats, Floats]:
+        events = -np.expm1(-hazard * np.exp(eta))  # those at high risk leave early, so their H is small
+        return events * np.expm1(move), events * np.exp(move)
+
+    def predict(self, eta: Floats, times: Floats, cumulative_hazard: Floats, time: float | None) -> Floats:
+        """By `time`, which is the horizon unless given."""
+        horizon = times[-1]
+        if time is not None and not 0 <= time <= horizon:
+            raise PpmlError(f"{argument('time')} must lie from 0 to {horizon:g}, the horizon of the model's study.")
+        baseline = np.interp(horizon if time is None else time, times, cumulative_hazard)
+        return -np.expm1(-baseline * np.exp(eta.clip(-MOST_ETA, MOST_ETA)))
+
+
+def _is_after(times: Floats, start: float) -> NDArray[np.bool_]:
+    """An event at time 0 belongs to the follow-up that starts there."""
+    return times > start if start else np.ones(len(times), bool)
+
+
+def family_of(schema: Schema) -> Family:
+    match schema.outcome:
+        case Number():
+            return Linear(schema)
+        case Survival():
+            return ProportionalHazards(schema)
+    return Logistic(schema)

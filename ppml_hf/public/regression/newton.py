@@ -1,31 +1,45 @@
-"""Newton's method on noisy derivatives, and the variance of its result. All is in an Iterate's coordinates z.
+"""One Newton step on noisy sums, and the variance of its result. docs/regression.md has the same equations.
 
-With the score U, the curvature A, and for each stratum s its score Tₛ, information nₛ and mean covariates δₛ:
+All is in an Iterate's coordinates z, with the intercept swept out. The rounds so far are averaged, and count as one
+round at the mean b of their points. With the score U and the curvature A, and for each stratum s (a site, or a period
+of follow-up) its score Tₛ, its information Wₛ and how far its mean z lies from the cohort's, mₛ:
 
-    b̂ = b + S⁻¹(U − Σ δₛ·Tₛ),    S = A − Σ nₛ·δₛ·δₛᵀ,    Var b̂ = S⁻¹(B + N)S⁻¹
+    S = A − Σ Wₛ·mₛ·mₛᵀ                the curvature within the strata
+    b̂ = b + S⁻¹(U − Σ Tₛ·mₛ − R)
+    Var b̂ = S⁻¹(B + N + R·Rᵀ)S⁻¹
 
-B is the spread of the people's scores, as in the usual sandwich, and N is all that the noise adds. b̂ gives each
-stratum a free intercept, and is not shrunk. The next step, and the model's predictions, shrink it by its noise.
+Where each site has fitted its own intercept, its Tₛ is 0 and the sum leaves the sites out. Otherwise Tₛ and mₛ enter as
+they were measured: their noises are independent, so their product is unbiased however far the sites lie apart.
+
+B is the spread of the people's scores, as in the usual sandwich. N is the variance of all noise: that of U, of the sum,
+and of S times the length of the step. R is what a straight step misses, and is 0 once the steps have settled. b̂ is not
+shrunk. The next point, and so the model's predictions, are.
 """
 
-import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from ppml_hf.public.records import Floats
+from ppml_hf.public.regression import questions
+from ppml_hf.public.regression.shrinkage import (
+    averaged,
+    matrix_power,
+    shrunk_coefficients,
+    shrunk_entries,
+    shrunk_matrix,
+)
+from ppml_hf.public.regression.stand_in import Point, StandIn
+from ppml_hf.public.regression.strata import Strata, StrataSums
 from ppml_hf.public.rounds import Total
 
-NONLINEARITY = 0.25  # the relative change of the curvature, where η moves by one deviation
-SIZES_APART, MEANS_APART, OFFSETS_APART = (0.4, 10), (0.15, 1), (0.3, 5)  # between strata: typically, and at most
-ALIGNED = 0.7  # the correlation that is allowed for, between what is unknown of the strata's offsets and of their means
-
-
-@dataclass(frozen=True)
-class Point:
-    coefficients: Floats  # the first is the intercept
-    offsets: Sequence[Floats]  # for each kind of strata
+SIZE_ERROR = 0.25  # the share by which the stand-in may miss the size of the curvature, or the sites' offsets change it
+DRIFT = 0.1  # the share by which it may miss the curvature's change, where η moves by one deviation
+SCORE_DRIFT = 0.02  # likewise for the change in the score
+ROUNDED = 2e-3  # the share of the curvature that the sites' whole numbers may lose
+LEAST_RIDGE = 0.005
 
 
 @dataclass(frozen=True)
@@ -34,206 +48,168 @@ class Measured:
 
     point: Point
     score: Total
+    level: Total  # Σ w·r at the point's own offsets
     curvature: Total
-    strata: Sequence[tuple[Total, Total]]  # scores and curvature, for each kind
+    strata: Mapping[questions.Strata, StrataSums]
+    own_information: Total | None = None
 
 
 @dataclass(frozen=True)
-class Prior:
+class Guesses:
     """What is known before the steps."""
 
-    curvature: Floats
-    coefficients: Floats  # the shape of their covariance, by which they are shrunk
-    confounding: Sequence[bool]  # for each kind of strata, whether its offsets may go together with a term
-    curved: bool  # whether the curvature changes with the coefficients, as it does in all but a linear model
-    skew: float  # E v′ / E v, where v′ is the slope of a row's variance in η
-
-
-def matrix_power(matrix: Floats, power: float, floor: float) -> Floats:
-    """Of a symmetric matrix whose eigenvalues are first raised to `floor`."""
-    values, vectors = np.linalg.eigh(matrix)
-    return (vectors * values.clip(floor) ** power) @ vectors.T
-
-
-def shrinkage(values: Floats, noise: Floats | float, typical: float, largest: float) -> Floats:
-    """The share of each value that its posterior mean keeps, where `noise` is the variance that was added to it.
-
-    The true values along the last axis are N(0, τ²), with log τ ~ N(log typical, 1) up to `largest`.
-    """
-    deviations = np.geomspace(typical / 20, largest, 30).reshape(-1, *[1] * values.ndim)
-    totals = deviations**2 + noise + 0 * values
-    evidence = -((values**2 / totals + np.log(totals)).sum(-1, keepdims=True) + np.log(deviations / typical) ** 2) / 2
-    weights = np.exp(evidence - evidence.max(0))
-    return (weights * deviations**2 / totals).sum(0) / weights.sum(0)
-
-
-def shrunk_matrix(total: Total, prior: Floats, doubt: float, apart: float = 0.2) -> tuple[Floats, float]:
-    """A symmetric matrix, drawn to `prior` as far as it is noise (empirical Bayes), and the error left on an entry.
-
-    The prior's size may be off by the share `doubt`, and each entry of its diagonal by about the share `apart`.
-    """
-    size = len(prior)
-    measured = total.values.reshape(size, size)
-    measured, expected = (measured + measured.T) / 2, np.trace(prior)
-    trust = 1 / (1 + size * (total.noise / (doubt * expected)) ** 2)
-    prior = prior * max(1 + trust * (np.trace(measured) / expected - 1), 0.3 * (1 - trust), 0.01)
-    deviations, diagonal, typical = measured - prior, np.eye(size, dtype=bool), np.trace(prior) / size
-    above, noise = np.triu_indices(size, 1), total.noise / typical
-    on = shrinkage(deviations[diagonal] / typical, noise**2, apart, 5)[0]
-    off = shrinkage(deviations[above] / typical, noise**2 / 2, apart / math.sqrt(size), 2)[0]
-    return prior + np.where(diagonal, on, off) * deviations, total.noise * math.sqrt(off / 2)
-
-
-def _pooled(totals: Sequence[Total], weights: Floats) -> Total:
-    noise = math.hypot(*(weight * own.noise for weight, own in zip(weights, totals, strict=True)))
-    return Total(weights @ np.array([own.values for own in totals]), noise)
-
-
-def _weights(totals: Sequence[Total], errors: Floats) -> Floats:
-    precisions = 1 / (np.array([own.noise for own in totals]) ** 2 + errors**2)
-    return precisions / precisions.sum()
-
-
-@dataclass(frozen=True)
-class StrataTotals:
-    """Sites, or intervals of time, measured against the whole cohort: their scores and their means sum to 0."""
-
-    information: Floats
-    scores: Floats
-    score_noise: float
-    means: Floats  # strata by terms: δ, drawn to 0 as far as it is noise
-    mean_variances: Floats  # what is left in doubt of δ
-    rest: Floats  # what was measured of nδ, less that
-    rest_noise: float
-
-    @classmethod
-    def of(cls, scores: Total, curvature: Total, score: Floats, whole: Floats) -> "StrataTotals":
-        """`score` and `whole` are the cohort's U and A, which are less noisy, so the strata are made to sum to them."""
-        count, noise = len(scores.values), curvature.noise
-        sums = curvature.values.reshape(count, -1)
-        sums = sums + (whole[0] - sums.sum(0)) / count
-        even = whole[0, 0] / count
-        apart = sums[:, 0] / even - 1
-        information = even * (1 + apart * shrinkage(apart, (noise / even) ** 2, *SIZES_APART))
-        information = information.clip(min(noise, even) / 2)
-        information *= whole[0, 0] / information.sum()
-        shares, noises = information / whole[0, 0], (noise / information) ** 2
-        raw = (sums[:, 1:] - np.outer(sums[:, 0], whole[0, 1:] / whole[0, 0])).T / information
-        kept = shrinkage(raw, noises, *MEANS_APART)
-        means, rest = (kept * raw).T, ((1 - kept) * raw * information).T
-        own = scores.values + (score[0] - scores.values.sum()) / count - shares * score[0]
-        return cls(information, own, scores.noise, means - shares @ means, (kept * noises).T, rest, noise)
-
-    def offsets(self, before: Floats, step: Floats, limited: bool) -> tuple[Floats, Floats]:
-        """After the coefficients have moved by `step`: the offsets, shrunk by their noise, and their variances."""
-        moves = self.scores / self.information - self.means @ step
-        shares = self.information / self.information.sum()
-        level = shares @ before
-        raw, noise = before - level + moves, (self.score_noise / self.information) ** 2
-        kept = shrinkage(raw, noise, *OFFSETS_APART)
-        moves = level + kept * raw - before
-        moves = np.arcsinh(moves) if limited else moves  # a rare event's rate is e^η, so a linear step overshoots
-        return before + moves - shares @ moves, kept * noise
+    stand_in: StandIn
+    errors: Floats  # of its curvature, as for `shrunk_matrix`
+    shape: Floats  # of the coefficients' covariance, by which they are shrunk
 
 
 class Step:
-    """All rounds so far as one Newton step, from the mean of their points. A round counts by how near it lies."""
+    def __init__(self, rounds: Sequence[Measured], guesses: Guesses) -> None:
+        self.rounds, self.guesses, self.stand_in = rounds, guesses, guesses.stand_in
+        self.weights, near = self._round_weights()
+        self.start = _mean_point([round.point for round in rounds], self.weights)
+        self.score = averaged([round.score for round in rounds], self.weights)
+        self.level = averaged([round.level for round in rounds], self.weights)
+        self.curvature, self.curvature_variances = self._curvature(near)
+        self.strata = {kind: self._strata(kind, near) for kind in rounds[-1].strata}
 
-    def __init__(self, rounds: Sequence[Measured], prior: Prior) -> None:
-        self.prior, self.rounds, size = prior, rounds, len(prior.curvature)
-        reach = NONLINEARITY * prior.curvature[0, 0] / math.sqrt(size)
-        distances = self._distances(rounds[-1].point)
-        self.weights = weights = _weights([own.score for own in rounds], reach * distances)
-        near = _weights([own.curvature for own in rounds], reach * np.sqrt(distances))
-        kinds = range(len(rounds[-1].strata))
-        self.start = Point(
-            weights @ np.array([own.point.coefficients for own in rounds]),
-            [weights @ np.array([own.point.offsets[kind] for own in rounds]) for kind in kinds],
+        size = len(self.curvature) - 1
+        self.centring = np.c_[-self.curvature[0, 1:] / self.curvature[0, 0], np.eye(size)]  # sweeps the intercept out
+        self.overall = self.centring @ self.curvature @ self.centring.T
+        self.within, self.within_variances = self._within(near)  # S
+        self.floor = 1.5 * float(np.sqrt(self.within_variances.mean()))  # an eigenvalue below this may as well be 0
+        self.bread = matrix_power(self.within, -1, self.floor)
+
+    def _round_weights(self) -> tuple[Floats, Floats]:
+        """For the scores and for the curvatures. A round counts by its noise, and by how near it lies to the last."""
+        last, stand_in = self.rounds[-1].point, self.stand_in
+        missed = np.array([abs(self._remainder(last, round.point)[1:]).max() for round in self.rounds])
+        apart = np.array([np.std(stand_in.eta(round.point) - stand_in.eta(last)) for round in self.rounds])
+        apart *= stand_in.curvature(last)[0, 0] * (not stand_in.family.is_linear)
+        scores = 1 / (
+            np.array([round.score.noise for round in self.rounds]) ** 2 + missed**2 + (SCORE_DRIFT * apart) ** 2
         )
-        self.score = _pooled([own.score for own in rounds], weights)
-        measured = _pooled([own.curvature for own in rounds], near)
-        curvature, self.curvature_error = shrunk_matrix(measured, prior.curvature, doubt=0.3)
-        self.floor = floor = max(1.5 * self.curvature_error, 1e-6 * np.trace(curvature))
-        self.curvature = curvature = matrix_power(curvature, 1, floor)
-        self.strata = [
-            StrataTotals.of(
-                _pooled([own.strata[kind][0] for own in rounds], weights),
-                _pooled([own.strata[kind][1] for own in rounds], near),
-                self.score.values,
-                curvature,
-            )
-            for kind in kinds
-        ]
-        self.centring = np.c_[-curvature[0, 1:] / curvature[0, 0], np.eye(size - 1)]  # sweeps the intercept out
-        self.overall = self.centring @ curvature @ self.centring.T
-        self.within = self.overall - sum(own.means.T * own.information @ own.means for own in self.strata)  # S
-        self.bread = matrix_power(self.within, -1, floor)
-        move, self.noise, aligned = self._solved()
-        self.estimates = self.start.coefficients[1:] + move
-        # What a straight step misses matters where the rounds ended before the steps had settled.
-        far = weights @ self._distances(Point(np.r_[self.start.coefficients[0], self.estimates], self.start.offsets))
-        self.allowance = np.diag(aligned + (reach * far / 2) ** 2)  # for these two biases
+        curvatures = 1 / (np.array([round.curvature.noise for round in self.rounds]) ** 2 + (DRIFT * apart) ** 2)
+        return scores / scores.sum(), curvatures / curvatures.sum()
 
-    def _solved(self) -> tuple[Floats, Floats, Floats]:
-        """b̂ − b, N, and the square of the bias that the strata may leave in each score."""
-        move = self.bread @ (self.centring @ self.score.values - sum(own.scores @ own.means for own in self.strata))
-        noise, aligned = self.score.noise**2 * self.centring @ self.centring.T, np.zeros(len(move))
-        for own, before, confounding in zip(self.strata, self.start.offsets, self.prior.confounding, strict=True):
-            after, doubt = own.offsets(before, move, limited=False)
-            unknown = own.information[:, None] ** 2 * own.mean_variances
-            noise += own.score_noise**2 * own.means.T @ own.means + np.diag(doubt @ unknown)
-            if not confounding:
-                noise += np.diag((after - before) ** 2 @ unknown)
+    def _remainder(self, start: Point, end: Point) -> Floats:
+        """A score at the sites' own intercepts does not depend on the offsets that were sent."""
+        return self.stand_in.remainder(
+            start, replace(end, offsets=start.offsets) if self.stand_in.own_intercept else end
+        )
+
+    def _curvature(self, weights: Floats) -> tuple[Floats, Floats]:
+        """A at the start. The stand-in carries each round's there from where it was measured."""
+        guess, carried = self.stand_in.curvature(self.start), []
+        for round in self.rounds:
+            there = self.stand_in.curvature(round.point)
+            growth = np.sqrt(np.outer(*[(guess.diagonal() / there.diagonal().clip(1e-300)).clip(0.2, 5)] * 2))
+            carried.append(replace(round.curvature, values=round.curvature.values * growth.ravel()))
+        curvature, variances = shrunk_matrix(averaged(carried, weights), guess, SIZE_ERROR, self.guesses.errors)
+        variances += (ROUNDED * np.trace(curvature) / len(curvature)) ** 2
+        return matrix_power(curvature, 1, float(np.sqrt(variances.mean()))), variances
+
+    def _strata(self, kind: questions.Strata, near: Floats) -> Strata:
+        sums = [round.strata[kind] for round in self.rounds]
+        near = self.weights if sums[0].are_of_rows else near
+        pooled = replace(
+            sums[0],
+            scores=averaged([each.scores for each in sums], self.weights),
+            sizes=averaged([each.sizes for each in sums], near),
+            means=averaged([each.means for each in sums if each.means], near),
+        )
+        variances = self.stand_in.site_variances(self.start) if pooled.are_of_rows else 1
+        level = self.level if kind == "sites" else self.score
+        return Strata.of(pooled, level.values[0], self.curvature[0], variances)
+
+    def _within(self, near: Floats) -> tuple[Floats, Floats]:
+        within, variances = self.overall, self.curvature_variances[1:, 1:]
+        for kind, strata in self.strata.items():
+            # Periods hold the same people, so their means seldom lie far apart, and theirs may be shrunk.
+            between, left = (strata if kind == "sites" else strata.shrunk()).squares(strata.information)
+            within, variances = within - between, variances + left
+        if self.rounds[-1].own_information:  # offsets that the noise hides make the sites seem more telling
+            at_home = averaged([round.own_information for round in self.rounds if round.own_information], near)
+            whole = self.curvature[0, 0]
+            lost, _ = shrunk_entries(at_home.values / whole - 1, (at_home.noise / whole) ** 2, SIZE_ERROR**2)
+            within = within * np.clip(1 + lost[0], 0.3, 1)
+        return within, variances
+
+    def _solved(self, shrunk_means: bool) -> tuple[Floats, Floats]:
+        """The straight step, and N but for its part from S."""
+        score, noise = self.centring @ self.score.values, self.score.noise**2 * self.centring @ self.centring.T
+        for kind, strata in self.strata.items():
+            if kind == "sites" and self.stand_in.own_intercept:
                 continue
-            # A shrunk δ lets part of the offsets pass for an effect. What was measured of δ takes out the part that is
-            # known (a doubly robust estimate). The rest may lean the same way in every stratum.
-            move = move - self.bread @ ((after - before) @ own.rest)
-            noise += own.rest_noise**2 * np.sum((after - before) ** 2) * np.eye(len(move))
-            aligned += (ALIGNED * np.sqrt(doubt) @ np.sqrt(unknown)) ** 2
-        return move, noise, aligned
+            explained, covariance = (strata.shrunk() if shrunk_means else strata).explained()
+            score, noise = score - explained, noise + covariance
+        return self.bread @ score, noise
 
-    def _noise(self, move: Floats) -> Floats:
-        return self.noise + self.curvature_error**2 * (move @ move) * np.eye(len(move))
+    def _with_curvature_noise(self, noise: Floats, squares: Floats) -> Floats:
+        """`squares` are those of the distance from b to the plain fit."""
+        return noise + np.diag(self.within_variances @ squares)
 
-    def _distances(self, point: Point) -> Floats:
-        """The mean square by which each round's η differs from that at `point`. It is 0 for a linear model."""
-        metric = self.prior.curvature / self.prior.curvature[0, 0]
-        squares = []
-        for own in self.rounds:
-            apart = own.point.coefficients - point.coefficients
-            offsets = (np.mean((a - b) ** 2) for a, b in zip(own.point.offsets, point.offsets, strict=True))
-            squares.append(apart @ metric @ apart + sum(offsets))
-        return np.array(squares) * self.prior.curved
+    @cached_property
+    def _missed_by_rounds(self) -> Floats:
+        return self.weights @ np.array([self._remainder(self.start, round.point) for round in self.rounds])
 
-    def next_point(self, longest: Callable[[Floats], Floats]) -> Point:
-        """`longest` cuts a move of the coefficients down to what a straight step can be trusted with."""
-        curved = self.prior.curved
-        move = np.zeros(len(self.estimates))
+    @cached_property
+    def next_point(self) -> Point:
+        """Shrunk by its noise, and bent as the stand-in says."""
+        straight, noise = self._solved(shrunk_means=True)
+        before, move = self.start.coefficients[1:], np.zeros(len(straight))
         for _ in range(2):  # the curvature's noise counts by the length of the move
-            noise = self.bread @ self._noise(move) @ self.bread
-            move = shrunk_coefficients(self.estimates, noise, self.prior.coefficients) - self.start.coefficients[1:]
-        move = longest(move) if curved else move
-        pairs = zip(self.strata, self.start.offsets, strict=True)
-        offsets = [own.offsets(before, move, curved)[0] for own, before in pairs]
-        level = self.score.values[0] / self.curvature[0, 0]
-        level = (np.arcsinh(level) if curved else level) + self.centring[:, 0] @ move
-        point = Point(self.start.coefficients + np.r_[level, move], offsets)
-        if curved:  # E v′·Δη²/2: the same mean η, more widely spread, gives a rare event more often
-            point.coefficients[0] -= self.prior.skew * min(float(self.weights @ self._distances(point)), 1) / 2
-        return point
+            covariance = self.bread @ self._with_curvature_noise(noise, move**2) @ self.bread
+            move = shrunk_coefficients(before + straight, covariance, self.guesses.shape) - before
+        curved = not self.stand_in.family.is_linear
+        offsets = {kind: each.offsets(self.start.offsets[kind], move, curved)[0] for kind, each in self.strata.items()}
+        level = self.level.values[0] / self.curvature[0, 0] + self.centring[:, 0] @ move
+        missed = self._missed_by_rounds - self.stand_in.remainder(self.start, replace(self.start, offsets=offsets))
+        ridge = LEAST_RIDGE + np.median(covariance.diagonal())
+        return Point(
+            self.start.coefficients + self.stand_in.bent(self.start, np.r_[level, move], missed, ridge), offsets
+        )
 
-    def covariance(self, spread: Floats) -> Floats:
-        """Of the estimates. `spread` is B before the intercept and the strata are swept out."""
-        floor = 1e-9 * np.trace(self.overall)
-        swept = matrix_power(self.within, 0.5, floor) @ matrix_power(self.overall, -0.5, floor) @ self.centring
-        noise = self._noise(self.estimates - self.start.coefficients[1:])
-        return self.bread @ (swept @ spread @ swept.T + noise + self.allowance) @ self.bread
+    @cached_property
+    def missed(self) -> Floats:
+        """R."""
+        return self.centring @ (self._remainder(self.start, self.next_point) - self._missed_by_rounds)
+
+    @cached_property
+    def estimates(self) -> Floats:
+        """b̂."""
+        return self.start.coefficients[1:] + self._solved(shrunk_means=False)[0] - self.bread @ self.missed
+
+    @cached_property
+    def unsettled(self) -> Floats:
+        """The covariance that stands for R, and for what the strata's offsets have yet to move."""
+        allowance = np.outer(self.missed, self.missed)
+        for kind, strata in self.strata.items():
+            if self.stand_in.family.is_linear or (kind == "sites" and self.stand_in.own_intercept):
+                continue
+            points = np.array([round.point.offsets[kind] for round in self.rounds])
+            squares = self.weights @ (points - self.next_point.offsets[kind]) ** 2
+            missed = (strata.information * squares / 2) @ strata.shrunk().means
+            allowance = allowance + np.outer(missed, missed)
+        return self.bread @ allowance @ self.bread
+
+    @cached_property
+    def noise(self) -> Floats:
+        """S⁻¹·N·S⁻¹."""
+        (step, noise), (_, least) = self._solved(shrunk_means=False), self._solved(shrunk_means=True)
+        # The step is longer than that distance by its own noise, and b is no nearer than the steps could bring it.
+        squares = np.maximum(
+            step**2 - np.diag(self.bread @ noise @ self.bread), np.diag(self.bread @ least @ self.bread)
+        )
+        return self.bread @ self._with_curvature_noise(noise, squares) @ self.bread
+
+    def sampling(self, spread: Floats) -> Floats:
+        """S⁻¹·B·S⁻¹. `spread` is B before the intercept and the strata are swept out, which shrinks it as it does A."""
+        within, overall = matrix_power(self.within, 0.5, self.floor), matrix_power(self.overall, -0.5, self.floor)
+        swept = self.bread @ within @ overall @ self.centring
+        return swept @ spread @ swept.T
 
 
-def shrunk_coefficients(estimates: Floats, noise: Floats, shape: Floats) -> Floats:
-    """The posterior mean under b ~ N(0, τ²·shape), where `noise` is the estimates' covariance."""
-    root = np.linalg.cholesky(shape)
-    inverse = np.linalg.inv(root)
-    variances, vectors = np.linalg.eigh(inverse @ noise @ inverse.T)
-    rotated = vectors.T @ inverse @ estimates
-    return root @ vectors @ (shrinkage(rotated, variances.clip(0), 1, 50) * rotated)
+def _mean_point(points: Sequence[Point], weights: Floats) -> Point:
+    offsets = {kind: weights @ np.array([point.offsets[kind] for point in points]) for kind in points[-1].offsets}
+    return Point(weights @ np.array([point.coefficients for point in points]), offsets)

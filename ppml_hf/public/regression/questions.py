@@ -8,68 +8,96 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta
 
+from ppml_hf.public.far_off import Median
 from ppml_hf.public.records import Floats, Record
 from ppml_hf.public.regression.crosstabs import Cap
-from ppml_hf.public.regression.equation import Equation, Term
+from ppml_hf.public.regression.equation import MOST_TERMS, Equation, Term
+from ppml_hf.public.regression.families import OutcomeScale
 from ppml_hf.public.rounds import Check, Question
 from ppml_hf.public.table_summaries.bayes import BayesFit
 
-Limit = Annotated[float, Meta(ge=1e-9, le=1e12)]
-RESIDUAL_CUTS = 2.0 ** np.arange(-8, 6.1, 0.5)  # in the outcome's own deviations
-FOLLOW_UP = 2  # times the residual's limit: the cumulative hazard at which a row is censored
-USUAL_HAZARDS = 4, 1.5  # few rows last longer, so the weights allow for no more in the score and in the curvature
+LEAST_BOUND, MOST_BOUND = 1e-9, 1e12
+Bound = Annotated[float, Meta(ge=LEAST_BOUND, le=MOST_BOUND)]
+RESIDUAL_CUTS = 2.0 ** np.arange(-8, 10.1, 0.5)  # in the outcome's own deviations
 
 
-class Limits(Record, frozen=True):
+class Bounds(Record, frozen=True):
     """The lengths to which a site clips a row's part in each sum. They set the noise."""
 
-    score: Limit  # on w·|r|·|z|
-    curvature: Limit  # on w·v·|z|²
-    residual: Limit  # on w·|r|
-    variance: Limit  # on w·v·|z|
-    spread: Limit  # on |g|², for a whole person
+    residual: Bound  # on |r|, before any weight
+    score: Bound  # on w·|r|·|z|
+    level: Bound  # on w·|r|
+    curvature: Bound  # on w·v·|z|²
+    information: Bound  # on w·v
+    length: Bound  # on u·|z|, in the sums that take no account of v
+    spread: Bound  # on |g|², for a whole person
     cap: Cap
 
-    def weights(self, z: Floats, residuals: Floats | float, variances: Floats | float) -> Floats:
-        """The largest weights up to 1 that keep rows within the limits, given the largest |r| and v that each can have.
+    @property
+    def means(self) -> float:
+        """On w·v·|z|. It follows from the other two on w·v."""
+        return float(np.sqrt(self.curvature * self.information))
+
+    def weights(self, z: Floats, residuals: Floats | float, variances: Floats) -> Floats:
+        """The largest weights up to 1 that keep rows within the bounds, given the largest |r| and v that each can have.
 
         They depend on a row's covariates alone (Mallows weights), so E[w·r·z] is still 0 at the true model.
         """
-        length = np.sqrt((z * z).sum(1))
-        by_residual = residuals * np.maximum(length / self.score, 1 / self.residual)
-        by_variance = variances * length * np.maximum(length / self.curvature, 1 / self.variance)
+        square = (z * z).sum(1)
+        by_residual = residuals * np.maximum(np.sqrt(square) / self.score, 1 / self.level)
+        by_variance = variances * np.maximum(square / self.curvature, 1 / self.information)
         return 1 / np.maximum(1, np.maximum(by_residual, by_variance))
 
 
 class Iterate(Record, frozen=True):
     """A model on its way. With x = (terms − means) / scales, z = [1, x]·whitening and η = z·coefficients + offset."""
 
-    terms: tuple[Term, ...]
+    terms: Annotated[tuple[Term, ...], Meta(min_length=1, max_length=MOST_TERMS)]
     means: Floats
     scales: Floats
     whitening: Floats
     coefficients: Floats
     offsets: Floats  # by site
-    centre: float  # a number is modelled as (y − centre) / scale
-    scale: float
-    times: Floats  # for survival, as in an Equation. Follow-up ends at the last
-    cumulative_hazard: Floats
-    limits: Limits
+    outcome: OutcomeScale
+    periods: tuple[float, ...]  # for survival: the times at which each period of follow-up ends
+    bounds: Bounds
+    own_intercept: bool = False  # each site takes its residuals at the intercept that fits its own rows
 
 
-Part = Literal["score", "curvature", "spread", "residuals", "strata_scores", "strata_curvature"]
-Strata = Literal["sites", "intervals"]
+Strata = Literal["sites", "periods"]
+Part = Literal[
+    "moments",
+    "score",
+    "level",
+    "curvature",
+    "own_information",
+    "spread",
+    "residuals",
+    "strata_scores",
+    "strata_information",
+    "strata_means",
+    "strata_rows",
+    "strata_row_means",
+]
 
 
 class Derivative(Question, frozen=True, kw_only=True):
     """A sum at `fit`, in which r is a row's residual, v its variance under the model, and w its weight.
 
-    score             Σ w·r·z
-    curvature         Σ w·v·z·zᵀ
-    spread            Σ g·gᵀ over people, where g is a person's score
-    residuals         the rows whose |r| lies in each bin of RESIDUAL_CUTS
-    strata_scores     Σ w·r in each stratum: each site, or each interval of time
-    strata_curvature  Σ w·v·z in each stratum
+    moments             Σ z·zᵀ, in which z is shortened to the bound on its length
+    score               Σ w·r·z                                                      *
+    level               Σ w·r
+    curvature           Σ w·v·z·zᵀ
+    own_information     Σ w·r·y, whose mean is Σ w·v where y is 0 or 1               *
+    spread              Σ g·gᵀ over people, where g is a person's score
+    residuals           the rows whose |r| lies in each bin of RESIDUAL_CUTS
+    strata_scores       Σ w·r in each stratum: each site, or each period of time     * for periods
+    strata_information  Σ w·v in each stratum
+    strata_means        Σ w·v·z in each stratum, without the first entry of z
+    strata_rows         Σ u in each stratum, where u is the largest weight up to 1 that keeps u·|z| within its bound
+    strata_row_means    Σ u·z likewise. Where v varies much, these two bear less noise than the two before
+
+    * at the site's own intercept, where the fit says so. `own_information` always is.
     """
 
     part: Part
@@ -83,17 +111,12 @@ class RegressionCheck(Check, frozen=True, kw_only=True):
     equation: Equation
     typical: float  # the η that says nothing for or against the event
     rate: Annotated[float, Meta(gt=0, le=1)]
-    medians: dict[str, float]
+    medians: dict[str, Median]
 
 
 class Scorer(Record, frozen=True):
-    """The model of a study of tables, as the held-out people get it: the histograms', or a regression."""
+    """The model of a study of tables, as the held-out people get it: the histogram model, or a regression."""
 
     bayes: BayesFit | None = None
     equation: Equation | None = None
     rate: float = 1.0  # of the event, above which a regression predicts it
-
-
-def hazard_sizes(hazards: Floats) -> tuple[Floats, Floats]:
-    """The largest |r| and v to allow for in rows that can reach these cumulative hazards."""
-    return hazards.clip(1, USUAL_HAZARDS[0]), hazards.clip(0, USUAL_HAZARDS[1])

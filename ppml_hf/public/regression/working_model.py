@@ -1,180 +1,250 @@
-"""The model that a regression's planner works on: its coordinates, its limits on a row, and where its steps start.
-
-Invented rows stand in for the cohort wherever a guess is needed that the totals then correct.
-"""
+"""The model that a regression's planner works on: its coordinates, its bounds on a row, and where its steps start."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from msgspec import structs
 
 from ppml_hf.public.records import Floats
-from ppml_hf.public.regression.design import ScaledTerms
+from ppml_hf.public.regression.description import Description, occupied
+from ppml_hf.public.regression.design import LEVELS, Design, limits_of
 from ppml_hf.public.regression.equation import Equation
-from ppml_hf.public.regression.families import Null
-from ppml_hf.public.regression.newton import Point, Prior, matrix_power, shrunk_coefficients, shrunk_matrix
-from ppml_hf.public.regression.questions import Iterate, Limits, Strata
+from ppml_hf.public.regression.families import MOST_ETA, Family, OutcomeScale
+from ppml_hf.public.regression.newton import Guesses
+from ppml_hf.public.regression.questions import LEAST_BOUND, MOST_BOUND, RESIDUAL_CUTS, Bounds, Iterate
+from ppml_hf.public.regression.room import MOST_STRETCH, Room
+from ppml_hf.public.regression.shrinkage import entry_errors, matrix_power, shrunk_coefficients
+from ppml_hf.public.regression.stand_in import Point, StandIn
+from ppml_hf.public.regression.strata import Strata, StrataSums
+from ppml_hf.public.regression.survival import baseline
 from ppml_hf.public.rounds import Total
-from ppml_hf.public.tables.outcomes import Survival
-from ppml_hf.public.tables.schema import Schema
 
-# The limits on a row's parts in the score and the curvature are at least so many times those of a typical row. They are
-# loosened while their noise stays below a share of the score's sampling error, and of the curvature itself. That share
-# falls with the noise, so with little noise every row has its full weight, as in a plain fit.
-LEAST_SLACKS, BURDENS, LOOSENING = np.array([0.65, 0.9]), np.array([0.3, 0.06]), 0.75
-MOST_SLACKS = np.array([5, 25])  # for a row with the largest residual
-SPREAD_SLACK, SPREAD_BURDEN = 20, 0.04
-REACH = 1.5  # predictions level off at so many times the |z| from which rows lose weight
-LONGEST_MOVE = 2.5  # of a row's η, by one term in one step
+HEADROOM = 1.3  # a row keeps its full weight up to this many times the usual variance
+SPREAD_HEADROOM = 12  # the same for a person's |g|², which has a long tail
+ALIKE_ROWS = 4  # a person's |g|² is allowed to grow as if so many of their rows were all alike
+LEAST_VARIANCE = 0.25  # a direction is stretched as if it had at least this, unless there is room for more
+CURVATURE_ERRORS = (0.15, 0.05)  # of the stand-in's curvature once it has the measured moments, on and off the diagonal
+LINEAR_ERRORS = (0.03, 0.01)  # the same where it does not depend on the coefficients
+BIN_RATIO = RESIDUAL_CUTS[1] / RESIDUAL_CUTS[0]
+LEANING = 0.4  # how far the rows with the largest residuals may lie from the others, in a term's deviations
+MOST_STEPS = 400  # ticks up to which a baseline is written as the steps that it is
 
 
 @dataclass(frozen=True)
 class WorkingModel:
     """All that stays fixed while the steps move a `Point`."""
 
-    design: ScaledTerms
-    null: Null
-    sites: Sequence[str]
-    strata: Sequence[Strata]
-    rows: float
-    cap: int
-    noises: Floats  # that a count would get from the budget's parts for the score, the curvature and the spread
-    typical: Floats  # the `sizes` of the model with no terms, by which the weights stay the same in all steps
-    whitened: tuple[Floats, Floats] | None = None  # the whitening, and the invented rows as z
+    design: Design
+    stand_in: StandIn
+    whitening: Floats
+    sites: int
+    roster: tuple[int, ...]  # the places of the sites that still answer. A point has an offset for each of them
+    period_ends: tuple[int, ...] = ()  # places among the baseline's times
+    moment_error: float = 0.0  # that the noise has left on a correlation of the stand-in
+    dispersion: float = 1.0  # the variance of a residual, over what the model gives it
+    capping_bias: float = 0.0  # that the cap on a person's rows may leave in a standardised coefficient
+    clipping_bias: float = 0.0  # that the bound on a residual may leave in a term's score
+
+    @classmethod
+    def of(cls, design: Design, family: Family, description: Description, reach: float, sites: int) -> "WorkingModel":
+        sizes = description.sizes.clip(max(description.size_noise, 0.5))
+        outcome = outcome_scale(family, description, reach)
+        stand_in = StandIn(family, outcome, design.invented, float(sizes.sum()), float(sizes[1] / sizes.sum()))
+        period_ends = (len(outcome.times) - 1,) if family.is_timed else ()
+        return cls(design, stand_in, np.eye(len(design.terms) + 1), sites, tuple(range(sites)), period_ends)
 
     @property
-    def whitening(self) -> Floats:
-        return self.whitened[0] if self.whitened else np.eye(len(self.design.terms) + 1)
+    def family(self) -> Family:
+        return self.stand_in.family
 
     @property
-    def invented(self) -> Floats:
-        return self.whitened[1] if self.whitened else self.design.invented
+    def bounds(self) -> Bounds:
+        assert self.stand_in.bounds
+        return self.stand_in.bounds
 
     def origin(self) -> Point:
-        sizes = {"sites": len(self.sites), "intervals": len(self.null.hazards)}
-        coefficients = np.r_[self.null.intercept, np.zeros(len(self.design.terms))]
-        return Point(coefficients, [np.zeros(sizes[kind]) for kind in self.strata])
+        """The model with no terms."""
+        return Point(np.r_[self.family.intercept(self.stand_in.rate), np.zeros(len(self.design.terms))], {})
 
-    def slacks(self) -> Floats:
-        """For the score and the curvature."""
-        size, information = len(self.whitening), self.rows * self.null.information
-        noises = self.noises[:2] * self.cap * self.typical[0] * [math.sqrt(size), size]
-        affordable = BURDENS * [math.sqrt(information), information] / noises
-        slacks = LEAST_SLACKS * (affordable / LEAST_SLACKS).clip(1) ** LOOSENING
-        slacks[0] = min(slacks[0], LEAST_SLACKS[0] * (slacks[1] / LEAST_SLACKS[1]) ** 1.25)  # more would only add noise
-        return np.minimum(slacks, MOST_SLACKS * self.typical[1] / self.typical[0])
+    def usual(self, point: Point, residual: float) -> tuple[float, float]:
+        """The largest |r| and v that a row can have, on average over the rows that tell most."""
+        stand_in = self.stand_in
+        largest = self.family.largest(stand_in.eta(point), stand_in.outcome, residual)
+        usual_residual, usual_variance = np.average(largest, axis=1, weights=stand_in.variances(point))
+        return float(usual_residual), float(usual_variance)
 
-    def limits(self, first: bool = False) -> Limits:
-        square, (typical, most), slacks = float((self.invented**2).sum(1).mean()), self.null.sizes(first), self.slacks()
-        score, curvature = np.minimum(typical * slacks, most * MOST_SLACKS) * [math.sqrt(square), square]
-        residual = min(typical[0] * max(slacks[0], 1), most[0])
-        variance = min(curvature / math.sqrt(square), most[1] * score / typical[0])
-        # A person's |g|² is clipped only far above its mean, or where the noise would swamp the spread.
-        variances = self.null.information * self.null.dispersion * np.array([square * self.cap**2, self.rows])
-        spread = min(max(variances * [SPREAD_SLACK, SPREAD_BURDEN / self.noises[2]]), (self.cap * score) ** 2)
-        lengths = {"score": score, "curvature": curvature, "residual": residual, "variance": variance, "spread": spread}
-        return Limits(**{name: float(np.clip(own, 1e-9, 1e12)) for name, own in lengths.items()}, cap=self.cap)
+    def bounded(self, point: Point, room: Room, residual: float, own_intercept: bool = False) -> "WorkingModel":
+        """With bounds that leave rows near `point` the `room`. `residual` is that on |r|."""
+        stand_in, (usual_residual, usual_variance) = self.stand_in, self.usual(point, residual)
+        variances = stand_in.variances(point)
+        square = float(np.average((stand_in.z**2).sum(1), weights=variances))
+        most_variance = self.family.most_variance(residual)
+        is_started = point.coefficients[1:].any()
+        if is_started:
+            usual_variance = min(HEADROOM * usual_variance, most_variance)
+            room = replace(room, square=max(room.square, min(2 * room.length**2, MOST_STRETCH * room.square)))
+        score = room.length * math.sqrt(square) * (residual if own_intercept else usual_residual)
+        # No room is needed beyond a row that is extreme in every term.
+        longest = 1 + float(np.linalg.norm(self.design.farthest[:, None] * self.whitening[1:, 1:]))
+        score = min(score, longest * residual)
+        spread = max(SPREAD_HEADROOM * min(room.cap, ALIKE_ROWS), 2 * room.square) * room.cap
+        spread *= variances.mean() * self.dispersion * square
+        lengths = {
+            "residual": residual,
+            "score": score,
+            "level": residual if own_intercept else min(usual_residual * max(room.length, 1), residual),
+            "curvature": min(room.square * square * usual_variance, longest**2 * most_variance),
+            "information": min(room.square * usual_variance, most_variance),
+            "length": min(math.sqrt(square) * (room.length if is_started else math.sqrt(room.square)), longest),
+            "spread": min(spread, (room.cap * score) ** 2),
+        }
+        bounds = Bounds(
+            **{name: float(np.clip(x, LEAST_BOUND, MOST_BOUND)) for name, x in lengths.items()}, cap=room.cap
+        )
+        return replace(self, stand_in=replace(stand_in, bounds=bounds, own_intercept=own_intercept))
 
-    def fit(self, point: Point, first: bool = False) -> Iterate:
-        design, null, offsets = self.design, self.null, dict(zip(self.strata, point.offsets, strict=True))
-        hazards = null.hazards * np.exp(offsets.get("intervals", 0))
+    def fit(self, point: Point) -> Iterate:
+        design, outcome, offsets = self.design, self.stand_in.outcome, np.zeros(self.sites)
+        offsets[list(self.roster)] = point.offsets.get("sites", 0)
+        if "periods" in point.offsets:
+            ratios = np.exp(point.offsets["periods"]).repeat(np.diff([0, *self.period_ends]))
+            cohorts = np.array(outcome.cumulative_hazard)
+            hazards = np.diff(cohorts) * _tilt(cohorts, self.stand_in.eta(point)) * ratios
+            outcome = structs.replace(outcome, cumulative_hazard=(0.0, *hazards.cumsum().tolist()))
         return Iterate(
-            *(design.terms, design.means, design.scales, self.whitening),
-            *(point.coefficients, offsets.get("sites", np.zeros(len(self.sites))), null.centre, null.scale),
-            *(null.times, np.r_[0, hazards.cumsum()][: len(null.times)], self.limits(first)),
+            terms=design.terms,
+            means=design.means,
+            scales=design.scales,
+            whitening=self.whitening,
+            coefficients=point.coefficients,
+            offsets=offsets,
+            outcome=outcome,
+            periods=tuple(outcome.times[end] for end in self.period_ends),
+            bounds=self.bounds,
+            own_intercept=self.stand_in.own_intercept,
         )
 
-    def _weighted(self, eta: Floats, limits: Limits) -> tuple[Floats, Floats]:
-        """For the invented rows: their weights w, and w·v scaled to the size of the cohort."""
-        variances, most_residual, most_variance = self.null.expected(eta, limits.residual)
-        weights = limits.weights(self.invented, most_residual, most_variance)
-        return weights, weights * variances * self.rows / len(eta)
+    def started(
+        self, moments: Total, score: Total, sites: StrataSums | None, room: Room
+    ) -> tuple["WorkingModel", Point, Strata | None]:
+        """From the sums at the origin: the model with its columns whitened, a first point, and the sites' strata."""
+        origin, stand_in = self.origin(), self.stand_in
+        stand_in, relative = stand_in.matched(moments, self.bounds.length)
+        measured = stand_in.curvature(origin)
+        measured = matrix_power(measured, 1, 1e-6 * np.trace(measured))
+        inverse = np.linalg.inv(measured)
+        straight, noise = inverse @ score.values, score.noise**2 * inverse @ inverse
+        shrunk = shrunk_coefficients(straight[1:], noise[1:, 1:], self._shape(np.eye(len(measured))))
+        straight = np.r_[(score.values[0] - measured[0, 1:] @ shrunk) / measured[0, 0], shrunk]
+        strata = Strata.of(sites, score.values[0], measured[0], 1) if sites else None
+        if strata:
+            offsets, _ = strata.offsets(np.zeros(len(strata.scores)), shrunk, curved=not self.family.is_linear)
+            origin = replace(origin, offsets={"sites": offsets})
+        missed = -stand_in.remainder(self.origin(), origin)
+        move = stand_in.bent(origin, straight, missed, ridge=0.005 + np.median(noise.diagonal()))
+        point = replace(origin, coefficients=origin.coefficients + move)
 
-    def started(self, limits: Limits, curvature: Total, score: Total) -> tuple["WorkingModel", Point]:
-        """With the columns whitened, and a first point."""
-        x = self.invented
-        _, masses = self._weighted(np.full(len(x), self.null.intercept), limits)
-        expected = matrix_power(x.T * masses @ x, 1, 1e-6 * masses.sum())
-        measured, error = shrunk_matrix(curvature, expected, doubt=0.12)
-        measured = matrix_power(measured, 1, max(2 * error, 1e-6 * masses.sum()))
-        # The invented rows are given the measured means and correlations.
-        x = x @ np.linalg.solve(np.linalg.cholesky(expected).T, np.linalg.cholesky(measured).T)
-        x, masses = x / x[0, 0], masses * x[0, 0] ** 2
-        means = measured[0, 1:] / measured[0, 0]
-        covariance = measured[1:, 1:] / measured[0, 0] - np.outer(means, means)
-        # A direction of little variance is stretched only as far as the noise allows.
-        root = matrix_power(covariance, -0.5, max(3 * error / measured[0, 0], 0.25 / max(self.slacks().min(), 1)))
-        whitening = np.block([[np.ones((1, 1)), -means[None] @ root], [np.zeros((len(root), 1)), root]])
-        model = replace(self, whitened=(whitening, x @ whitening))
+        whitening = _whitening(replace(stand_in, bounds=None).curvature(point), relative, room)
+        model = replace(
+            self, stand_in=replace(stand_in, z=stand_in.z @ whitening), whitening=whitening, moment_error=relative
+        )
+        return model, replace(point, coefficients=np.linalg.inv(whitening) @ point.coefficients), strata
 
-        inverse = np.linalg.inv(whitening.T @ measured @ whitening)
-        straight = inverse @ whitening.T @ score.values
-        noise = score.noise**2 * inverse @ whitening.T @ whitening @ inverse
-        straight[1:] = shrunk_coefficients(straight[1:], noise[1:, 1:], model.coefficient_shape)
-        origin, move = model.origin(), model.bent(straight, masses / masses.sum(), 0.005 + 2 * noise.diagonal().mean())
-        return model, replace(origin, coefficients=origin.coefficients + move)
+    def with_periods(self, count: int) -> "WorkingModel":
+        """The baseline's intervals, which part the events about evenly, in so many runs."""
+        intervals = len(self.stand_in.outcome.times) - 1
+        ends = np.unique(np.rint(np.linspace(0, intervals, min(count, intervals) + 1)).astype(int))[1:]
+        return replace(self, period_ends=tuple(ends.tolist()))
 
-    def bent(self, straight: Floats, masses: Floats, ridge: float) -> Floats:
-        """The model under which the invented rows have the score that a straight step stands for.
-
-        A straight step falls short where the classes lie far apart, and overshoots where the event is rare. `ridge`
-        holds the model near that step, as noise can give a score that no model has.
-        """
-        z, move = self.invented, np.zeros(len(straight))
-        target = z.T @ (masses * (z @ straight))
-        for _ in range(12):
-            rises, slopes = self.null.response((z @ move).clip(-10, 10))
-            gradient = target - z.T @ (masses * rises) + ridge * (straight - move)
-            step = np.linalg.solve(z.T * (masses * slopes) @ z + ridge * np.eye(len(move)), gradient)
-            move += step / max(1, abs(z @ step).max() / 4)
-        return move
+    def _shape(self, whitening: Floats) -> Floats:
+        """Before any data, the standardised terms have independent coefficients that give η its usual variance."""
+        inverse = np.linalg.inv(whitening[1:, 1:])
+        return inverse @ inverse.T * self.family.usual_variance / len(inverse)
 
     @property
-    def coefficient_shape(self) -> Floats:
-        """Before any data, the standardised terms have independent coefficients that give η its usual variance."""
-        inverse = np.linalg.inv(self.whitening[1:, 1:])
-        return inverse @ inverse.T * (0.3 if self.null.family == "linear" else 1.5) / len(inverse)
+    def guesses(self) -> Guesses:
+        size, stretches = len(self.whitening), np.linalg.norm(self.whitening, axis=0)
+        measured = self.moment_error * entry_errors(size, math.sqrt(2), 1) * np.outer(stretches, stretches)
+        modelled = entry_errors(size, *(LINEAR_ERRORS if self.family.is_linear else CURVATURE_ERRORS))
+        return Guesses(self.stand_in, np.hypot(measured, modelled), self._shape(self.whitening))
 
-    def prior(self, point: Point) -> tuple[Prior, Floats]:
-        """For the steps. With it, the ratios of the spread Σ w²·v·z·zᵀ to the curvature, entry by entry."""
-        z = self.invented
-        weights, masses = self._weighted((z @ point.coefficients).clip(-30, 30), self.limits())
-        ratios = np.sqrt((weights * masses) @ z**2 / (masses @ z**2))
-        sites = [kind == "sites" for kind in self.strata]
-        prior = Prior(z.T * masses @ z, self.coefficient_shape, sites, self.null.family != "linear", self.null.skew)
-        return prior, np.outer(ratios, ratios)
-
-    def spread(self, modelled: Floats, measured: Total | None) -> Floats:
-        """B in the sandwich. A person's rows may be independent or all alike, so there the model says little."""
-        modelled = modelled * self.null.dispersion
-        if measured is None:
-            return modelled * self.cap
-        repeats = (1 + self.cap) / 2
-        found, _ = shrunk_matrix(measured, modelled * repeats, *((0.7, 0.5) if self.cap > 1 else (0.3, 0.2)))
-        root, inverse = (matrix_power(modelled, power, 1e-9 * np.trace(modelled)) for power in (0.5, -0.5))
-        return root @ matrix_power(inverse @ found @ inverse, 1, 0.5) @ root  # noise must not make it vanish
-
-    def longest(self, move: Floats) -> Floats:
-        reach = abs(self.invented[:, 1:]).max(0)
-        move = move.clip(-LONGEST_MOVE / reach, LONGEST_MOVE / reach)
-        return move / max(1, float((self.invented[:, 1:] @ move).std()) / 1.5)
-
-    def equation(self, point: Point, schema: Schema) -> Equation:
-        """In the columns' own units."""
-        fit, null = self.fit(point), self.null
-        level, *standardised = fit.whitening @ fit.coefficients * null.scale
+    def equation(self, point: Point, names: list[str]) -> Equation:
+        """In the columns' own units, with an offset for each site of the roster."""
+        fit = self.fit(point)
+        outcome, deviation = fit.outcome, fit.outcome.deviation
+        level, *standardised = fit.whitening @ fit.coefficients * deviation
         coefficients = np.array(standardised) / fit.scales
-        intercept = float(null.centre + level - coefficients @ fit.means)
-        offsets = dict(zip(self.sites, (fit.offsets * null.scale).tolist(), strict=True))
-        offsets = offsets if "sites" in self.strata or len(offsets) == 1 else {}
-        terms = self.design.reaching(REACH * self.slacks()[0] * math.sqrt(len(self.whitening)))
-        equation = Equation(null.family, intercept, offsets, terms, coefficients, fit.times, fit.cumulative_hazard)
-        if not isinstance(schema.outcome, Survival):
-            return equation
-        # The baseline takes the intercept in, and its last hazard goes on to the horizon.
-        times, hazards = fit.times.copy(), fit.cumulative_hazard * math.exp(min(max(intercept, -30), 30))
-        hazards[-1] += (schema.outcome.horizon - times[-1]) * np.diff(hazards)[-1] / np.diff(times)[-1]
-        times[-1] = schema.outcome.horizon
-        return structs.replace(equation, intercept=0.0, times=times, cumulative_hazard=hazards)
+        intercept = float(outcome.centre + level - coefficients @ fit.means)
+        offsets = {names[place]: float(fit.offsets[place] * deviation) for place in self.roster}
+        times, hazards = _baseline_steps(outcome)
+        if self.family.is_timed:  # the baseline takes the intercept in
+            intercept, hazards = 0.0, hazards * math.exp(np.clip(intercept, -MOST_ETA, MOST_ETA))
+        return Equation(self.family.name, intercept, offsets, fit.terms, coefficients, times, hazards)
+
+
+def outcome_scale(family: Family, description: Description, reach: float) -> OutcomeScale:
+    if family.is_timed:
+        times, hazards = baseline(description)
+        cumulative = (0.0, *hazards.cumsum().tolist())
+        return OutcomeScale(times=tuple(times.tolist()), cumulative_hazard=cumulative, tick=description.tick)
+    if not (column := family.schema.outcome.measure) or not description.outcome:
+        return OutcomeScale()
+    limits = limits_of(column, description.outcome, reach)
+    numbers = description.outcome.quantiles(LEVELS).clip(*limits)
+    return OutcomeScale(limits, float(numbers.mean()), float(max(numbers.std(), 1e-9 * column.span)))
+
+
+def _tilt(cumulative_hazard: Floats, eta: Floats) -> Floats:
+    """Each interval's baseline hazard over the cohort's, up to a factor. It rises, as the high risks leave first."""
+    ratios, baselines = np.exp(eta[::5]) / np.exp(eta[::5]).mean(), np.geomspace(1e-6, 1e4, 120)
+    cohorts = -np.log(np.exp(-np.outer(baselines, ratios)).mean(1).clip(1e-300))
+    found = np.exp(np.interp(np.log(cumulative_hazard[1:]), np.log(cohorts), np.log(baselines)))
+    tilts = np.log((np.diff(found, prepend=0) / np.diff(cumulative_hazard)).clip(1, 1e3))
+    return np.exp(tilts - tilts.mean())
+
+
+def _whitening(curvature: Floats, error: float, room: Room) -> Floats:
+    """A direction of little variance is stretched only as far as the `error` on a covariance allows."""
+    means = curvature[0, 1:] / curvature[0, 0]
+    covariance = curvature[1:, 1:] / curvature[0, 0] - np.outer(means, means)
+    root = matrix_power(covariance, -0.5, max(3 * error, LEAST_VARIANCE / max(room.square, 1), 1e-3))
+    return np.block([[np.ones((1, 1)), -means[None] @ root], [np.zeros((len(root), 1)), root]])
+
+
+def _baseline_steps(outcome: OutcomeScale) -> tuple[Floats, Floats]:
+    """Where events fall on ticks, the hazard stays level from one tick until just before the next."""
+    times, hazards = np.array(outcome.times), np.array(outcome.cumulative_hazard)
+    if not outcome.tick or times[-1] > MOST_STEPS * outcome.tick:
+        return times, hazards
+    ticks = outcome.tick * np.arange(math.floor(times[-1] / outcome.tick + 1e-9) + 1)
+    stepped = np.c_[ticks[:-1], ticks[1:] - outcome.tick / 1000].ravel()
+    levels = np.interp(ticks[:-1], times, hazards).repeat(2)
+    ends = np.unique([min(ticks[-1], times[-1]), times[-1]])
+    return np.r_[stepped, ends], np.r_[levels, np.full(len(ends), hazards[-1])]
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """What a histogram shows of the sizes |r|, in the bins that stand out of the noise."""
+
+    tops: Floats
+    counts: Floats
+
+    @classmethod
+    def of(cls, histogram: Total) -> "Residuals | None":
+        found = np.flatnonzero(occupied(histogram.values, histogram.noise, evidence=4))
+        tops = np.r_[RESIDUAL_CUTS, BIN_RATIO * RESIDUAL_CUTS[-1]]
+        return cls(tops[found], histogram.values[found].clip(1e-9)) if len(found) else None
+
+    def bias(self, limit: float) -> float:
+        """That clipping them at `limit` may leave in a term's score."""
+        return LEANING * float((self.tops / math.sqrt(BIN_RATIO) - limit).clip(0) @ self.counts)
+
+    def variance(self, limit: float) -> float:
+        return float(np.average(np.minimum(self.tops / math.sqrt(BIN_RATIO), limit) ** 2, weights=self.counts))
+
+    def best_limit(self, noise: float) -> float:
+        """With the least squared error, where a limit of 1 would bring this noise. It is never below 3 deviations."""
+        best = min(self.tops, key=lambda limit: math.hypot(noise * limit, self.bias(limit)))
+        return max(float(best), 3 * math.sqrt(self.variance(best)))

@@ -88,10 +88,11 @@ def dry_run(
     repeats: int | None = None,
     ways: Sequence[str] | None = None,
     seed: int = 0,
+    homes: Integers | None = None,
 ) -> Forecast:
     """Score each way on held-out people. The real release has `share` times the people of `trials`, at all `sites`.
 
-    In a study, the share `validating` of them is held out.
+    In a study, the share `validating` of them is held out. `homes` has each record's site, where the sites are real.
     """
     epsilon, delta = checked_epsilon(epsilon), checked_delta(delta)
     if repeats is not None and not (isinstance(repeats, int) and repeats > 0):
@@ -109,7 +110,7 @@ def dry_run(
     generator, size = np.random.default_rng(seed), share * FOLDS / (FOLDS - 1)
     recalls: dict[tuple[str, float], dict[object, list[Floats]]] = {run: defaultdict(list) for run in runs}
     with progress("Simulating", repeats * len(runs)) as advance:
-        for training, test in islice(_splits(trials, sites, generator), repeats):
+        for training, test in islice(_splits(trials, sites, homes, generator), repeats):
             for name, own in runs:
                 trial = Trial(
                     training, test, own, delta, colluders, generator, size * (1 - validating * (name == STUDY))
@@ -127,13 +128,15 @@ def dry_run(
     )
 
 
-def _splits(trials: Trials, sites: int, generator: np.random.Generator) -> Iterator[tuple[list[Integers], Integers]]:
+def _splits(
+    trials: Trials, sites: int, real: Integers | None, generator: np.random.Generator
+) -> Iterator[tuple[list[Integers], Integers]]:
     """Without end: each fifth of the people is the test in turn, and the others are dealt out to the sites."""
     places = np.flatnonzero(trials.labels >= 0)
     people = np.unique(trials.people[places], return_inverse=True)[1]
     while True:
         folds = holdout.folds(trials.labels[places], FOLDS, generator, people)
-        homes = (generator.permutation(people.max() + 1) % sites)[people]
+        homes = (generator.permutation(people.max() + 1) % sites)[people] if real is None else real[places]
         for fold in range(FOLDS):
             yield [places[(folds != fold) & (homes == site)] for site in range(sites)], places[folds == fold]
 

@@ -6,6 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from ppml_hf.provider.table_summaries.training import SwampedError
+from ppml_hf.public.errors import PpmlError, argument
+from ppml_hf.public.records import Integers
 from ppml_hf.public.studies.mailbox import StudyLike
 from ppml_hf.public.studies.study import Study
 from ppml_hf.workflows.forecast.dry_run import Trials, dry_run
@@ -13,18 +15,27 @@ from ppml_hf.workflows.forecast.result import NO_PRIVACY, STUDY, SUMMARY, Foreca
 
 
 def simulate_study(
-    study: StudyLike, data: Any, *, epsilons: Sequence[float] | None = None, repeats: int | None = None, **reading: Any
+    study: StudyLike,
+    data: Any,
+    *,
+    epsilons: Sequence[float] | None = None,
+    repeats: int | None = None,
+    site_column: str | None = None,
+    **reading: Any,
 ) -> Forecast:
     """Simulate a study on your own or public data, beside separate summaries and no privacy. Nothing is spent or sent.
 
-    The data stands for the people of all sites together, and is dealt out among them. Where it is private, so is the
-    result. Where a regression fits the table, `sections` says how wide its intervals will be.
+    The data stands for the people of all sites together. A table keeps its real sites where a column names them,
+    and other data is dealt out evenly. Where the data is private, so is the result. Where a regression fits the table,
+    `sections` has the plain fit, how wide a study's intervals will be, and how often they held it.
 
     Args:
         study: The study file, or a dictionary of its fields. Its schema may still be a draft.
         data: A table or pictures, as `join_study` takes them.
         epsilons: Other values of ε to compare with. By default, half and twice the study's.
         repeats: Simulated studies for each score. By default from 2 to 5, and fewer for more data.
+        site_column: The table's column that names each row's site. By default, one that the model does not read, and
+            that holds the study's sites or is called like `site` or `hospital`.
         **reading: How to read the data, as for `join_study`.
 
     Returns:
@@ -40,30 +51,35 @@ def simulate_study(
     study = Study.of(study)
     others = (study.epsilon / 2, study.epsilon * 2) if epsilons is None else epsilons
 
-    def scored(trials: Trials, size: float = 1.0) -> Forecast:
-        terms: dict[str, Any] = {"delta": study.delta, "sites": len(study.sites), "colluders": study.colluders}
-        terms |= {"validating": study.holdout, "share": size, "repeats": repeats}
+    def scored(trials: Trials, size: float = 1.0, homes: Integers | None = None) -> Forecast:
+        sites = len(study.sites) if homes is None else int(homes.max()) + 1
+        terms: dict[str, Any] = {"delta": study.delta, "sites": sites, "colluders": min(study.colluders, sites - 1)}
+        terms |= {"validating": study.holdout, "share": size, "repeats": repeats, "homes": homes}
         features = [name for name in trials.ways if name.startswith("features")]  # of pictures
-        ways = [STUDY, *[SUMMARY] * (len(study.sites) > 1), *features, NO_PRIVACY]
+        ways = [STUDY, *([SUMMARY] if sites > 1 else []), *features, NO_PRIVACY]
         return dry_run(trials, study.epsilon, others, ways=ways, **terms)
 
     if study.pictures:
+        if site_column:
+            raise PpmlError(f"{argument('site_column')} is for a table. Pictures are dealt out evenly.")
         from ppml_hf.workflows.forecast.pictures import study_trials
 
         with study_trials(study, data, **reading) as trials:
             return scored(trials)
 
-    from ppml_hf.workflows.forecast.tables import TableTrials, sampled_rows
-    from ppml_hf.workflows.interval_widths import interval_widths
+    from ppml_hf.workflows.forecast.intervals import interval_widths
+    from ppml_hf.workflows.forecast.real_sites import rows_and_sites
+    from ppml_hf.workflows.forecast.tables import TableTrials
 
     assert study.table
     schema = study.schema.with_person(reading.pop("person", None))
-    rows, size = sampled_rows(data, schema, **reading)
+    rows, size, homes = rows_and_sites(data, schema, study.names, site_column, **reading)
     forecast = Forecast(study.epsilon, {}, len(study.sites))
     if schema.outcome.type == "classes":
-        forecast = scored(TableTrials(rows, schema, model=study.table.model), size)
+        forecast = scored(TableTrials(rows, schema, model=study.table.model), size, homes)
     with suppress(SwampedError):
-        if widths := interval_widths(study, rows):
+        if widths := interval_widths(study, rows, homes, repeats):
             title, header, lines = widths
-            return replace(forecast, sections=[(title + " of the sample" * (size > 1), header, lines)])
+            title += " The widths are those of the sample." if size > 1 else ""
+            return replace(forecast, sections=[(title, header, lines)])
     return forecast

@@ -175,7 +175,7 @@ def plan_classifier(schema: Schema, sites: int, noise: float, wanted: str | None
     is_regression, first = yield from choose(schema, wanted, sites, noise)
     if is_regression and first:
         fit = yield from plan_sites(summary_schema(schema), list(map(str, range(sites))), noise, first)
-        return TableModel.of_regression(summary_schema(schema), fit.equation, fit.null.rate)
+        return TableModel.of_regression(summary_schema(schema), fit.equation, fit.rate)
     begun = (first.census, first.budget) if first else (None, 1)
     summary, population, _ = yield from plan_population(schema, sites, noise, *begun)
     bayes = Classifier(fit_bayes(population, np.random.default_rng(0)))

@@ -1,0 +1,128 @@
+"""Invented rows that stand in for the cohort, wherever the planner needs a guess that the totals then correct.
+
+They set the bounds on a row, say how a step bends, and are what a noisy curvature is drawn towards.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ppml_hf.public.records import Floats
+from ppml_hf.public.regression.families import MOST_ETA, Family, OutcomeScale
+from ppml_hf.public.regression.questions import Bounds, Strata
+from ppml_hf.public.regression.shrinkage import entry_errors, matrix_power, shrunk_matrix
+from ppml_hf.public.rounds import Total
+
+LONGEST_MOVE = 3.0  # of any row's η in one step
+BENDING_STEPS, MATCHING_STEPS = 12, 2
+SIZE_ERROR, MOMENT_ERRORS = 0.1, (0.25, 0.2)  # of invented rows whose columns are independent, as for `shrunk_matrix`
+
+
+@dataclass(frozen=True)
+class Point:
+    coefficients: Floats  # the first is the intercept
+    offsets: Mapping[Strata, Floats]
+
+
+@dataclass(frozen=True)
+class StandIn:
+    family: Family
+    outcome: OutcomeScale
+    z: Floats
+    rows: float  # in the cohort
+    rate: float  # the share of its rows with an event
+    bounds: Bounds | None = None  # without them every row has its full weight
+    own_intercept: bool = False
+
+    @property
+    def hazard(self) -> float:
+        """The usual H of a row, were its η 0."""
+        return float(-np.log1p(-self.rate))
+
+    def matched(self, moments: Total, length: float) -> tuple["StandIn", float]:
+        """With the measured number, means and correlations, and the error that is left on a correlation."""
+
+        def moments_of(z: Floats, rows: float) -> Floats:
+            shortened = z / (np.linalg.norm(z, axis=1, keepdims=True) / length).clip(1)
+            return matrix_power(shortened.T @ shortened * rows / len(z), 1, 1e-6 * rows)
+
+        z, rows = self.z, self.rows
+        measured, variances = shrunk_matrix(
+            moments, moments_of(z, rows), SIZE_ERROR, entry_errors(z.shape[1], *MOMENT_ERRORS)
+        )
+        error = float(np.sqrt(variances.mean()))
+        measured = matrix_power(measured, 1, max(2 * error, 1e-6 * np.trace(measured)))
+        for _ in range(MATCHING_STEPS):  # shortening hides a part of each change
+            z = z @ np.linalg.solve(np.linalg.cholesky(moments_of(z, rows)).T, np.linalg.cholesky(measured).T)
+            z, rows = z / z[0, 0], rows * z[0, 0] ** 2
+        return replace(self, z=z, rows=float(rows)), error / measured[0, 0]
+
+    def eta(self, point: Point) -> Floats:
+        """The rows are dealt out to the sites in turn."""
+        offsets = np.resize(point.offsets.get("sites", np.zeros(1)), len(self.z))
+        return (self.z @ point.coefficients + offsets).clip(-MOST_ETA, MOST_ETA)
+
+    def variances(self, point: Point) -> Floats:
+        return self.family.response(self._bounded_eta(point), 0, self.hazard)[1]
+
+    def _bounded_eta(self, point: Point) -> Floats:
+        """A row that is censored at the bound on its μ tells no more than one whose risk just reaches it."""
+        if not (self.family.is_timed and self.bounds):
+            return self.eta(point)
+        return np.minimum(self.eta(point), np.log(self.bounds.residual / self.hazard))
+
+    def site_variances(self, point: Point) -> Floats:
+        """The mean w·v at each site, were their people alike."""
+        few = replace(self, z=self.z[:: len(self.z) // 100])
+        points = [replace(point, offsets={"sites": np.array([offset])}) for offset in point.offsets["sites"]]
+        return np.array([few.weights(there) @ few.variances(there) for there in points]).clip(1e-9)
+
+    def weights(self, point: Point) -> Floats:
+        if self.bounds is None:
+            return np.ones(len(self.z))
+        residuals, variances = self.family.largest(self.eta(point), self.outcome, self.bounds.residual)
+        return self.bounds.weights(self.z, self.bounds.residual if self.own_intercept else residuals, variances)
+
+    def masses(self, point: Point) -> Floats:
+        """The weighted rows of the cohort that each stands for. A fitted hazard expects the events that were seen."""
+        masses = self.weights(point) * self.rows / len(self.z)
+        if self.family.is_timed:
+            return masses * self.rate / self.family.response(self.eta(point), 0, self.hazard)[1].mean()
+        return masses
+
+    def curvature(self, point: Point, power: int = 1) -> Floats:
+        """Σ w·v·z·zᵀ. With the power 2 it is Σ w²·v·z·zᵀ, the variance of the score."""
+        return self.z.T * (self.masses(point) * self.weights(point) ** (power - 1) * self.variances(point)) @ self.z
+
+    def leverages(self, point: Point, lines: Floats) -> Floats:
+        """Rows by `lines`: what each row adds to the variance of that line times the coefficients, for a unit of v."""
+        shares = self.variances(point) / self.variances(point).sum()
+        influences = self.z @ matrix_power(self.z.T * shares @ self.z, -1, 1e-3) @ lines.T
+        return shares[:, None] * influences**2
+
+    def remainder(self, start: Point, end: Point) -> Floats:
+        """What a straight line from `start` misses of the rise in Σ w·μ·z."""
+        move = (self.eta(end) - self.eta(start)).clip(-2 * LONGEST_MOVE, 2 * LONGEST_MOVE)
+        rises, _ = self.family.response(self._bounded_eta(start), move, self.hazard)
+        return (self.masses(start) * (rises - self.variances(start) * move)) @ self.z
+
+    def bent(self, start: Point, straight: Floats, missed: Floats | float, ridge: float) -> Floats:
+        """The move of the coefficients that gives the rise in Σ w·μ·z which `straight` stands for, and `missed` more.
+
+        A straight step falls short where the classes lie far apart, and overshoots where the event is rare. `ridge`
+        holds the move near the straight one, as noise can ask for a rise that no model gives.
+        """
+        z, eta, masses, curvature = self.z, self._bounded_eta(start), self.masses(start), self.curvature(start)
+        wanted, ridge, move = curvature @ straight + missed, ridge * curvature[0, 0], np.zeros(len(straight))
+        for _ in range(BENDING_STEPS):
+            rises, slopes = self.family.response(eta, (z @ move).clip(-10, 10), self.hazard)
+            gradient = wanted - (masses * rises) @ z + ridge * (straight - move)
+            step = np.linalg.solve(z.T * (masses * slopes) @ z + ridge * np.eye(len(move)), gradient)
+            move += step / max(1, abs(z @ step).max() / LONGEST_MOVE)
+            if abs(step).max() < 1e-4:
+                break
+        if self.family.is_linear:
+            return move
+        longest = LONGEST_MOVE / abs(z).max(0).clip(1)
+        return move.clip(-longest, longest)
