@@ -38,7 +38,7 @@ def csv(fitted, name):
 def test_effects_are_for_one_unit_in_json_and_ratios_in_the_csv_and_the_report():
     _, fitted = studied("classes")
     effects = json.loads(fitted.model.files["effects.json"])
-    assert list(effects) == [*TRUTH, "marker=(missing)"]
+    assert [name for name in effects if effects[name]["estimate"] is not None] == [*TRUTH, "marker=(missing)"]
     assert all(effects[name]["low"] < TRUTH[name] < effects[name]["high"] for name in ("age", "stage=III"))
     ratios = csv(fitted, "effects.csv").set_index("term")
     assert ratios["odds ratio, low"].age == pytest.approx(np.exp(effects["age"]["low"]), rel=1e-5)
@@ -92,7 +92,7 @@ def test_a_saved_model_predicts_a_number_and_scores_as_a_regressor():
 def test_a_site_or_a_time_that_the_model_does_not_know_is_refused():
     (frame, survival), (_, number) = studied("survival"), studied("number")
     for ask, reason in [
-        (lambda: survival.model.predict(frame, site="north"), "knows no site 'north'"),
+        (lambda: survival.model.predict(frame, site="north"), "by_site: true"),
         (lambda: survival.model.predict_survival(frame, 4000), "from 0 to 3650"),
         (lambda: number.model.predict_survival(frame, 5), "not one of survival"),
         (lambda: number.model.predict_proba(frame), "Call `predict`"),
@@ -155,7 +155,7 @@ def test_a_simulation_foretells_the_widths_that_a_study_gets():
     fields = {"version": 1, "name": "x", "epsilon": 1, "holdout": 0, "sites": sites, "table": {"schema": "schema.yaml"}}
     _, header, lines = interval_widths(Study.of(fields), cohort.rows())
     age = json.loads(cohort.studied(1).model.files["effects.json"])["age"]
-    plain, at_1, at_2 = (float(cell.split()[1]) for cell in lines[0][1:])
+    plain, at_1, at_2 = (float(lines[0][place].split("±")[1].split()[0]) for place in (1, 2, 4))
     assert header[2] == "ε = 1" and plain <= at_2 <= at_1 == pytest.approx((age["high"] - age["low"]) / 2, rel=0.25)
 
 

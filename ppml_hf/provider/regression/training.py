@@ -66,7 +66,7 @@ def plan(study: Study, noise: float) -> Planner[Fitted]:
         begun = (opening.census, opening.budget) if opening else (None, 1)
         return _unadjusted((yield from histograms.plan(study, noise, *begun)))
     regression = yield from plan_sites(schema, study.names, noise, opening)
-    if not study.by_site:
+    if not study.by_site and len(study.names) > 1:  # the figures of a single site are the study's
         regression = replace(regression, equation=structs.replace(regression.equation, sites={}))
 
     sections, files = report.written(regression, schema, study)

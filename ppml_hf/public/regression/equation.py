@@ -124,11 +124,6 @@ class Equation(Record, frozen=True):
         return self.family == family_of(schema).name and two and fit_schema(self.terms, schema)
 
     def linear_predictor(self, covariates: Covariates, schema: Schema, site: str | None = None) -> Floats:
-        if site is not None and not self.sites:
-            raise PpmlError(
-                "The model holds no site's own intercept, as its study did not have `by_site: true`. Leave "
-                f"{argument('site')} out: it predicts as for a new site."
-            )
         if site is not None and site not in self.sites:
             raise PpmlError(
                 f"The model knows no site {site!r}. Name one of {listing(self.sites)}, or leave {argument('site')} out "

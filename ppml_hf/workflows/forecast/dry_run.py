@@ -110,7 +110,7 @@ def dry_run(
     generator, size = np.random.default_rng(seed), share * FOLDS / (FOLDS - 1)
     recalls: dict[tuple[str, float], dict[object, list[Floats]]] = {run: defaultdict(list) for run in runs}
     with progress("Simulating", repeats * len(runs)) as advance:
-        for training, test in islice(_splits(trials, sites, homes, generator), repeats):
+        for training, test in islice(_splits(trials, sites, generator, homes), repeats):
             for name, own in runs:
                 trial = Trial(
                     training, test, own, delta, colluders, generator, size * (1 - validating * (name == STUDY))
@@ -129,7 +129,7 @@ def dry_run(
 
 
 def _splits(
-    trials: Trials, sites: int, real: Integers | None, generator: np.random.Generator
+    trials: Trials, sites: int, generator: np.random.Generator, real: Integers | None = None
 ) -> Iterator[tuple[list[Integers], Integers]]:
     """Without end: each fifth of the people is the test in turn, and the others are dealt out to the sites."""
     places = np.flatnonzero(trials.labels >= 0)
