@@ -20,12 +20,13 @@ from ppml_hf.public.validation_questions import Validate
 # In logits, a bin with a share s of the people ranks about min(WITHIN·s, 1) times as well as the bins do among them, if
 # scores are normal in each class. The deviation allowed for that is s·(CROWDED·s + UNSURE·|that of the bins|), so a bin
 # that holds everyone says nothing.
-WITHIN, CROWDED, UNSURE = 2.0, 2.0, 0.5
+WITHIN, CROWDED, UNSURE = 1.7, 2.0, 0.5
 SUREST = 0.995  # the best ranking by bins that is extended into them
 BEYOND = 0.5  # the deviation allowed for how far errors pass the largest size, as a share of it
 GAP_DOUBT = 0.25  # likewise for how errors lie between two sizes
 BEND, STEEPEST = 0.25, 5.0  # in logits: how far a bin may lie off the logistic line, and the deviation of its slope
-SMOOTHING_STEPS = 25
+SMOOTHING_STEPS, SHARING_STEPS = 25, 3
+CALIBRATED = [0.0, 1.0]  # the intercept and slope of a model that is right
 CLEAR_TIES = 2.5  # deviations by which a sum of signs must stand out, before values count as equal
 OUTER_PLACE, PLACE_SPREAD = 0.35, 0.4  # an outer bin's people lie toward the middle; and how well a place is guessed
 TAIL_DOUBT = 0.04  # in an outer bin's mean place, for what lies beyond its edge
@@ -88,6 +89,20 @@ class Histograms:
             sampling = abs(self.counts[name]).clip(0 if name == "errors" else LEAST_VARIANCE)
             counts[name] = generator.normal(self.counts[name], np.sqrt(self.noise[name] ** 2 + sampling))
         return Draw(self, counts, self.positions(generator.normal(*self.places).clip(-1, 1)), generator.normal())
+
+    @cached_property
+    def calibration_line(self) -> list[float]:
+        """The intercept and slope by which a bin's sides share its outcomes, by expectation–maximisation."""
+        estimate, line = self.estimate(), [0.0, 0.0]
+        if len(estimate.sides) > 1:
+            return CALIBRATED
+        logits, truth = estimate.sides.repeat(2), _examples(estimate.sides).truth
+        for _ in range(SHARING_STEPS):
+            weights = _shared(estimate.no_and_yes, line[0] + line[1] * estimate.sides).ravel()
+            line = logistic_fit(np.c_[np.ones(len(logits)), logits], np.zeros(len(logits)), truth, weights)
+            if not np.isfinite(line).all():
+                return CALIBRATED
+        return line
 
     @cached_property
     def tied_times(self) -> Floats:
@@ -192,21 +207,17 @@ class Draw:
         within = expit(np.minimum(WITHIN * crowding, 1) * between + deviation * self.hidden) - 1 / 2
         return np.where(totals.ravel() > 0, binned + (together * (1 - self.seen.tied) * within).sum(1), np.nan)
 
+    @property
+    def sides(self) -> Floats:
+        """Targets by bins by two: a bin stands as two logits, a deviation either side of its mean."""
+        return self.positions[..., None] + self.seen.spreads[..., None] * SIDES
+
     def _probability_scores(self) -> dict[str, float]:
-        """A bin stands as two predictions, a deviation either side of its mean, which share its outcomes."""
-        logits = self.positions[..., None] + self.seen.spreads[..., None] * SIDES
-        if len(logits) > 1:
-            weights = _shared(self.no_and_yes, logits)
-            errors = (weights * (np.arange(2) - expit(logits)[..., None]) ** 2).sum((1, 2, 3))
-            return {"brier": float(np.clip(defined_mean(ratio(errors, weights.sum((1, 2, 3)))), 0, 1))}
-        examples = Ranked(np.tile([False, True], logits.size), expit(logits).repeat(2))
-        terms, fit = np.c_[np.ones(2 * logits.size), logits.repeat(2)], [0.0, 0.0]
-        for _ in range(2):  # two steps of expectation–maximisation
-            weights = _shared(self.no_and_yes, fit[0] + fit[1] * logits).ravel()
-            fit = logistic_fit(terms, np.zeros(len(terms)), examples.truth, weights)
-            fit = fit if np.isfinite(fit).all() else [0.0, 1.0]
-        weights = _shared(self.no_and_yes, fit[0] + fit[1] * logits).ravel()
-        return {"brier": examples.brier(weights), **examples.calibration(weights)}
+        intercept, slope = self.seen.calibration_line
+        weights = _shared(self.no_and_yes, intercept + slope * self.sides)
+        errors = (weights * (np.arange(2) - expit(self.sides)[..., None]) ** 2).sum((1, 2, 3))
+        found = {"brier": float(np.clip(defined_mean(ratio(errors, weights.sum((1, 2, 3)))), 0, 1))}
+        return found | _examples(self.sides).calibration(weights.ravel()) if len(weights) == 1 else found
 
     def _number_scores(self) -> dict[str, float]:
         question, errors = self.seen.question, self.counts["errors"]
@@ -265,6 +276,11 @@ def _life_table(cells: Floats) -> tuple[Floats, Floats, Floats]:
     lost, events = np.split(cells[:, :-1], 2, axis=1)
     leaving = lost + events
     return lost, events, cells.sum(1, keepdims=True) - leaving.cumsum(1)
+
+
+def _examples(sides: Floats) -> Ranked:
+    """A no and a yes at each side of each bin, in the order of `_shared`."""
+    return Ranked(np.tile([False, True], sides.size), expit(sides).repeat(2))
 
 
 def _shared(cells: Floats, logits: Floats) -> Floats:

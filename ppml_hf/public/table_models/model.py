@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Unpack
 
 import numpy as np
 import pyarrow as pa
@@ -33,7 +33,7 @@ from ppml_hf.public.table_models.reading import open_questions, question_rows, s
 from ppml_hf.public.tables.outcomes import Number, Survival
 from ppml_hf.public.tables.rows import Rows
 from ppml_hf.public.tables.schema import Schema
-from ppml_hf.public.tables.source import Cells, open_table
+from ppml_hf.public.tables.source import Cells, Reading, open_table
 
 if TYPE_CHECKING:
     from datasets import Dataset
@@ -147,7 +147,7 @@ class TableModel(ModelContents):
         return self.origin.most_rows
 
     def predict(
-        self, table: Table, classifier: str | None = None, *, site: str | None = None, **reading: Any
+        self, table: Table, classifier: str | None = None, *, site: str | None = None, **reading: Unpack[Reading]
     ) -> NDArray[Any]:
         """Predict each row. Classes are weighted, so a rare one is the answer well before its probability is 50%.
 
@@ -166,7 +166,7 @@ class TableModel(ModelContents):
         return answers["risk" if self.schema.outcome.type == "survival" else "prediction"]
 
     def predict_proba(
-        self, table: Table, classifier: str | None = None, *, site: str | None = None, **reading: Any
+        self, table: Table, classifier: str | None = None, *, site: str | None = None, **reading: Unpack[Reading]
     ) -> Floats:
         """Each class's probability, for people among whom the classes are as common as among the owners.
 
@@ -183,7 +183,7 @@ class TableModel(ModelContents):
         return probabilities[:, np.argsort(self.schema.outcome.typed_classes)]
 
     def predict_survival(
-        self, table: Table, time: float | None = None, *, site: str | None = None, **reading: Any
+        self, table: Table, time: float | None = None, *, site: str | None = None, **reading: Unpack[Reading]
     ) -> Floats:
         """The probability of being free of the event at a time, where the model is one of survival.
 
@@ -200,7 +200,9 @@ class TableModel(ModelContents):
             raise PpmlError(f"This model of {self.schema.label!r} is not one of survival. Call `predict`.")
         return self.answers(self._read(table, reading), None, site, time)["survival"]
 
-    def score(self, table: Table, y: ArrayLike | None = None, classifier: str | None = None, **reading: Any) -> float:
+    def score(
+        self, table: Table, y: ArrayLike | None = None, classifier: str | None = None, **reading: Unpack[Reading]
+    ) -> float:
         """The accuracy, or R² for a number, as in scikit-learn. For survival, the concordance. `evaluate` says more.
 
         Args:
@@ -228,7 +230,7 @@ class TableModel(ModelContents):
             return float(1 - np.mean((scored.truth - scored.predicted) ** 2) / scored.truth.var())
         return float(scored.scores["concordance"] or np.nan)
 
-    def _read(self, table: Table, reading: dict[str, Any]) -> Rows:
+    def _read(self, table: Table, reading: Reading) -> Rows:
         return question_rows(open_questions(table, self.schema, **reading), self.schema, self.origin.usual)
 
     def answers(

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pyarrow as pa
@@ -18,12 +18,12 @@ from ppml_hf.public.tables import values
 from ppml_hf.public.tables.fit import FEW, UNITS_APART, fits, require_fits
 from ppml_hf.public.tables.rows import Rows, typed_rows
 from ppml_hf.public.tables.schema import Schema
-from ppml_hf.public.tables.source import Cells, open_table
+from ppml_hf.public.tables.source import Cells, Reading, open_table
 
 FEWEST_ROWS = 4 * FEW  # in fewer, an empty column may be only a few missing cells
 
 
-def open_questions(table: Any, schema: Schema | None, **reading: Any) -> Cells:
+def open_questions(table: Any, schema: Schema | None, **reading: Unpack[Reading]) -> Cells:
     """Empty rows stay, so that answers line up with the table. Those that spreadsheets leave at a file's end go."""
     cells = open_table(table, schema=schema, keep_empty=True, **reading)
     if not isinstance(table, str | Path):
