@@ -28,6 +28,7 @@ BEND, STEEPEST = 0.25, 5.0  # in logits: how far a bin may lie off the logistic 
 SMOOTHING_STEPS, SHARING_STEPS = 25, 3
 CALIBRATED = [0.0, 1.0]  # the intercept and slope of a model that is right
 CLEAR_TIES = 2.5  # deviations by which a sum of signs must stand out, before values count as equal
+TIES_DOUBT = 0.5  # in the share of tied times: the signs of a few distinct times may cancel or agree
 OUTER_PLACE, PLACE_SPREAD = 0.35, 0.4  # an outer bin's people lie toward the middle; and how well a place is guessed
 TAIL_DOUBT = 0.04  # in an outer bin's mean place, for what lies beyond its edge
 LEAST_VARIANCE = 0.5  # of a count: a cell that is empty here need not be so in another sample
@@ -175,6 +176,10 @@ class Draw:
             found |= {f"auc_{name}": area for name, area in zip(scale.names, areas.clip(0, 1).tolist(), strict=True)}
         return found
 
+    @property
+    def tied_times(self) -> Floats:
+        return (self.seen.tied_times + TIES_DOUBT * self.hidden).clip(0, 1)
+
     @cached_property
     def no_and_yes(self) -> Floats:
         """Targets by bins by two. For survival these are parts of the Kaplan–Meier curve, as in `censoring_weights`."""
@@ -182,7 +187,7 @@ class Draw:
         if self.seen.question.scale.kind != "survival":
             return cells
         lost, events, later = _life_table(cells[0])
-        at_risk = (later + events + lost * (1 + self.seen.tied_times) / 2).sum(0)
+        at_risk = (later + events + lost * (1 + self.tied_times) / 2).sum(0)
         per_example = np.nan_to_num(ratio(1, at_risk))
         survival = np.r_[1, np.cumprod(1 - (events.sum(0) * per_example).clip(-1, 1))]
         survivors = cells[0, :, -1] * np.nan_to_num(ratio(survival[-1], cells[0, :, -1].sum()))
@@ -191,7 +196,7 @@ class Draw:
     def _comparable_pairs(self) -> Floats:
         """Bins by bins: an event in the first, while someone in the second went on. Tied events are no pair."""
         lost, events, later = _life_table(self.counts["outcomes"][0])
-        tied = self.seen.tied_times
+        tied = self.tied_times
         going_on = later + tied * lost + (1 - tied) * self.seen.earlier * (events + lost)
         return (events[:, None] * going_on).sum(2)
 
