@@ -25,11 +25,9 @@ const ppmlCalculator = (() => {
     return reach ? clip(centred, [-reach, reach]) : centred;
   }
 
-  function factorName({ kind, value, limits }, { title, value_labels: labels, bounds }) {
-    if (kind === "missing") return `${title} missing`;
-    if (kind === "value") return `${title}: ${new Map(labels).get(value) ?? value}`;
-    if (kind === "group") return `${title}: ${limits[0]} ${limits[1] > bounds[1] ? "or more" : `to under ${limits[1]}`}`;
-    return title;
+  function factorName({ kind, value }, { title, value_labels: labels }) {
+    if (kind === "number") return title;
+    return kind === "missing" ? `${title} missing` : `${title}: ${new Map(labels).get(value) ?? value}`;
   }
 
   // A term counts for a missing cell too, so it is not called by a value that the person may not have.
