@@ -14,8 +14,9 @@ MORE_COLUMNS = {
     "smokes": {"role": "sensitive", "type": "category", "values": ["hayır", "Straße", "12", "1.5", "NA"]},
 }
 MORE_TERMS = {
-    Term("nodes", (Factor("nodes", "number", centre=3),)): 0.02,
-    Term("weight", (Factor("weight", "number", centre=3000, fill=70),)): 0.0003,
+    Term("nodes", (Factor("nodes", "number", centre=2, limits=(0.5, 16), log=True),)): 0.2,
+    Term("nodes=5 to under 10", (Factor("nodes", "group", "5 to under 10", fill=0.3, limits=(5, 10)),)): 0.4,
+    Term("weight", (Factor("weight", "number", centre=3000, fill=70, limits=(2200, 4200)),)): 0.0003,
     **{
         Term(f"smokes={value}", (Factor("smokes", "value", value, fill=0.2),)): place / 7
         for place, value in enumerate(MORE_COLUMNS["smokes"]["values"])
