@@ -10,7 +10,7 @@ from ppml_hf.workflows.demos import studies as demo
 
 @pytest.mark.slow
 def test_clinics_run_a_study_between_processes_and_the_users_ledger_is_untouched(run, monkeypatch):
-    for name, value in {"CLINICS": ("a", "b"), "EPSILON": 8, "REPEATS": 1, "SITES": (1, 3)}.items():
+    for name, value in {"CLINICS": ("a", "b"), "PATIENTS": 3000, "EPSILON": 8, "REPEATS": 1, "SITES": (1, 3)}.items():
         monkeypatch.setattr(demo, name, value)
     run("demo-clinics", "--out", "out")
     assert json.loads(Path("out/model/study.json").read_text())["sites"] == ["a", "b"]

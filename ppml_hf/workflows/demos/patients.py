@@ -12,11 +12,11 @@ from ppml_hf.public.tables.schema import Schema
 # Each term's step in its own units, and its true odds ratio for that step. Blood pressure does nothing.
 TRUE_EFFECTS = {
     "treated=yes": (1, 0.5),
-    "age": (10, 3.0),
+    "age": (10, 3.5),
     "stage=II": (1, 3.0),
     "stage=III": (1, 10.0),
     "smoker=yes": (1, 2.5),
-    "albumin": (5, 0.35),
+    "albumin": (5, 0.3),
     "pressure": (20, 1.0),
 }
 TYPICAL_LOG_ODDS = -0.8
