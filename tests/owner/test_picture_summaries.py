@@ -293,7 +293,7 @@ def study_of(tiny, names, **pictures):
 @pytest.mark.parametrize("findings", [False, True])
 def test_a_study_gives_a_validated_model_and_no_restart_repeats_the_backbones_pass(tiny, passes, monkeypatch, findings):
     study = study_of(tiny, "ab", classes=COLOURS[: 3 - findings], findings=findings)
-    held = {name: (with_findings if findings else lambda own: own)(scans(90, ord(name))) for name in "ab"}
+    held = {name: (with_findings if findings else lambda same: same)(scans(90, ord(name))) for name in "ab"}
     for _ in range(30):
         ppml_hf.run_study(study, "exchange", "model", once=True)
         if Path("model").exists():
@@ -311,12 +311,22 @@ def test_a_site_of_a_study_runs_no_layer_that_its_own_pictures_chose(tiny, passe
         assert not passes
 
 
+@pytest.mark.parametrize("named", [False, True])
+def test_a_sites_fingerprint_does_not_depend_on_the_order_of_its_pictures(tiny, named):
+    study, seat, fingerprints = study_of(tiny, "a"), Seat(0, holding_out(0.2, b"secret")), set()
+    pictures = patients([2] * 6) if named else patients([1] * 12).remove_columns("patient")
+    for rows in (pictures, pictures.shuffle(seed=1)):
+        with open_cohort(study, rows, seat) as cohort:
+            fingerprints.add(cohort.fingerprint)
+    assert len(fingerprints) == 1
+
+
 def test_a_sites_fingerprint_shows_a_changed_picture_label_or_person(tiny):
     study, seat, pictures = study_of(tiny, "a"), Seat(0, holding_out(0.2, b"secret")), patients([2] * 6)
 
     def fingerprint(**change):
-        with open_cohort(study, pictures.map(lambda _, row: {} if row else change, with_indices=True), seat) as own:
-            return own.fingerprint
+        with open_cohort(study, pictures.map(lambda _, row: {} if row else change, with_indices=True), seat) as cohort:
+            return cohort.fingerprint
 
     changes = [{}, {}, {"label": 1}, {"patient": "Ames"}, {"image": Image.new("RGB", (8, 8))}]
     assert len({fingerprint(**change) for change in changes}) == 4
@@ -353,10 +363,10 @@ def test_a_stored_summary_whose_classes_were_read_off_pictures_is_not_pushed(run
     run("push", "summary", "owner/summary", fails="private")
 
 
-@pytest.mark.parametrize("own", json.loads((STORED / "codebook_vectors.json").read_text()))
-def test_a_sealed_releases_vectors_are_those_that_were_frozen(own):
-    signs = vector(bytes.fromhex(own["seed"]), own["index"], own["dimension"])
-    assert "".join("+" if sign == 1 else "-" for sign in signs) == own["signs"]
+@pytest.mark.parametrize("frozen", json.loads((STORED / "codebook_vectors.json").read_text()))
+def test_a_sealed_releases_vectors_are_those_that_were_frozen(frozen):
+    signs = vector(bytes.fromhex(frozen["seed"]), frozen["index"], frozen["dimension"])
+    assert "".join("+" if sign == 1 else "-" for sign in signs) == frozen["signs"]
 
 
 def test_the_guide_runs_as_written(run, tiny, hub, monkeypatch):
@@ -364,9 +374,9 @@ def test_the_guide_runs_as_written(run, tiny, hub, monkeypatch):
     for name in ("google/vit-base-patch16-224", "facebook/dinov2-small"):
         stand_in(hub, name, tiny)
     for seed, clinic in enumerate("ab"):
-        own = patients([2] * 60, seed).rename_column("patient", "patient_id")
+        pictures = patients([2] * 60, seed).rename_column("patient", "patient_id")
         names = ["glioma", "meningioma", "no_tumor"]
-        own.cast_column("label", type(own.features["label"])(names=names)).save_to_disk(f"{clinic}/scans")
-        own[0]["image"].save(f"{clinic}/new.png")
+        pictures.cast_column("label", type(pictures.features["label"])(names=names)).save_to_disk(f"{clinic}/scans")
+        pictures[0]["image"].save(f"{clinic}/new.png")
     follow("docs/picture-summaries.md", run, {"clinic A": "a", "clinic B": "b", "the provider": "provider"})
     assert json.loads(Path("a/report/report.json").read_text())["classes"].keys() >= set(names)

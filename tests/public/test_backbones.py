@@ -60,12 +60,12 @@ def test_stock_pipeline_gives_the_probabilities_of_the_fitted_head(name, feature
     pictures = patients([1] * 60)
     head = pool([summary(pictures, 300, saved(name), features=features)], "out").classifier
     head = head if isinstance(head, torch.nn.Linear) else head[-1]
-    backbone, images = Backbone.load("backbone"), [own.resize((50, 30)) for own in pictures[:3]["image"]]
+    backbone, images = Backbone.load("backbone"), [image.resize((50, 30)) for image in pictures[:3]["image"]]
     read = torch.tensor(Extractor(backbone, backbone.layers(features)[0])([*map(backbone.fitted, images)]))
     expected = (read @ head.weight[:, -read.shape[1] :].T + head.bias).softmax(1).max(1).values.tolist()
     answers = [ranking[0] for ranking in hf.pipeline("image-classification", "out")(images)]
-    assert [own["label"] for own in answers] == COLOURS
-    assert [own["score"] for own in answers] == pytest.approx(expected, abs=1e-3)
+    assert [answer["label"] for answer in answers] == COLOURS
+    assert [answer["score"] for answer in answers] == pytest.approx(expected, abs=1e-3)
 
 
 @pytest.mark.parametrize("name", CUT)
@@ -156,7 +156,9 @@ def test_remote_code_is_never_run():
 
 def test_on_another_machine_a_hub_backbone_is_fetched_and_a_local_one_asked_for(hub, monkeypatch, tmp_path):
     stand_in(hub, "public/tiny", tiny_vit(Path("tiny")))
-    local, named = (summary(patients([1] * 6), 1, own, features="final", site=own) for own in ("./tiny", "public/tiny"))
+    local, named = (
+        summary(patients([1] * 6), 1, source, features="final", site=source) for source in ("./tiny", "public/tiny")
+    )
     monkeypatch.setattr("huggingface_hub.utils._cache_assets.HF_ASSETS_CACHE", str(tmp_path / "assets"), raising=False)
     monkeypatch.setattr(constants, "HF_ASSETS_CACHE", str(tmp_path / "assets"))
     with pytest.raises(PpmlError, match="Get a copy"):

@@ -28,7 +28,7 @@ def test_sites_that_restart_each_round_run_the_backbone_once_and_get_a_stock_mod
     trial.data = {site: tmp_path / "all" / site for site in trial.names}
     shutil.rmtree(trial.data["south"] / "temple")
     seen, extract = [], Extractor.__call__
-    monkeypatch.setattr(Extractor, "__call__", lambda own, batch: seen.extend(batch) or extract(own, batch))
+    monkeypatch.setattr(Extractor, "__call__", lambda self, batch: seen.extend(batch) or extract(self, batch))
 
     conduct(trial, rounds=2, budget=50)
     kept = [path for path in (trial.home("east") / "studies").rglob("*") if "features" in path.parts]
@@ -48,7 +48,7 @@ def test_sites_that_restart_each_round_run_the_backbone_once_and_get_a_stock_mod
     card, classify = (tmp_path / "model/README.md").read_text(), pipeline("image-classification", "model")
     assert all(part in card for part in ("trial has 2 sites", "ε = 50", "1 colluding site", "held-out people"))
     answers = classify([Image.fromarray(pixels) for pixels in samples.photos(40, seed=9)])
-    flower = [own["score"] for answer in answers for own in answer if own["label"] == "flower"]
+    flower = [entry["score"] for answer in answers for entry in answer if entry["label"] == "flower"]
     assert roc_auc_score([0, 1] * 20, flower) > 0.7
     run("audit", "model", "--out", "audit")
     run("push", "model", "owner/scans")
