@@ -225,11 +225,13 @@ def honest_questions(sites, name):
 
 def hostile_questions(kind, here, elsewhere, generator):
     seeds = here or elsewhere
-    yield from here[-3:] + elsewhere
+    variants = list(questions.variants(seeds[-1], kind, generator))
+    yield from here[-3:] + elsewhere + variants
     yield from questions.reshaped(seeds[-1], kind)
     yield from questions.tied(seeds[-1], kind, generator)
     for _ in range(DRAWS if here else DRAWS // 4):
-        question = seeds[generator.integers(len(seeds))]
+        source = seeds if generator.random() < 0.5 else variants
+        question = source[generator.integers(len(source))]
         for _ in range(generator.choice([1, 1, 2])):
             question = questions.bent(question, kind, NAMES, generator)
         yield question
@@ -283,7 +285,7 @@ def test_neighbours_get_one_verdict_and_answers_within_the_sensitivity(sites, na
             except Exception as error:
                 error.add_note(f"The question: {json.dumps(fields)[:2000]}")
                 raise
-        assert admitted > len(here[-3:]) or not here, f"No bent {kind.__name__} passed the gate"
+        assert admitted > len(here[-3:]) + 1 or not here, f"No bent {kind.__name__} passed the gate"
 
 
 def peak_memory(site, question):
@@ -297,7 +299,7 @@ def peak_memory(site, question):
 
 @pytest.mark.parametrize("name", [name for name in KINDS_OF_SITE if "either" not in name])
 def test_memory_does_not_grow_as_the_rows_times_a_length_that_the_question_picks(sites, name):
-    length, nobody, usual = 500, sites[name].cohorts[NOBODY], sites[name].cohorts[USUAL]
+    length, nobody, usual = 150, sites[name].cohorts[NOBODY], sites[name].cohorts[USUAL]
     allowed = PEOPLE * length * 8 // 2  # half of what one float for each person and item would take
     for kind, here, _ in honest_questions(sites, name):
         for honest in here[-1:]:

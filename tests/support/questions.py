@@ -135,6 +135,22 @@ def bent(question, kind, names, generator):
             return replaced(question, path, others[generator.integers(len(others))])
 
 
+def variants(question, kind, generator):
+    """With every combination of its choices and flags, as each may take a path of its own through a site."""
+    choices = {}
+    for path, _, declared in fields(question, type_info(kind), generator):
+        if not all(isinstance(key, str) for key in path):
+            continue
+        if isinstance(declared, inspect.LiteralType):
+            choices[path] = declared.values
+        elif isinstance(declared, inspect.BoolType):
+            choices[path] = False, True
+    for combination in product(*choices.values()):
+        for path, value in zip(choices, combination, strict=True):
+            question = replaced(question, path, value)
+        yield question
+
+
 def tied(question, kind, generator):
     """Each matrix in turn, with huge rows or columns that are all but equal, so that the last bit of a sum decides."""
     for path, value, _ in fields(question, type_info(kind), generator):
@@ -183,7 +199,11 @@ def reshaped(question, kind):
 
 
 def swollen(question, kind, length, generator):
-    """Each list in turn, at this length."""
+    """Each list in turn at this length, and then each dimension."""
     for path, value, _ in fields(question, type_info(kind), generator):
         if isinstance(value, list) and value:
             yield replaced(question, path, stretched(value, length))
+    for old in sorted(lengths(question) - {0}):
+        if old + 1 in lengths(question):
+            yield resized(question, type_info(kind), {old: length, old + 1: length + 1})
+        yield resized(question, type_info(kind), {old: length})
