@@ -49,6 +49,9 @@ class Terms(Protocol):
     def questions(self) -> Any:
         """The union of the kinds of question that the site answers."""
 
+    def cost(self, question: Any) -> Cost:
+        """A question that does not fit the public terms, such as the schema, is a PpmlError."""
+
 
 def admit(content: bytes, site: Terms) -> list[Any]:
     """The questions in `content`, a JSON list. A refusal is a PpmlError, and the same at any site with these terms."""
@@ -61,7 +64,7 @@ def admit(content: bytes, site: Terms) -> list[Any]:
     _require_range(questions)
     values = work = 0
     for question in questions:
-        cost = site.cost(question) if hasattr(site, "cost") else Cost(0, 0)
+        cost = site.cost(question)
         values, work = values + cost.values, work + cost.work
         if values > MAX_WORDS:
             raise PpmlError(f"The answers would be too large: the limit is {MAX_WORDS:,} values in a round.")

@@ -95,7 +95,7 @@ def any_questions(generator, size, findings):
     directions = int(generator.choice([1, 64, WIDTH]))
     view = ask.View(5, directions, values(directions), float(generator.choice([1e-29, 10, 1e29])))
     head = ask.Weights(view, values(3, directions + 1), values(3))
-    assessed = {"share": 1, "head": head, "own": values(3), "influence": values(3), "cap": 2}
+    assessed = {"share": 1, "head": head, "memorised": values(3), "influence": values(3), "cap": 2}
     yield from (kind(share=1) for kind in (Sizes, Repeats, ask.Monochrome, ask.EightBit))
     yield from (ask.LogRadius(share=1, view=view), ask.Directions(share=1, view=view, by_class=True))
     yield from (ask.Gradient(share=1, head=head), ask.Agreement(share=1, head=head))

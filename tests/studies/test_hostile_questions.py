@@ -59,7 +59,7 @@ class Sites:
         return self.cohorts[USUAL].questions
 
     def cost(self, question):
-        return self.cohorts[USUAL].cost(question) if hasattr(self.cohorts[USUAL], "cost") else gate.Cost(0, 0)
+        return self.cohorts[USUAL].cost(question)
 
     def answer(self, asked):
         self.overheard += asked
@@ -238,7 +238,7 @@ def hostile_questions(kind, here, elsewhere, generator):
 
 
 def states_cost(site, question):
-    return hasattr(site, "cost") and site.cost(question).work
+    return site.cost(question).work > 0
 
 
 def verdict(site, fields):

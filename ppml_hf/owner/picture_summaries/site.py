@@ -126,7 +126,7 @@ class PictureSite:
         """A picture adds to each value of an answer, beside the work of viewing and scoring it."""
         values, work = self._values(question), 0
         if isinstance(question, ask.Assessment):
-            _require(question.own.shape == question.influence.shape == (self._classes,))
+            _require(question.memorised.shape == question.influence.shape == (self._classes,))
         if isinstance(question, ask.Gradient | ask.Assessment | ask.Agreement):
             head = question.head
             _require(head.matrix.shape == (self._classes, head.view.directions + 1))
@@ -164,7 +164,7 @@ class PictureSite:
             return [self._answer(question) for question in questions]
 
     def probabilities(self, fit: HeadFit) -> Floats:
-        head_work(fit, self.task)
+        """Of a head that `head_work` has accepted."""
         with np.errstate(all="ignore"):
             weights = rounded(fit.weights).T
             blocks = [rounded(self._features(fit.layer, block)) @ weights for block in self._blocks]
@@ -284,7 +284,7 @@ class PictureSite:
         for y, x, z in self._scored(question.head):
             influence = question.influence if self.task.findings else (y * question.influence).sum(1, keepdims=True)
             typical = self._residuals(y, x, z / 2, question.head)  # halfway through the descent
-            yield y, z - question.own * y - influence * _lengths(x)[:, None] ** 2 * typical
+            yield y, z - question.memorised * y - influence * _lengths(x)[:, None] ** 2 * typical
 
     def _scored(self, head: Weights) -> Iterator[tuple[Floats, Floats, Floats]]:
         """For each block: the labels, the head's inputs, and its logits."""

@@ -176,7 +176,7 @@ def _plan_classes(
     cap = census.cap(budget.noise / math.sqrt(assessment))
     weighed = class_sizes(census.weights(cap).values, census.weights(cap).noise)
     head = msgspec.structs.replace(head, offsets=np.log(weighed))
-    question = ask.Confidence(share=assessment, head=head, own=memorised, influence=influence, cap=cap)
+    question = ask.Confidence(share=assessment, head=head, memorised=memorised, influence=influence, cap=cap)
     if not (found := (yield from _last_round([question], head, agreement))):
         return summary
     accuracy, *confidences = (found[0].values / weighed.sum() + 0.5).tolist()
@@ -207,7 +207,7 @@ def _plan_findings(
     slopes, midpoints = np.full(count, 0.5), np.zeros(count)
     terms: dict[str, Any] = {
         "head": head,
-        "own": np.zeros(count),
+        "memorised": np.zeros(count),
         "influence": _lasting(steps * np.diag(rate)),
         "cap": cap,
     }

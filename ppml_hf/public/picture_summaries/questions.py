@@ -99,11 +99,11 @@ class Gradient(Question, frozen=True, kw_only=True):
 class Assessment(Question, frozen=True, kw_only=True):
     """A question about a head that was fitted to the same pictures, each of which first takes its own part out:
 
-    z − own·y − influence·|x|²·(y − p), where `own` and `influence` have a value for each class.
+    z − memorised·y − influence·|x|²·(y − p), where `memorised` and `influence` have a value for each class.
     """
 
     head: Weights
-    own: Floats
+    memorised: Floats
     influence: Floats
     cap: Cap
 
