@@ -237,15 +237,9 @@ def hostile_questions(kind, here, elsewhere, generator):
         yield question
 
 
-def states_cost(site, question):
-    return site.cost(question).work > 0
-
-
 def verdict(site, fields):
     try:
         (question,) = gate.admit(json.dumps([fields]).encode(), site)
-        if not states_cost(site, question):
-            site.answer([question])
         return question
     except PpmlError as error:
         return str(error)
@@ -261,9 +255,8 @@ def hold_to_the_promise(cohorts, fields):
     assert len({(answer.values.shape, answer.sensitivity, answer.unit) for answer in answers}) == 1
     assert all(answer.values.dtype == np.int64 for answer in answers)
     assert 0 < answers[0].sensitivity < math.inf and 0 < answers[0].unit < math.inf
-    if states_cost(cohorts[0], question):
-        (cost,) = {site.cost(question) for site in cohorts}
-        assert answers[0].values.size <= cost.values
+    (cost,) = {site.cost(question) for site in cohorts}
+    assert answers[0].values.size <= cost.values
     for first, second in NEIGHBOURS:
         moved = (answers[first].values.astype(object) - answers[second].values).astype(float).ravel()
         assert np.linalg.norm(moved, np.inf if isinstance(question, Check) else 2) <= answers[0].sensitivity
@@ -305,5 +298,5 @@ def test_memory_does_not_grow_as_the_rows_times_a_length_that_the_question_picks
         for honest in here[-1:]:
             ordinary = peak_memory(usual, verdict(usual, honest))
             for fields in questions.swollen(honest, kind, length, np.random.default_rng(SEED)):
-                if not isinstance(question := verdict(usual, fields), str) and states_cost(usual, question):
+                if not isinstance(question := verdict(usual, fields), str):
                     assert peak_memory(usual, question) - peak_memory(nobody, question) < ordinary + allowed, kind

@@ -127,7 +127,7 @@ class SummarySite:
                 votes = self.votes_cost(question.medians)
                 return Cost(votes.values, votes.work + bayes_work(question.fit, self.schema))
 
-    def votes_cost(self, medians: Mapping[str, object]) -> Cost:
+    def votes_cost(self, medians: Mapping[str, Median]) -> Cost:
         """Of `votes`, without the work that gives its `evidence`."""
         for name in medians:
             self._compared(name)
@@ -239,7 +239,7 @@ class SummarySite:
             evidence[block.rows] = bayes.logits(np.array([_levels(block, column) for column in bayes.schema.released]))
         return self.votes(question.medians, evidence, question.fit.prevalence)
 
-    def votes(self, medians: Mapping[str, Median | float], evidence: Floats, prevalence: Floats) -> Answer:
+    def votes(self, medians: Mapping[str, Median], evidence: Floats, prevalence: Floats) -> Answer:
         """The answer to a Check. `evidence` is rows by classes: logits that take all classes as equally common.
 
         `medians` may name the outcome's number or time too. A row adds at most VOTE to each of many sums, and the least
@@ -247,9 +247,8 @@ class SummarySite:
         """
         votes = [self._backwards_votes(evidence, prevalence)]
         faults = [f"its {self.schema.label!r} runs against the other sites': it may be coded backwards"]
-        for name, given in medians.items():
+        for name, median in medians.items():
             column = self._compared(name)
-            median = given if isinstance(given, Median) else Median(given)
             votes.append(self._unit_votes(column, median.value))
             faults.append(f"its {name!r} lies far from the other sites': it may be in other units")
             if median.rarely_zero:
