@@ -1,10 +1,11 @@
-"""The examples in the manual of 0.2 still run, but for the changes that CHANGELOG.md asks for.
+"""The examples in the manual of 0.3 still run, but for the changes that CHANGELOG.md asks for.
 
-tests/stored/docs_0.2 holds them as they were released. Never edit those files.
+tests/stored/docs_0.3 holds them as they were released. Never edit those files.
 """
 
 import doctest
 import shutil
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
@@ -14,35 +15,29 @@ from datasets import ClassLabel, Dataset
 from PIL import Image
 
 import ppml_hf
+from ppml_hf.auditing import encrypted as audit
 from ppml_hf.public.storage.locations import STOCK_MODEL
+from ppml_hf.public.studies.exchange import Exchange
 from tests.support.app import serving
+from tests.support.cohorts import hospitals
 from tests.support.guides import blocks, example_names, follow, stand_in
-from tests.support.samples import BOUNDED_SCHEMA, ROOT, STORED, class_folders, photos, write_csv
-from tests.support.scans import write_dicom
+from tests.support.samples import BOUNDED_SCHEMA, ROOT, STORED, class_folders, clinic_rows, photos, write_csv
+from tests.support.scans import pacs_export
 from tests.support.summaries import patients
+from tests.support.training import without_curves
 
 pytestmark = pytest.mark.slow
-PAGES = STORED / "docs_0.2"
-PLACES = {"clinic A": "a", "clinic B": "b", "clinic C": "c", "home": "home", "the provider": "provider"}
-# By page: what an example said, what it must say now, and the changelog's words for that step.
-UPGRADES = {
-    "README": [
-        ("all_sensitive=True)", "all_sensitive=True).as_public()", "as_public"),
-        ("pool(summaries)", "pool(summaries, different_people=True)", "different_people=True"),
-    ],
-    "tables": [
-        ("--schema schema.yaml --epsilon 2 --rows-per-person 2", "", "little more than a guess"),
-        ("--server http://127.0.0.1:7860", "--model model", "run it at home"),
-    ],
-    "picture-sources": [("on_the_fly = pictures.with_transform(Encrypt(key))", "", "with_transform(Encrypt(key))")],
-    "python": [
-        ('plan_table(frame, "ill")', 'plan_table(frame, "ill").as_public()', "as_public"),
-        ('>>> ppml_hf.seal_dataset(pictures, epsilon=4, model="vit").column_names', ">>> None", "seal_dataset"),
-        ('model="vit")["method"]', 'model="vit").to_frame()["method"]', "to_frame()"),
-        ("for rows in halves])", "for rows in halves], different_people=True)", "different_people=True"),
-        ("epsilon=50)", "epsilon=50, budget=50)", "budget of ε = 8"),
-    ],
+PAGES = STORED / "docs_0.3"
+PLACES = {
+    "clinic A": "a",
+    "clinic B": "b",
+    "clinic C": "c",
+    "home": "home",
+    "north": "north",
+    "the provider": "provider",
 }
+# By page: what an example said, what it must say now, and the changelog's words for that step.
+UPGRADES = {}
 
 
 def upgraded(page):
@@ -62,23 +57,33 @@ def guide(run, hub, world, monkeypatch):
     return lambda page: follow(upgraded(page), run, PLACES)[1]
 
 
-def schema_of(page):
-    return next(text for language, text in blocks(PAGES / f"{page}.md") if language == "yaml")
+def yaml_of(page):
+    return [text for language, text in blocks(PAGES / f"{page}.md") if language == "yaml"]
 
 
-def test_the_readme(guide):
-    assert guide("README")["model"].classes_.tolist() == [0, 1]
+def test_the_readme_and_the_ledger(guide, hub):
+    class_folders(Path("scans"), 12)
+    guide("README")
+    assert "model/config.json" in hub.repos["space", "owner/my-space"].files
+    guide("ledger")
+    assert ppml_hf.Ledger().account("cardiology").limit == 4
 
 
 def test_tables(guide):
     rows, days = patients(300), pd.date_range("1940", periods=300, freq="61D").strftime("%d.%m.%Y")
-    own = {"Pat_No": 4_100_000 + np.arange(300) // 2, "Born": days[np.arange(300) // 2], "Seen": "14.03.2025"}
-    own |= {"Sex": rows.sex.str[0], "CRP": rows.crp.clip(0, 200), "Pneumonia": rows.ill}
-    table = pd.DataFrame(own | {"Xray": np.where(rows.ill == "Yes", "abnormal", "normal")})
-    table.to_csv("visits.csv", index=False)
-    table[:20].to_csv("today.csv", index=False)
-    Path("schema.yaml").write_text(schema_of("tables"))
-    assert len(guide("tables")["release"]) == 150
+    columns = {"Pat_No": 4_100_000 + np.arange(300) // 2, "Born": days[np.arange(300) // 2], "Seen": "14.03.2025"}
+    columns |= {"Sex": rows.sex.str[0], "CRP": rows.crp.clip(0, 200), "Pneumonia": rows.ill}
+    columns |= {"Xray": np.where(rows.ill == "Yes", "abnormal", "normal")}
+    pd.DataFrame(columns).to_csv("visits.csv", index=False)
+    Path("schema.yaml").write_text(yaml_of("tables")[0])
+    assert guide("tables")["schema"].person == "Pat_No" and Path("summary/release.json").exists()
+
+
+def test_noised_rows(guide, clinics):
+    for name, source in {"visits.csv": "clinic0.csv", "today.csv": "clinic1.csv", "schema.yaml": "schema.yaml"}.items():
+        shutil.copy(clinics / source, name)
+    guide("noised-rows")
+    assert ppml_hf.Ledger().account().total == 7
 
 
 def test_table_summaries(guide):
@@ -86,7 +91,7 @@ def test_table_summaries(guide):
         Path(name).mkdir()
         patients(200, seed).to_csv(f"{name}/visits.csv", index=False)
     patients(50, 9).to_csv("a/later.csv", index=False)
-    Path("exchange/schema.yaml").write_text(schema_of("table-summaries"))
+    Path("exchange/schema.yaml").write_text(yaml_of("table-summaries")[-1])
     assert guide("table-summaries")["chances"].shape == (50, 2)
 
 
@@ -102,23 +107,70 @@ def test_table_models_and_sharing(guide, run, clinics):
     assert guide("sharing")["url"].endswith("owner/clinic-b")
 
 
+def test_studies(run, hub, tmp_path, monkeypatch):
+    """With one site, which takes its turn whenever the provider waits."""
+    (schema, study, _), north, joined = yaml_of("studies"), tmp_path / "north", []
+    for party in ("north", "provider"):
+        Path(party).mkdir()
+        Path(party, "schema.yaml").write_text(schema)
+    header, *rows = [[cell.lstrip("-") for cell in row] for row in clinic_rows(700)]
+    write_csv(north / "patients.csv", [header, *rows[:600]])
+    write_csv(north / "new-patients.csv", [header, *rows[600:]])
+
+    def command(*words):
+        if words[:2] == ("study", "join") and "--dry-run" not in words:
+            joined.extend((*words, "--once"))
+            return run(*joined)
+        outcome = run(*words)
+        if words[:2] == ("study", "keygen"):
+            agreed = "\n".join(line for line in study.splitlines() if "SOUTH" not in line and "WEST" not in line)
+            for party in ("north", "provider"):
+                (tmp_path / party / "study.yaml").write_text(agreed.replace("NORTH_PUBLIC_KEY", outcome.out.strip()))
+        return outcome
+
+    def wait(_):
+        with chdir(north), pytest.MonkeyPatch.context() as patch:
+            patch.setenv("PPML_HF_HOME", str(north / "home"))
+            run(*joined)
+
+    monkeypatch.setattr(Exchange, "wait", wait)
+    follow(upgraded("studies"), command, PLACES)
+    assert "validation.json" in hub.repos["model", "owner/lungs"].files and (north / "scores").exists()
+
+
+def test_regression(guide):
+    schema, study = yaml_of("regression")
+    Path("schema.yaml").write_text(schema)
+    sites = f"sites: {{north: {ppml_hf.study_keygen('north.key')}}}\n"
+    Path("study.yaml").write_text(f"version: 1\nname: trial\nepsilon: 4\n{sites}{study}")
+    frame = hospitals("survival", 1500, 1).frame.rename(columns={"y": "died"})
+    frame.drop(columns=["site", "person"]).to_csv("patients.csv", index=False)
+    while ppml_hf.run_study("study.yaml", "exchange", "model", once=True) is None:
+        ppml_hf.join_study("study.yaml", "patients.csv", "north.key", "exchange", once=True)
+    assert len(guide("regression")["alive"]) == len(pd.read_csv("predictions.csv")) == 1500
+
+
 def test_pictures(guide, monkeypatch):
-    monkeypatch.setattr("ppml_hf.auditing.encrypted.COUNTS", (1,))
-    class_folders(Path("home/scans"), 40)
+    monkeypatch.setattr(audit, "COUNTS", (1,))  # the attack and the charts have tests of their own
+    monkeypatch.setattr(audit, "guess_from_ciphertext", lambda *_: audit.Guess(range(49), range(768)))
+    without_curves(monkeypatch)
+    class_folders(Path("home/scans"), 30)
     shutil.copytree("home/scans/temple", "home/new")
-    class_folders(Path("home/north"), 40, 40)
-    Image.fromarray(photos(1, 90)[0]).save("home/photo.jpg")
+    class_folders(Path("home/north"), 30, 40)
+    for seed, name in enumerate(["photo", "other-side"]):
+        Image.fromarray(photos(1, 90, seed)[0]).save(f"home/{name}.jpg")
     assert {entry["label"] for entry in guide("pictures")["answer"]} == {"flower", "temple"}
 
 
 def test_picture_summaries(guide):
     label = ClassLabel(names=["glioma", "meningioma", "no_tumor"])
-    pictures = [Image.fromarray(pixels).convert("L") for pixels in photos(120)]
-    rows = {"image": pictures, "label": [0, 1, 2] * 40, "patient_id": [f"P{number}" for number in range(120)]}
-    for clinic in "ab":
+    for seed, clinic in enumerate("ab"):
+        pictures = [Image.fromarray(pixels).convert("L") for pixels in photos(120, seed=seed)]
+        rows = {"image": pictures, "label": [0, 1, 2] * 40, "patient_id": [f"P{number}" for number in range(120)]}
         Dataset.from_dict(rows).cast_column("label", label).save_to_disk(f"{clinic}/scans")
     pictures[0].save("a/new.png")
-    assert guide("picture-summaries")["model"].config.num_labels == 3
+    guide("picture-summaries")
+    assert Path("a/pooled/model.safetensors").exists()
 
 
 def test_picture_sources(guide, world):
@@ -128,18 +180,19 @@ def test_picture_sources(guide, world):
     write_csv(visits / "metadata.csv", [["file_name", "diagnosis", "patient"], *rows])
     for site in ("north", "south"):
         class_folders(Path("sites", site), 4)
-    for name in ("ill", "well"):
-        write_dicom(Path("ct", name, "IM0001"), RescaleSlope=1, RescaleIntercept=-1024, PatientID=name[::-1])
+    pacs_export(Path("export"), Modality="CT", RescaleSlope=1, RescaleIntercept=-500)
+    labels = {"PatientID": [f"MRN0000{person}" for person in range(4)], "diagnosis": ["ill", "well"] * 2}
+    pd.DataFrame(labels).to_excel("labels.xlsx", index=False)
     assert list(guide("picture-sources")["encrypted"]) == ["train", "test"]
 
 
-def test_the_web_app(guide, world, clinics):
-    for name, source in {"model": world / "model", "tables": clinics / "model"}.items():
-        shutil.copytree(source, name)
-    for source in (world / "owner.key", clinics / "clinic0.csv", clinics / "schema.yaml"):
-        shutil.copy(source, {".key": "scans.key", ".csv": "rows.csv"}.get(source.suffix, source.name))
+def test_the_web_app(guide, world):
+    shutil.copytree(world / "model", "model")
+    shutil.copytree(STORED / "v3/studies/regression", "tables")
+    shutil.copy(STORED / "v3/studies/rows.csv", "rows.csv")
+    shutil.copy(world / "owner.key", "scans.key")
     Image.fromarray(photos(1)[0]).save("new.jpg")
-    assert len(guide("web-app")["labels"]) == 120
+    assert len(guide("web-app")["labels"]) == 8
 
 
 def test_the_python_reference(world, clinics, hub, monkeypatch, tmp_path):
