@@ -279,10 +279,10 @@ class Fragile:
 
     def __init__(self, numbers):
         self.numbers, self.person_numbers = numbers, np.arange(len(numbers))
+        self.time = None
 
-    def __getattr__(self, name):
-        if name != "scores":
-            return None
+    @property
+    def scores(self):
         if 351 in self.numbers:
             raise ValueError("Input contains NaN.")
         return {"auc": 0.75}
@@ -291,8 +291,7 @@ class Fragile:
 @pytest.mark.parametrize("number", [100, 351])
 def test_a_sites_own_score_waits_for_the_end_and_changes_nothing_that_shows(consortium, monkeypatch, caplog, number):
     caplog.set_level("INFO", "ppml_hf")
-    for name in ("own", "exact"):
-        monkeypatch.setattr(Numbers, name, property(lambda site: Fragile(site.numbers)), raising=False)
+    monkeypatch.setattr(Numbers, "exact", property(lambda site: Fragile(site.numbers)))
     trial = consortium(["east"], holdout=0.5)
     trial.data["east"] = [number] * 60
     trial.join_all(), trial.ask(1, [Count(share=1)], held_out=True)

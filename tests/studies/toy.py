@@ -37,7 +37,7 @@ class Above(Check, frozen=True):
 
 
 class Numbers:
-    questions, own = Count | Above, None
+    questions, exact = Count | Above, None
 
     def __init__(self, numbers):
         self.numbers = numbers
