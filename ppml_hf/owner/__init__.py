@@ -1,1 +1,0 @@
-"""The data owner's side: keys, plain data and the drawing of noise."""

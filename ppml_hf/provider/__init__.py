@@ -1,1 +1,0 @@
-"""The provider's side: training and serving, with no key and no sensitive value."""

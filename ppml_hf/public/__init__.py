@@ -1,1 +1,0 @@
-"""What holds no secret: formats, readers, models and public probabilities."""
