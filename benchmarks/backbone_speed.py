@@ -20,12 +20,12 @@ from datasets import Dataset, Image
 
 from benchmarks.measuring import Row, in_turns, keep_apart, speedup
 from ppml_hf import pipeline, pool, summarize_pictures
-from ppml_hf.public.models.backbone import Backbone
-from ppml_hf.public.models.hardware import use_int8
-from ppml_hf.public.pictures.columns import image_column
-from ppml_hf.public.pictures.sources import open_splits
-from ppml_hf.public.storage import cards
-from ppml_hf.public.storage.locations import STOCK_MODEL
+from ppml_hf.data.pictures.columns import image_column
+from ppml_hf.data.pictures.sources import open_splits
+from ppml_hf.models.pictures.backbone import Backbone
+from ppml_hf.models.pictures.hardware import use_int8
+from ppml_hf.storage import cards
+from ppml_hf.storage.locations import STOCK_MODEL
 
 
 def int8(model: str, pictures: list[Any]) -> Row:

@@ -18,10 +18,10 @@ import pydicom
 from numpy.typing import NDArray
 from PIL import Image
 
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.pictures.files import path_as_cell
-from ppml_hf.public.pictures.pixels import plain_image
-from ppml_hf.public.pictures.rendering import HEADER, Rendering
+from ppml_hf.data.pictures.files import path_as_cell
+from ppml_hf.data.pictures.pixels import plain_image
+from ppml_hf.data.pictures.rendering import HEADER, Rendering
+from ppml_hf.errors import PpmlError
 
 AS_A_VIEWER = Rendering.of(HEADER, "none")
 LEVELS = 2  # that a pixel may differ by, for rounding

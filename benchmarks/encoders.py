@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.picture_releases import OUT, SITES, Data, examples, study
-from ppml_hf.owner.picture_summaries.site import PictureSite
-from ppml_hf.public.models.backbone import Backbone
-from ppml_hf.public.picture_summaries.questions import Task
-from ppml_hf.public.storage import cards
+from ppml_hf.analyses.head.questions import Task
+from ppml_hf.analyses.head.site import PictureSite
+from ppml_hf.models.pictures.backbone import Backbone
+from ppml_hf.storage import cards
 from ppml_hf.workflows.forecast.dry_run import class_recalls
 
 ENCODERS = [

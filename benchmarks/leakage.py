@@ -10,10 +10,10 @@ from PIL import Image
 from sklearn.datasets import load_sample_images
 
 from benchmarks.measuring import command_cost
-from ppml_hf.owner.encrypted.export import export_encrypted
-from ppml_hf.owner.encrypted.key import Key
-from ppml_hf.public.pictures.sources import open_splits
-from ppml_hf.public.storage import cards
+from ppml_hf.data.pictures.sources import open_splits
+from ppml_hf.encrypted.owner.export import export_encrypted
+from ppml_hf.encrypted.owner.key import Key
+from ppml_hf.storage import cards
 
 COUNT = 64
 HEADER = (

@@ -19,25 +19,25 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from sklearn.metrics import balanced_accuracy_score
 
 from benchmarks.tables import public_table, split
-from ppml_hf.owner.answering import Site
-from ppml_hf.owner.gaussian import SimulatedGaussian
-from ppml_hf.owner.picture_summaries.site import Examples, PictureSite
-from ppml_hf.owner.regression.cohort import TableSite
-from ppml_hf.provider.studies.pacing import Pacing
-from ppml_hf.provider.studies.rescaling import recount_of, rescaled
-from ppml_hf.provider.studies.running import plan
-from ppml_hf.public.models.backbone import Backbone
-from ppml_hf.public.picture_summaries.planner import plan_pictures
-from ppml_hf.public.picture_summaries.pooling import pooled_fit
-from ppml_hf.public.picture_summaries.questions import Task
-from ppml_hf.public.rounds import Built, Check, Planner, Question, Total
-from ppml_hf.public.storage import cards
-from ppml_hf.public.storage.locations import STOCK_MODEL
-from ppml_hf.public.studies.mailbox import Steps
-from ppml_hf.public.studies.messages import Roster
-from ppml_hf.public.studies.signing import public_text
-from ppml_hf.public.studies.study import Study
-from ppml_hf.public.table_summaries.sizes import Sizes
+from ppml_hf.analyses.head.planner import plan_pictures
+from ppml_hf.analyses.head.pooling import pooled_fit
+from ppml_hf.analyses.head.questions import Task
+from ppml_hf.analyses.head.site import Examples, PictureSite
+from ppml_hf.analyses.owner.answering import Site
+from ppml_hf.analyses.regression.owner.cohort import TableSite
+from ppml_hf.analyses.rounds import Built, Check, Planner, Question, Total
+from ppml_hf.analyses.sizes import Sizes
+from ppml_hf.models.pictures.backbone import Backbone
+from ppml_hf.privacy.owner.gaussian import SimulatedGaussian
+from ppml_hf.storage import cards
+from ppml_hf.storage.locations import STOCK_MODEL
+from ppml_hf.studies.mailbox import Steps
+from ppml_hf.studies.messages import Roster
+from ppml_hf.studies.provider.pacing import Pacing
+from ppml_hf.studies.provider.rescaling import recount_of, rescaled
+from ppml_hf.studies.provider.running import plan
+from ppml_hf.studies.signing import public_text
+from ppml_hf.studies.study import Study
 
 SITES, MIN_SITES, HOLDOUT = 10, 8, 0.2
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from ppml_hf.public.pictures.pixels import sample_photographs
+from ppml_hf.data.pictures.pixels import sample_photographs
 
 Row = tuple[str, str, float, str]  # what, baseline, ratio, the two measurements
 

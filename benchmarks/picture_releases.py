@@ -15,21 +15,21 @@ from pathlib import Path
 import numpy as np
 from PIL.Image import Image
 
-from ppml_hf.owner.answering import answer_at_home
-from ppml_hf.owner.gaussian import SimulatedGaussian
-from ppml_hf.owner.picture_summaries.features import is_monochrome
-from ppml_hf.owner.picture_summaries.site import Examples, PictureSite
-from ppml_hf.public.models.backbone import Backbone, Extractor
-from ppml_hf.public.models.classifier import BATCH
-from ppml_hf.public.models.heads import FINAL
-from ppml_hf.public.models.scores import auc, calibration_error, expected_gap
-from ppml_hf.public.picture_summaries.planner import plan_pictures
-from ppml_hf.public.picture_summaries.pooling import HeadFit, pooled_fit
-from ppml_hf.public.picture_summaries.questions import Task
-from ppml_hf.public.pictures.sources import open_splits
-from ppml_hf.public.records import Floats, Integers
-from ppml_hf.public.storage import cards
-from ppml_hf.public.storage.locations import STOCK_MODEL
+from ppml_hf.analyses.head.owner.features import is_monochrome
+from ppml_hf.analyses.head.planner import plan_pictures
+from ppml_hf.analyses.head.pooling import HeadFit, pooled_fit
+from ppml_hf.analyses.head.questions import Task
+from ppml_hf.analyses.head.site import Examples, PictureSite
+from ppml_hf.analyses.owner.answering import answer_at_home
+from ppml_hf.data.pictures.sources import open_splits
+from ppml_hf.models.pictures.backbone import Backbone, Extractor
+from ppml_hf.models.pictures.classifier import BATCH
+from ppml_hf.models.pictures.heads import FINAL
+from ppml_hf.models.scores import auc, calibration_error, expected_gap
+from ppml_hf.privacy.owner.gaussian import SimulatedGaussian
+from ppml_hf.storage import cards
+from ppml_hf.storage.locations import STOCK_MODEL
+from ppml_hf.storage.records import Floats, Integers
 from ppml_hf.workflows.forecast.dry_run import class_recalls
 from ppml_hf.workflows.forecast.pictures import plain_answers, simulated_fit
 

@@ -2,7 +2,7 @@
 
 python -m benchmarks.regression [null] [real] [prediction] [--cohorts 600] [--draws 40] [--tables FOLDER]
 
-The plain fit is that of `study simulate`, which tests/regression/test_validity.py holds to statsmodels'.
+The plain fit is that of `study simulate`, which tests/analyses/regression/test_validity.py holds to statsmodels'.
 """
 
 import argparse
@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ppml_hf.provider.table_summaries.training import SwampedError
-from ppml_hf.public.regression.effects import Effect
-from ppml_hf.public.storage import cards
+from ppml_hf.analyses.histograms.provider.training import SwampedError
+from ppml_hf.analyses.regression.effects import Effect
+from ppml_hf.storage import cards
 from ppml_hf.workflows.forecast.intervals import holds, simulated_regression
 from ppml_hf.workflows.forecast.plain_fit import plain_effects
 from tests.support.cohorts import Hospitals

@@ -31,15 +31,7 @@ from benchmarks.measuring import (
     small_pngs,
     speedup,
 )
-from ppml_hf.owner.encrypted.cipher import encrypt_pixels
-from ppml_hf.owner.encrypted.export import export_encrypted
-from ppml_hf.owner.encrypted.key import Key
-from ppml_hf.owner.encrypted.queries import ServedModel
-from ppml_hf.owner.encrypted.transforms import Encrypt
-from ppml_hf.owner.remote import Remote
-from ppml_hf.provider.encrypted.batches import Collator
-from ppml_hf.public.models.vit import Normalizer, Vit
-from ppml_hf.public.pictures.pixels import (
+from ppml_hf.data.pictures.pixels import (
     Encoding,
     encode,
     plain_pixels,
@@ -47,8 +39,16 @@ from ppml_hf.public.pictures.pixels import (
     sample_photographs,
     to_blocks,
 )
-from ppml_hf.public.pictures.rendering import DEFAULT
-from ppml_hf.public.storage.locations import STOCK_MODEL
+from ppml_hf.data.pictures.rendering import DEFAULT
+from ppml_hf.encrypted.owner.cipher import encrypt_pixels
+from ppml_hf.encrypted.owner.export import export_encrypted
+from ppml_hf.encrypted.owner.key import Key
+from ppml_hf.encrypted.owner.queries import ServedModel
+from ppml_hf.encrypted.owner.transforms import Encrypt
+from ppml_hf.encrypted.provider.batches import Collator
+from ppml_hf.models.pictures.vit import Normalizer, Vit
+from ppml_hf.serving.owner.remote import Remote
+from ppml_hf.storage.locations import STOCK_MODEL
 from ppml_hf.workflows.space.demo_key import DEMO_KEY_TEXT
 from tests.support.app import serving
 

@@ -26,16 +26,16 @@ import yaml
 
 import ppml_hf
 from benchmarks.measuring import keep_apart, machine
-from ppml_hf.owner.gaussian import SharedGaussian
-from ppml_hf.owner.ledger import Ledger, Spending
-from ppml_hf.owner.studies import joining
-from ppml_hf.owner.studies.cohort import Seat, holding_out
-from ppml_hf.owner.studies.member import Member
-from ppml_hf.owner.studies.state import Journal, KeyRecord
-from ppml_hf.public.storage import cards
-from ppml_hf.public.studies.mailbox import Mailbox
-from ppml_hf.public.studies.signing import signing_key, study_keygen
-from ppml_hf.public.studies.study import Study
+from ppml_hf.privacy.owner.gaussian import SharedGaussian
+from ppml_hf.privacy.owner.ledger import Ledger, Spending
+from ppml_hf.storage import cards
+from ppml_hf.studies.mailbox import Mailbox
+from ppml_hf.studies.owner import joining
+from ppml_hf.studies.owner.cohort import Seat, holding_out
+from ppml_hf.studies.owner.member import Member
+from ppml_hf.studies.owner.state import Journal, KeyRecord
+from ppml_hf.studies.signing import signing_key, study_keygen
+from ppml_hf.studies.study import Study
 
 LABEL, FLAGS = "TenYearCHD", ("male", "currentSmoker", "prevalentHyp", "diabetes")
 BOUNDS = {"age": (18, 100), "totChol": (0, 700), "sysBP": (60, 300), "BMI": (10, 60), "glucose": (0, 400)}
@@ -51,7 +51,7 @@ print(used.ru_utime + used.ru_stime, used.ru_maxrss * 1024 / 1e6)"""
 # The program, with a site's waiting left out: it sleeps until it is asked, instead of looking again and again.
 SITE = """import itertools, os, time
 from ppml_hf.cli.app import main
-from ppml_hf.public.studies.exchange import Exchange
+from ppml_hf.studies.exchange import Exchange
 def wait(exchange, rounds=itertools.count(1)):
     names = [f"{exchange.name}/s.{name}.msg" for name in (f"{next(rounds):02}-asked", "ended")]
     while not any(map(os.path.exists, names)):

@@ -14,14 +14,14 @@ from sklearn.metrics import recall_score
 
 import ppml_hf
 from benchmarks.measuring import command_cost, keep_apart, machine
-from ppml_hf.owner.noised_rows.sanitize import sanitize_rows
-from ppml_hf.provider.serving.noised_queries import NoisedQueries
-from ppml_hf.public.noised_rows.mechanism import RowNoise
-from ppml_hf.public.noised_rows.release import OwnerRows
-from ppml_hf.public.storage import cards
-from ppml_hf.public.tables.rows import typed_rows
-from ppml_hf.public.tables.schema import Column, Schema
-from ppml_hf.public.tables.source import open_table
+from ppml_hf.data.tables.rows import typed_rows
+from ppml_hf.data.tables.schema import Column, Schema
+from ppml_hf.data.tables.source import open_table
+from ppml_hf.noised_rows.mechanism import RowNoise
+from ppml_hf.noised_rows.owner.sanitize import sanitize_rows
+from ppml_hf.noised_rows.release import OwnerRows
+from ppml_hf.serving.provider.noised_queries import NoisedQueries
+from ppml_hf.storage import cards
 
 
 def rare_class(rows: int, seed: int) -> pd.DataFrame:
@@ -51,7 +51,7 @@ def wide_memory(rows: int, scratch: Path) -> str:
     schema = Schema("y", ("0", "1"), tuple(Column(name, "sensitive", "category", values=values) for name in frame))
     release = ppml_hf.sanitize_dataset(frame.assign(y=generator.integers(2, size=rows)), schema, 4)
     ppml_hf.save_release(release, scratch / "wide")
-    _, imports = command_cost("-c", "import matplotlib.figure, ppml_hf.provider.table_models.training")
+    _, imports = command_cost("-c", "import matplotlib.figure, ppml_hf.noised_rows.provider.training")
     _, peak = command_cost("-m", "ppml_hf.cli.train_ppmd", scratch / "wide", "--output_dir", scratch / "model")
     return f"{rows:,} rows of five 1,000-value categories: {peak - imports:.0f} MB above {imports:.0f} MB of imports."
 

@@ -18,14 +18,14 @@ from sklearn.metrics import balanced_accuracy_score
 
 from benchmarks.tables import public_table, split
 from ppml_hf import Schema
-from ppml_hf.owner.answering import Answer, answer_at_home
-from ppml_hf.owner.gaussian import SimulatedGaussian
-from ppml_hf.owner.regression.cohort import TableSite
-from ppml_hf.owner.studies.member import fault_of
-from ppml_hf.public.rounds import Check
-from ppml_hf.public.storage import cards
-from ppml_hf.public.tables.rows import Rows, typed_rows
-from ppml_hf.public.tables.source import open_table
+from ppml_hf.analyses.owner.answering import Answer, answer_at_home
+from ppml_hf.analyses.regression.owner.cohort import TableSite
+from ppml_hf.analyses.rounds import Check
+from ppml_hf.data.tables.rows import Rows, typed_rows
+from ppml_hf.data.tables.source import open_table
+from ppml_hf.privacy.owner.gaussian import SimulatedGaussian
+from ppml_hf.storage import cards
+from ppml_hf.studies.owner.member import fault_of
 from ppml_hf.workflows.forecast.dry_run import Trial
 from ppml_hf.workflows.forecast.result import NO_PRIVACY, STUDY, SUMMARY
 from ppml_hf.workflows.forecast.tables import TableTrials, plan_classifier

@@ -19,17 +19,17 @@ from matplotlib.figure import Figure
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from ppml_hf import plan_table
-from ppml_hf.provider.table_models.fitting import Fitter
-from ppml_hf.provider.table_summaries.bayes import fit_bayes
-from ppml_hf.provider.table_summaries.population import Population
-from ppml_hf.provider.table_summaries.synthetic import synthetic_rows
-from ppml_hf.public.models.holdout import held_out
-from ppml_hf.public.noised_rows.release import OwnerRows
-from ppml_hf.public.storage import cards
-from ppml_hf.public.table_models.classifier import PAPERS
-from ppml_hf.public.tables.rows import Rows, typed_rows
-from ppml_hf.public.tables.schema import Schema
-from ppml_hf.public.tables.source import open_table
+from ppml_hf.analyses.histograms.provider.bayes import fit_bayes
+from ppml_hf.analyses.histograms.provider.population import Population
+from ppml_hf.data.tables.rows import Rows, typed_rows
+from ppml_hf.data.tables.schema import Schema
+from ppml_hf.data.tables.source import open_table
+from ppml_hf.models.holdout import held_out
+from ppml_hf.models.tables.classifier import PAPERS
+from ppml_hf.noised_rows.provider.fitting import Fitter
+from ppml_hf.noised_rows.release import OwnerRows
+from ppml_hf.storage import cards
+from ppml_hf.summaries.provider.synthetic import synthetic_rows
 from ppml_hf.workflows.forecast.dry_run import Trial
 from ppml_hf.workflows.forecast.tables import TableTrials
 

@@ -9,8 +9,8 @@ import numpy as np
 from transformers import Trainer, TrainingArguments
 
 from ppml_hf.cli.startup import keep_freed_memory
-from ppml_hf.provider.encrypted.parts import trainer_parts
-from ppml_hf.provider.encrypted.training import train
+from ppml_hf.encrypted.provider.parts import trainer_parts
+from ppml_hf.encrypted.provider.training import train
 
 WARM_UP = 2
 

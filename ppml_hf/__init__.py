@@ -7,79 +7,79 @@ __version__ = "0.3.0"
 
 # Each name is loaded on first use, so that importing the package costs nothing. Type checkers read the imports below.
 _HOMES = {
-    "plan_table": "owner.tables.plan",
-    "Schema": "public.tables.schema",
-    "study_keygen": "public.studies.signing",
-    "join_study": "owner.studies.joining",
-    "run_study": "provider.studies.running",
-    "study_status": "public.studies.mailbox",
+    "plan_table": "data.tables.owner.plan",
+    "Schema": "data.tables.schema",
+    "study_keygen": "studies.signing",
+    "join_study": "studies.owner.joining",
+    "run_study": "studies.provider.running",
+    "study_status": "studies.mailbox",
     "simulate_study": "workflows.forecast.studies",
-    "StudyStatus": "public.studies.mailbox",
-    "summarize_table": "owner.table_summaries.summarizing",
+    "StudyStatus": "studies.mailbox",
+    "summarize_table": "summaries.owner.tables",
     "forecast_table": "workflows.forecast.tables",
     "Forecast": "workflows.forecast.result",
-    "sanitize_dataset": "owner.noised_rows.releasing",
-    "TableModel": "public.table_models.model",
-    "summarize_pictures": "owner.picture_summaries.summarizing",
+    "sanitize_dataset": "noised_rows.owner.releasing",
+    "TableModel": "models.tables.model",
+    "summarize_pictures": "summaries.owner.pictures",
     "forecast_pictures": "workflows.forecast.pictures",
-    "PictureReading": "public.pictures.options",
-    "Key": "owner.encrypted.key",
-    "Encrypt": "owner.encrypted.transforms",
-    "Decrypt": "owner.encrypted.transforms",
-    "encrypt_dataset": "owner.encrypted.encrypting",
-    "fine_tune": "provider.encrypted.fine_tuning",
-    "trainer_parts": "provider.encrypted.parts",
-    "adapt": "owner.encrypted.adapting",
-    "pipeline": "owner.encrypted.pipelines",
-    "save_release": "owner.saving",
+    "PictureReading": "data.pictures.options",
+    "Key": "encrypted.owner.key",
+    "Encrypt": "encrypted.owner.transforms",
+    "Decrypt": "encrypted.owner.transforms",
+    "encrypt_dataset": "encrypted.owner.encrypting",
+    "fine_tune": "encrypted.provider.fine_tuning",
+    "trainer_parts": "encrypted.provider.parts",
+    "adapt": "encrypted.owner.adapting",
+    "pipeline": "encrypted.owner.pipelines",
+    "save_release": "summaries.owner.saving",
     "audit": "auditing.run",
-    "push": "public.hub.pushing",
-    "pool": "provider.pooling",
-    "evaluate": "owner.evaluating",
-    "evaluate_table": "owner.evaluating",
-    "evaluate_pictures": "owner.evaluating",
-    "Evaluation": "public.models.evaluation",
-    "Client": "owner.client",
-    "Ledger": "owner.ledger",
-    "set_progress_hook": "public.reporting",
-    "PpmlError": "public.errors",
-    "PpmlWarning": "public.errors",
+    "push": "storage.hub.pushing",
+    "pool": "summaries.provider.pooling",
+    "evaluate": "models.owner.evaluating",
+    "evaluate_table": "models.owner.evaluating",
+    "evaluate_pictures": "models.owner.evaluating",
+    "Evaluation": "models.evaluation",
+    "Client": "serving.owner.client",
+    "Ledger": "privacy.owner.ledger",
+    "set_progress_hook": "reporting",
+    "PpmlError": "errors",
+    "PpmlWarning": "errors",
 }
 
 if TYPE_CHECKING:
     from ppml_hf.auditing.run import audit as audit
-    from ppml_hf.owner.client import Client as Client
-    from ppml_hf.owner.encrypted.adapting import adapt as adapt
-    from ppml_hf.owner.encrypted.encrypting import encrypt_dataset as encrypt_dataset
-    from ppml_hf.owner.encrypted.key import Key as Key
-    from ppml_hf.owner.encrypted.pipelines import pipeline as pipeline
-    from ppml_hf.owner.encrypted.transforms import Decrypt as Decrypt
-    from ppml_hf.owner.encrypted.transforms import Encrypt as Encrypt
-    from ppml_hf.owner.evaluating import evaluate as evaluate
-    from ppml_hf.owner.evaluating import evaluate_pictures as evaluate_pictures
-    from ppml_hf.owner.evaluating import evaluate_table as evaluate_table
-    from ppml_hf.owner.ledger import Ledger as Ledger
-    from ppml_hf.owner.noised_rows.releasing import sanitize_dataset as sanitize_dataset
-    from ppml_hf.owner.picture_summaries.summarizing import summarize_pictures as summarize_pictures
-    from ppml_hf.owner.saving import save_release as save_release
-    from ppml_hf.owner.studies.joining import join_study as join_study
-    from ppml_hf.owner.table_summaries.summarizing import summarize_table as summarize_table
-    from ppml_hf.owner.tables.plan import plan_table as plan_table
-    from ppml_hf.provider.encrypted.fine_tuning import fine_tune as fine_tune
-    from ppml_hf.provider.encrypted.parts import trainer_parts as trainer_parts
-    from ppml_hf.provider.pooling import pool as pool
-    from ppml_hf.provider.studies.running import run_study as run_study
-    from ppml_hf.public.errors import PpmlError as PpmlError
-    from ppml_hf.public.errors import PpmlWarning as PpmlWarning
-    from ppml_hf.public.hub.pushing import push as push
-    from ppml_hf.public.models.evaluation import Evaluation as Evaluation
-    from ppml_hf.public.pictures.options import PictureReading as PictureReading
-    from ppml_hf.public.reporting import set_progress_hook as set_progress_hook
-    from ppml_hf.public.studies.mailbox import StudyStatus as StudyStatus
-    from ppml_hf.public.studies.mailbox import study_status as study_status
-    from ppml_hf.public.studies.signing import study_keygen as study_keygen
-    from ppml_hf.public.table_models.model import TableModel as TableModel
-    from ppml_hf.public.tables.schema import Schema as Schema
+    from ppml_hf.data.pictures.options import PictureReading as PictureReading
+    from ppml_hf.data.tables.owner.plan import plan_table as plan_table
+    from ppml_hf.data.tables.schema import Schema as Schema
+    from ppml_hf.encrypted.owner.adapting import adapt as adapt
+    from ppml_hf.encrypted.owner.encrypting import encrypt_dataset as encrypt_dataset
+    from ppml_hf.encrypted.owner.key import Key as Key
+    from ppml_hf.encrypted.owner.pipelines import pipeline as pipeline
+    from ppml_hf.encrypted.owner.transforms import Decrypt as Decrypt
+    from ppml_hf.encrypted.owner.transforms import Encrypt as Encrypt
+    from ppml_hf.encrypted.provider.fine_tuning import fine_tune as fine_tune
+    from ppml_hf.encrypted.provider.parts import trainer_parts as trainer_parts
+    from ppml_hf.errors import PpmlError as PpmlError
+    from ppml_hf.errors import PpmlWarning as PpmlWarning
+    from ppml_hf.models.evaluation import Evaluation as Evaluation
+    from ppml_hf.models.owner.evaluating import evaluate as evaluate
+    from ppml_hf.models.owner.evaluating import evaluate_pictures as evaluate_pictures
+    from ppml_hf.models.owner.evaluating import evaluate_table as evaluate_table
+    from ppml_hf.models.tables.model import TableModel as TableModel
+    from ppml_hf.noised_rows.owner.releasing import sanitize_dataset as sanitize_dataset
+    from ppml_hf.privacy.owner.ledger import Ledger as Ledger
+    from ppml_hf.reporting import set_progress_hook as set_progress_hook
+    from ppml_hf.serving.owner.client import Client as Client
+    from ppml_hf.storage.hub.pushing import push as push
+    from ppml_hf.studies.mailbox import StudyStatus as StudyStatus
+    from ppml_hf.studies.mailbox import study_status as study_status
+    from ppml_hf.studies.owner.joining import join_study as join_study
+    from ppml_hf.studies.provider.running import run_study as run_study
+    from ppml_hf.studies.signing import study_keygen as study_keygen
+    from ppml_hf.summaries.owner.pictures import summarize_pictures as summarize_pictures
+    from ppml_hf.summaries.owner.saving import save_release as save_release
+    from ppml_hf.summaries.owner.tables import summarize_table as summarize_table
+    from ppml_hf.summaries.provider.pooling import pool as pool
     from ppml_hf.workflows.forecast.pictures import forecast_pictures as forecast_pictures
     from ppml_hf.workflows.forecast.result import Forecast as Forecast
     from ppml_hf.workflows.forecast.studies import simulate_study as simulate_study

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
-from ppml_hf.public.errors import PpmlWarning
+from ppml_hf.errors import PpmlWarning
 
 Progress = AbstractContextManager[Callable[[int], None]]
 ProgressHook = Callable[[str, int | None], Progress]

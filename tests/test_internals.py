@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from datasets import Dataset, DatasetInfo
 from datasets.fingerprint import Hasher
 
-from ppml_hf.public import internals
-from ppml_hf.public.models.vit import Vit
+from ppml_hf import internals
+from ppml_hf.models.pictures.vit import Vit
 
 
 @dataclass

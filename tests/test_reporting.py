@@ -9,9 +9,9 @@ import pytest
 from datasets import Dataset
 
 from ppml_hf import PpmlError, sanitize_dataset
-from ppml_hf.provider.pooling import pool
-from ppml_hf.public.errors import PpmlWarning
-from ppml_hf.public.reporting import set_progress_hook
+from ppml_hf.errors import PpmlWarning
+from ppml_hf.reporting import set_progress_hook
+from ppml_hf.summaries.provider.pooling import pool
 from tests.support.samples import ROOT, python
 
 AGE = {"role": "sensitive", "type": "integer", "bounds": [0, 100]}
@@ -59,7 +59,7 @@ PROCESS = """
 import ctypes, logging, os, sys, warnings
 import torch, opendp.mod, transformers.trainer
 import ppml_hf
-from ppml_hf.provider.encrypted.training import train
+from ppml_hf.encrypted.provider.training import train
 
 def settings():
     variables = {name: value for name, value in os.environ.items() if not name.startswith(("ACCELERATE", "TORCH"))}

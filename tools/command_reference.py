@@ -9,8 +9,8 @@ from typer.main import get_command
 
 from ppml_hf.cli.app import app
 from ppml_hf.cli.train_ppmd import train_ppmd
-from ppml_hf.provider.encrypted.settings import DEFAULTS, RunArguments
-from ppml_hf.public.storage import cards
+from ppml_hf.encrypted.provider.settings import DEFAULTS, RunArguments
+from ppml_hf.storage import cards
 
 HEAD = """\
 # Commands

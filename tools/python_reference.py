@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import ppml_hf
-from ppml_hf.public.storage import cards
+from ppml_hf.storage import cards
 
 HEAD = """\
 # Python reference

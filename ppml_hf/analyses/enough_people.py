@@ -2,7 +2,7 @@
 
 import math
 
-from ppml_hf.public.errors import PpmlError
+from ppml_hf.errors import PpmlError
 
 FEWEST_DEVIATIONS = 2.5  # by which the number of people must stand out of its noise
 # With fewer held-out people than FEWEST_HELD_OUT + HELD_OUT_PER_NOISE·σ, a score's interval spans most of 0% to 100%.

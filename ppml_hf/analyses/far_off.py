@@ -7,7 +7,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from ppml_hf.public.records import Record
+from ppml_hf.storage.records import Record
 
 # The lower is so high that a site whose cells are all 0 hides nothing, as long as it holds less of the pool than that.
 QUANTILE_LEVELS = (0.4, 0.5, 0.75)

@@ -10,7 +10,7 @@ questions, is sent a total for each, and returns what it has built:
 Its `noise` is the deviation that a count would get from the whole budget, so a share s gives noise / √s. A planner
 draws no random number without a fixed seed: given the same totals it asks the same again, which is how a study resumes.
 Where a site is lost, a total covers fewer people, and has more noise than its share would give: `Total` says both.
-The other half is `owner/answering.py`, and privacy rests on that alone.
+The other half is `analyses/owner/answering.py`, and privacy rests on that alone.
 """
 
 from collections.abc import Generator, Sequence
@@ -19,7 +19,7 @@ from typing import Annotated, TypeVar
 
 from msgspec import Meta
 
-from ppml_hf.public.records import Floats, Record
+from ppml_hf.storage.records import Floats, Record
 
 Built = TypeVar("Built")
 LEAST_SHARE = 1e-9

@@ -12,9 +12,9 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from ppml_hf.public.records import Floats
-from ppml_hf.public.rounds import Planner, Question, Total
-from ppml_hf.public.tables.schema import Schema
+from ppml_hf.analyses.rounds import Planner, Question, Total
+from ppml_hf.data.tables.schema import Schema
+from ppml_hf.storage.records import Floats
 
 CAPS = 2 ** np.arange(11)
 Cap = Annotated[int, Meta(ge=1, le=int(CAPS[-1]))]

@@ -13,16 +13,16 @@ from ppml_hf.auditing.attacks.guess import Guess
 from ppml_hf.auditing.attacks.known_pair import guess_from_model, guess_from_pair
 from ppml_hf.auditing.findings import PROVES_NOTHING, Findings, Overview, Table
 from ppml_hf.auditing.recognition import ssim, upright
-from ppml_hf.owner.encrypted.cipher import decrypt_pixels
-from ppml_hf.owner.encrypted.key import Key
-from ppml_hf.public import protection
-from ppml_hf.public.encrypted.descriptor import COLUMN, Descriptor, single_descriptor
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.pictures import columns
-from ppml_hf.public.pictures.pixels import Pixels, encrypted_pixels
-from ppml_hf.public.pictures.sources import Source, open_splits, source_name
-from ppml_hf.public.reporting import progress
-from ppml_hf.public.storage.locations import opening
+from ppml_hf.data.pictures import columns
+from ppml_hf.data.pictures.pixels import Pixels, encrypted_pixels
+from ppml_hf.data.pictures.sources import Source, open_splits, source_name
+from ppml_hf.encrypted.descriptor import COLUMN, Descriptor, single_descriptor
+from ppml_hf.encrypted.owner.cipher import decrypt_pixels
+from ppml_hf.encrypted.owner.key import Key
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.privacy import protection
+from ppml_hf.reporting import progress
+from ppml_hf.storage.locations import opening
 
 COUNTS = (1, 4, 16, 64, 256)  # the attack runs on so many pictures, to show how few it needs
 MOST_VALUES = 256 * 224 * 224 * 3  # larger pictures are taken in smaller numbers, in the same memory
@@ -140,7 +140,7 @@ def _overview(descriptor: Descriptor, clear: list[str]) -> Overview:
 
 
 def _from_model(model: str | Path, base_model: str, descriptor: Descriptor) -> Guess:
-    from ppml_hf.public.models.vit import Vit
+    from ppml_hf.models.pictures.vit import Vit
 
     vit = Vit.load(model, needs_head=False)
     if vit.descriptor != descriptor:

@@ -9,7 +9,7 @@ from typing import Any
 
 from jinja2 import Environment
 
-from ppml_hf.public.pictures.pixels import Encoding, Pixels, data_url, encode
+from ppml_hf.data.pictures.pixels import Encoding, Pixels, data_url, encode
 
 PROVES_NOTHING = "An attack that fails proves nothing: a provider can try harder, or with more data."
 

@@ -1,13 +1,13 @@
 """What a picture summary or a sealed release gives away. There is a proof, so there is no attack to run."""
 
 from ppml_hf.auditing.findings import Findings, Overview, Table
-from ppml_hf.public import protection
-from ppml_hf.public.errors import argument, listing
-from ppml_hf.public.models.provenance import CONDITION, Provenance
-from ppml_hf.public.picture_summaries.release import CLASSES_FROM_DATA, KIND, from_release
-from ppml_hf.public.picture_summaries.sealed import read_sealed
-from ppml_hf.public.privacy import best_guess, epsilon_caveats, epsilon_in_words
-from ppml_hf.public.releases.release import Release
+from ppml_hf.errors import argument, listing
+from ppml_hf.models.pictures.provenance import CONDITION, Provenance
+from ppml_hf.privacy import protection
+from ppml_hf.privacy.epsilon import best_guess, epsilon_caveats, epsilon_in_words
+from ppml_hf.summaries.picture_release import CLASSES_FROM_DATA, KIND, from_release
+from ppml_hf.summaries.release import Release
+from ppml_hf.summaries.sealed import read_sealed
 
 ADVICE = ["Summarizing the same people again spends more of their budget. `ppml-hf ledger` shows the total."]
 STAYS = "The pictures, each picture's features, file names, and every other column."

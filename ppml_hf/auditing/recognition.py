@@ -9,10 +9,10 @@ from scipy.ndimage import uniform_filter
 
 from ppml_hf.auditing.attacks.guess import turns
 from ppml_hf.auditing.findings import Table
-from ppml_hf.public.pictures.pixels import Pixels, plain_pixels
+from ppml_hf.data.pictures.pixels import Pixels, plain_pixels
 
 if TYPE_CHECKING:
-    from ppml_hf.public.models.vit import Vit
+    from ppml_hf.models.pictures.vit import Vit
 
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # the share of red, green and blue in grey (ITU-R BT.601)
 WINDOW = 7  # pixels a side
@@ -49,7 +49,7 @@ def agreement(truth: Sequence[str], answers: Sequence[Sequence[str]]) -> dict[st
 
 
 def load(model: str) -> "Vit":
-    from ppml_hf.public.models.vit import Vit
+    from ppml_hf.models.pictures.vit import Vit
 
     return Vit.load(model).for_inference()
 

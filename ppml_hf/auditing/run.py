@@ -7,20 +7,20 @@ from typing import Any, Unpack
 
 from ppml_hf.auditing.findings import Findings
 from ppml_hf.auditing.study import audit_study
-from ppml_hf.owner.accounts import Charge
-from ppml_hf.owner.encrypted.key import Key
-from ppml_hf.owner.ledger import Ledger
-from ppml_hf.public.encrypted.descriptor import COLUMN
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.privacy import WEAK_EPSILON
-from ppml_hf.public.releases.kinds import as_release, kind_of, registered
-from ppml_hf.public.releases.release import Release, holds_release
-from ppml_hf.public.storage import layouts
-from ppml_hf.public.storage.column_names import folded
-from ppml_hf.public.storage.locations import STOCK_MODEL, local_folder
-from ppml_hf.public.storage.outputs import check_free, check_outside, staged
-from ppml_hf.public.tables.schema import Schema
-from ppml_hf.public.tables.source import Reading, open_table
+from ppml_hf.data.tables.schema import Schema
+from ppml_hf.data.tables.source import Reading, open_table
+from ppml_hf.encrypted.descriptor import COLUMN
+from ppml_hf.encrypted.owner.key import Key
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.privacy.epsilon import WEAK_EPSILON
+from ppml_hf.privacy.owner.accounts import Charge
+from ppml_hf.privacy.owner.ledger import Ledger
+from ppml_hf.storage import layouts
+from ppml_hf.storage.column_names import folded
+from ppml_hf.storage.locations import STOCK_MODEL, local_folder
+from ppml_hf.storage.outputs import check_free, check_outside, staged
+from ppml_hf.summaries.kinds import as_release, kind_of, registered
+from ppml_hf.summaries.release import Release, holds_release
 
 # Each takes the release, and an audit of tables also the plain table or None. Each returns Findings.
 AUDITS = {
@@ -100,7 +100,7 @@ def audit(
     else:
         schema = None if plain is None else Schema.from_dict(release.record.get("schema"))
         cells = [schema and open_table(plain, schema=schema, **reading)] if of_tables else []
-        findings = registered(AUDITS, "auditing", release)(release, *cells)
+        findings = registered(AUDITS, "ppml_hf.auditing", release)(release, *cells)
         findings = _with_spending(findings, lambda charge: charge.id == release.record["id"])
     if out is not None:
         with staged(Path(out), layouts.AUDIT_REPORT, overwrite, inputs) as folder:

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Literal
 
 from ppml_hf.auditing.findings import Findings, Overview, Table
-from ppml_hf.public import protection
-from ppml_hf.public.errors import listing
-from ppml_hf.public.privacy import best_guess, epsilon_caveats, epsilon_in_words
-from ppml_hf.public.records import checked
-from ppml_hf.public.storage.layouts import STUDY_RECORD
+from ppml_hf.errors import listing
+from ppml_hf.privacy import protection
+from ppml_hf.privacy.epsilon import best_guess, epsilon_caveats, epsilon_in_words
+from ppml_hf.storage.layouts import STUDY_RECORD
+from ppml_hf.storage.records import checked
 
 ADVICE = [
     "Compare the digest with the one that `study join` showed you. The provider wrote this folder, so it is your own "

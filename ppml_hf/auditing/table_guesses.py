@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from ppml_hf.auditing.attacks.inference import guess_column
-from ppml_hf.owner.noised_rows.exposure import TELLING
-from ppml_hf.owner.noised_rows.sanitize import capped_order, sanitize_rows
-from ppml_hf.provider.table_models.pool import pooled_schema
-from ppml_hf.public.noised_rows.mechanism import RowNoise
-from ppml_hf.public.noised_rows.release import OwnerRows
-from ppml_hf.public.reporting import progress
-from ppml_hf.public.table_models.features import matrix
-from ppml_hf.public.tables.rows import Rows
+from ppml_hf.data.tables.rows import Rows
+from ppml_hf.models.tables.features import matrix
+from ppml_hf.noised_rows.mechanism import RowNoise
+from ppml_hf.noised_rows.owner.exposure import TELLING
+from ppml_hf.noised_rows.owner.sanitize import capped_order, sanitize_rows
+from ppml_hf.noised_rows.provider.pool import pooled_schema
+from ppml_hf.noised_rows.release import OwnerRows
+from ppml_hf.reporting import progress
 
 MOST_ROWS, MOST_COLUMNS = 10_000, 300  # a regression is fitted for each column, so these bound the time
 

@@ -3,14 +3,14 @@
 from typing import Any
 
 from ppml_hf.auditing.findings import Findings, Overview, Table
-from ppml_hf.owner.tables.judging.second_look import listed_identifiers
-from ppml_hf.public import protection
-from ppml_hf.public.errors import listing
-from ppml_hf.public.privacy import best_guess, epsilon_caveats
-from ppml_hf.public.releases.release import Release
-from ppml_hf.public.reporting import say
-from ppml_hf.public.table_summaries.release import OwnerSummary, from_release
-from ppml_hf.public.tables.source import Cells
+from ppml_hf.data.tables.owner.judging.second_look import listed_identifiers
+from ppml_hf.data.tables.source import Cells
+from ppml_hf.errors import listing
+from ppml_hf.privacy import protection
+from ppml_hf.privacy.epsilon import best_guess, epsilon_caveats
+from ppml_hf.reporting import say
+from ppml_hf.summaries.release import Release
+from ppml_hf.summaries.table_release import OwnerSummary, from_release
 
 SHOWN_TOTALS, SHOWN_CLASSES = 300, 12  # the lines and columns of a table that can still be read
 SHOWN_VALUES = 1000  # the owner must be able to check each value that leaves

@@ -7,19 +7,19 @@ import pyarrow as pa
 
 from ppml_hf.auditing.findings import Findings, Overview, Table
 from ppml_hf.auditing.table_guesses import MOST_COLUMNS, MOST_ROWS, CellGuess, guess_sensitive
-from ppml_hf.owner.noised_rows.exposure import giveaway_warnings, giveaways
-from ppml_hf.owner.tables.judging.second_look import Visits, clear_identifiers, listed_identifiers, unmarked_person
-from ppml_hf.public import protection
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.noised_rows.anonymity import Exposure, exposure
-from ppml_hf.public.noised_rows.mechanism import RowNoise
-from ppml_hf.public.noised_rows.release import exposure_of, from_release, promise
-from ppml_hf.public.privacy import epsilon_caveats
-from ppml_hf.public.releases.release import Release
-from ppml_hf.public.storage.column_names import find_column
-from ppml_hf.public.tables.rows import Rows, typed_rows
-from ppml_hf.public.tables.schema import K, Schema
-from ppml_hf.public.tables.source import Cells
+from ppml_hf.data.tables.owner.judging.second_look import Visits, clear_identifiers, listed_identifiers, unmarked_person
+from ppml_hf.data.tables.rows import Rows, typed_rows
+from ppml_hf.data.tables.schema import K, Schema
+from ppml_hf.data.tables.source import Cells
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.noised_rows.anonymity import Exposure, exposure
+from ppml_hf.noised_rows.mechanism import RowNoise
+from ppml_hf.noised_rows.owner.exposure import giveaway_warnings, giveaways
+from ppml_hf.noised_rows.release import exposure_of, from_release, promise
+from ppml_hf.privacy import protection
+from ppml_hf.privacy.epsilon import epsilon_caveats
+from ppml_hf.storage.column_names import find_column
+from ppml_hf.summaries.release import Release
 
 ADVICE = [
     "Make sensitive, or drop, the clear columns that someone could know from elsewhere. They link a row to a person.",

@@ -22,7 +22,7 @@ from ppml_hf.cli import (
 )
 from ppml_hf.cli.program import flags, program
 from ppml_hf.cli.startup import keep_freed_memory
-from ppml_hf.public import protection
+from ppml_hf.privacy import protection
 
 # The help lists the commands in this order, by who runs them.
 PANELS = {

@@ -8,8 +8,8 @@ from typer import Argument, Option, Typer
 from ppml_hf.cli import options
 from ppml_hf.cli.options import with_flags
 from ppml_hf.cli.table_options import table_reading
-from ppml_hf.public.reporting import say
-from ppml_hf.public.storage.locations import STOCK_MODEL
+from ppml_hf.reporting import say
+from ppml_hf.storage.locations import STOCK_MODEL
 
 app = Typer()
 

@@ -9,15 +9,15 @@ from ppml_hf.cli import options
 from ppml_hf.cli.options import with_flags
 from ppml_hf.cli.picture_options import picture_reading
 from ppml_hf.cli.startup import import_without_torch
-from ppml_hf.public import protection
-from ppml_hf.public.errors import listing
-from ppml_hf.public.reporting import say, warn
-from ppml_hf.public.storage import layouts
-from ppml_hf.public.storage.outputs import check_free
+from ppml_hf.errors import listing
+from ppml_hf.privacy import protection
+from ppml_hf.reporting import say, warn
+from ppml_hf.storage import layouts
+from ppml_hf.storage.outputs import check_free
 
 if TYPE_CHECKING:
-    from ppml_hf.owner.encrypted.export import Export
-    from ppml_hf.owner.encrypted.key import Key
+    from ppml_hf.encrypted.owner.export import Export
+    from ppml_hf.encrypted.owner.key import Key
 
 app = Typer()
 StoredAs = Annotated[
@@ -55,7 +55,7 @@ def keygen(
     patch_size: Annotated[int, Option(help="The model's patch size.")] = 16,
 ) -> None:
     """Write a new key for encrypting pictures. An existing file is never replaced."""
-    from ppml_hf.owner.encrypted.key import Key
+    from ppml_hf.encrypted.owner.key import Key
 
     key = Key.generate(fixed_blocks, fixed_pixels, image_size, patch_size)
     key.save(path)
@@ -91,7 +91,7 @@ def encrypt(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Encrypt a dataset into a folder, or one picture into a PNG."""
-    from ppml_hf.owner.encrypted.key import Key
+    from ppml_hf.encrypted.owner.key import Key
 
     key, one = Key.load(key_file), _is_one_picture(source) and out.suffix != ""
     check_free(
@@ -101,8 +101,8 @@ def encrypt(
         [source, key_file],
     )
     import_without_torch("datasets")
-    from ppml_hf.owner.encrypted.export import export_encrypted, export_picture
-    from ppml_hf.owner.encrypted.transforms import Encrypt
+    from ppml_hf.encrypted.owner.export import export_encrypted, export_picture
+    from ppml_hf.encrypted.owner.transforms import Encrypt
 
     if one:
         transform = Encrypt(key, window=reading.get("window"), mask=reading.get("mask"))
@@ -136,7 +136,7 @@ def decrypt(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Decrypt a dataset or one picture. Pictures come back at the key's size."""
-    from ppml_hf.owner.encrypted.key import Key
+    from ppml_hf.encrypted.owner.key import Key
 
     key = Key.load(key_file)
     check_free(
@@ -146,8 +146,8 @@ def decrypt(
         [source, key_file],
     )
     import_without_torch("datasets")
-    from ppml_hf.owner.encrypted.export import export_decrypted, export_picture
-    from ppml_hf.owner.encrypted.transforms import Decrypt
+    from ppml_hf.encrypted.owner.export import export_decrypted, export_picture
+    from ppml_hf.encrypted.owner.transforms import Decrypt
 
     transform = Decrypt(key, image_column, encoding)
     if _is_one_picture(source):

@@ -9,7 +9,7 @@ from ppml_hf.cli import options
 from ppml_hf.cli.options import with_flags
 from ppml_hf.cli.picture_options import picture_reading
 from ppml_hf.cli.table_options import SkipUnlabelled, table_reading
-from ppml_hf.public.reporting import say
+from ppml_hf.reporting import say
 
 app = Typer()
 
@@ -41,7 +41,7 @@ def evaluate(
     of_pictures: dict[str, Any],
 ) -> None:
     """Score a model on your own labelled data. Nothing leaves this machine, and no ε is spent."""
-    from ppml_hf.owner import evaluating
+    from ppml_hf.models.owner import evaluating
 
     given: dict[str, Any] = {
         "site": site,

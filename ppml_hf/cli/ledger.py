@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option, Typer
 
 from ppml_hf.cli import options
-from ppml_hf.public.errors import PpmlError, listing
-from ppml_hf.public.reporting import say, show_table
+from ppml_hf.errors import PpmlError, listing
+from ppml_hf.reporting import say, show_table
 
 if TYPE_CHECKING:
-    from ppml_hf.owner.accounts import Charge
+    from ppml_hf.privacy.owner.accounts import Charge
 
 app = Typer()
 
@@ -26,7 +26,7 @@ def ledger(
     as_json: options.Json = False,
 ) -> None:
     """Show what has been spent on releases, studies and queries, or change a budget."""
-    from ppml_hf.owner.ledger import SHARED_ACCOUNT, VERSION, Ledger
+    from ppml_hf.privacy.owner.ledger import SHARED_ACCOUNT, VERSION, Ledger
 
     if give_up is not None:
         Ledger().give_up(give_up)

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from ppml_hf.public.errors import PpmlError
+from ppml_hf.errors import PpmlError
 
 if TYPE_CHECKING:
-    from ppml_hf.owner.ledger import Spending
+    from ppml_hf.privacy.owner.ledger import Spending
 
 Command = Callable[..., Any]
 Source = Annotated[
@@ -91,7 +91,7 @@ def spending(
     dry_run: DryRun = False,
 ) -> "Spending":
     """The flags of every command that spends ε."""
-    from ppml_hf.owner.ledger import Spending
+    from ppml_hf.privacy.owner.ledger import Spending
 
     return Spending(account, budget, dry_run, site=site, period=period)
 

@@ -11,8 +11,8 @@ from typer import Argument, Option, Typer
 from ppml_hf.cli import options
 from ppml_hf.cli.options import with_flags
 from ppml_hf.cli.picture_options import picture_reading
-from ppml_hf.public import protection
-from ppml_hf.public.reporting import say, warn
+from ppml_hf.privacy import protection
+from ppml_hf.reporting import say, warn
 
 app = Typer()
 NOT_FOR_PREDICTING = ("classes", "multi_label", "renaming", "label_column", "image_column", "split_by")
@@ -39,9 +39,9 @@ def predict(
 ) -> None:
     """Classify pictures, with one answer for each person that they name. A key encrypts them first."""
     options.require_one_model(model, server)
-    from ppml_hf.owner.encrypted import predicting
-    from ppml_hf.owner.encrypted.key import Key
-    from ppml_hf.public.models.predictions import check_predictions_file
+    from ppml_hf.encrypted.owner import predicting
+    from ppml_hf.encrypted.owner.key import Key
+    from ppml_hf.models.predictions import check_predictions_file
 
     key = Key.load(key_file) if key_file else None
     # A CSV beside the pictures is not read as one of them, so their folder may hold it.
@@ -83,13 +83,13 @@ def adapt(
     revision: options.Revision = None,
 ) -> None:
     """Reorder a ViT's embeddings to fit a key. Under a key of another picture size, it then needs fine-tuning."""
-    from ppml_hf.owner.encrypted.key import Key
-    from ppml_hf.public.storage import layouts
-    from ppml_hf.public.storage.outputs import check_free
+    from ppml_hf.encrypted.owner.key import Key
+    from ppml_hf.storage import layouts
+    from ppml_hf.storage.outputs import check_free
 
     key = Key.load(key_file)
     check_free(out, layouts.PICTURE_MODEL, overwrite, [model, key_file])  # before the seconds that torch takes to load
-    from ppml_hf.owner.encrypted.adapting import adapt
+    from ppml_hf.encrypted.owner.adapting import adapt
 
     adapt(model, key_file, out, overwrite=overwrite, revision=revision)
     say(f"Wrote {out}, for pictures under {key.descriptor}.", headline=True)

@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from typer import Typer
 
 from ppml_hf.cli.terminal import err, printable, showing
-from ppml_hf.public.errors import Naming, PpmlError, first_line, naming_arguments
-from ppml_hf.public.storage.room import NoRoomError, lack_of_room
+from ppml_hf.errors import Naming, PpmlError, first_line, naming_arguments
+from ppml_hf.storage.room import NoRoomError, lack_of_room
 
 STOPS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 

@@ -28,7 +28,7 @@ def push(
     ] = False,
 ) -> None:
     """Check that a folder is protected and whole, and upload it to the Hub under your ordinary login."""
-    from ppml_hf.public.hub import pushing
+    from ppml_hf.storage.hub import pushing
 
     pushing.push(
         folder,

@@ -4,7 +4,7 @@ import argparse
 
 from ppml_hf.cli.program import flags, program
 from ppml_hf.cli.startup import keep_freed_memory
-from ppml_hf.provider.encrypted.settings import parse_command_line
+from ppml_hf.encrypted.provider.settings import parse_command_line
 from ppml_hf.workflows.table1.experiment import reproduce
 from ppml_hf.workflows.table1.rows import ROWS
 

@@ -8,9 +8,9 @@ from typer import Option, Typer
 from ppml_hf.cli import options
 from ppml_hf.cli.program import run_script
 from ppml_hf.cli.startup import keep_freed_memory
-from ppml_hf.public import protection
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.reporting import say, set_progress_hook
+from ppml_hf.errors import PpmlError
+from ppml_hf.privacy import protection
+from ppml_hf.reporting import say, set_progress_hook
 
 app = Typer()
 Model = Annotated[

@@ -14,12 +14,12 @@ from ppml_hf.cli import options, table_options
 from ppml_hf.cli.options import with_flags
 from ppml_hf.cli.picture_options import picture_reading
 from ppml_hf.cli.terminal import err, printable
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.reporting import say
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.reporting import say
 
 if TYPE_CHECKING:
-    from ppml_hf.owner.ledger import Spending
-    from ppml_hf.public.studies.study import Study
+    from ppml_hf.privacy.owner.ledger import Spending
+    from ppml_hf.studies.study import Study
 
 app = Typer(help="Train one model across several sites, for one site's noise.", no_args_is_help=True)
 
@@ -68,7 +68,7 @@ def data_reading(
 @app.command()
 def keygen(key: Annotated[Path, Argument(metavar="KEY", help="A new file for the secret key.")]) -> None:
     """Write a site's signing key, and print its public key."""
-    from ppml_hf.public.studies.signing import study_keygen
+    from ppml_hf.studies.signing import study_keygen
 
     print(study_keygen(key))
     err.print(printable(f"Keep {key} secret. Give the printed line to the other sites, for the study file's `sites`."))
@@ -89,8 +89,8 @@ def join(
     ] = False,
 ) -> None:
     """As a site: answer each round with noised and masked totals, until the study ends."""
-    from ppml_hf.owner.studies import joining
-    from ppml_hf.public.studies.study import Study
+    from ppml_hf.studies.owner import joining
+    from ppml_hf.studies.study import Study
 
     agreed = Study.of(study)
     status = joining.join(agreed, data, key, exchange, spending, once, accept_outlier, reading(agreed))
@@ -114,7 +114,7 @@ def run(
     overwrite: options.Overwrite = False,
 ) -> None:
     """As the provider: put the questions, sum the answers, and write the model."""
-    from ppml_hf.provider.studies.running import run_study
+    from ppml_hf.studies.provider.running import run_study
 
     if run_study(study, exchange, out, once=once, without=without or (), finish=finish, overwrite=overwrite) is None:
         say(AGAIN)
@@ -123,7 +123,7 @@ def run(
 @app.command()
 def status(study: StudyFile, exchange: Exchange, as_json: options.Json = False) -> None:
     """Show the round, and who is awaited."""
-    from ppml_hf.public.studies.mailbox import study_status
+    from ppml_hf.studies.mailbox import study_status
 
     if as_json:
         with redirect_stdout(sys.stderr):  # notes on files that were passed over
@@ -145,7 +145,7 @@ def simulate(
     ] = None,
 ) -> None:
     """Show what score to expect, with DATA standing for all sites' people. It spends and sends nothing."""
-    from ppml_hf.public.studies.study import Study
+    from ppml_hf.studies.study import Study
     from ppml_hf.workflows.forecast.studies import simulate_study
 
     agreed = Study.of(study)

@@ -7,12 +7,12 @@ from typer import Option, Typer
 from ppml_hf.cli import options
 from ppml_hf.cli.options import with_flags
 from ppml_hf.cli.picture_options import picture_reading
-from ppml_hf.public import protection
-from ppml_hf.public.reporting import say
-from ppml_hf.public.storage.locations import STOCK_MODEL
+from ppml_hf.privacy import protection
+from ppml_hf.reporting import say
+from ppml_hf.storage.locations import STOCK_MODEL
 
 if TYPE_CHECKING:
-    from ppml_hf.owner.ledger import Spending
+    from ppml_hf.privacy.owner.ledger import Spending
 
 app = Typer()
 
@@ -56,8 +56,8 @@ def summarize(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write noisy totals of labelled pictures, from which `pool` makes a classifier. It needs --classes."""
-    from ppml_hf.owner.picture_summaries import summarizing
-    from ppml_hf.public.pictures.options import PictureReading
+    from ppml_hf.data.pictures.options import PictureReading
+    from ppml_hf.summaries.owner import pictures as summarizing
 
     terms = source, epsilon, delta, PictureReading(**reading), spending, model, features
     request = summarizing.SummaryRequest(*terms, out=out, overwrite=overwrite, holdout=holdout)

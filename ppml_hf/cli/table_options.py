@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Option
 
 if TYPE_CHECKING:
-    from ppml_hf.public.tables.source import Reading
+    from ppml_hf.data.tables.source import Reading
 
 PerRow = Annotated[
     bool, Option("--per-row", help="Let ε cover each row alone. A person with five rows gets five times the ε.")

@@ -9,8 +9,8 @@ from typing import Any
 
 from rich.console import Console
 
-from ppml_hf.public.errors import PpmlWarning
-from ppml_hf.public.reporting import logger, set_progress_hook
+from ppml_hf.errors import PpmlWarning
+from ppml_hf.reporting import logger, set_progress_hook
 
 out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)

@@ -9,8 +9,8 @@ from ppml_hf.cli import options
 from ppml_hf.cli.options import with_flags
 from ppml_hf.cli.program import run_script
 from ppml_hf.cli.table_options import table_reading
-from ppml_hf.public import protection
-from ppml_hf.public.errors import PpmlError
+from ppml_hf.errors import PpmlError
+from ppml_hf.privacy import protection
 
 
 @with_flags(reading=table_reading)
@@ -31,7 +31,7 @@ def train_ppmd(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Train classifiers on several owners' table summaries or noised rows. With none, run a demo of three owners."""
-    from ppml_hf.provider.pooling import pool
+    from ppml_hf.summaries.provider.pooling import pool
 
     if releases:
         choices: dict[str, Any] = {"seed": seed, "compare": True, "different_people": different_people}

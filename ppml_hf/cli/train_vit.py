@@ -4,9 +4,9 @@ import sys
 
 from ppml_hf.cli.program import flags, program
 from ppml_hf.cli.startup import keep_freed_memory
-from ppml_hf.provider.encrypted.settings import parse_command_line
-from ppml_hf.provider.encrypted.training import train
-from ppml_hf.public import protection
+from ppml_hf.encrypted.provider.settings import parse_command_line
+from ppml_hf.encrypted.provider.training import train
+from ppml_hf.privacy import protection
 
 
 def main() -> None:

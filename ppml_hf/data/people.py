@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ppml_hf.public.errors import PpmlError, argument
-from ppml_hf.public.tables import values
+from ppml_hf.data.tables import values
+from ppml_hf.errors import PpmlError, argument
 
 NearIds = Literal["same", "different"] | None
 ROUNDED = r"(?i)^\d[.,]\d+e\+\d+$"  # what a spreadsheet or a float leaves of a long number

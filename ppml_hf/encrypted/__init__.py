@@ -1,1 +1,1 @@
-"""Encrypted pictures: the public facts about a key, cards and checks."""
+"""Pictures under keyed permutations (Horio et al.). Here lies what owner and provider both read."""

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ppml_hf.public import protection
-from ppml_hf.public.encrypted.descriptor import Descriptor, is_plain
-from ppml_hf.public.storage import cards
-from ppml_hf.public.storage.locations import is_hub_id
+from ppml_hf.encrypted.descriptor import Descriptor, is_plain
+from ppml_hf.privacy import protection
+from ppml_hf.storage import cards
+from ppml_hf.storage.locations import is_hub_id
 
 
 def write_dataset_card(folder: Path, descriptor: Descriptor | None, rows: Mapping[str, int], kept: list[str]) -> None:

@@ -8,18 +8,18 @@ import numpy as np
 import pyarrow.parquet as pq
 from datasets import Features
 
-from ppml_hf.public.encrypted.descriptor import COLUMN, Descriptor, Geometry, single_descriptor
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.people import person_ids
-from ppml_hf.public.pictures import columns
-from ppml_hf.public.pictures import pixels as pictures
-from ppml_hf.public.pictures.dataset import Pictures
-from ppml_hf.public.pictures.files import opened
-from ppml_hf.public.pictures.labels import refuse_people
-from ppml_hf.public.reporting import progress
-from ppml_hf.public.storage.column_names import named_column
-from ppml_hf.public.storage.locations import opening
-from ppml_hf.public.storage.shards import sound_batches, whole_shards
+from ppml_hf.data.people import person_ids
+from ppml_hf.data.pictures import columns
+from ppml_hf.data.pictures import pixels as pictures
+from ppml_hf.data.pictures.dataset import Pictures
+from ppml_hf.data.pictures.files import opened
+from ppml_hf.data.pictures.labels import refuse_people
+from ppml_hf.encrypted.descriptor import COLUMN, Descriptor, Geometry, single_descriptor
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.reporting import progress
+from ppml_hf.storage.column_names import named_column
+from ppml_hf.storage.locations import opening
+from ppml_hf.storage.shards import sound_batches, whole_shards
 
 
 def unnamed_columns(features: Mapping[str, Any], image: str, named: Iterable[str] = ()) -> list[str]:

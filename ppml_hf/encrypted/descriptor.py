@@ -7,10 +7,10 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from ppml_hf.public.encrypted.geometry import Geometry
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.pictures.rendering import FIRST_EDITION, ORDINARY, Rendering, common
-from ppml_hf.public.records import Record, checked
+from ppml_hf.data.pictures.rendering import FIRST_EDITION, ORDINARY, Rendering, common
+from ppml_hf.encrypted.geometry import Geometry
+from ppml_hf.errors import PpmlError
+from ppml_hf.storage.records import Record, checked
 
 VERSION = 1
 # A record has the lowest version whose readers would prepare a query rightly: 2 added the window, and 3 the rendering.

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields
 
-from ppml_hf.public.errors import PpmlError
+from ppml_hf.errors import PpmlError
 
 MAX_IMAGE_SIZE = 2048
 MAX_POSITIONS = 65_536

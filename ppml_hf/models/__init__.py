@@ -1,1 +1,1 @@
-"""Running a picture model, and scoring any model."""
+"""Trained models, and the scores that all kinds of them share."""

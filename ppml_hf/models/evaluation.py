@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.models import scores
-from ppml_hf.public.models.scored import Curves, Interval, Scored, defined, written_interval
-from ppml_hf.public.models.scores import Ranked, Truth, defined_mean, mean, percent
-from ppml_hf.public.records import Floats, Integers
-from ppml_hf.public.reports import COLOURS, Section
+from ppml_hf.errors import PpmlError
+from ppml_hf.models import scores
+from ppml_hf.models.scored import Curves, Interval, Scored, defined, written_interval
+from ppml_hf.models.scores import Ranked, Truth, defined_mean, mean, percent
+from ppml_hf.storage.records import Floats, Integers
+from ppml_hf.storage.reports import COLOURS, Section
 
 FEW = 20  # examples of a class, below which its recall is little more than a hint
 MOST_IN_CONFUSION = 30

@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ppml_hf.public.errors import PpmlError, listing
-from ppml_hf.public.storage.layouts import Layout
-from ppml_hf.public.storage.marks import says
-from ppml_hf.public.storage.outputs import check_free, staged
+from ppml_hf.errors import PpmlError, listing
+from ppml_hf.storage.layouts import Layout
+from ppml_hf.storage.marks import says
+from ppml_hf.storage.outputs import check_free, staged
 
 Group = TypeVar("Group", bound=Hashable)
 Ranking = list[dict[str, Any]]  # {"label", "score"}, best first, as the `pipeline` of transformers answers

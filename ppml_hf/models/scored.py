@@ -11,14 +11,14 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ppml_hf.public.errors import PpmlError, argument
-from ppml_hf.public.models.scores import percent
-from ppml_hf.public.records import Floats, Integers, Record
-from ppml_hf.public.reporting import say, show_table
-from ppml_hf.public.reports import COLOURS, Section, page
-from ppml_hf.public.storage.layouts import Layout
-from ppml_hf.public.storage.marks import says
-from ppml_hf.public.storage.outputs import staged
+from ppml_hf.errors import PpmlError, argument
+from ppml_hf.models.scores import percent
+from ppml_hf.reporting import say, show_table
+from ppml_hf.storage.layouts import Layout
+from ppml_hf.storage.marks import says
+from ppml_hf.storage.outputs import staged
+from ppml_hf.storage.records import Floats, Integers, Record
+from ppml_hf.storage.reports import COLOURS, Section, page
 
 LAYOUT = Layout(
     "an evaluation report", ("report.html", "report.json"), mark=says('"kind": "evaluation"', "report.json")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ppml_hf.public.records import Floats, Integers
+from ppml_hf.storage.records import Floats, Integers
 
 Truth = NDArray[np.bool_]
 CALIBRATION_BINS = 10

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ppml_hf.public.errors import listing
-from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import K, Schema
+from ppml_hf.data.tables.rows import Rows
+from ppml_hf.data.tables.schema import K, Schema
+from ppml_hf.errors import listing
 
 Hashes = NDArray[np.uint64]
 

@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ppml_hf.public.noised_rows.mechanism import USUAL_SPREAD
-from ppml_hf.public.noised_rows.release import OwnerRows
-from ppml_hf.public.records import Floats, Integers, checked
-from ppml_hf.public.table_models.features import finite_numbers
-from ppml_hf.public.tables import values
-from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import Column, Schema
+from ppml_hf.data.tables import values
+from ppml_hf.data.tables.rows import Rows
+from ppml_hf.data.tables.schema import Column, Schema
+from ppml_hf.models.tables.features import finite_numbers
+from ppml_hf.noised_rows.mechanism import USUAL_SPREAD
+from ppml_hf.noised_rows.release import OwnerRows
+from ppml_hf.storage.records import Floats, Integers, checked
 
 CLASS_SPREAD = 0.7  # the prior: a category's share in a class strays by about this factor from its pooled share
 # The priors for a number. Each is a share of a variance: that which is expected before any row, or that of all classes.

@@ -6,10 +6,10 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.privacy import checked_epsilon, epsilon_caveats, redraw_chance
-from ppml_hf.public.records import Record, checked
-from ppml_hf.public.tables.schema import Column, Schema
+from ppml_hf.data.tables.schema import Column, Schema
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.privacy.epsilon import checked_epsilon, epsilon_caveats, redraw_chance
+from ppml_hf.storage.records import Record, checked
 
 MAX_ROWS_PER_PERSON = 10_000
 USUAL_SPREAD = 0.25  # a number's standard deviation among people, as a share of its range

@@ -7,18 +7,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ppml_hf.public import protection
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.noised_rows.anonymity import Exposure, exposure
-from ppml_hf.public.noised_rows.mechanism import RowNoise
-from ppml_hf.public.privacy import epsilon_in_words
-from ppml_hf.public.records import checked
-from ppml_hf.public.releases.kinds import Kind
-from ppml_hf.public.releases.release import Release
-from ppml_hf.public.storage import cards
-from ppml_hf.public.tables import values
-from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import Schema
+from ppml_hf.data.tables import values
+from ppml_hf.data.tables.rows import Rows
+from ppml_hf.data.tables.schema import Schema
+from ppml_hf.errors import PpmlError
+from ppml_hf.noised_rows.anonymity import Exposure, exposure
+from ppml_hf.noised_rows.mechanism import RowNoise
+from ppml_hf.privacy import protection
+from ppml_hf.privacy.epsilon import epsilon_in_words
+from ppml_hf.storage import cards
+from ppml_hf.storage.records import checked
+from ppml_hf.summaries.kinds import Kind
+from ppml_hf.summaries.release import Release
 
 INSTEAD_OF_PLAIN = "Mark columns as sensitive in the schema, or release a summary with `ppml-hf table summarize`."
 STORED = {"integer": pa.int64(), "real": pa.float64(), "category": pa.string()}

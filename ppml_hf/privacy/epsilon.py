@@ -3,7 +3,7 @@
 import math
 from numbers import Real
 
-from ppml_hf.public.errors import PpmlError
+from ppml_hf.errors import PpmlError
 
 MIN_EPSILON, MAX_EPSILON = 1e-6, 1e9
 

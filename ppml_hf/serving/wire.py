@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 from msgspec import Meta
 
-from ppml_hf.public.encrypted.descriptor import Descriptor
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.pictures.pixels import Pixels
-from ppml_hf.public.records import Record, checked, plain
+from ppml_hf.data.pictures.pixels import Pixels
+from ppml_hf.encrypted.descriptor import Descriptor
+from ppml_hf.errors import PpmlError
+from ppml_hf.storage.records import Record, checked, plain
 
 DESCRIBE, CLASSIFY_PICTURE, CLASSIFY_ROWS = "describe", "classify_picture", "classify_rows"
 ASSESS_NOISE, FETCH_TABLE_MODEL = "assess_noise", "fetch_table_model"

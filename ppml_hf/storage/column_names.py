@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Iterable
 
-from ppml_hf.public.errors import PpmlError, listing
+from ppml_hf.errors import PpmlError, listing
 
 SHOWN_COLUMNS = 20  # enough for the user to find the one that was meant
 

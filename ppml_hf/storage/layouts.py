@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ppml_hf.public.storage import marks
-from ppml_hf.public.storage.marks import Mark, says
+from ppml_hf.storage import marks
+from ppml_hf.storage.marks import Mark, says
 
 CARD = "README.md"
 SHARDS = "data/*.parquet"

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ppml_hf.public.errors import PpmlError, first_line
-from ppml_hf.public.storage.room import NoRoomError, lack_of_room
+from ppml_hf.errors import PpmlError, first_line
+from ppml_hf.storage.room import NoRoomError, lack_of_room
 
 STOCK_MODEL = "google/vit-base-patch16-224"
 LONGEST_REASON = 400  # characters: a proxy may answer with a whole page

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.storage.layouts import LOCK
-from ppml_hf.public.storage.room import NoRoomError, lack_of_room, writing
+from ppml_hf.errors import PpmlError
+from ppml_hf.storage.layouts import LOCK
+from ppml_hf.storage.room import NoRoomError, lack_of_room, writing
 
 
 @contextmanager

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.storage.key_files import key_files
-from ppml_hf.public.storage.layouts import JSON_RESULT, LITTER, LOCK, MODEL_CONFIG, RELEASE_RECORD, Layout
-from ppml_hf.public.storage.locations import real_path
-from ppml_hf.public.storage.locks import locked
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.storage.key_files import key_files
+from ppml_hf.storage.layouts import JSON_RESULT, LITTER, LOCK, MODEL_CONFIG, RELEASE_RECORD, Layout
+from ppml_hf.storage.locations import real_path
+from ppml_hf.storage.locks import locked
 
 
 class UnfinishedError(PpmlError):

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from ppml_hf.public.errors import PpmlError, first_line
+from ppml_hf.errors import PpmlError, first_line
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]

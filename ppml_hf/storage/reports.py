@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from importlib.resources import files
 from typing import Any
 
-from ppml_hf.public.models.predictions import csv_bytes
+from ppml_hf.models.predictions import csv_bytes
 
 COLOURS = ("#1f77b4", "#ff7f0e", "#2ca02c", "#d62728", "#9467bd", "#8c564b", "#e377c2", "#17becf")
 SUMMARY, METHODS = "Summary", "Methods"  # the titles of the sections to which a study adds what only it knows

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ppml_hf.public.errors import PpmlError
+from ppml_hf.errors import PpmlError
 
 # safetensors and Arrow give no error number, only its text, and torch reports a short write in words of its own.
 SIGNS = {os.strerror(code): os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)}

@@ -8,8 +8,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ppml_hf.public.errors import PpmlError, listing
-from ppml_hf.public.storage.layouts import CARD, LITTER, SHARDS
+from ppml_hf.errors import PpmlError, listing
+from ppml_hf.storage.layouts import CARD, LITTER, SHARDS
 
 MAX_SHARD_BYTES = 450_000_000  # below the 500 MB at which `datasets` cuts its own
 SHARD_NAME = re.compile(r"data/(\w+)-\d{5}-of-(\d{5})\.parquet")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 
-from ppml_hf.public.errors import PpmlError
+from ppml_hf.errors import PpmlError
 
 
 def check_weights(path: Path) -> None:

@@ -10,7 +10,7 @@ import msgspec
 import yaml
 from msgspec import inspect
 
-from ppml_hf.public.errors import PpmlError, first_line, listing
+from ppml_hf.errors import PpmlError, first_line, listing
 
 MAX_BYTES = 5_000_000
 Kind = TypeVar("Kind", bound=msgspec.Struct)

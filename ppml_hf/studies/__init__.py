@@ -1,1 +1,1 @@
-"""What the sites and the provider of a study share: its file, its messages and the exchange (docs/protocol.md)."""
+"""A study. Its file, messages and exchange lie here, a site in `owner/` and the coordinator in `provider/`."""

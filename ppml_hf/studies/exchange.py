@@ -11,14 +11,14 @@ from typing import TypeVar
 
 from fsspec.utils import get_protocol
 
-from ppml_hf.public.errors import PpmlError, first_line
-from ppml_hf.public.hub.limits import asked_wait, is_rate_limit, status_of
-from ppml_hf.public.reporting import say
-from ppml_hf.public.storage.locations import hub_reason
-from ppml_hf.public.storage.room import NoRoomError, lack_of_room
-from ppml_hf.public.studies.places.folder import Folder
-from ppml_hf.public.studies.places.place import Place
-from ppml_hf.public.studies.places.remote import Bucket, Remote
+from ppml_hf.errors import PpmlError, first_line
+from ppml_hf.reporting import say
+from ppml_hf.storage.hub.limits import asked_wait, is_rate_limit, status_of
+from ppml_hf.storage.locations import hub_reason
+from ppml_hf.storage.room import NoRoomError, lack_of_room
+from ppml_hf.studies.places.folder import Folder
+from ppml_hf.studies.places.place import Place
+from ppml_hf.studies.places.remote import Bucket, Remote
 
 Result = TypeVar("Result")
 TRIES = 4
@@ -143,11 +143,11 @@ def _place_at(url: str) -> Place:
     if protocol in ("file", "local"):
         return Folder(url)
     if protocol == "hf":
-        from ppml_hf.public.studies.places.hub import OnTheHub
+        from ppml_hf.studies.places.hub import OnTheHub
 
         return OnTheHub(url)
     if protocol in ("sftp", "ssh"):
-        from ppml_hf.public.studies.places.sftp import Sftp  # which needs paramiko
+        from ppml_hf.studies.places.sftp import Sftp  # which needs paramiko
 
         return Sftp(url)
     return Bucket(url) if protocol in OBJECT_STORES else Remote(url)

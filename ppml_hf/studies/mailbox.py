@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 
 from msgspec import UnsetType
 
-from ppml_hf.public.errors import PpmlError, listing
-from ppml_hf.public.records import encoded
-from ppml_hf.public.reporting import say
-from ppml_hf.public.studies import messages
-from ppml_hf.public.studies.exchange import Exchange
-from ppml_hf.public.studies.messages import (
+from ppml_hf.errors import PpmlError, listing
+from ppml_hf.reporting import say
+from ppml_hf.storage.records import encoded
+from ppml_hf.studies import messages
+from ppml_hf.studies.exchange import Exchange
+from ppml_hf.studies.messages import (
     Asking,
     Ending,
     Hello,
@@ -25,8 +25,8 @@ from ppml_hf.public.studies.messages import (
     UnusableError,
     digest_of,
 )
-from ppml_hf.public.studies.signing import public_key
-from ppml_hf.public.studies.study import MAX_SITES, Study
+from ppml_hf.studies.signing import public_key
+from ppml_hf.studies.study import MAX_SITES, Study
 
 Result = TypeVar("Result")
 StudyLike = Study | Mapping[str, Any] | str | Path

@@ -13,7 +13,7 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from msgspec import UNSET, Meta, UnsetType
 
-from ppml_hf.public.records import Record, encoded
+from ppml_hf.storage.records import Record, encoded
 
 MAGIC = b"ppml-hf study 1\n"
 EDITION = 2  # of the planners and their questions. A study runs under one edition, and 0.3 names none

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.storage.key_files import MAX_KEY_BYTES
-from ppml_hf.public.storage.room import NoRoomError, writing
+from ppml_hf.errors import PpmlError
+from ppml_hf.storage.key_files import MAX_KEY_BYTES
+from ppml_hf.storage.room import NoRoomError, writing
 
 PUBLIC_PREFIX, SECRET_PREFIX = "ppml-site-1-", "ppml-signing-key-1-"
 

@@ -12,17 +12,17 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from ppml_hf.public.errors import PpmlError, first_line, listing
-from ppml_hf.public.pictures.options import PictureReading
-from ppml_hf.public.privacy import checked_epsilon, delta_in_words, epsilon_in_words
-from ppml_hf.public.records import Record, encoded
-from ppml_hf.public.storage.locations import STOCK_MODEL
-from ppml_hf.public.storage.yaml_text import converted, read_yaml
-from ppml_hf.public.studies.signing import public_key
-from ppml_hf.public.tables.schema import Schema
+from ppml_hf.data.pictures.options import PictureReading
+from ppml_hf.data.tables.schema import Schema
+from ppml_hf.errors import PpmlError, first_line, listing
+from ppml_hf.privacy.epsilon import checked_epsilon, delta_in_words, epsilon_in_words
+from ppml_hf.storage.locations import STOCK_MODEL
+from ppml_hf.storage.records import Record, encoded
+from ppml_hf.storage.yaml_text import converted, read_yaml
+from ppml_hf.studies.signing import public_key
 
 if TYPE_CHECKING:
-    from ppml_hf.public.models.backbone import Backbone
+    from ppml_hf.models.pictures.backbone import Backbone
 
 MAX_SITES = 1000
 ALWAYS_IN_TERMS = ("version", "name", "epsilon", "delta", "colluders", "holdout", "sites", "table", "pictures")
@@ -157,7 +157,7 @@ class Study(Record, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def backbone(self) -> "Backbone":
-        from ppml_hf.public.models.backbone import Backbone
+        from ppml_hf.models.pictures.backbone import Backbone
 
         assert self.pictures
         return Backbone.load(self.pictures.backbone, self.pictures.revision)

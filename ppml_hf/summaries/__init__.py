@@ -1,1 +1,1 @@
-"""A release on disk, and the one table of its kinds."""
+"""Releases: an analysis that each owner runs at home, and the pooling of what they send."""

@@ -1,4 +1,4 @@
-"""The one table of release kinds. `provider/pooling.py` and `auditing/run.py` have the matching ones."""
+"""The one table of release kinds. `summaries/provider/pooling.py` and `auditing/run.py` have the matching ones."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -6,15 +6,15 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Literal
 
-from ppml_hf.public.errors import PpmlError, listing
-from ppml_hf.public.releases.release import Release
+from ppml_hf.errors import PpmlError, listing
+from ppml_hf.summaries.release import Release
 
 # By the `kind` in release.json. A kind's module is imported when a release of it is met.
 KINDS = {
     "table": "noised_rows.release:KIND",
-    "sealed": "picture_summaries.sealed:KIND",
-    "table_summary": "table_summaries.release:KIND",
-    "picture_summary": "picture_summaries.release:KIND",
+    "sealed": "summaries.sealed:KIND",
+    "table_summary": "summaries.table_release:KIND",
+    "picture_summary": "summaries.picture_release:KIND",
 }
 
 
@@ -36,11 +36,11 @@ def registered(table: Mapping[str, str], package: str, release: Release) -> Any:
             f"{release.name} is of the unknown kind {str(kind)[:80]!r}. This ppml-hf knows {listing(table)}. "
             "Upgrade it, or restore the release from a copy."
         )
-    return resolve_name(f"ppml_hf.{package}.{table[kind]}")
+    return resolve_name(f"{package}.{table[kind]}")
 
 
 def kind_of(release: Release) -> Kind:
-    return registered(KINDS, "public", release)
+    return registered(KINDS, "ppml_hf", release)
 
 
 def as_release(source: Any, revision: str | None = None, token: str | None = None) -> Release:

@@ -10,17 +10,17 @@ import numpy as np
 import pyarrow as pa
 from msgspec import Meta
 
-from ppml_hf.public import protection
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.models.heads import FINAL, Head
-from ppml_hf.public.models.provenance import CONDITION, Provenance
-from ppml_hf.public.picture_summaries.questions import MAX_CLASSES, SHARPNESS
-from ppml_hf.public.picture_summaries.summary import ClassSummary, Descent, FindingSummary, Reliability
-from ppml_hf.public.privacy import epsilon_in_words
-from ppml_hf.public.records import Floats, Record, checked, plain
-from ppml_hf.public.releases.kinds import Kind
-from ppml_hf.public.releases.release import Release
-from ppml_hf.public.storage import cards
+from ppml_hf.analyses.head.questions import MAX_CLASSES, SHARPNESS
+from ppml_hf.analyses.head.summary import ClassSummary, Descent, FindingSummary, Reliability
+from ppml_hf.errors import PpmlError
+from ppml_hf.models.pictures.heads import FINAL, Head
+from ppml_hf.models.pictures.provenance import CONDITION, Provenance
+from ppml_hf.privacy import protection
+from ppml_hf.privacy.epsilon import epsilon_in_words
+from ppml_hf.storage import cards
+from ppml_hf.storage.records import Floats, Record, checked, plain
+from ppml_hf.summaries.kinds import Kind
+from ppml_hf.summaries.release import Release
 
 CONFIG_ENTRY = "ppml_summaries"  # in the config of a model that was pooled from picture summaries
 LARGEST = 1e15  # of any value, so that no arithmetic on a stranger's release overflows

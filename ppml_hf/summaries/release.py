@@ -11,12 +11,12 @@ import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.records import checked
-from ppml_hf.public.storage.layouts import RELEASE, RELEASE_RECORD
-from ppml_hf.public.storage.locations import local_folder, opening, read_json
-from ppml_hf.public.storage.marks import says
-from ppml_hf.public.storage.shards import ShardWriter, sound_batches, whole_shards
+from ppml_hf.errors import PpmlError
+from ppml_hf.storage.layouts import RELEASE, RELEASE_RECORD
+from ppml_hf.storage.locations import local_folder, opening, read_json
+from ppml_hf.storage.marks import says
+from ppml_hf.storage.records import checked
+from ppml_hf.storage.shards import ShardWriter, sound_batches, whole_shards
 
 VERSION = 2  # version 1 has no checksum of its record
 STAMP = b"ppml-release"  # in each shard's metadata: the release that it belongs to

@@ -11,14 +11,14 @@ import pyarrow as pa
 from msgspec import Meta
 from scipy.special import log_ndtr
 
-from ppml_hf.public import protection
-from ppml_hf.public.models.provenance import CONDITION, Provenance
-from ppml_hf.public.picture_summaries.release import matching_its_record, with_class_names
-from ppml_hf.public.privacy import epsilon_in_words, redraw_chance
-from ppml_hf.public.records import Floats, Integers, checked
-from ppml_hf.public.releases.kinds import Kind
-from ppml_hf.public.releases.release import Release
-from ppml_hf.public.storage import cards
+from ppml_hf.models.pictures.provenance import CONDITION, Provenance
+from ppml_hf.privacy import protection
+from ppml_hf.privacy.epsilon import epsilon_in_words, redraw_chance
+from ppml_hf.storage import cards
+from ppml_hf.storage.records import Floats, Integers, checked
+from ppml_hf.summaries.kinds import Kind
+from ppml_hf.summaries.picture_release import matching_its_record, with_class_names
+from ppml_hf.summaries.release import Release
 
 CONFIG_ENTRY = "ppml_sealed"  # in the config of a model that was pooled from them
 DIRECTIONS = 128  # of the backbone's leading ones, along which pictures were sealed

@@ -11,18 +11,8 @@ import numpy as np
 import pyarrow as pa
 from msgspec import Meta
 
-from ppml_hf.public import protection
-from ppml_hf.public.errors import PpmlError, listing
-from ppml_hf.public.privacy import epsilon_in_words
-from ppml_hf.public.records import Floats, Record, checked
-from ppml_hf.public.releases.kinds import Kind
-from ppml_hf.public.releases.release import Release
-from ppml_hf.public.rounds import Total
-from ppml_hf.public.storage import cards
-from ppml_hf.public.table_summaries.levels import Levels, describe, level_count
-from ppml_hf.public.table_summaries.ranges import Bounds, narrowed
-from ppml_hf.public.table_summaries.sizes import CAPS, Cap, Census
-from ppml_hf.public.table_summaries.totals import (
+from ppml_hf.analyses.histograms.levels import Levels, describe, level_count
+from ppml_hf.analyses.histograms.questions import (
     TOP_SCORE,
     UNCOUNTED,
     Histogram,
@@ -30,7 +20,17 @@ from ppml_hf.public.table_summaries.totals import (
     TableSummary,
     summary_schema,
 )
-from ppml_hf.public.tables.schema import Column, Schema
+from ppml_hf.analyses.histograms.ranges import Bounds, narrowed
+from ppml_hf.analyses.rounds import Total
+from ppml_hf.analyses.sizes import CAPS, Cap, Census
+from ppml_hf.data.tables.schema import Column, Schema
+from ppml_hf.errors import PpmlError, listing
+from ppml_hf.privacy import protection
+from ppml_hf.privacy.epsilon import epsilon_in_words
+from ppml_hf.storage import cards
+from ppml_hf.storage.records import Floats, Record, checked
+from ppml_hf.summaries.kinds import Kind
+from ppml_hf.summaries.release import Release
 
 FORMAT = 2  # of the levels and the totals. The first had no repeats, cap or bulks
 FIELDS = pa.schema(

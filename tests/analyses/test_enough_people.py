@@ -3,7 +3,7 @@ import re
 import pytest
 
 from ppml_hf import PpmlError
-from ppml_hf.public.enough_people import require_enough
+from ppml_hf.analyses.enough_people import require_enough
 from tests.studies.hospitals import conduct, hospitals
 
 NOISE = 1.46  # of three sites at ε = 4

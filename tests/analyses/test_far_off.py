@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from ppml_hf.owner.table_summaries.site import SummarySite
-from ppml_hf.public.far_off import QUANTILE_LEVELS, Median, comparable_median
-from ppml_hf.public.tables.column import Column
-from ppml_hf.public.tables.outcomes import Number, Survival
-from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import Schema
+from ppml_hf.analyses.far_off import QUANTILE_LEVELS, Median, comparable_median
+from ppml_hf.analyses.histograms.site import SummarySite
+from ppml_hf.data.tables.column import Column
+from ppml_hf.data.tables.outcomes import Number, Survival
+from ppml_hf.data.tables.rows import Rows
+from ppml_hf.data.tables.schema import Schema
 
 PEOPLE = 300
 GENERATOR = np.random.default_rng(0)

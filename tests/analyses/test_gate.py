@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from ppml_hf import PpmlError
-from ppml_hf.owner import gate
-from ppml_hf.owner.answering import answer_at_home
-from ppml_hf.owner.gaussian import SimulatedGaussian
-from ppml_hf.owner.picture_summaries.site import rounded
-from ppml_hf.public.records import Floats
-from ppml_hf.public.rounds import Question
+from ppml_hf.analyses.head.site import rounded
+from ppml_hf.analyses.owner import gate
+from ppml_hf.analyses.owner.answering import answer_at_home
+from ppml_hf.analyses.rounds import Question
+from ppml_hf.privacy.owner.gaussian import SimulatedGaussian
+from ppml_hf.storage.records import Floats
 
 
 class Costly(Question, frozen=True):

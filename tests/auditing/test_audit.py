@@ -11,8 +11,8 @@ from ppml_hf.auditing.attacks.ciphertext import guess_from_ciphertext
 from ppml_hf.auditing.attacks.guess import Guess
 from ppml_hf.auditing.attacks.known_pair import guess_from_pair
 from ppml_hf.auditing.recognition import agreement, ssim, upright
-from ppml_hf.owner.encrypted.cipher import encrypt_pixels
-from ppml_hf.public.encrypted.descriptor import Geometry
+from ppml_hf.encrypted.descriptor import Geometry
+from ppml_hf.encrypted.owner.cipher import encrypt_pixels
 from tests.support.samples import SCHEMA, class_folders, photos, python
 
 
@@ -34,7 +34,7 @@ def test_one_known_pair_gives_the_key():
 
 
 def test_the_reconstruction_cannot_reach_the_key(run):
-    script = "import sys, ppml_hf.auditing.attacks.ciphertext; print([m for m in sys.modules if 'ppml_hf.owner' in m])"
+    script = "import sys, ppml_hf.auditing.attacks.ciphertext; print([m for m in sys.modules if '.owner' in m])"
     assert python("-c", script).strip() == "[]"
     run("keygen", "k", "--image-size", 32, "--patch-size", 8)
     run("encrypt", class_folders(Path("plain")), "data", "--key", "k")
@@ -88,7 +88,7 @@ def test_a_model_of_another_size_is_asked_about_encrypted_and_rebuilt_pictures(r
     key.save("k")
     monkeypatch.setattr(audit, "COUNTS", (16,))
     monkeypatch.setattr(audit, "guess_from_ciphertext", lambda *_: Guess(key.block_order(), key.value_order()))
-    monkeypatch.setattr("ppml_hf.public.models.vit.Vit.classify", fingerprints)
+    monkeypatch.setattr("ppml_hf.models.pictures.vit.Vit.classify", fingerprints)
     run("encrypt", class_folders(Path("plain")), "data", "--key", "k")
     flags = "data", "--out", "report", "--recognise", "--base-model", world / "tiny"
     run("audit", *flags, fails="needs --key")

@@ -31,7 +31,7 @@ def test_a_release_from_another_machine_has_an_unknown_total(clinics):
 
 
 def test_encrypted_pictures_in_memory_are_promised_nothing(world, monkeypatch):
-    from ppml_hf.public.pictures.sources import open_splits
+    from ppml_hf.data.pictures.sources import open_splits
 
     monkeypatch.setattr("ppml_hf.auditing.encrypted.COUNTS", (1,))
     findings = audit(open_splits(world / "encrypted", streaming=False)["train"], key=world / "owner.key")

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from ppml_hf.owner.ledger import Ledger
+from ppml_hf.privacy.owner.ledger import Ledger
 from tests.conftest import run_main
 from tests.support.samples import SCHEMA, all_bytes, class_folders
 

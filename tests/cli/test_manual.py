@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from ppml_hf.public.storage.locations import STOCK_MODEL
+from ppml_hf.storage.locations import STOCK_MODEL
 from tests.support.guides import follow, stand_in
 from tests.support.samples import ROOT, class_folders
 from tools.command_reference import reference

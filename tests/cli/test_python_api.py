@@ -63,4 +63,4 @@ def test_mypy_knows_the_types_and_refuses_an_unknown_name(monkeypatch, tmp_path)
     (tmp_path / "use.py").write_text("from ppml_hf import Key, Nonsense\nreveal_type(Key.generate())\n")
     monkeypatch.chdir(ROOT)
     report, _, _ = mypy.run([str(tmp_path / "use.py")])
-    assert 'no attribute "Nonsense"' in report and 'Revealed type is "ppml_hf.owner.encrypted.key.Key"' in report
+    assert 'no attribute "Nonsense"' in report and 'Revealed type is "ppml_hf.encrypted.owner.key.Key"' in report

@@ -16,8 +16,8 @@ from PIL import Image
 
 import ppml_hf
 from ppml_hf.auditing import encrypted as audit
-from ppml_hf.public.storage.locations import STOCK_MODEL
-from ppml_hf.public.studies.exchange import Exchange
+from ppml_hf.storage.locations import STOCK_MODEL
+from ppml_hf.studies.exchange import Exchange
 from tests.support.app import serving
 from tests.support.cohorts import hospitals
 from tests.support.guides import blocks, example_names, follow, stand_in

@@ -12,12 +12,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ppml_hf import PpmlError, Schema, sanitize_dataset
-from ppml_hf.owner.ledger import Ledger
-from ppml_hf.owner.noised_rows import releasing, sanitize
-from ppml_hf.public.errors import PpmlWarning
-from ppml_hf.public.noised_rows import mechanism
-from ppml_hf.public.noised_rows.release import from_release
-from ppml_hf.public.releases.release import Release
+from ppml_hf.errors import PpmlWarning
+from ppml_hf.noised_rows import mechanism
+from ppml_hf.noised_rows.owner import releasing, sanitize
+from ppml_hf.noised_rows.release import from_release
+from ppml_hf.privacy.owner.ledger import Ledger
+from ppml_hf.summaries.release import Release
 from tests.support.samples import SCHEMA, STORED, clinic_rows, write_csv
 from tests.support.statistics import loss_at_least
 

@@ -2,7 +2,7 @@ import pyarrow as pa
 import pytest
 
 from ppml_hf import PpmlError
-from ppml_hf.public.people import person_numbers
+from ppml_hf.data.people import person_numbers
 
 NEAR = [("P001", "P 001"), ("P0001", "P1"), ("aB7", "Ab7"), ("007", "7"), ("7", "7.0"), ("P-1", "P_1"), ("Ｐ1", "P1")]
 

@@ -8,13 +8,13 @@ import torch
 from transformers import ViTModel
 
 from ppml_hf import Key
-from ppml_hf.owner.encrypted.adapting import adapt, reorder
-from ppml_hf.owner.encrypted.cipher import encrypt_pixels
-from ppml_hf.owner.encrypted.pipelines import pipeline
-from ppml_hf.public import protection
-from ppml_hf.public.errors import PpmlWarning
-from ppml_hf.public.models.vit import Vit
-from ppml_hf.public.storage.locations import STOCK_MODEL
+from ppml_hf.encrypted.owner.adapting import adapt, reorder
+from ppml_hf.encrypted.owner.cipher import encrypt_pixels
+from ppml_hf.encrypted.owner.pipelines import pipeline
+from ppml_hf.errors import PpmlWarning
+from ppml_hf.models.pictures.vit import Vit
+from ppml_hf.privacy import protection
+from ppml_hf.storage.locations import STOCK_MODEL
 from tests.support.samples import ROOT, photos, python, tiny_vit
 
 pytestmark = pytest.mark.slow
@@ -37,7 +37,7 @@ def test_an_adapted_model_gives_the_plain_logits(tmp_path, size, processor):
 
 @pytest.mark.network
 def test_the_adapted_stock_model_gives_the_plain_logits(outside_env):
-    script = f"from tests.owner.test_adapt import logit_gap; print(logit_gap({STOCK_MODEL!r}, 224))"
+    script = f"from tests.encrypted.test_adapt import logit_gap; print(logit_gap({STOCK_MODEL!r}, 224))"
     assert float(python("-c", script, env=outside_env, cwd=ROOT)) < 1e-4
 
 

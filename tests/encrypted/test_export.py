@@ -8,10 +8,10 @@ from datasets import concatenate_datasets, load_dataset
 from PIL import Image
 
 from ppml_hf import Encrypt, Key, PpmlError
-from ppml_hf.owner.encrypted.cipher import encrypt_pixels
-from ppml_hf.public.encrypted.descriptor import single_descriptor
-from ppml_hf.public.pictures.sources import open_splits
-from ppml_hf.public.storage import shards
+from ppml_hf.data.pictures.sources import open_splits
+from ppml_hf.encrypted.descriptor import single_descriptor
+from ppml_hf.encrypted.owner.cipher import encrypt_pixels
+from ppml_hf.storage import shards
 from tests.support.patients import pacs_export
 from tests.support.samples import SIZE, all_bytes, class_folders, photos, write_csv
 

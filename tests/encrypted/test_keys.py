@@ -7,8 +7,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from ppml_hf import Key, PpmlError
-from ppml_hf.owner.encrypted.cipher import decrypt_pixels, encrypt_pixels
-from ppml_hf.public.encrypted.descriptor import Descriptor, Geometry
+from ppml_hf.encrypted.descriptor import Descriptor, Geometry
+from ppml_hf.encrypted.owner.cipher import decrypt_pixels, encrypt_pixels
 from tests.support.samples import STORED, photos
 
 

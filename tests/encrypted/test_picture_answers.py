@@ -13,11 +13,11 @@ import transformers
 from PIL import Image
 
 from ppml_hf import Key, PpmlError
-from ppml_hf.owner.encrypted.adapting import adapt
-from ppml_hf.owner.encrypted.pipelines import pipeline
-from ppml_hf.owner.evaluating import evaluate_pictures
-from ppml_hf.public.models.vit import Vit
-from ppml_hf.public.pictures.sources import open_splits
+from ppml_hf.data.pictures.sources import open_splits
+from ppml_hf.encrypted.owner.adapting import adapt
+from ppml_hf.encrypted.owner.pipelines import pipeline
+from ppml_hf.models.owner.evaluating import evaluate_pictures
+from ppml_hf.models.pictures.vit import Vit
 from tests.support.guides import stand_in
 from tests.support.patients import pacs_export
 from tests.support.samples import STORED, photos
@@ -101,7 +101,7 @@ def test_a_multi_label_model_gets_the_scores_that_transformers_gives_it(run, wor
     assert scores(answer) == pytest.approx(expected, abs=0.01) and sum(expected.values()) > 2
 
 
-@pytest.mark.filterwarnings("ignore::ppml_hf.public.errors.PpmlWarning")
+@pytest.mark.filterwarnings("ignore::ppml_hf.errors.PpmlWarning")
 def test_a_query_gets_the_window_that_the_model_records(world):
     levels, key = photos(1)[0][..., 0], Key.generate(0, 0, 32)
     Image.fromarray(levels.astype(np.uint16) * 4).save("deep.png")

@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 from ppml_hf.auditing import encrypted as audit
-from ppml_hf.public.storage.key_files import key_files
-from ppml_hf.public.storage.locations import STOCK_MODEL
+from ppml_hf.storage.key_files import key_files
+from ppml_hf.storage.locations import STOCK_MODEL
 from tests.support.guides import follow, stand_in
 from tests.support.samples import class_folders, photos
 from tests.support.training import config, record, without_curves

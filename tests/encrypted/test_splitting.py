@@ -5,9 +5,9 @@ import pytest
 from datasets import DatasetDict
 
 from ppml_hf import Key, PpmlError, encrypt_dataset
-from ppml_hf.owner.encrypted.splitting import Holdout, group_names
-from ppml_hf.public.errors import PpmlWarning
-from ppml_hf.public.pictures.sources import open_splits
+from ppml_hf.data.pictures.sources import open_splits
+from ppml_hf.encrypted.owner.splitting import Holdout, group_names
+from ppml_hf.errors import PpmlWarning
 from tests.support.patients import visits
 from tests.support.samples import SIZE, class_folders
 

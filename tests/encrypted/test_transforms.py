@@ -7,12 +7,11 @@ from datasets import Image as ImageFeature
 from datasets.fingerprint import Hasher
 from PIL import Image
 
-from ppml_hf import Decrypt, Encrypt, Key, PpmlError, encrypt_dataset
-from ppml_hf.owner.encrypted.cipher import encrypt_pixels
-from ppml_hf.public import internals
-from ppml_hf.public.errors import PpmlWarning
-from ppml_hf.public.pictures.pixels import embedded_descriptor, encode, plain_pixels
-from ppml_hf.public.pictures.sources import open_splits
+from ppml_hf import Decrypt, Encrypt, Key, PpmlError, encrypt_dataset, internals
+from ppml_hf.data.pictures.pixels import embedded_descriptor, encode, plain_pixels
+from ppml_hf.data.pictures.sources import open_splits
+from ppml_hf.encrypted.owner.cipher import encrypt_pixels
+from ppml_hf.errors import PpmlWarning
 from tests.support.samples import SIZE, all_bytes, photos
 
 KEY, PLAIN = Key.generate(image_size=SIZE), photos(6)

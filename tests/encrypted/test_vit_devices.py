@@ -6,11 +6,11 @@ import torch
 from safetensors.torch import load_file
 
 from ppml_hf import Key, fine_tune
-from ppml_hf.owner.encrypted.cipher import encrypt_pixels
-from ppml_hf.provider.serving.service import Service
-from ppml_hf.public import wire
-from ppml_hf.public.models.classifier import PictureClassifier
-from ppml_hf.public.models.vit import Vit
+from ppml_hf.encrypted.owner.cipher import encrypt_pixels
+from ppml_hf.models.pictures.classifier import PictureClassifier
+from ppml_hf.models.pictures.vit import Vit
+from ppml_hf.serving import wire
+from ppml_hf.serving.provider.service import Service
 from tests.support.samples import photos
 
 pytestmark = pytest.mark.slow

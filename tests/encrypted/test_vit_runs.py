@@ -8,11 +8,11 @@ import pytest
 from datasets import DatasetDict
 from transformers import Trainer, TrainingArguments, ViTForImageClassification
 
-from ppml_hf.provider.encrypted.fine_tuning import fine_tune
-from ppml_hf.provider.encrypted.parts import trainer_parts
-from ppml_hf.public.hub.checks import check_folder
-from ppml_hf.public.pictures.sources import open_splits
-from ppml_hf.public.storage.locks import locked
+from ppml_hf.data.pictures.sources import open_splits
+from ppml_hf.encrypted.provider.fine_tuning import fine_tune
+from ppml_hf.encrypted.provider.parts import trainer_parts
+from ppml_hf.storage.hub.checks import check_folder
+from ppml_hf.storage.locks import locked
 from tests.support.samples import all_bytes
 from tests.support.training import config, record, results, same_weights, watching
 

@@ -15,10 +15,10 @@ from PIL import Image
 from safetensors.torch import load_file
 
 from ppml_hf import Encrypt, Key, PpmlError, encrypt_dataset, pipeline
-from ppml_hf.provider.encrypted.data import load_training_data
-from ppml_hf.provider.encrypted.losses import FindingsLoss, WeightedLoss, class_weights
-from ppml_hf.provider.encrypted.settings import RunArguments, parse_command_line
-from ppml_hf.public.pictures.pixels import encrypted_pixels
+from ppml_hf.data.pictures.pixels import encrypted_pixels
+from ppml_hf.encrypted.provider.data import load_training_data
+from ppml_hf.encrypted.provider.losses import FindingsLoss, WeightedLoss, class_weights
+from ppml_hf.encrypted.provider.settings import RunArguments, parse_command_line
 from tests.support.patients import visits
 from tests.support.samples import SIZE
 from tests.support.training import config, record, results, watching

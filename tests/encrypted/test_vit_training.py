@@ -13,10 +13,10 @@ from datasets import Dataset, DatasetDict
 from PIL import Image
 from safetensors.torch import load_file
 
-from ppml_hf.provider.encrypted.settings import build_arguments, parse_command_line
-from ppml_hf.provider.encrypted.trainer import VitTrainer
-from ppml_hf.public import protection
-from ppml_hf.public.pictures.sources import open_splits
+from ppml_hf.data.pictures.sources import open_splits
+from ppml_hf.encrypted.provider.settings import build_arguments, parse_command_line
+from ppml_hf.encrypted.provider.trainer import VitTrainer
+from ppml_hf.privacy import protection
 from tests.support.samples import ROOT
 from tests.support.training import results, same_weights, watching
 
@@ -46,7 +46,7 @@ def test_a_stopped_run_resumes_from_its_checkpoints_weights(train):
 SPY = """
 import json, sys, zlib
 from ppml_hf.cli.train_vit import main
-from ppml_hf.provider.encrypted.trainer import VitTrainer
+from ppml_hf.encrypted.provider.trainer import VitTrainer
 
 def digest(tensors):
     return zlib.crc32(b"".join(tensor.detach().contiguous().numpy().tobytes() for tensor in tensors))
@@ -111,7 +111,7 @@ def test_unlabelled_rows_are_neither_trained_nor_scored_on(train, world):
 
 
 def test_a_streamed_dataset_trains_and_a_sorted_one_is_refused(run, train, world, monkeypatch):
-    monkeypatch.setattr("ppml_hf.provider.encrypted.data.SHUFFLE_BUFFER", 11)
+    monkeypatch.setattr("ppml_hf.encrypted.provider.data.SHUFFLE_BUFFER", 11)
     train("--streaming", fails="--max_steps")
     train("--streaming", "--max_steps", 3, fails="sorted by class")
     monkeypatch.setattr("datasets.Dataset.shuffle", partialmethod(Dataset.shuffle, seed=0))

@@ -12,16 +12,16 @@ import transformers as hf
 from huggingface_hub import constants
 from PIL import Image
 
-from ppml_hf.owner.picture_summaries.summarizing import summarize_pictures
-from ppml_hf.provider.pooling import pool
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.models.backbone import Backbone, Extractor
-from ppml_hf.public.models.hardware import Int8Linear, use_int8
+from ppml_hf.errors import PpmlError
+from ppml_hf.models.pictures.backbone import Backbone, Extractor
+from ppml_hf.models.pictures.hardware import Int8Linear, use_int8
+from ppml_hf.summaries.owner.pictures import summarize_pictures
+from ppml_hf.summaries.provider.pooling import pool
 from tests.support.colours import COLOURS, patients
 from tests.support.guides import stand_in
 from tests.support.samples import STORED, photos, tiny_vit
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::ppml_hf.public.errors.PpmlWarning")]
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::ppml_hf.errors.PpmlWarning")]
 SIZES = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2, "image_size": 32, "patch_size": 16}
 CROP = {"size": {"shortest_edge": 36}, "crop_size": 32}
 MODELS = {

@@ -13,12 +13,12 @@ from datasets import Image as ImageFeature
 from PIL import Image
 
 from ppml_hf import Decrypt, Encrypt, Key, PpmlError, encrypt_dataset
-from ppml_hf.public.encrypted.descriptor import Descriptor
-from ppml_hf.public.errors import BadPictureError
-from ppml_hf.public.pictures.decoding import rendering_of
-from ppml_hf.public.pictures.pixels import embedded_descriptor, plain_image, plain_pixels
-from ppml_hf.public.pictures.rendering import ORDINARY, Rendering, as_window, common
-from ppml_hf.public.pictures.sources import open_splits
+from ppml_hf.data.pictures.decoding import rendering_of
+from ppml_hf.data.pictures.pixels import embedded_descriptor, plain_image, plain_pixels
+from ppml_hf.data.pictures.rendering import ORDINARY, Rendering, as_window, common
+from ppml_hf.data.pictures.sources import open_splits
+from ppml_hf.encrypted.descriptor import Descriptor
+from ppml_hf.errors import BadPictureError
 from tests.support.picture_files import handmade_png
 from tests.support.samples import SIZE, STORED, class_folders, photos
 from tests.support.scans import CT, RAMP, between, near, write_dicom

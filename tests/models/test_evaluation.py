@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.models import scores
-from ppml_hf.public.models.evaluation import Evaluation, SurvivalEvaluation
-from ppml_hf.public.models.predictions import csv_bytes, write_answers
+from ppml_hf.errors import PpmlError
+from ppml_hf.models import scores
+from ppml_hf.models.evaluation import Evaluation, SurvivalEvaluation
+from ppml_hf.models.predictions import csv_bytes, write_answers
 from tests.support.outcomes import people
 
 

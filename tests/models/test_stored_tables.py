@@ -12,14 +12,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ppml_hf.owner.evaluating import evaluate_table
-from ppml_hf.provider.pooling import pool
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.table_models.model import NAMES, TableModel
+from ppml_hf.errors import PpmlError
+from ppml_hf.models.owner.evaluating import evaluate_table
+from ppml_hf.models.tables.model import NAMES, TableModel
+from ppml_hf.summaries.provider.pooling import pool
 
 pytestmark = [
     pytest.mark.slow,
-    pytest.mark.filterwarnings("error::FutureWarning", "ignore::ppml_hf.public.errors.PpmlWarning"),
+    pytest.mark.filterwarnings("error::FutureWarning", "ignore::ppml_hf.errors.PpmlWarning"),
 ]
 STORED = Path(__file__).parents[1] / "stored"
 ROWS = STORED / "v1_tables/rows.csv"

@@ -12,9 +12,9 @@ from datasets import Dataset
 from sklearn.metrics import get_scorer
 
 import ppml_hf
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.hub.checks import check_folder
-from ppml_hf.public.table_models.card import score_table
+from ppml_hf.errors import PpmlError
+from ppml_hf.models.tables.card import score_table
+from ppml_hf.storage.hub.checks import check_folder
 from tests.support.guides import follow
 from tests.support.samples import SCHEMA, clinic_rows, write_csv
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from ppml_hf import PpmlError, sanitize_dataset, save_release
-from ppml_hf.owner.ledger import Ledger
-from ppml_hf.owner.noised_rows.sanitize import anonymous_places
+from ppml_hf.noised_rows.owner.sanitize import anonymous_places
+from ppml_hf.privacy.owner.ledger import Ledger
 from tests.support.samples import all_bytes
 from tests.support.summaries import patients, typed, with_columns
 

@@ -13,15 +13,15 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC
 
-from ppml_hf.provider.table_models.design import sample
-from ppml_hf.provider.table_models.pool import pooled_schema
-from ppml_hf.provider.table_models.training import fit_model
-from ppml_hf.public.noised_rows.mechanism import RowNoise
-from ppml_hf.public.noised_rows.release import OwnerRows
-from ppml_hf.public.table_models import predictors
-from ppml_hf.public.table_models.model import NAMES, TableModel
-from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import Column, Schema
+from ppml_hf.data.tables.rows import Rows
+from ppml_hf.data.tables.schema import Column, Schema
+from ppml_hf.models.tables import predictors
+from ppml_hf.models.tables.model import NAMES, TableModel
+from ppml_hf.noised_rows.mechanism import RowNoise
+from ppml_hf.noised_rows.provider.design import sample
+from ppml_hf.noised_rows.provider.pool import pooled_schema
+from ppml_hf.noised_rows.provider.training import fit_model
+from ppml_hf.noised_rows.release import OwnerRows
 
 
 def plain(columns, labels):

@@ -13,9 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ppml_hf import Schema, sanitize_dataset, save_release
-from ppml_hf.owner.ledger import Ledger
-from ppml_hf.owner.noised_rows import noise
-from ppml_hf.public.noised_rows.mechanism import RowNoise
+from ppml_hf.noised_rows.mechanism import RowNoise
+from ppml_hf.noised_rows.owner import noise
+from ppml_hf.privacy.owner.ledger import Ledger
 from tests.support.samples import all_bytes, python
 from tests.support.statistics import loss_at_least
 
@@ -84,7 +84,7 @@ def test_workers_and_runs_never_share_noise(monkeypatch):
     monkeypatch.setattr(noise, "DRAWS_AT_ONCE", 50)
     script = """
 import multiprocessing, random, numpy as np
-from ppml_hf.owner.noised_rows import noise
+from ppml_hf.noised_rows.owner import noise
 def draw(_):
     np.random.seed(0); random.seed(0)
     zeros = np.zeros(80, np.int64)

@@ -7,8 +7,8 @@ import pytest
 from sklearn.metrics import balanced_accuracy_score
 
 from ppml_hf import plan_table
-from ppml_hf.provider.table_models import classifiers
-from ppml_hf.public.table_models.model import NAMES
+from ppml_hf.models.tables.model import NAMES
+from ppml_hf.noised_rows.provider import classifiers
 from tests.support.samples import SCHEMA, SHARED, clinic_rows, needs_shared, write_csv
 
 SCORES = ["accuracy", "balanced_accuracy", "precision", "recall", "f1", "auc", "sensitivity", "specificity"]
@@ -96,12 +96,12 @@ def test_damaged_models_and_hostile_releases_are_refused(run, clinics):
 @pytest.mark.slow
 @needs_shared
 def test_the_noise_aware_bayes_learns_adult_with_every_column_sensitive(run):
-    from ppml_hf.provider.table_models.pool import owners_rows, pooled_schema
-    from ppml_hf.public.noised_rows.bayes import DebiasedBayes
-    from ppml_hf.public.noised_rows.release import OwnerRows
-    from ppml_hf.public.releases.kinds import as_release
-    from ppml_hf.public.tables.rows import typed_rows
-    from ppml_hf.public.tables.source import open_table
+    from ppml_hf.data.tables.rows import typed_rows
+    from ppml_hf.data.tables.source import open_table
+    from ppml_hf.noised_rows.bayes import DebiasedBayes
+    from ppml_hf.noised_rows.provider.pool import owners_rows, pooled_schema
+    from ppml_hf.noised_rows.release import OwnerRows
+    from ppml_hf.summaries.kinds import as_release
 
     train, test = (SHARED / f"tables/adult_{name}.csv" for name in ("train", "test"))
     plan_table(train, "target", all_sensitive=True).as_public().save("s.yaml")

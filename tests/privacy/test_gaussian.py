@@ -6,7 +6,7 @@ from opendp import mod
 from scipy.stats import norm
 
 from ppml_hf import PpmlError
-from ppml_hf.owner.gaussian import ExactGaussian, SimulatedGaussian, release_terms
+from ppml_hf.privacy.owner.gaussian import ExactGaussian, SimulatedGaussian, release_terms
 
 ZEROS = np.zeros(20_000, np.int64)
 

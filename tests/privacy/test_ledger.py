@@ -10,8 +10,8 @@ import pytest
 from scipy.special import ndtr
 
 from ppml_hf import PpmlError
-from ppml_hf.owner.accounts import Charge
-from ppml_hf.owner.ledger import Ledger, Spending
+from ppml_hf.privacy.owner.accounts import Charge
+from ppml_hf.privacy.owner.ledger import Ledger, Spending
 from tests.support.samples import STORED
 
 
@@ -46,7 +46,7 @@ def test_a_dry_run_and_a_refused_command_spend_nothing(sanitize):
 
 @pytest.mark.slow
 def test_processes_that_charge_at_once_lose_no_charge_and_pass_no_budget():
-    script = "from ppml_hf.owner.ledger import *\n"
+    script = "from ppml_hf.privacy.owner.ledger import *\n"
     script += "for _ in range(40): Spending(budget=100).charge(Charge(1, 'x')); print()"
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     processes = [subprocess.Popen([sys.executable, "-c", script], **pipes) for _ in range(4)]

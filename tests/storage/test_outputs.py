@@ -15,10 +15,10 @@ from pathlib import Path
 import pytest
 
 from ppml_hf import Key, PpmlError
-from ppml_hf.public.storage import layouts
-from ppml_hf.public.storage.locks import locked
-from ppml_hf.public.storage.outputs import check_free, staged
-from ppml_hf.public.table_models import model as table_model
+from ppml_hf.models.tables import model as table_model
+from ppml_hf.storage import layouts
+from ppml_hf.storage.locks import locked
+from ppml_hf.storage.outputs import check_free, staged
 from tests.support.samples import STORED, all_bytes
 
 V1 = STORED / "v1"
@@ -141,7 +141,7 @@ WRITER = """
 import sys, time
 from pathlib import Path
 from ppml_hf.cli.program import flags, program
-from ppml_hf.public.storage import layouts, outputs
+from ppml_hf.storage import layouts, outputs
 
 with program(flags()), outputs.staged(Path("back"), layouts.DECRYPTED_DATASET) as folder:
     folder.mkdir()

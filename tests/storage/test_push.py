@@ -15,14 +15,14 @@ from datasets import load_dataset
 from huggingface_hub import DatasetCard, ModelCard, constants
 
 from ppml_hf import Encrypt, Key, PpmlError, encrypt_dataset, pool, push, sanitize_dataset, summarize_table
-from ppml_hf.owner.encrypted.cipher import encrypt_pixels
-from ppml_hf.public.encrypted.checks import looks_plain
-from ppml_hf.public.encrypted.geometry import Geometry
-from ppml_hf.public.hub import repository, upload
-from ppml_hf.public.hub.checks import check_folder
-from ppml_hf.public.pictures.pixels import encode
-from ppml_hf.public.pictures.sources import open_splits
-from ppml_hf.public.releases.release import Release
+from ppml_hf.data.pictures.pixels import encode
+from ppml_hf.data.pictures.sources import open_splits
+from ppml_hf.encrypted.checks import looks_plain
+from ppml_hf.encrypted.geometry import Geometry
+from ppml_hf.encrypted.owner.cipher import encrypt_pixels
+from ppml_hf.storage.hub import repository, upload
+from ppml_hf.storage.hub.checks import check_folder
+from ppml_hf.summaries.release import Release
 from tests.studies.hospitals import conduct, hospitals
 from tests.support.guides import follow
 from tests.support.hub import TOKEN, Handler, Repo

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
-from ppml_hf.public.reports import Section, attachments, page
+from ppml_hf.storage.reports import Section, attachments, page
 from tests.support.browser import browsers
 
 A4 = 680  # pixels within the margins

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pytest
 
 from ppml_hf import PpmlError
-from ppml_hf.public.pictures.sources import open_splits
-from ppml_hf.public.storage import cards, shards
+from ppml_hf.data.pictures.sources import open_splits
+from ppml_hf.storage import cards, shards
 
 
 @pytest.fixture

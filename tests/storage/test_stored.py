@@ -9,9 +9,9 @@ import pytest
 from PIL import Image
 
 from ppml_hf import Schema, evaluate_table
-from ppml_hf.owner.ledger import Ledger
-from ppml_hf.public.pictures.sources import open_splits
-from ppml_hf.public.table_models.model import NAMES
+from ppml_hf.data.pictures.sources import open_splits
+from ppml_hf.models.tables.model import NAMES
+from ppml_hf.privacy.owner.ledger import Ledger
 from tests.support.samples import STORED
 
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from ppml_hf.owner.gaussian import ExactGaussian, SharedGaussian
-from ppml_hf.owner.studies import joining
-from ppml_hf.owner.studies.cohort import holding_out
+from ppml_hf.privacy.owner.gaussian import ExactGaussian, SharedGaussian
+from ppml_hf.studies.owner import joining
+from ppml_hf.studies.owner.cohort import holding_out
 from tests.studies.toy import Consortium, open_cohort
 
 

@@ -12,9 +12,9 @@ from PIL import Image
 
 import ppml_hf
 from ppml_hf import PpmlError
-from ppml_hf.owner.ledger import Ledger, home
-from ppml_hf.public.models import rehearsal
-from ppml_hf.public.models.backbone import Backbone, Extractor
+from ppml_hf.models.pictures import rehearsal
+from ppml_hf.models.pictures.backbone import Backbone, Extractor
+from ppml_hf.privacy.owner.ledger import Ledger, home
 from tests.studies.hospitals import conduct
 from tests.studies.toy import Consortium
 from tests.support.encoders import FAMILIES, TIMM, saved_encoder

@@ -12,9 +12,9 @@ import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
 from ppml_hf import PpmlError
-from ppml_hf.public.studies import exchange
-from ppml_hf.public.studies.exchange import Exchange
-from ppml_hf.public.studies.mailbox import study_status
+from ppml_hf.studies import exchange
+from ppml_hf.studies.exchange import Exchange
+from ppml_hf.studies.mailbox import study_status
 from tests.studies.toy import Count
 from tests.support.hub import USER, Repo
 from tests.support.servers import s3_server, sftp_server, ssh_key

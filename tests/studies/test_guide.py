@@ -10,7 +10,7 @@ from contextlib import ExitStack, chdir
 import pytest
 
 from ppml_hf import Ledger
-from ppml_hf.public.studies.exchange import Exchange
+from ppml_hf.studies.exchange import Exchange
 from tests.support import guides, samples
 
 PAGE, SITES = "docs/studies.md", ("north", "south", "west")

@@ -19,19 +19,19 @@ from datasets import Dataset
 from PIL import Image
 
 from ppml_hf import PpmlError
-from ppml_hf.owner import gate
-from ppml_hf.owner.answering import answer_at_home
-from ppml_hf.owner.gaussian import SimulatedGaussian
-from ppml_hf.owner.picture_summaries.site import PictureSite
-from ppml_hf.owner.studies.cohort import Seat
-from ppml_hf.owner.studies.joining import open_cohort
-from ppml_hf.provider.studies.running import plan
-from ppml_hf.public.picture_summaries.planner import plan_pictures
-from ppml_hf.public.records import encoded
-from ppml_hf.public.rounds import Check
-from ppml_hf.public.tables.rows import typed_rows
-from ppml_hf.public.tables.source import open_table
-from ppml_hf.public.validation import plan_validation
+from ppml_hf.analyses.head.planner import plan_pictures
+from ppml_hf.analyses.head.site import PictureSite
+from ppml_hf.analyses.owner import gate
+from ppml_hf.analyses.owner.answering import answer_at_home
+from ppml_hf.analyses.rounds import Check
+from ppml_hf.analyses.validation.planner import plan_validation
+from ppml_hf.data.tables.rows import typed_rows
+from ppml_hf.data.tables.source import open_table
+from ppml_hf.privacy.owner.gaussian import SimulatedGaussian
+from ppml_hf.storage.records import encoded
+from ppml_hf.studies.owner.cohort import Seat
+from ppml_hf.studies.owner.joining import open_cohort
+from ppml_hf.studies.provider.running import plan
 from tests.studies.toy import Consortium
 from tests.support import features, questions, samples
 
@@ -194,7 +194,7 @@ def sites(tmp_path_factory):
     with ExitStack() as stack:
         patch = stack.enter_context(pytest.MonkeyPatch.context())
         patch.setenv("PPML_HF_HOME", str(tmp_path_factory.mktemp("home")))
-        patch.setattr("ppml_hf.owner.table_summaries.cohort.checked_rows", unjudged_rows)
+        patch.setattr("ppml_hf.analyses.histograms.owner.cohort.checked_rows", unjudged_rows)
         for name, terms in TABLES.items():
             study = table_study(tmp_path_factory.mktemp("table"), *terms)
             found[name], found[f"{name}, held out"] = studied(study, patients(), stack)

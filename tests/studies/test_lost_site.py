@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from ppml_hf import PpmlError, run_study, study_status
-from ppml_hf.owner.gaussian import ExactGaussian, rho_of
-from ppml_hf.provider.studies.rescaling import rescaled
-from ppml_hf.public.rounds import Loss, Total
-from ppml_hf.public.table_summaries.ranges import Magnitudes
-from ppml_hf.public.table_summaries.sizes import Repeats, Sizes
+from ppml_hf.analyses.histograms.ranges import Magnitudes
+from ppml_hf.analyses.rounds import Loss, Total
+from ppml_hf.analyses.sizes import Repeats, Sizes
+from ppml_hf.privacy.owner.gaussian import ExactGaussian, rho_of
+from ppml_hf.studies.provider.rescaling import rescaled
 from tests.studies.hospitals import hospitals, patients
 from tests.studies.test_secrecy import looks_uniform
 from tests.studies.toy import NAMES, Above, Count, asking

@@ -9,7 +9,7 @@ from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 from ppml_hf import PpmlError, run_study
-from ppml_hf.public.models.backbone import Extractor
+from ppml_hf.models.pictures.backbone import Extractor
 from tests.studies.hospitals import conduct
 from tests.studies.toy import Consortium
 from tests.support import samples

@@ -14,17 +14,17 @@ import numpy as np
 import pytest
 
 from ppml_hf import PpmlError
-from ppml_hf.owner.accounts import Charge
-from ppml_hf.owner.gaussian import rho_of
-from ppml_hf.owner.ledger import Ledger
-from ppml_hf.owner.studies import joining
-from ppml_hf.owner.studies.state import Journal
-from ppml_hf.provider.studies.coordinator import Coordinator
-from ppml_hf.public.rounds import OutOfRounds
-from ppml_hf.public.studies import messages
-from ppml_hf.public.studies.exchange import Exchange
-from ppml_hf.public.studies.mailbox import Mailbox, study_status
-from ppml_hf.public.studies.signing import study_keygen
+from ppml_hf.analyses.rounds import OutOfRounds
+from ppml_hf.privacy.owner.accounts import Charge
+from ppml_hf.privacy.owner.gaussian import rho_of
+from ppml_hf.privacy.owner.ledger import Ledger
+from ppml_hf.studies import messages
+from ppml_hf.studies.exchange import Exchange
+from ppml_hf.studies.mailbox import Mailbox, study_status
+from ppml_hf.studies.owner import joining
+from ppml_hf.studies.owner.state import Journal
+from ppml_hf.studies.provider.coordinator import Coordinator
+from ppml_hf.studies.signing import study_keygen
 from tests.studies.toy import Above, Consortium, Count, asking
 from tests.support.samples import ROOT
 
@@ -301,7 +301,7 @@ def test_two_homes_that_share_a_key_do_not_both_answer(consortium, tmp_path):
 def test_a_key_that_is_mounted_without_its_folder_does_not_join(consortium, tmp_path, monkeypatch):
     trial = consortium()
     (tmp_path / "mounts").write_text(f"36 35 98:0 /site.key {trial.key('east').resolve()} ro - ext4 /dev/sda ro\n")
-    monkeypatch.setattr("ppml_hf.owner.studies.state.MOUNTS", tmp_path / "mounts")
+    monkeypatch.setattr("ppml_hf.studies.owner.state.MOUNTS", tmp_path / "mounts")
     with pytest.raises(PpmlError, match="mount that whole folder"):
         trial.join("east")
     assert trial.join("north").round == 0
@@ -437,7 +437,7 @@ def test_a_full_disk_is_named_and_the_study_goes_on_afterwards(consortium, full_
 
 SITE = """
 import sys
-from ppml_hf.owner.studies import joining
+from ppml_hf.studies.owner import joining
 from tests.studies.toy import open_cohort
 
 joining.open_cohort = open_cohort

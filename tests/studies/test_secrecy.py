@@ -10,14 +10,14 @@ import pytest
 from scipy import stats
 
 from ppml_hf import PpmlError
-from ppml_hf.owner import gaussian
-from ppml_hf.owner.gaussian import ExactGaussian, SharedGaussian, rho_of
-from ppml_hf.owner.studies import masking, member
-from ppml_hf.owner.studies.cohort import holding_out
-from ppml_hf.owner.studies.state import State
-from ppml_hf.public.records import checked
-from ppml_hf.public.studies import messages
-from ppml_hf.public.studies.signing import signing_key, study_keygen
+from ppml_hf.privacy.owner import gaussian
+from ppml_hf.privacy.owner.gaussian import ExactGaussian, SharedGaussian, rho_of
+from ppml_hf.storage.records import checked
+from ppml_hf.studies import messages
+from ppml_hf.studies.owner import masking, member
+from ppml_hf.studies.owner.cohort import holding_out
+from ppml_hf.studies.owner.state import State
+from ppml_hf.studies.signing import signing_key, study_keygen
 from tests.studies.toy import NAMES, UNIT, Above, Count, Numbers
 
 WIDE = [Count(bins=1000, share=0.5)]

@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 
 from ppml_hf import PpmlError, TableModel, join_study, run_study, study_status
-from ppml_hf.owner.ledger import Ledger
-from ppml_hf.public.studies.signing import public_text, signing_key
-from ppml_hf.public.studies.study import Study
+from ppml_hf.privacy.owner.ledger import Ledger
+from ppml_hf.studies.signing import public_text, signing_key
+from ppml_hf.studies.study import Study
 from tests.support.samples import STORED
 
 STUDIES = STORED / "v3/studies"

@@ -3,9 +3,9 @@ import stat
 import pytest
 
 from ppml_hf import PpmlError, Schema
-from ppml_hf.public.studies.mailbox import file_name
-from ppml_hf.public.studies.signing import public_text, signing_key
-from ppml_hf.public.studies.study import Study
+from ppml_hf.studies.mailbox import file_name
+from ppml_hf.studies.signing import public_text, signing_key
+from ppml_hf.studies.study import Study
 from tests.studies.toy import Count
 from tests.support import samples
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from ppml_hf import PpmlError, TableModel, run_study, study_status
-from ppml_hf.owner.gaussian import rho_of
+from ppml_hf.privacy.owner.gaussian import rho_of
 from tests.studies.hospitals import SCHEMA, conduct, hospitals, patients
 from tests.studies.toy import NAMES, Consortium
 

@@ -13,16 +13,16 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
-from ppml_hf.owner.answering import Answer
-from ppml_hf.owner.gaussian import SharedGaussian
-from ppml_hf.owner.ledger import Ledger, Spending
-from ppml_hf.owner.studies import masking
-from ppml_hf.owner.studies.cohort import Cohort
-from ppml_hf.owner.studies.member import Member
-from ppml_hf.owner.studies.state import Journal, KeyRecord, State, Turn
-from ppml_hf.public.studies import messages
-from ppml_hf.public.studies.signing import public_text
-from ppml_hf.public.studies.study import Study
+from ppml_hf.analyses.owner.answering import Answer
+from ppml_hf.privacy.owner.gaussian import SharedGaussian
+from ppml_hf.privacy.owner.ledger import Ledger, Spending
+from ppml_hf.studies import messages
+from ppml_hf.studies.owner import masking
+from ppml_hf.studies.owner.cohort import Cohort
+from ppml_hf.studies.owner.member import Member
+from ppml_hf.studies.owner.state import Journal, KeyRecord, State, Turn
+from ppml_hf.studies.signing import public_text
+from ppml_hf.studies.study import Study
 from tests.studies.toy import UNIT, Numbers
 
 VECTORS = json.loads(Path(__file__).with_name("vectors.json").read_text())

@@ -8,18 +8,18 @@ import numpy as np
 import pytest
 import yaml
 
-from ppml_hf.owner.answering import Answer
-from ppml_hf.owner.gate import Cost
-from ppml_hf.owner.ledger import Ledger
-from ppml_hf.owner.studies.cohort import Cohort
-from ppml_hf.owner.studies.joining import join_study
-from ppml_hf.provider.studies.coordinator import Coordinator
-from ppml_hf.public.records import encoded
-from ppml_hf.public.rounds import Check, OutOfRounds, Question
-from ppml_hf.public.studies import messages
-from ppml_hf.public.studies.mailbox import Mailbox, StudyStatus
-from ppml_hf.public.studies.signing import study_keygen
-from ppml_hf.public.studies.study import Study
+from ppml_hf.analyses.owner.answering import Answer
+from ppml_hf.analyses.owner.gate import Cost
+from ppml_hf.analyses.rounds import Check, OutOfRounds, Question
+from ppml_hf.privacy.owner.ledger import Ledger
+from ppml_hf.storage.records import encoded
+from ppml_hf.studies import messages
+from ppml_hf.studies.mailbox import Mailbox, StudyStatus
+from ppml_hf.studies.owner.cohort import Cohort
+from ppml_hf.studies.owner.joining import join_study
+from ppml_hf.studies.provider.coordinator import Coordinator
+from ppml_hf.studies.signing import study_keygen
+from ppml_hf.studies.study import Study
 from tests.support import samples
 
 UNIT = 2**16

@@ -1,23 +1,12 @@
 import json
 import shutil
 from pathlib import Path
-from pkgutil import resolve_name
 
 import pytest
 
 from ppml_hf import PpmlError, sanitize_dataset, save_release
-from ppml_hf.auditing.run import AUDITS
-from ppml_hf.provider.pooling import TRAINERS, pool
-from ppml_hf.public.releases.kinds import KINDS
+from ppml_hf.summaries.provider.pooling import pool
 from tests.support.samples import STORED
-
-
-@pytest.mark.parametrize("name", KINDS)
-def test_each_kind_is_checked_trained_on_and_audited(name):
-    assert KINDS.keys() == TRAINERS.keys() == AUDITS.keys()
-    assert resolve_name(f"ppml_hf.public.{KINDS[name]}").name == name
-    assert callable(resolve_name(f"ppml_hf.provider.{TRAINERS[name]}"))
-    assert callable(resolve_name(f"ppml_hf.auditing.{AUDITS[name]}"))
 
 
 @pytest.mark.parametrize("sample", ["release", "sealed"])

@@ -14,26 +14,26 @@ from datasets import List, Value, concatenate_datasets, load_dataset
 from PIL import Image, ImageDraw, ImageOps
 
 import ppml_hf
-from ppml_hf.owner import gaussian
-from ppml_hf.owner.ledger import Ledger, home
-from ppml_hf.owner.picture_summaries import summarizing
-from ppml_hf.owner.picture_summaries.cohort import open_cohort
-from ppml_hf.owner.picture_summaries.features import CACHE_NAME, is_monochrome
-from ppml_hf.owner.pictures.labelled import TrainingPictures
-from ppml_hf.owner.studies.cohort import Seat, holding_out
-from ppml_hf.provider.pooling import pool
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.models.backbone import Extractor
-from ppml_hf.public.picture_summaries.sealed import vector
-from ppml_hf.public.pictures.options import PictureOptions
-from ppml_hf.public.pictures.pixels import sample_photographs
-from ppml_hf.public.studies.study import Study
+from ppml_hf.analyses.head.owner.cohort import open_cohort
+from ppml_hf.analyses.head.owner.features import CACHE_NAME, is_monochrome
+from ppml_hf.data.pictures.options import PictureOptions
+from ppml_hf.data.pictures.owner.labelled import TrainingPictures
+from ppml_hf.data.pictures.pixels import sample_photographs
+from ppml_hf.errors import PpmlError
+from ppml_hf.models.pictures.backbone import Extractor
+from ppml_hf.privacy.owner import gaussian
+from ppml_hf.privacy.owner.ledger import Ledger, home
+from ppml_hf.studies.owner.cohort import Seat, holding_out
+from ppml_hf.studies.study import Study
+from ppml_hf.summaries.owner import pictures as summarizing
+from ppml_hf.summaries.provider.pooling import pool
+from ppml_hf.summaries.sealed import vector
 from ppml_hf.workflows.forecast.pictures import forecast_pictures
 from tests.support.colours import COLOURS, colours, patients
 from tests.support.guides import follow, stand_in
 from tests.support.samples import STORED, all_bytes, tiny_vit
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::ppml_hf.public.errors.PpmlWarning")]
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::ppml_hf.errors.PpmlWarning")]
 LISTED = "--classes", ",".join(COLOURS)
 
 

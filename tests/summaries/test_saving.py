@@ -8,9 +8,9 @@ import pytest
 from datasets import load_from_disk
 
 from ppml_hf import PpmlError, sanitize_dataset, save_release
-from ppml_hf.owner.ledger import Ledger, home
-from ppml_hf.public.releases.release import Release
-from ppml_hf.public.tables.source import open_table
+from ppml_hf.data.tables.source import open_table
+from ppml_hf.privacy.owner.ledger import Ledger, home
+from ppml_hf.summaries.release import Release
 from tests.support.samples import SCHEMA, STORED
 
 V1 = STORED / "v1"

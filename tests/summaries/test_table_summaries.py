@@ -10,19 +10,19 @@ import pytest
 from datasets import load_dataset
 
 from ppml_hf import PpmlError, Schema, evaluate, pool
-from ppml_hf.owner.answering import answer_at_home
-from ppml_hf.owner.gaussian import SimulatedGaussian
-from ppml_hf.owner.table_summaries.site import SummarySite
-from ppml_hf.owner.table_summaries.summarizing import summarize_table
-from ppml_hf.provider.table_summaries.alignment import aligned, joint_schema
-from ppml_hf.provider.table_summaries.bayes import fit_bayes
-from ppml_hf.provider.table_summaries.population import Population
-from ppml_hf.provider.table_summaries.training import plan_population
-from ppml_hf.public.releases.kinds import as_release
-from ppml_hf.public.rounds import OutOfRounds
-from ppml_hf.public.table_models.model import TableModel
-from ppml_hf.public.table_summaries.bayes import BayesCheck, SummaryBayes
-from ppml_hf.public.table_summaries.release import OwnerSummary, from_release, to_release
+from ppml_hf.analyses.histograms.bayes import BayesCheck, SummaryBayes
+from ppml_hf.analyses.histograms.provider.bayes import fit_bayes
+from ppml_hf.analyses.histograms.provider.population import Population
+from ppml_hf.analyses.histograms.provider.training import plan_population
+from ppml_hf.analyses.histograms.site import SummarySite
+from ppml_hf.analyses.owner.answering import answer_at_home
+from ppml_hf.analyses.rounds import OutOfRounds
+from ppml_hf.models.tables.model import TableModel
+from ppml_hf.privacy.owner.gaussian import SimulatedGaussian
+from ppml_hf.summaries.kinds import as_release
+from ppml_hf.summaries.owner.tables import summarize_table
+from ppml_hf.summaries.provider.alignment import aligned, joint_schema
+from ppml_hf.summaries.table_release import OwnerSummary, from_release, to_release
 from ppml_hf.workflows.forecast.tables import simulated_summary
 from tests.support.hub import USER
 from tests.support.samples import STORED, all_bytes

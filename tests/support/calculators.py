@@ -5,10 +5,10 @@ import json
 import numpy as np
 
 from ppml_hf import Schema, TableModel
-from ppml_hf.public.regression.equation import Equation, Factor, Term
-from ppml_hf.public.table_models.classifier import BAYES, Classifier
-from ppml_hf.public.table_models.folder import Lineage
-from ppml_hf.public.table_summaries.bayes import BayesParameters, SummaryBayes
+from ppml_hf.analyses.histograms.bayes import BayesParameters, SummaryBayes
+from ppml_hf.analyses.regression.equation import Equation, Factor, Term
+from ppml_hf.models.tables.classifier import BAYES, Classifier
+from ppml_hf.models.tables.folder import Lineage
 
 COLUMNS = {
     "born": {"role": "sensitive", "type": "date", "as": "age", "until": "seen", "bounds": [18, 100], "label": "Age"},

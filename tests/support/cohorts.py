@@ -10,15 +10,15 @@ import pyarrow as pa
 from scipy.special import expit
 
 import ppml_hf
-from ppml_hf.owner.answering import answer_at_home
-from ppml_hf.owner.gaussian import SimulatedGaussian
-from ppml_hf.owner.regression.cohort import TableSite
-from ppml_hf.provider.regression.training import plan
-from ppml_hf.public.studies.study import Study
-from ppml_hf.public.tables.column import Column
-from ppml_hf.public.tables.outcomes import Number, Survival
-from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import Schema
+from ppml_hf.analyses.owner.answering import answer_at_home
+from ppml_hf.analyses.regression.owner.cohort import TableSite
+from ppml_hf.analyses.regression.provider.training import plan
+from ppml_hf.data.tables.column import Column
+from ppml_hf.data.tables.outcomes import Number, Survival
+from ppml_hf.data.tables.rows import Rows
+from ppml_hf.data.tables.schema import Schema
+from ppml_hf.privacy.owner.gaussian import SimulatedGaussian
+from ppml_hf.studies.study import Study
 
 COLUMNS = (
     Column("age", "sensitive", "integer", (0, 150), unit="years"),

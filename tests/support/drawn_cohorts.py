@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-from ppml_hf.public.tables.column import Column
-from ppml_hf.public.tables.outcomes import Number, Survival
-from ppml_hf.public.tables.schema import Schema
+from ppml_hf.data.tables.column import Column
+from ppml_hf.data.tables.outcomes import Number, Survival
+from ppml_hf.data.tables.schema import Schema
 from tests.support.cohorts import Hospitals
 
 KINDS = ("classes", "number", "survival")

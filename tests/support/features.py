@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ppml_hf.owner.picture_summaries.site import Examples
-from ppml_hf.public.models.heads import FINAL, FeatureSpace
-from ppml_hf.public.picture_summaries.questions import Task
+from ppml_hf.analyses.head.questions import Task
+from ppml_hf.analyses.head.site import Examples
+from ppml_hf.models.pictures.heads import FINAL, FeatureSpace
 
 
 def examples(features, labels, people=None, monochrome=False):

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import expit, softmax
 
-from ppml_hf.public.models.evaluation import Evaluation, FindingsEvaluation, NumberEvaluation, SurvivalEvaluation
+from ppml_hf.models.evaluation import Evaluation, FindingsEvaluation, NumberEvaluation, SurvivalEvaluation
 
 
 def people(kind, count, seed=0):

@@ -10,8 +10,8 @@ import numpy as np
 from msgspec import inspect
 
 import ppml_hf
-from ppml_hf.owner.gate import LARGEST, LARGEST_WHOLE
-from ppml_hf.public.rounds import Question
+from ppml_hf.analyses.owner.gate import LARGEST, LARGEST_WHOLE
+from ppml_hf.analyses.rounds import Question
 
 PAST_THE_GATE = 2.0**600
 REALS = 0.0, -1.0, 5e-324, 1e-29, 1e15, LARGEST, -LARGEST, PAST_THE_GATE, 1.7e308
@@ -24,7 +24,7 @@ def every_kind():
     """The package's subclasses of Question that have none of their own."""
     for module in pkgutil.walk_packages(ppml_hf.__path__, "ppml_hf."):
         source = module.module_finder.find_spec(module.name).loader.get_source(module.name) or ""
-        if "ppml_hf.public.rounds import" in source and "class " in source and "import torch" not in source:
+        if "ppml_hf.analyses.rounds import" in source and "class " in source and "import torch" not in source:
             import_module(module.name)
 
     def leaves(kind):

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ppml_hf.public.tables.column import Column
-from ppml_hf.public.tables.outcomes import Classes, Number, Outcome, Survival
-from ppml_hf.public.tables.schema import Schema
+from ppml_hf.data.tables.column import Column
+from ppml_hf.data.tables.outcomes import Classes, Number, Outcome, Survival
+from ppml_hf.data.tables.schema import Schema
 from tests.support.cohorts import Hospitals
 
 FOLDER = Path(__file__).parents[3] / "shared" / "data" / "tables"

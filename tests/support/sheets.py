@@ -4,7 +4,7 @@ import csv
 import io
 from dataclasses import dataclass, replace
 
-from ppml_hf.public.regression.equation import Factor, Term
+from ppml_hf.analyses.regression.equation import Factor, Term
 from tests.support.calculators import COLUMNS, STUDY, TERMS, regression
 
 HEADER = ["id", "born", "seen", "sex", "crp", "ward", "weight", "nodes", "smokes", "remark"]

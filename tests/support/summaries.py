@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from ppml_hf import Schema
-from ppml_hf.public.tables.rows import typed_rows
-from ppml_hf.public.tables.source import open_table
+from ppml_hf.data.tables.rows import typed_rows
+from ppml_hf.data.tables.source import open_table
 from ppml_hf.workflows.forecast.dry_run import class_recalls
 
 RECORD = {

@@ -43,4 +43,4 @@ def same_weights(first, second):
 
 def without_curves(monkeypatch):
     """Drawing them is half of a tiny run's time. The `world` fixture's model has real ones."""
-    monkeypatch.setattr("ppml_hf.provider.encrypted.outcome._draw_curves", lambda _, path: path.touch())
+    monkeypatch.setattr("ppml_hf.encrypted.provider.outcome._draw_curves", lambda _, path: path.touch())

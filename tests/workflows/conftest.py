@@ -5,6 +5,7 @@ import os
 import pytest
 
 from tests.support.app import serving
+from tests.support.boundary import WITHOUT_OWNER
 from tests.support.browser import browsers
 from tests.support.calculators import write_models
 from tests.support.samples import ROOT
@@ -39,7 +40,7 @@ def browser():
 @pytest.fixture(scope="session")
 def guarded_url(world, clinics):
     """The same behind the login ward:open sesame. It cannot import the owner's code, and must not need it."""
-    script = "import sys; sys.modules['ppml_hf.owner'] = None; from ppml_hf.cli.app import main; main()"
+    script = WITHOUT_OWNER
     models = "--model", world / "model", "--table-model", clinics / "model"
     with serving("-c", script, "serve", *models, env=os.environ | {"PPML_HF_AUTH": "ward:open sesame"}) as url:
         yield url

@@ -13,13 +13,14 @@ import pandas as pd
 import pytest
 
 from ppml_hf import Key, PpmlError
-from ppml_hf.owner.ledger import Ledger
-from ppml_hf.owner.remote import Remote
-from ppml_hf.provider.serving import service
-from ppml_hf.public import wire
-from ppml_hf.public.models.vit import Vit
+from ppml_hf.models.pictures.vit import Vit
+from ppml_hf.privacy.owner.ledger import Ledger
+from ppml_hf.serving import wire
+from ppml_hf.serving.owner.remote import Remote
+from ppml_hf.serving.provider import service
 from ppml_hf.workflows.space.launch import launch
 from tests.support.app import serving
+from tests.support.boundary import WITHOUT_OWNER
 from tests.support.samples import SCHEMA, photos
 
 
@@ -201,7 +202,7 @@ def test_an_assembled_folder_runs_on_its_own_behind_a_login(run, world, monkeypa
 
 
 def test_the_query_server_runs_none_of_the_owners_code(run, clinics):
-    script = "import sys; sys.modules['ppml_hf.owner'] = None; from ppml_hf.cli.app import main; main()"
+    script = WITHOUT_OWNER
     query = "table", "predict", clinics / "clinic0.csv", "--schema", clinics / "schema.yaml", "--epsilon", 4
     with serving("-c", script, "serve", "--api-only", "--table-model", clinics / "model") as url:
         assert len(run(*query, "--server", url).out.split()) == 120

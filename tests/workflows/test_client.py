@@ -14,9 +14,9 @@ from datasets import Dataset
 from PIL import Image
 
 from ppml_hf import Key, PpmlError, Schema
-from ppml_hf.owner import remote
-from ppml_hf.owner.client import Client
-from ppml_hf.owner.ledger import Ledger
+from ppml_hf.privacy.owner.ledger import Ledger
+from ppml_hf.serving.owner import remote
+from ppml_hf.serving.owner.client import Client
 from tests.support.guides import follow
 from tests.support.hub import TOKEN
 from tests.support.samples import photos

@@ -9,7 +9,7 @@ from sklearn.datasets import load_digits
 
 from ppml_hf import Key
 from ppml_hf.auditing import encrypted as audit
-from ppml_hf.public.storage.key_files import key_files
+from ppml_hf.storage.key_files import key_files
 from ppml_hf.workflows.demos import encrypted as demo
 from ppml_hf.workflows.table1 import exhibits
 from tests.support.samples import all_bytes

@@ -11,12 +11,12 @@ import pytest
 from sklearn.metrics import recall_score
 
 from ppml_hf import Client, PpmlError, Schema, pool, summarize_table
-from ppml_hf.owner.ledger import Ledger
-from ppml_hf.owner.remote import Remote
-from ppml_hf.provider.serving.service import ROUTES, Service
-from ppml_hf.public import wire
-from ppml_hf.public.table_models.classifier import BASELINES
-from ppml_hf.public.table_models.model import TableModel
+from ppml_hf.models.tables.classifier import BASELINES
+from ppml_hf.models.tables.model import TableModel
+from ppml_hf.privacy.owner.ledger import Ledger
+from ppml_hf.serving import wire
+from ppml_hf.serving.owner.remote import Remote
+from ppml_hf.serving.provider.service import ROUTES, Service
 from tests.support.guides import follow
 from tests.support.samples import clinic_rows, write_csv
 

@@ -12,8 +12,8 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from ppml_hf import Key
-from ppml_hf.owner.encrypted.cipher import encrypt_pixels
-from ppml_hf.public.pictures.pixels import plain_pixels
+from ppml_hf.data.pictures.pixels import plain_pixels
+from ppml_hf.encrypted.owner.cipher import encrypt_pixels
 from ppml_hf.workflows.space.assets import EXAMPLES, PRESETS, asset
 from ppml_hf.workflows.space.demo_key import DEMO_KEY_ID, DEMO_KEY_TEXT
 from ppml_hf.workflows.table1.rows import ROWS

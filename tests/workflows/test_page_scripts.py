@@ -13,8 +13,8 @@ from PIL import Image
 
 from ppml_hf import Key, PpmlError, TableModel
 from ppml_hf.cli.tables.predict import predict
-from ppml_hf.public.pictures.pixels import plain_pixels
-from ppml_hf.public.pictures.rendering import DEFAULT, Rendering
+from ppml_hf.data.pictures.pixels import plain_pixels
+from ppml_hf.data.pictures.rendering import DEFAULT, Rendering
 from ppml_hf.workflows.space.assets import script
 from ppml_hf.workflows.space.calculator import calculator_of
 from ppml_hf.workflows.space.page import PICTURE_SCRIPTS, TABLE_SCRIPTS

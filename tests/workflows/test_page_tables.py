@@ -15,10 +15,10 @@ import pytest
 from playwright.sync_api import expect
 
 from ppml_hf import PpmlError, TableModel
-from ppml_hf.owner.gaussian import DEFAULT_DELTA, rho_of
-from ppml_hf.owner.ledger import Ledger
-from ppml_hf.owner.remote import Remote
-from ppml_hf.public import protection
+from ppml_hf.privacy import protection
+from ppml_hf.privacy.owner.gaussian import DEFAULT_DELTA, rho_of
+from ppml_hf.privacy.owner.ledger import Ledger
+from ppml_hf.serving.owner.remote import Remote
 from ppml_hf.workflows.forecast.dry_run import Trial
 from ppml_hf.workflows.space import simulations
 from ppml_hf.workflows.space.assets import render

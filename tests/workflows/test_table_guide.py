@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from ppml_hf import Schema
-from ppml_hf.owner.ledger import Ledger
+from ppml_hf.privacy.owner.ledger import Ledger
 from tests.support.guides import blocks, follow
 
 PAGE = "docs/tables.md"

@@ -1,1 +1,1 @@
-"""Picture summaries: what they hold, their release, and the head that they give."""
+"""A linear head on the features of a frozen picture model, in a summary or a study."""

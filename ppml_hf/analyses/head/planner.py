@@ -19,12 +19,11 @@ import msgspec
 import numpy as np
 from scipy.special import logit
 
-from ppml_hf.public.enough_people import require_enough
-from ppml_hf.public.models.heads import FINAL, Head, shrunk
-from ppml_hf.public.picture_summaries import questions as ask
-from ppml_hf.public.picture_summaries.pooling import mean_rule
-from ppml_hf.public.picture_summaries.questions import BIAS_INPUT, LOGIT_BOUND, Task, View, Weights
-from ppml_hf.public.picture_summaries.summary import (
+from ppml_hf.analyses.enough_people import require_enough
+from ppml_hf.analyses.head import questions as ask
+from ppml_hf.analyses.head.pooling import mean_rule
+from ppml_hf.analyses.head.questions import BIAS_INPUT, LOGIT_BOUND, Task, View, Weights
+from ppml_hf.analyses.head.summary import (
     ClassSummary,
     Descent,
     FindingSummary,
@@ -32,9 +31,10 @@ from ppml_hf.public.picture_summaries.summary import (
     class_sizes,
     laplacian,
 )
-from ppml_hf.public.records import Floats
-from ppml_hf.public.rounds import OutOfRounds, Planner, Question, Total
-from ppml_hf.public.table_summaries.sizes import Census, Repeats, Sizes
+from ppml_hf.analyses.rounds import OutOfRounds, Planner, Question, Total
+from ppml_hf.analyses.sizes import Census, Repeats, Sizes
+from ppml_hf.models.pictures.heads import FINAL, Head, shrunk
+from ppml_hf.storage.records import Floats
 
 # Shares of the budget. The descent, or else the class sums, get what is left.
 SIZES, REPEATS, MORE_REPEATS, PREVALENCES, RADIUS = 0.03, 0.02, 0.06, 0.08, 0.005

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logit, softmax
 
-from ppml_hf.public.models.heads import FeatureSpace, Head, most_evidence, nearest_mean
-from ppml_hf.public.picture_summaries.questions import SHARPNESS
-from ppml_hf.public.picture_summaries.summary import ClassSummary, FindingSummary, Reliability, class_sizes, laplacian
-from ppml_hf.public.records import Floats, Integers, Record
+from ppml_hf.analyses.head.questions import SHARPNESS
+from ppml_hf.analyses.head.summary import ClassSummary, FindingSummary, Reliability, class_sizes, laplacian
+from ppml_hf.models.pictures.heads import FeatureSpace, Head, most_evidence, nearest_mean
+from ppml_hf.storage.records import Floats, Integers, Record
 
 Places = NDArray[np.intp]  # of a summary's classes among all
 Placed = Sequence[tuple[ClassSummary, Places]]

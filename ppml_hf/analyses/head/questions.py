@@ -1,4 +1,4 @@
-"""What a planner may ask about a site's pictures. The answers are in `owner/picture_summaries/site.py`.
+"""What a planner may ask about a site's pictures. The answers are in `analyses/head/site.py`.
 
 A sum is over the pictures, where each of a person's m weighs 1/m, or 1/max(m, cap) if the question has a `cap`. The
 first round is that of the tables: `Sizes` and `Repeats`.
@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta
 
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.models.heads import FeatureSpace
-from ppml_hf.public.records import Floats, Record
-from ppml_hf.public.rounds import Check, Question
-from ppml_hf.public.table_summaries.sizes import Cap
+from ppml_hf.analyses.rounds import Check, Question
+from ppml_hf.analyses.sizes import Cap
+from ppml_hf.errors import PpmlError
+from ppml_hf.models.pictures.heads import FeatureSpace
+from ppml_hf.storage.records import Floats, Record
 
 if TYPE_CHECKING:
-    from ppml_hf.public.studies.study import Study
+    from ppml_hf.studies.study import Study
 
 MAX_CLASSES = 1000
 BIAS_INPUT = 0.2  # the constant that follows x in a head's input

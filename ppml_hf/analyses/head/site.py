@@ -17,15 +17,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from ppml_hf.owner.answering import Answer
-from ppml_hf.owner.gate import Cost
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.picture_summaries import questions as ask
-from ppml_hf.public.picture_summaries.pooling import HeadFit
-from ppml_hf.public.picture_summaries.questions import BIAS_INPUT, LOGIT_BOUND, SHARPNESS, Task, View, Weights
-from ppml_hf.public.records import Floats, Integers, encoded
-from ppml_hf.public.rounds import Question
-from ppml_hf.public.table_summaries.sizes import CAPS, Repeats, Sizes
+from ppml_hf.analyses.head import questions as ask
+from ppml_hf.analyses.head.pooling import HeadFit
+from ppml_hf.analyses.head.questions import BIAS_INPUT, LOGIT_BOUND, SHARPNESS, Task, View, Weights
+from ppml_hf.analyses.owner.answering import Answer
+from ppml_hf.analyses.owner.gate import Cost
+from ppml_hf.analyses.rounds import Question
+from ppml_hf.analyses.sizes import CAPS, Repeats, Sizes
+from ppml_hf.errors import PpmlError
+from ppml_hf.storage.records import Floats, Integers, encoded
 
 PERSON = 2**30  # the bound on a person, in the units of an answer
 GRID = 2**10  # steps of b to one unit

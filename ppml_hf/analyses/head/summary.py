@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ppml_hf.public.models.heads import Head
-from ppml_hf.public.records import Floats
+from ppml_hf.models.pictures.heads import Head
+from ppml_hf.storage.records import Floats
 
 UNEVEN = 0.03  # about how much classes differ in the product of their mean unit vector with that of all
 

@@ -1,1 +1,1 @@
-"""What owner and provider share of a table summary: its levels, its totals and its release."""
+"""A classifier of a table from each column's noisy histograms, in a summary or a study."""

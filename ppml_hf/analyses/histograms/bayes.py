@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.far_off import Median
-from ppml_hf.public.records import Floats, Record, checked, plain
-from ppml_hf.public.rounds import Check
-from ppml_hf.public.table_summaries.levels import Levels, level_count, levels_of
-from ppml_hf.public.table_summaries.ranges import Bounds
-from ppml_hf.public.table_summaries.shapes import softmax
-from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import Schema
+from ppml_hf.analyses.far_off import Median
+from ppml_hf.analyses.histograms.levels import Levels, level_count, levels_of
+from ppml_hf.analyses.histograms.ranges import Bounds
+from ppml_hf.analyses.histograms.shapes import softmax
+from ppml_hf.analyses.rounds import Check
+from ppml_hf.data.tables.rows import Rows
+from ppml_hf.data.tables.schema import Schema
+from ppml_hf.errors import PpmlError
+from ppml_hf.storage.records import Floats, Record, checked, plain
 
 LARGEST = 1e9
 

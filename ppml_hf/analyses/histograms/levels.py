@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ppml_hf.public.records import Floats
-from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import Column
-from ppml_hf.public.tables.values import MISSING_VALUE, OTHER_VALUE
+from ppml_hf.data.tables.rows import Rows
+from ppml_hf.data.tables.schema import Column
+from ppml_hf.data.tables.values import MISSING_VALUE, OTHER_VALUE
+from ppml_hf.storage.records import Floats
 
 Levels = NDArray[np.integer]
 STEPS = 200

@@ -10,20 +10,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ppml_hf.public.records import Floats
-from ppml_hf.public.rounds import OutOfRounds, Planner, Question, Total
-from ppml_hf.public.table_summaries.levels import Levels, level_numbers, named_levels
-from ppml_hf.public.table_summaries.ranges import (
-    Bounds,
-    Magnitudes,
-    bulk_of,
-    magnitude_cuts,
-    magnitudes_share,
-    narrowed,
-)
-from ppml_hf.public.table_summaries.shapes import Evidence, class_order, ranks, shape
-from ppml_hf.public.table_summaries.sizes import Census, Repeats, count_people, size_share
-from ppml_hf.public.table_summaries.totals import (
+from ppml_hf.analyses.histograms.levels import Levels, level_numbers, named_levels
+from ppml_hf.analyses.histograms.questions import (
     MOST_PAIRED,
     MOST_PRODUCTS,
     TOP_SCORE,
@@ -36,8 +24,20 @@ from ppml_hf.public.table_summaries.totals import (
     TableSummary,
     summary_schema,
 )
-from ppml_hf.public.tables.schema import Column, Schema
-from ppml_hf.public.tables.values import MISSING_VALUE
+from ppml_hf.analyses.histograms.ranges import (
+    Bounds,
+    Magnitudes,
+    bulk_of,
+    magnitude_cuts,
+    magnitudes_share,
+    narrowed,
+)
+from ppml_hf.analyses.histograms.shapes import Evidence, class_order, ranks, shape
+from ppml_hf.analyses.rounds import OutOfRounds, Planner, Question, Total
+from ppml_hf.analyses.sizes import Census, Repeats, count_people, size_share
+from ppml_hf.data.tables.schema import Column, Schema
+from ppml_hf.data.tables.values import MISSING_VALUE
+from ppml_hf.storage.records import Floats
 
 NUMBER_PARTS = np.array([0.2, 0.3, 0.5])  # of a number's budget, by round
 MOST_BINS = 24

@@ -8,13 +8,13 @@ from functools import cached_property
 
 import numpy as np
 
-from ppml_hf.public.errors import PpmlError, listing
-from ppml_hf.public.records import Floats, Integers, Record
-from ppml_hf.public.rounds import Question
-from ppml_hf.public.table_summaries.levels import Levels
-from ppml_hf.public.table_summaries.ranges import Bounds, narrowed
-from ppml_hf.public.table_summaries.sizes import Cap, Census
-from ppml_hf.public.tables.schema import Column, Schema
+from ppml_hf.analyses.histograms.levels import Levels
+from ppml_hf.analyses.histograms.ranges import Bounds, narrowed
+from ppml_hf.analyses.rounds import Question
+from ppml_hf.analyses.sizes import Cap, Census
+from ppml_hf.data.tables.schema import Column, Schema
+from ppml_hf.errors import PpmlError, listing
+from ppml_hf.storage.records import Floats, Integers, Record
 
 UNCOUNTED = -1
 TOP_SCORE = 4

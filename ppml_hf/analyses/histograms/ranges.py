@@ -9,10 +9,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ppml_hf.public.records import Floats
-from ppml_hf.public.rounds import Question, Total
-from ppml_hf.public.table_summaries.levels import has_exact_levels
-from ppml_hf.public.tables.schema import Column
+from ppml_hf.analyses.histograms.levels import has_exact_levels
+from ppml_hf.analyses.rounds import Question, Total
+from ppml_hf.data.tables.schema import Column
+from ppml_hf.storage.records import Floats
 
 Bounds = tuple[float, float]
 STANDS_OUT, ADJOINS = 3.7, 1.5  # deviations of the noise, for a run of bins and for a bin beside such a run

@@ -6,11 +6,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from ppml_hf.public.records import Floats
-from ppml_hf.public.table_summaries.levels import Levels, edges, level_count, named_levels
-from ppml_hf.public.table_summaries.totals import Histogram
-from ppml_hf.public.tables.schema import Column
-from ppml_hf.public.tables.values import MISSING_VALUE
+from ppml_hf.analyses.histograms.levels import Levels, edges, level_count, named_levels
+from ppml_hf.analyses.histograms.questions import Histogram
+from ppml_hf.data.tables.schema import Column
+from ppml_hf.data.tables.values import MISSING_VALUE
+from ppml_hf.storage.records import Floats
 
 # Priors, each as values and their chances: the share of people at the low bound, and the share with no value.
 AT_LOW, AT_LOW_CHANCES = np.array([[0, 0.3, 0.6, 0.85, 0.97], [0.84, 0.04, 0.04, 0.04, 0.04]])

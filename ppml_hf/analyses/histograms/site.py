@@ -16,17 +16,11 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from ppml_hf.owner.answering import Answer
-from ppml_hf.owner.gate import Cost
-from ppml_hf.owner.table_summaries.spool import Block, Packed, Spool
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.far_off import Median
-from ppml_hf.public.records import Floats, Integers
-from ppml_hf.public.table_summaries.bayes import BayesCheck, BayesFit
-from ppml_hf.public.table_summaries.levels import Levels, level_count, number_levels
-from ppml_hf.public.table_summaries.ranges import Magnitudes, magnitude_cuts
-from ppml_hf.public.table_summaries.sizes import CAPS, Repeats, Sizes
-from ppml_hf.public.table_summaries.totals import (
+from ppml_hf.analyses.far_off import Median
+from ppml_hf.analyses.histograms.bayes import BayesCheck, BayesFit
+from ppml_hf.analyses.histograms.levels import Levels, level_count, number_levels
+from ppml_hf.analyses.histograms.owner.spool import Block, Packed, Spool
+from ppml_hf.analyses.histograms.questions import (
     MOST_PAIRED,
     MOST_PRODUCTS,
     TOP_SCORE,
@@ -37,9 +31,15 @@ from ppml_hf.public.table_summaries.totals import (
     bin_weights,
     summary_schema,
 )
-from ppml_hf.public.tables.outcomes import Survival
-from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import Column, Schema
+from ppml_hf.analyses.histograms.ranges import Magnitudes, magnitude_cuts
+from ppml_hf.analyses.owner.answering import Answer
+from ppml_hf.analyses.owner.gate import Cost
+from ppml_hf.analyses.sizes import CAPS, Repeats, Sizes
+from ppml_hf.data.tables.outcomes import Survival
+from ppml_hf.data.tables.rows import Rows
+from ppml_hf.data.tables.schema import Column, Schema
+from ppml_hf.errors import PpmlError
+from ppml_hf.storage.records import Floats, Integers
 
 PERSON = 2**20
 VOTE = 16  # a full vote of a check. A row that speaks against a fault always casts a full one

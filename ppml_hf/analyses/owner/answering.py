@@ -1,4 +1,4 @@
-"""The site's half of every mechanism on totals. The planner's is `public/rounds.py`."""
+"""The site's half of every mechanism on totals. The planner's is `analyses/rounds.py`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,11 +6,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ppml_hf.owner.gate import Terms, admit
-from ppml_hf.owner.gaussian import Gaussian
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.records import Integers, encoded
-from ppml_hf.public.rounds import Built, Check, Planner, Question, Total
+from ppml_hf.analyses.owner.gate import Terms, admit
+from ppml_hf.analyses.rounds import Built, Check, Planner, Question, Total
+from ppml_hf.errors import PpmlError
+from ppml_hf.privacy.owner.gaussian import Gaussian
+from ppml_hf.storage.records import Integers, encoded
 
 
 @dataclass(frozen=True)

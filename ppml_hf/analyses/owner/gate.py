@@ -22,10 +22,10 @@ from typing import Any, Protocol
 import msgspec
 import numpy as np
 
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.records import checked
-from ppml_hf.public.rounds import Question
-from ppml_hf.public.studies.messages import MAX_BYTES, MAX_WORDS
+from ppml_hf.analyses.rounds import Question
+from ppml_hf.errors import PpmlError
+from ppml_hf.storage.records import checked
+from ppml_hf.studies.messages import MAX_BYTES, MAX_WORDS
 
 LARGEST = 1e36  # a product of eight such numbers is still finite, and one of two cells at a schema's bounds fits
 LARGEST_WHOLE = 2**53  # up to here a whole number is exact as a float

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppml_hf.public.records import Floats
-from ppml_hf.public.regression.questions import Part, Strata
-from ppml_hf.public.regression.room import Room
-from ppml_hf.public.regression.stand_in import Point
-from ppml_hf.public.regression.strata import Strata as MeasuredStrata
-from ppml_hf.public.regression.working_model import WorkingModel
+from ppml_hf.analyses.regression.questions import Part, Strata
+from ppml_hf.analyses.regression.room import Room
+from ppml_hf.analyses.regression.stand_in import Point
+from ppml_hf.analyses.regression.strata import Strata as MeasuredStrata
+from ppml_hf.analyses.regression.working_model import WorkingModel
+from ppml_hf.storage.records import Floats
 
 Asked = tuple[Part, Strata]
 # What each sum gets, in proportion.

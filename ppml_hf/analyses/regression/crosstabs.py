@@ -1,4 +1,4 @@
-"""The counts that a study asks of its sites. `owner/regression/counting.py` answers, and bounds each person's part."""
+"""The counts that a study asks of its sites. `owner/counting.py` answers, and bounds each person's part."""
 
 import math
 from collections.abc import Sequence
@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta
 
-from ppml_hf.public.records import Floats, Record
-from ppml_hf.public.rounds import Question
+from ppml_hf.analyses.rounds import Question
+from ppml_hf.storage.records import Floats, Record
 
 MOST_AXES = 3
 Cap = Annotated[int, Meta(ge=1, le=2**16)]

@@ -11,15 +11,15 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ppml_hf.public.records import Floats
-from ppml_hf.public.regression.crosstabs import Axis, Crosstabs, LifeTables, unpacked
-from ppml_hf.public.regression.equation import event_class
-from ppml_hf.public.regression.life_tables import LifeTable, possible_ticks, tick_of
-from ppml_hf.public.rounds import Planner, Question, Total
-from ppml_hf.public.table_summaries.sizes import Census
-from ppml_hf.public.tables.column import Column
-from ppml_hf.public.tables.outcomes import Number, Survival
-from ppml_hf.public.tables.schema import Schema
+from ppml_hf.analyses.regression.crosstabs import Axis, Crosstabs, LifeTables, unpacked
+from ppml_hf.analyses.regression.equation import event_class
+from ppml_hf.analyses.regression.life_tables import LifeTable, possible_ticks, tick_of
+from ppml_hf.analyses.rounds import Planner, Question, Total
+from ppml_hf.analyses.sizes import Census
+from ppml_hf.data.tables.column import Column
+from ppml_hf.data.tables.outcomes import Number, Survival
+from ppml_hf.data.tables.schema import Schema
+from ppml_hf.storage.records import Floats
 
 OCTAVES = 26
 DOUBT = 0.4  # each halving of a number's size makes it this much less likely beforehand, as a log

@@ -11,13 +11,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.records import Floats
-from ppml_hf.public.regression.description import Counts, Description, listed_values
-from ppml_hf.public.regression.equation import MOST_TERMS, Factor, Term, design_matrix
-from ppml_hf.public.tables.column import MAX_BOUND, Column
-from ppml_hf.public.tables.schema import Schema
-from ppml_hf.public.tables.values import MISSING_VALUE
+from ppml_hf.analyses.regression.description import Counts, Description, listed_values
+from ppml_hf.analyses.regression.equation import MOST_TERMS, Factor, Term, design_matrix
+from ppml_hf.data.tables.column import MAX_BOUND, Column
+from ppml_hf.data.tables.schema import Schema
+from ppml_hf.data.tables.values import MISSING_VALUE
+from ppml_hf.errors import PpmlError
+from ppml_hf.storage.records import Floats
 
 Limits = tuple[float, float]
 INVENTED_ROWS = 2000

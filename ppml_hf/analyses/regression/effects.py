@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppml_hf.public.records import Floats
-from ppml_hf.public.regression.equation import Term
-from ppml_hf.public.regression.newton import Step
-from ppml_hf.public.regression.shrinkage import entry_errors, matrix_power, shrunk_matrix
-from ppml_hf.public.regression.stand_in import Point
-from ppml_hf.public.regression.working_model import WorkingModel
-from ppml_hf.public.rounds import Total
+from ppml_hf.analyses.regression.equation import Term
+from ppml_hf.analyses.regression.newton import Step
+from ppml_hf.analyses.regression.shrinkage import entry_errors, matrix_power, shrunk_matrix
+from ppml_hf.analyses.regression.stand_in import Point
+from ppml_hf.analyses.regression.working_model import WorkingModel
+from ppml_hf.analyses.rounds import Total
+from ppml_hf.storage.records import Floats
 
 Z_95 = 1.959964
 MOST_DOUBT = 0.5  # the relative noise on a term's curvature, beyond which its interval cannot be trusted

@@ -11,11 +11,11 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta
 
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.records import Floats, Record
-from ppml_hf.public.regression.families import FamilyName, ProportionalHazards, event_class, family_of
-from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import Schema
+from ppml_hf.analyses.regression.families import FamilyName, ProportionalHazards, event_class, family_of
+from ppml_hf.data.tables.rows import Rows
+from ppml_hf.data.tables.schema import Schema
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.storage.records import Floats, Record
 
 __all__ = ["Equation", "Factor", "Term", "event_class"]
 MOST_TERMS = 200

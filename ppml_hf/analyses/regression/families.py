@@ -16,12 +16,12 @@ from typing import ClassVar, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from ppml_hf.public.errors import PpmlError, argument
-from ppml_hf.public.models.scores import expit, logit
-from ppml_hf.public.records import Floats, Record
-from ppml_hf.public.tables.outcomes import Number, Survival
-from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import Schema
+from ppml_hf.data.tables.outcomes import Number, Survival
+from ppml_hf.data.tables.rows import Rows
+from ppml_hf.data.tables.schema import Schema
+from ppml_hf.errors import PpmlError, argument
+from ppml_hf.models.scores import expit, logit
+from ppml_hf.storage.records import Floats, Record
 
 FamilyName = Literal["logistic", "linear", "proportional_hazards"]
 MOST_ETA = 30  # e^30 is as good as certain, and leaves sums of such terms finite

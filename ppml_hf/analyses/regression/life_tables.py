@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppml_hf.public.records import Floats
-from ppml_hf.public.rounds import Total
+from ppml_hf.analyses.rounds import Total
+from ppml_hf.storage.records import Floats
 
 # The usual steps in days, weeks, months and years. One that parts the follow-up into more than FINEST ties few rows.
 TICKS = (

@@ -22,18 +22,18 @@ from functools import cached_property
 
 import numpy as np
 
-from ppml_hf.public.records import Floats
-from ppml_hf.public.regression import questions
-from ppml_hf.public.regression.shrinkage import (
+from ppml_hf.analyses.regression import questions
+from ppml_hf.analyses.regression.shrinkage import (
     averaged,
     matrix_power,
     shrunk_coefficients,
     shrunk_entries,
     shrunk_matrix,
 )
-from ppml_hf.public.regression.stand_in import Point, StandIn
-from ppml_hf.public.regression.strata import Strata, StrataSums
-from ppml_hf.public.rounds import Total
+from ppml_hf.analyses.regression.stand_in import Point, StandIn
+from ppml_hf.analyses.regression.strata import Strata, StrataSums
+from ppml_hf.analyses.rounds import Total
+from ppml_hf.storage.records import Floats
 
 SIZE_ERROR = 0.25  # the share by which the stand-in may miss the size of the curvature, or the sites' offsets change it
 DRIFT = 0.1  # the share by which it may miss the curvature's change, where η moves by one deviation

@@ -12,24 +12,24 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ppml_hf.public.far_off import QUANTILE_LEVELS, comparable_median
-from ppml_hf.public.regression.budget import AS_GOOD, Asked, Plan, plan_steps, room_for
-from ppml_hf.public.regression.crosstabs import Overlap
-from ppml_hf.public.regression.description import Description, ask_magnitudes, curve_columns, describe
-from ppml_hf.public.regression.design import Limits, design_of, term_count
-from ppml_hf.public.regression.effects import Effect, Estimates
-from ppml_hf.public.regression.equation import Equation
-from ppml_hf.public.regression.families import OutcomeScale, family_of
-from ppml_hf.public.regression.newton import Measured, Step
-from ppml_hf.public.regression.questions import Derivative, Part, RegressionCheck
-from ppml_hf.public.regression.room import LEAST_REACH
-from ppml_hf.public.regression.stand_in import Point
-from ppml_hf.public.regression.strata import Strata, StrataSums
-from ppml_hf.public.regression.working_model import Residuals, WorkingModel
-from ppml_hf.public.rounds import OutOfRounds, Planner, Question, Total
-from ppml_hf.public.table_summaries.sizes import CAPS, Census, count_people
-from ppml_hf.public.tables.outcomes import Survival
-from ppml_hf.public.tables.schema import Schema
+from ppml_hf.analyses.far_off import QUANTILE_LEVELS, comparable_median
+from ppml_hf.analyses.regression.budget import AS_GOOD, Asked, Plan, plan_steps, room_for
+from ppml_hf.analyses.regression.crosstabs import Overlap
+from ppml_hf.analyses.regression.description import Description, ask_magnitudes, curve_columns, describe
+from ppml_hf.analyses.regression.design import Limits, design_of, term_count
+from ppml_hf.analyses.regression.effects import Effect, Estimates
+from ppml_hf.analyses.regression.equation import Equation
+from ppml_hf.analyses.regression.families import OutcomeScale, family_of
+from ppml_hf.analyses.regression.newton import Measured, Step
+from ppml_hf.analyses.regression.questions import Derivative, Part, RegressionCheck
+from ppml_hf.analyses.regression.room import LEAST_REACH
+from ppml_hf.analyses.regression.stand_in import Point
+from ppml_hf.analyses.regression.strata import Strata, StrataSums
+from ppml_hf.analyses.regression.working_model import Residuals, WorkingModel
+from ppml_hf.analyses.rounds import OutOfRounds, Planner, Question, Total
+from ppml_hf.analyses.sizes import CAPS, Census, count_people
+from ppml_hf.data.tables.outcomes import Survival
+from ppml_hf.data.tables.schema import Schema
 
 SIZE_SHARE, MAGNITUDE_SHARE, OVERLAP_SHARE = 0.02, 0.05, 0.015
 LEAST_OVERLAP = 0.35  # the share of the rarer class that lies beside the other one, below which sites stand for classes

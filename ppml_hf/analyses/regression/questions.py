@@ -1,4 +1,4 @@
-"""What a regression asks of its sites. `owner/regression/site.py` answers, and bounds each person's part.
+"""What a regression asks of its sites. `analyses/regression/site.py` answers, and bounds each person's part.
 
 Under a `cap`, a person with m rows counts as min(m, cap) rows. Totals come back in rows.
 """
@@ -8,13 +8,13 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta
 
-from ppml_hf.public.far_off import Median
-from ppml_hf.public.records import Floats, Record
-from ppml_hf.public.regression.crosstabs import Cap
-from ppml_hf.public.regression.equation import MOST_TERMS, Equation, Term
-from ppml_hf.public.regression.families import OutcomeScale
-from ppml_hf.public.rounds import Check, Question
-from ppml_hf.public.table_summaries.bayes import BayesFit
+from ppml_hf.analyses.far_off import Median
+from ppml_hf.analyses.histograms.bayes import BayesFit
+from ppml_hf.analyses.regression.crosstabs import Cap
+from ppml_hf.analyses.regression.equation import MOST_TERMS, Equation, Term
+from ppml_hf.analyses.regression.families import OutcomeScale
+from ppml_hf.analyses.rounds import Check, Question
+from ppml_hf.storage.records import Floats, Record
 
 LEAST_BOUND, MOST_BOUND = 1e-9, 1e12
 Bound = Annotated[float, Meta(ge=LEAST_BOUND, le=MOST_BOUND)]

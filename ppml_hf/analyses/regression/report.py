@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ppml_hf.provider.regression.cohort_sections import cohort_report
-from ppml_hf.provider.regression.equation_section import baseline_files, equation_section, written_factor
-from ppml_hf.provider.regression.wording import (
+from ppml_hf.analyses.regression.effects import Effect, effects_json
+from ppml_hf.analyses.regression.families import family_of
+from ppml_hf.analyses.regression.planner import Regression
+from ppml_hf.analyses.regression.provider.cohort_sections import cohort_report
+from ppml_hf.analyses.regression.provider.equation_section import baseline_files, equation_section, written_factor
+from ppml_hf.analyses.regression.provider.wording import (
     capped_numbers,
     column_of,
     decimals_of,
@@ -21,16 +24,13 @@ from ppml_hf.provider.regression.wording import (
     term_label,
     units,
 )
-from ppml_hf.public.models.predictions import csv_bytes
-from ppml_hf.public.privacy import delta_in_words
-from ppml_hf.public.regression.effects import Effect, effects_json
-from ppml_hf.public.regression.families import family_of
-from ppml_hf.public.regression.planner import Regression
-from ppml_hf.public.reports import COLOURS, METHODS, SUMMARY, Section, figure_label
-from ppml_hf.public.studies.study import Study
-from ppml_hf.public.table_models.folder import EFFECTS, EFFECTS_CSV, LIMITS
-from ppml_hf.public.tables.outcomes import Survival
-from ppml_hf.public.tables.schema import Schema
+from ppml_hf.data.tables.outcomes import Survival
+from ppml_hf.data.tables.schema import Schema
+from ppml_hf.models.predictions import csv_bytes
+from ppml_hf.models.tables.folder import EFFECTS, EFFECTS_CSV, LIMITS
+from ppml_hf.privacy.epsilon import delta_in_words
+from ppml_hf.storage.reports import COLOURS, METHODS, SUMMARY, Section, figure_label
+from ppml_hf.studies.study import Study
 
 UNDETERMINED = "undetermined"
 MOST_NAMED = 5  # terms in the summary's sentence

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ppml_hf.public.records import Floats
-from ppml_hf.public.rounds import Total
+from ppml_hf.analyses.rounds import Total
+from ppml_hf.storage.records import Floats
 
 STANDS_OUT = 4  # times the noise's variance, from which a lone squared deviation is believed whatever was expected
 

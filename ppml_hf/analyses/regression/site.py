@@ -26,17 +26,17 @@ from typing import Any
 
 import numpy as np
 
-from ppml_hf.owner.answering import Answer
-from ppml_hf.owner.gate import Cost, row_blocks
-from ppml_hf.owner.regression.counting import ROUNDING
-from ppml_hf.owner.table_summaries.site import PERSON, row_weights
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.records import Floats, Integers, encoded
-from ppml_hf.public.regression.equation import Covariates, covariates_of, design_matrix, fit_schema, is_baseline
-from ppml_hf.public.regression.families import MOST_ETA, family_of
-from ppml_hf.public.regression.questions import RESIDUAL_CUTS, Derivative, Iterate, Strata
-from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import Schema
+from ppml_hf.analyses.histograms.site import PERSON, row_weights
+from ppml_hf.analyses.owner.answering import Answer
+from ppml_hf.analyses.owner.gate import Cost, row_blocks
+from ppml_hf.analyses.regression.equation import Covariates, covariates_of, design_matrix, fit_schema, is_baseline
+from ppml_hf.analyses.regression.families import MOST_ETA, family_of
+from ppml_hf.analyses.regression.owner.counting import ROUNDING
+from ppml_hf.analyses.regression.questions import RESIDUAL_CUTS, Derivative, Iterate, Strata
+from ppml_hf.data.tables.rows import Rows
+from ppml_hf.data.tables.schema import Schema
+from ppml_hf.errors import PpmlError
+from ppml_hf.storage.records import Floats, Integers, encoded
 
 DIRECTION = 2**14
 LEAST_WIDTH = 8  # keeps a block below 2¹⁸ rows, and its sums below 2⁵³, where floats stop being whole

@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ppml_hf.public.records import Floats
-from ppml_hf.public.regression.families import MOST_ETA, Family, OutcomeScale
-from ppml_hf.public.regression.questions import Bounds, Strata
-from ppml_hf.public.regression.shrinkage import entry_errors, matrix_power, shrunk_matrix
-from ppml_hf.public.rounds import Total
+from ppml_hf.analyses.regression.families import MOST_ETA, Family, OutcomeScale
+from ppml_hf.analyses.regression.questions import Bounds, Strata
+from ppml_hf.analyses.regression.shrinkage import entry_errors, matrix_power, shrunk_matrix
+from ppml_hf.analyses.rounds import Total
+from ppml_hf.storage.records import Floats
 
 LONGEST_MOVE = 3.0  # of any row's η in one step
 BENDING_STEPS, MATCHING_STEPS = 12, 2

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ppml_hf.public.records import Floats
-from ppml_hf.public.regression import questions
-from ppml_hf.public.regression.questions import Part
-from ppml_hf.public.regression.shrinkage import kept_share, matrix_power, shrunk_entries
-from ppml_hf.public.rounds import Total
+from ppml_hf.analyses.regression import questions
+from ppml_hf.analyses.regression.questions import Part
+from ppml_hf.analyses.regression.shrinkage import kept_share, matrix_power, shrunk_entries
+from ppml_hf.analyses.rounds import Total
+from ppml_hf.storage.records import Floats
 
 # How far strata lie apart: typically, and at most. These choose the next step and the predictions, and no interval.
 OFFSETS_APART, MEANS_APART = (0.4, 5), (0.15, 1)

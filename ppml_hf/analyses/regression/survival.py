@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ppml_hf.public.records import Floats, Integers
-from ppml_hf.public.regression.description import Description
+from ppml_hf.analyses.regression.description import Description
+from ppml_hf.storage.records import Floats, Integers
 
 FEWEST_INTERVALS, MOST_INTERVALS = 4, 60
 FEWEST_EVENTS, CLEAR_EVENTS = 5, 8  # that an interval needs: as a count, and in deviations of the noise

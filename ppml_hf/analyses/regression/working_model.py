@@ -6,19 +6,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 from msgspec import structs
 
-from ppml_hf.public.records import Floats
-from ppml_hf.public.regression.description import Description, occupied
-from ppml_hf.public.regression.design import LEVELS, Design, limits_of
-from ppml_hf.public.regression.equation import Equation
-from ppml_hf.public.regression.families import MOST_ETA, Family, OutcomeScale
-from ppml_hf.public.regression.newton import Guesses
-from ppml_hf.public.regression.questions import LEAST_BOUND, MOST_BOUND, RESIDUAL_CUTS, Bounds, Iterate
-from ppml_hf.public.regression.room import MOST_STRETCH, Room
-from ppml_hf.public.regression.shrinkage import entry_errors, matrix_power, shrunk_coefficients
-from ppml_hf.public.regression.stand_in import Point, StandIn
-from ppml_hf.public.regression.strata import Strata, StrataSums
-from ppml_hf.public.regression.survival import baseline
-from ppml_hf.public.rounds import Total
+from ppml_hf.analyses.regression.description import Description, occupied
+from ppml_hf.analyses.regression.design import LEVELS, Design, limits_of
+from ppml_hf.analyses.regression.equation import Equation
+from ppml_hf.analyses.regression.families import MOST_ETA, Family, OutcomeScale
+from ppml_hf.analyses.regression.newton import Guesses
+from ppml_hf.analyses.regression.questions import LEAST_BOUND, MOST_BOUND, RESIDUAL_CUTS, Bounds, Iterate
+from ppml_hf.analyses.regression.room import MOST_STRETCH, Room
+from ppml_hf.analyses.regression.shrinkage import entry_errors, matrix_power, shrunk_coefficients
+from ppml_hf.analyses.regression.stand_in import Point, StandIn
+from ppml_hf.analyses.regression.strata import Strata, StrataSums
+from ppml_hf.analyses.regression.survival import baseline
+from ppml_hf.analyses.rounds import Total
+from ppml_hf.storage.records import Floats
 
 HEADROOM = 1.3  # a row keeps its full weight up to this many times the usual variance
 SPREAD_HEADROOM = 12  # the same for a person's |g|², which has a long tail

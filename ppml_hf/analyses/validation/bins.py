@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ppml_hf.public.models.scores import expit
-from ppml_hf.public.records import Floats
-from ppml_hf.public.rounds import Planner
-from ppml_hf.public.validation_questions import END, MOST_BINS, Locate, Scale, Validate, logit_on_axis
+from ppml_hf.analyses.rounds import Planner
+from ppml_hf.analyses.validation.questions import END, MOST_BINS, Locate, Scale, Validate, logit_on_axis
+from ppml_hf.models.scores import expit
+from ppml_hf.storage.records import Floats
 
 # The first guess mixes logistic distributions: of an ordinary model, an overconfident one, and two that are timid.
 WIDTHS, WIDTH_CHANCES = np.array([1, 5, 0.1, 0.005]), np.array([0.57, 0.25, 0.1, 0.08])

@@ -10,7 +10,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ppml_hf.public.models.scored import (
+from ppml_hf.analyses.rounds import Planner, Total
+from ppml_hf.analyses.validation.bins import plan_bins
+from ppml_hf.analyses.validation.questions import Scale, Validate
+from ppml_hf.analyses.validation.scores import Histograms
+from ppml_hf.models.scored import (
     MEANINGS,
     NUMBERS,
     Curves,
@@ -24,14 +28,10 @@ from ppml_hf.public.models.scored import (
     written,
     written_interval,
 )
-from ppml_hf.public.models.scores import Z_95
-from ppml_hf.public.records import Record, checked, plain
-from ppml_hf.public.reports import Section
-from ppml_hf.public.rounds import Planner, Total
-from ppml_hf.public.storage.layouts import VALIDATION
-from ppml_hf.public.validation_bins import plan_bins
-from ppml_hf.public.validation_questions import Scale, Validate
-from ppml_hf.public.validation_scores import Histograms
+from ppml_hf.models.scores import Z_95
+from ppml_hf.storage.layouts import VALIDATION
+from ppml_hf.storage.records import Record, checked, plain
+from ppml_hf.storage.reports import Section
 
 __all__ = ["Estimate", "Scale", "Validation", "plan_validation"]
 DRAWS = 240

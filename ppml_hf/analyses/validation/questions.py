@@ -1,4 +1,4 @@
-"""What the held-out people are asked. The site's half, with the bound on a person, is `owner/validation.py`.
+"""What the held-out people are asked. The site's half, with the bound on a person, is `analyses/validation/site.py`.
 
 Predictions are counted on an axis from −END to END: a probability by its logit, and a number by its distance from the
 mean. Survival has one more axis, for the events' times, and a number one for the sizes of its errors.
@@ -11,9 +11,9 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from msgspec import Meta
 
-from ppml_hf.public.models.scores import SURE, expit, logit
-from ppml_hf.public.records import Floats, Record
-from ppml_hf.public.rounds import Question
+from ppml_hf.analyses.rounds import Question
+from ppml_hf.models.scores import SURE, expit, logit
+from ppml_hf.storage.records import Floats, Record
 
 Kind = Literal["classes", "findings", "number", "survival"]
 MOST_TARGETS, MOST_BINS = 1000, 64

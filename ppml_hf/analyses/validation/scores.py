@@ -11,11 +11,11 @@ from functools import cached_property
 
 import numpy as np
 
-from ppml_hf.public.models.scored import Curves
-from ppml_hf.public.models.scores import CALIBRATION_BINS, Ranked, defined_mean, expit, logistic_fit, logit, mean, ratio
-from ppml_hf.public.records import Floats
-from ppml_hf.public.reports import COLOURS
-from ppml_hf.public.validation_questions import Validate
+from ppml_hf.analyses.validation.questions import Validate
+from ppml_hf.models.scored import Curves
+from ppml_hf.models.scores import CALIBRATION_BINS, Ranked, defined_mean, expit, logistic_fit, logit, mean, ratio
+from ppml_hf.storage.records import Floats
+from ppml_hf.storage.reports import COLOURS
 
 # In logits, a bin with a share s of the people ranks about min(WITHIN·s, 1) times as well as the bins do among them, if
 # scores are normal in each class. The deviation allowed for that is s·(CROWDED·s + UNSURE·|that of the bins|), so a bin

@@ -1,4 +1,4 @@
-"""The held-out people's half of a study's validation (`public/validation_questions.py`).
+"""The held-out people's half of a study's validation (`analyses/validation/questions.py`).
 
 The bound: to each line of each part, an example adds a vector of length at most its weight times the part's `length`,
 and the squares of those lengths sum to 1 over all lines and parts. A person's weights sum to at most 1, and rounding
@@ -14,15 +14,15 @@ from typing import Any
 
 import numpy as np
 
-from ppml_hf.owner.answering import Answer
-from ppml_hf.owner.gate import Cost
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.models.evaluation import Evaluation, FindingsEvaluation, NumberEvaluation, SurvivalEvaluation
-from ppml_hf.public.models.scored import Scored
-from ppml_hf.public.records import Floats, Integers, checked, encoded
-from ppml_hf.public.tables.outcomes import Outcome, Survival
-from ppml_hf.public.validation_questions import Locate, Scale, Validate, bounded, logit_on_axis
-from ppml_hf.public.validation_scores import largest_residual
+from ppml_hf.analyses.owner.answering import Answer
+from ppml_hf.analyses.owner.gate import Cost
+from ppml_hf.analyses.validation.questions import Locate, Scale, Validate, bounded, logit_on_axis
+from ppml_hf.analyses.validation.scores import largest_residual
+from ppml_hf.data.tables.outcomes import Outcome, Survival
+from ppml_hf.errors import PpmlError
+from ppml_hf.models.evaluation import Evaluation, FindingsEvaluation, NumberEvaluation, SurvivalEvaluation
+from ppml_hf.models.scored import Scored
+from ppml_hf.storage.records import Floats, Integers, checked, encoded
 
 PERSON = 2**24
 SHORTENED = 1 - 1e-9  # so that the rounding of floats cannot lengthen a person's vector

@@ -7,8 +7,8 @@ import numpy as np
 from ppml_hf.auditing.attacks.guess import Guess, turns
 from ppml_hf.auditing.attacks.jigsaw import arrange_blocks
 from ppml_hf.auditing.attacks.values import arrange_values
-from ppml_hf.public.encrypted.geometry import Geometry
-from ppml_hf.public.pictures.pixels import Pixels, to_blocks
+from ppml_hf.data.pictures.pixels import Pixels, to_blocks
+from ppml_hf.encrypted.geometry import Geometry
 
 TURN_SAMPLE = 16  # pictures: enough to see under which turn of the blocks their edges meet
 

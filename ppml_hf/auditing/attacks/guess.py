@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ppml_hf.public.pictures.pixels import Pixels, from_blocks, to_blocks
+from ppml_hf.data.pictures.pixels import Pixels, from_blocks, to_blocks
 
 Order = NDArray[np.intp]
 

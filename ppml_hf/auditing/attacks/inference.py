@@ -7,10 +7,10 @@ from sklearn.model_selection import cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from ppml_hf.public.noised_rows.mechanism import RowNoise
-from ppml_hf.public.tables import values
-from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import Column
+from ppml_hf.data.tables import values
+from ppml_hf.data.tables.rows import Rows
+from ppml_hf.data.tables.schema import Column
+from ppml_hf.noised_rows.mechanism import RowNoise
 
 FOLDS = 3
 FEWEST_ROWS = 3 * FOLDS  # with fewer shown cells, their mean is the estimate

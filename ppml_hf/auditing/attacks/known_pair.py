@@ -7,11 +7,11 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from ppml_hf.auditing.attacks.guess import Guess, Order
-from ppml_hf.public.errors import PpmlError, argument
-from ppml_hf.public.pictures.pixels import Pixels, to_blocks
+from ppml_hf.data.pictures.pixels import Pixels, to_blocks
+from ppml_hf.errors import PpmlError, argument
 
 if TYPE_CHECKING:
-    from ppml_hf.public.models.vit import Vit
+    from ppml_hf.models.pictures.vit import Vit
 
 
 def guess_from_pair(plain: Pixels, encrypted: Pixels, patch: int) -> Guess:

@@ -8,13 +8,13 @@ from typer import Argument, Option, Typer
 from ppml_hf.cli import options
 from ppml_hf.cli.options import with_flags
 from ppml_hf.cli.table_options import table_reading
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.reporting import say
-from ppml_hf.public.storage import layouts
-from ppml_hf.public.storage.outputs import check_free, staged
+from ppml_hf.errors import PpmlError
+from ppml_hf.reporting import say
+from ppml_hf.storage import layouts
+from ppml_hf.storage.outputs import check_free, staged
 
 if TYPE_CHECKING:
-    from ppml_hf.public.tables.source import Reading
+    from ppml_hf.data.tables.source import Reading
 
 app = Typer()
 
@@ -62,7 +62,7 @@ def plan(
     """Draft a schema: the outcome, the person, and each column's role and range."""
     inputs = [path for path in (table, reading["renaming"]) if isinstance(path, Path)]
     check_free(out, layouts.SCHEMA, overwrite, inputs)
-    from ppml_hf.owner.tables.plan import Wishes, make_plan
+    from ppml_hf.data.tables.owner.plan import Wishes, make_plan
 
     roles = person, per_row, sensitive or (), clear or (), drop or (), only_named, all_sensitive
     ranges = dict(map(_bounds, bounds or ()))

@@ -13,8 +13,8 @@ from ppml_hf.cli.options import with_flags
 from ppml_hf.cli.table_options import PerRow, table_reading
 from ppml_hf.cli.tables.sanitize import RowsPerPerson, Spend
 from ppml_hf.cli.terminal import printable
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.reporting import say
+from ppml_hf.errors import PpmlError
+from ppml_hf.reporting import say
 
 app = Typer()
 
@@ -66,15 +66,15 @@ def predict(
         raise PpmlError("--epsilon sends noised rows. It needs --server and your --schema, and no --site or --time.")
     if keep and not out:
         raise PpmlError("--keep needs --out.")
-    from ppml_hf.owner.ledger import Spending
-    from ppml_hf.owner.noised_rows.queries import fetch_model, predict_remotely
-    from ppml_hf.public.models.predictions import check_predictions_file, write_answers
-    from ppml_hf.public.noised_rows.mechanism import RowNoise
-    from ppml_hf.public.storage.column_names import named_column
-    from ppml_hf.public.table_models.card import prediction_lines
-    from ppml_hf.public.table_models.model import TableModel
-    from ppml_hf.public.table_models.reading import open_questions, question_rows
-    from ppml_hf.public.tables.schema import Schema
+    from ppml_hf.data.tables.schema import Schema
+    from ppml_hf.models.predictions import check_predictions_file, write_answers
+    from ppml_hf.models.tables.card import prediction_lines
+    from ppml_hf.models.tables.model import TableModel
+    from ppml_hf.models.tables.reading import open_questions, question_rows
+    from ppml_hf.noised_rows.mechanism import RowNoise
+    from ppml_hf.noised_rows.owner.queries import fetch_model, predict_remotely
+    from ppml_hf.privacy.owner.ledger import Spending
+    from ppml_hf.storage.column_names import named_column
 
     inputs, noised = [table, model, schema, reading.get("renaming")], server and schema and epsilon is not None
     with redirect_stdout(sys.stderr):  # standard output holds the answers alone

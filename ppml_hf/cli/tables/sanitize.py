@@ -8,11 +8,11 @@ from typer import Option, Typer
 from ppml_hf.cli import options
 from ppml_hf.cli.options import with_flags
 from ppml_hf.cli.table_options import PerRow, SkipUnlabelled, table_reading
-from ppml_hf.public import protection
-from ppml_hf.public.reporting import say
+from ppml_hf.privacy import protection
+from ppml_hf.reporting import say
 
 if TYPE_CHECKING:
-    from ppml_hf.owner.ledger import Spending
+    from ppml_hf.privacy.owner.ledger import Spending
 
 app = Typer()
 RowsPerPerson = Annotated[
@@ -50,11 +50,11 @@ def sanitize(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write one owner's release of rows: add noise to the sensitive columns, shuffle, and charge ε."""
-    from ppml_hf.owner.noised_rows.releasing import noise_for, prepare, release
-    from ppml_hf.public.noised_rows.release import KIND
-    from ppml_hf.public.storage import layouts
-    from ppml_hf.public.storage.outputs import check_free
-    from ppml_hf.public.tables.schema import Schema
+    from ppml_hf.data.tables.schema import Schema
+    from ppml_hf.noised_rows.owner.releasing import noise_for, prepare, release
+    from ppml_hf.noised_rows.release import KIND
+    from ppml_hf.storage import layouts
+    from ppml_hf.storage.outputs import check_free
 
     noise = noise_for(Schema.load(schema).with_person(person), epsilon, spend, rows_per_person, only_named)
     inputs = [table, schema, spending.ledger.path, reading.get("renaming")]

@@ -9,10 +9,10 @@ from typer import Option, Typer
 from ppml_hf.cli import options
 from ppml_hf.cli.options import with_flags
 from ppml_hf.cli.table_options import PerRow, SkipUnlabelled, table_reading
-from ppml_hf.public import protection
+from ppml_hf.privacy import protection
 
 if TYPE_CHECKING:
-    from ppml_hf.owner.ledger import Spending
+    from ppml_hf.privacy.owner.ledger import Spending
 
 app = Typer()
 
@@ -33,9 +33,9 @@ def summarize(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write noisy totals of a table, and no row. Owners who can agree on a study get more from one."""
-    from ppml_hf.owner.table_summaries import summarizing
-    from ppml_hf.public.reporting import say
-    from ppml_hf.public.tables.schema import Schema
+    from ppml_hf.data.tables.schema import Schema
+    from ppml_hf.reporting import say
+    from ppml_hf.summaries.owner import tables as summarizing
 
     own, reading = Schema.load(schema).with_person(person), reading | {"per_row": per_row}
     reading["skip_unlabelled"] = skip_unlabelled

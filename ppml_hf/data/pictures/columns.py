@@ -6,10 +6,10 @@ from typing import Any
 
 from datasets import ClassLabel, Dataset, Features, Image, IterableDataset, Value
 
-from ppml_hf.public.encrypted.descriptor import COLUMN
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.storage.column_names import named_column
-from ppml_hf.public.tables import vocabulary
+from ppml_hf.data.tables import vocabulary
+from ppml_hf.encrypted.descriptor import COLUMN
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.storage.column_names import named_column
 
 NO_LABEL = "none"  # as the name of the label column: the pictures have none
 LABEL_NAMES = ("label", "labels", "class", "category", "target")

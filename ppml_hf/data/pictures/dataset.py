@@ -17,26 +17,26 @@ import numpy as np
 from datasets import ClassLabel, Dataset, Features, Image, List, Value
 from numpy.typing import NDArray
 
-from ppml_hf.public.encrypted.descriptor import COLUMN
-from ppml_hf.public.errors import BadPictureError, PpmlError, argument, listing
-from ppml_hf.public.people import person_numbers
-from ppml_hf.public.pictures import columns, identities, labels
-from ppml_hf.public.pictures.columns import FILE, TAG, column_values, features_of, is_level, person_columns, title_of
-from ppml_hf.public.pictures.dicom import HEAD_BYTES, is_dicom
-from ppml_hf.public.pictures.files import Picture, name_of
-from ppml_hf.public.pictures.folders import read_files, read_folder
-from ppml_hf.public.pictures.joining import joined
-from ppml_hf.public.pictures.labels import PictureClasses, class_key, label_text
-from ppml_hf.public.pictures.metadata import metadata_files
-from ppml_hf.public.pictures.objects import gathered, object_splits, tables_of
-from ppml_hf.public.pictures.options import PictureReading
-from ppml_hf.public.pictures.sources import Source, row_count, source_name, stored_splits
-from ppml_hf.public.pictures.splits import Splits, by_split_column, split_column
-from ppml_hf.public.pictures.translating import label_translations
-from ppml_hf.public.pictures.unpacking import stopped_by, unpacked
-from ppml_hf.public.reporting import progress, say, warn
-from ppml_hf.public.storage.column_names import find_column, folded, named_column
-from ppml_hf.public.storage.locations import opening
+from ppml_hf.data.people import person_numbers
+from ppml_hf.data.pictures import columns, identities, labels
+from ppml_hf.data.pictures.columns import FILE, TAG, column_values, features_of, is_level, person_columns, title_of
+from ppml_hf.data.pictures.dicom import HEAD_BYTES, is_dicom
+from ppml_hf.data.pictures.files import Picture, name_of
+from ppml_hf.data.pictures.folders import read_files, read_folder
+from ppml_hf.data.pictures.joining import joined
+from ppml_hf.data.pictures.labels import PictureClasses, class_key, label_text
+from ppml_hf.data.pictures.metadata import metadata_files
+from ppml_hf.data.pictures.objects import gathered, object_splits, tables_of
+from ppml_hf.data.pictures.options import PictureReading
+from ppml_hf.data.pictures.sources import Source, row_count, source_name, stored_splits
+from ppml_hf.data.pictures.splits import Splits, by_split_column, split_column
+from ppml_hf.data.pictures.translating import label_translations
+from ppml_hf.data.pictures.unpacking import stopped_by, unpacked
+from ppml_hf.encrypted.descriptor import COLUMN
+from ppml_hf.errors import BadPictureError, PpmlError, argument, listing
+from ppml_hf.reporting import progress, say, warn
+from ppml_hf.storage.column_names import find_column, folded, named_column
+from ppml_hf.storage.locations import opening
 
 Work = Callable[[Picture, str | None, str], Any]  # of a picture, its `ppml` record and its name for errors
 NUMBERED_FOLDER = re.compile(r"^(?!n\d{8}$).*\d{4}|^\d{3}$|\^")  # but not ImageNet's

@@ -8,10 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageSequence
 
-from ppml_hf.public.encrypted.descriptor import COLUMN, Descriptor
-from ppml_hf.public.errors import BadPictureError, PpmlError
-from ppml_hf.public.pictures import dicom
-from ppml_hf.public.pictures.files import (
+from ppml_hf.data.pictures import dicom
+from ppml_hf.data.pictures.files import (
     FORMATS,
     Picture,
     check_size,
@@ -23,8 +21,10 @@ from ppml_hf.public.pictures.files import (
     open_file,
     path_of,
 )
-from ppml_hf.public.pictures.rendering import DEFAULT, FIRST_EDITION, ORDINARY, Rendering
-from ppml_hf.public.pictures.window import FAINT_BY_DEFAULT, check_contrast, to_levels
+from ppml_hf.data.pictures.rendering import DEFAULT, FIRST_EDITION, ORDINARY, Rendering
+from ppml_hf.data.pictures.window import FAINT_BY_DEFAULT, check_contrast, to_levels
+from ppml_hf.encrypted.descriptor import COLUMN, Descriptor
+from ppml_hf.errors import BadPictureError, PpmlError
 
 Tag, Turn = ExifTags.Base, Image.Transpose
 UPRIGHT = {

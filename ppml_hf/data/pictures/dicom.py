@@ -10,10 +10,10 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ppml_hf.public.errors import BadPictureError, PpmlError, argument
-from ppml_hf.public.pictures.files import check_size, extra, frame_index, is_out_of_memory
-from ppml_hf.public.pictures.rendering import AUTO, FIRST_EDITION, Rendering
-from ppml_hf.public.pictures.window import FAINT_IN_A_WINDOW, check_contrast, given_range, own_range, scaled
+from ppml_hf.data.pictures.files import check_size, extra, frame_index, is_out_of_memory
+from ppml_hf.data.pictures.rendering import AUTO, FIRST_EDITION, Rendering
+from ppml_hf.data.pictures.window import FAINT_IN_A_WINDOW, check_contrast, given_range, own_range, scaled
+from ppml_hf.errors import BadPictureError, PpmlError, argument
 
 HEAD_BYTES = 132
 HOUNSFIELD = (-1000.0, 1000.0)  # from air to dense bone
@@ -138,7 +138,7 @@ def _deep_jpeg(syntax: Any, name: str) -> Any:
     from pydicom.pixels.decoders.base import Decoder
 
     with extra("dicom", name, f"compressed as {syntax.name}"):
-        (decoder := Decoder(syntax)).add_plugin("imagecodecs", ("ppml_hf.public.pictures.deep_jpeg", "decode_frame"))
+        (decoder := Decoder(syntax)).add_plugin("imagecodecs", ("ppml_hf.data.pictures.deep_jpeg", "decode_frame"))
     return decoder
 
 

@@ -13,7 +13,7 @@ from urllib.parse import quote_from_bytes, unquote_to_bytes
 import numpy as np
 from PIL import Image
 
-from ppml_hf.public.errors import BadPictureError, PpmlError, argument, first_line
+from ppml_hf.errors import BadPictureError, PpmlError, argument, first_line
 
 # A PIL picture, an array, a file, its bytes, or the {"bytes", "path"} cell of an undecoded `datasets.Image` column.
 Picture = Image.Image | np.ndarray | Path | bytes | dict[str, Any] | None

@@ -10,14 +10,14 @@ from pathlib import Path
 import pyarrow as pa
 from datasets import Dataset, Image
 
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.pictures.columns import level_column
-from ppml_hf.public.pictures.files import path_as_cell, readable
-from ppml_hf.public.pictures.metadata import Row, described, metadata_files
-from ppml_hf.public.pictures.splits import ORDER, Splits, require_agreement, split_called
-from ppml_hf.public.pictures.walking import below, is_picture, refuse_volumes, walk
-from ppml_hf.public.reporting import say
-from ppml_hf.public.storage.layouts import SHARDS
+from ppml_hf.data.pictures.columns import level_column
+from ppml_hf.data.pictures.files import path_as_cell, readable
+from ppml_hf.data.pictures.metadata import Row, described, metadata_files
+from ppml_hf.data.pictures.splits import ORDER, Splits, require_agreement, split_called
+from ppml_hf.data.pictures.walking import below, is_picture, refuse_volumes, walk
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.reporting import say
+from ppml_hf.storage.layouts import SHARDS
 
 Place = tuple[str, ...]  # the names of the folders between the root and a picture
 

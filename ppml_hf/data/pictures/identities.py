@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 from datasets import Value
 
-from ppml_hf.public.errors import PpmlError, argument
-from ppml_hf.public.people import person_numbers
-from ppml_hf.public.pictures import labels
-from ppml_hf.public.pictures.columns import FILE, TAG, is_level, person_columns, title_of
-from ppml_hf.public.pictures.labels import class_key, label_text
-from ppml_hf.public.pictures.unpacking import IDS
-from ppml_hf.public.storage.column_names import find_column
-from ppml_hf.public.tables import vocabulary
+from ppml_hf.data.people import person_numbers
+from ppml_hf.data.pictures import labels
+from ppml_hf.data.pictures.columns import FILE, TAG, is_level, person_columns, title_of
+from ppml_hf.data.pictures.labels import class_key, label_text
+from ppml_hf.data.pictures.unpacking import IDS
+from ppml_hf.data.tables import vocabulary
+from ppml_hf.errors import PpmlError, argument
+from ppml_hf.storage.column_names import find_column
 
 if TYPE_CHECKING:
-    from ppml_hf.public.pictures.dataset import Pictures
+    from ppml_hf.data.pictures.dataset import Pictures
 
 
 def require_people(pictures: "Pictures") -> None:

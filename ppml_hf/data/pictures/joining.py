@@ -8,17 +8,17 @@ import numpy as np
 from datasets import Dataset, Image, Value
 from numpy.typing import NDArray
 
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.people import person_numbers
-from ppml_hf.public.pictures.columns import TAG, column_values, is_level
-from ppml_hf.public.pictures.files import name_of
-from ppml_hf.public.pictures.metadata import merged, table_rows
-from ppml_hf.public.pictures.options import PictureReading
-from ppml_hf.public.pictures.splits import Splits, require_agreement
-from ppml_hf.public.pictures.unpacking import JOINED_BY
-from ppml_hf.public.pictures.walking import SUFFIXES
-from ppml_hf.public.reporting import say
-from ppml_hf.public.storage.column_names import find_column, named_column
+from ppml_hf.data.people import person_numbers
+from ppml_hf.data.pictures.columns import TAG, column_values, is_level
+from ppml_hf.data.pictures.files import name_of
+from ppml_hf.data.pictures.metadata import merged, table_rows
+from ppml_hf.data.pictures.options import PictureReading
+from ppml_hf.data.pictures.splits import Splits, require_agreement
+from ppml_hf.data.pictures.unpacking import JOINED_BY
+from ppml_hf.data.pictures.walking import SUFFIXES
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.reporting import say
+from ppml_hf.storage.column_names import find_column, named_column
 
 FILE_NAME = "file"
 Match = tuple[NDArray[np.int64], NDArray[np.int64]]  # a number for each row's id, and for each picture's

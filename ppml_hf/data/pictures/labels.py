@@ -15,11 +15,11 @@ import numpy as np
 from datasets import ClassLabel, List, Value
 from numpy.typing import NDArray
 
-from ppml_hf.public.encrypted.descriptor import COLUMN
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.pictures.columns import column_values, features_of
-from ppml_hf.public.reporting import say
-from ppml_hf.public.tables import vocabulary
+from ppml_hf.data.pictures.columns import column_values, features_of
+from ppml_hf.data.tables import vocabulary
+from ppml_hf.encrypted.descriptor import COLUMN
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.reporting import say
 
 UNLABELLED = -1
 MAX_CLASSES = 100_000

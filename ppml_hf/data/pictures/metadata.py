@@ -9,10 +9,10 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.pictures.columns import person_columns
-from ppml_hf.public.pictures.labels import class_key, label_text
-from ppml_hf.public.storage.locations import opening
+from ppml_hf.data.pictures.columns import person_columns
+from ppml_hf.data.pictures.labels import class_key, label_text
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.storage.locations import opening
 
 NAMES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 Row = dict[str, Any]
@@ -62,7 +62,7 @@ def merged(rows: list[Row], keys: Iterable[Hashable], table: object, key_column:
 
 
 def table_rows(table: Path, sheet: str | None = None) -> list[Row]:
-    from ppml_hf.public.tables.source import open_table
+    from ppml_hf.data.tables.source import open_table
 
     if table.suffix.casefold() == ".parquet" and table.is_file():  # whose lists of findings a table would leave out
         with opening(table), table.open("rb") as file:

@@ -15,13 +15,13 @@ from datasets import Dataset, DatasetInfo, Features, Image, IterableDataset
 from datasets.fingerprint import get_temporary_cache_files_directory
 from datasets.table import table_cast
 
-from ppml_hf.public.encrypted.descriptor import COLUMN
-from ppml_hf.public.errors import PpmlError, listing
-from ppml_hf.public.pictures.columns import features_of
-from ppml_hf.public.pictures.decoding import is_deep, upright
-from ppml_hf.public.pictures.files import naming_failures
-from ppml_hf.public.pictures.pixels import record_chunk
-from ppml_hf.public.pictures.splits import Splits
+from ppml_hf.data.pictures.columns import features_of
+from ppml_hf.data.pictures.decoding import is_deep, upright
+from ppml_hf.data.pictures.files import naming_failures
+from ppml_hf.data.pictures.pixels import record_chunk
+from ppml_hf.data.pictures.splits import Splits
+from ppml_hf.encrypted.descriptor import COLUMN
+from ppml_hf.errors import PpmlError, listing
 
 BATCH = 64
 PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA")

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
-from ppml_hf.public.errors import PpmlError, argument
-from ppml_hf.public.pictures.rendering import MaskLike, Rendering, WindowLike
-from ppml_hf.public.storage.column_names import folded
+from ppml_hf.data.pictures.rendering import MaskLike, Rendering, WindowLike
+from ppml_hf.errors import PpmlError, argument
+from ppml_hf.storage.column_names import folded
 
 
 class PictureOptionsButClasses(TypedDict, total=False):

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, PngImagePlugin
 
-from ppml_hf.public.encrypted.descriptor import COLUMN, Descriptor
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.pictures.decoding import is_for_pillow, plain_image
-from ppml_hf.public.pictures.files import Picture, name_of, naming_failures, opened
-from ppml_hf.public.pictures.rendering import DEFAULT, Rendering
+from ppml_hf.data.pictures.decoding import is_for_pillow, plain_image
+from ppml_hf.data.pictures.files import Picture, name_of, naming_failures, opened
+from ppml_hf.data.pictures.rendering import DEFAULT, Rendering
+from ppml_hf.encrypted.descriptor import COLUMN, Descriptor
+from ppml_hf.errors import PpmlError
 
 Pixels = NDArray[np.uint8]
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ppml_hf.public.errors import PpmlError, argument
-from ppml_hf.public.records import Record, checked, plain
+from ppml_hf.errors import PpmlError, argument
+from ppml_hf.storage.records import Record, checked, plain
 
 # Edition 1 scales every 16-bit file from 0:65535, and shows CT by its header's window. Stored models keep it.
 # Edition 0 marks ordinary 8-bit pictures, which every edition reads alike.

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from PIL import Image, ImageDraw, ImageFont
 
-from ppml_hf.public.pictures.pixels import Pixels
+from ppml_hf.data.pictures.pixels import Pixels
 
 GAP, CAPTION = 8, 26
 

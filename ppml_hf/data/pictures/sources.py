@@ -7,15 +7,15 @@ from typing import Any, TypeAlias
 import datasets
 from datasets import Dataset, IterableDataset
 
-from ppml_hf.public.pictures import stored
-from ppml_hf.public.pictures.columns import features_of, level_column
-from ppml_hf.public.pictures.folders import read_folder
-from ppml_hf.public.pictures.metadata import metadata_files
-from ppml_hf.public.pictures.objects import object_splits
-from ppml_hf.public.pictures.splits import Splits, by_split_column
-from ppml_hf.public.pictures.walking import is_picture, walk
-from ppml_hf.public.storage.locations import is_hub_id, opening
-from ppml_hf.public.storage.shards import check_complete
+from ppml_hf.data.pictures import stored
+from ppml_hf.data.pictures.columns import features_of, level_column
+from ppml_hf.data.pictures.folders import read_folder
+from ppml_hf.data.pictures.metadata import metadata_files
+from ppml_hf.data.pictures.objects import object_splits
+from ppml_hf.data.pictures.splits import Splits, by_split_column
+from ppml_hf.data.pictures.walking import is_picture, walk
+from ppml_hf.storage.locations import is_hub_id, opening
+from ppml_hf.storage.shards import check_complete
 
 Source: TypeAlias = str | Path | Dataset | IterableDataset | Mapping[str, Dataset | IterableDataset]
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from datasets import ClassLabel, Dataset, IterableDataset
 
-from ppml_hf.public.encrypted.descriptor import COLUMN
-from ppml_hf.public.errors import PpmlError, argument
-from ppml_hf.public.pictures.columns import column_values, features_of
-from ppml_hf.public.pictures.labels import label_text
-from ppml_hf.public.reporting import say
-from ppml_hf.public.storage.column_names import find_column, folded
+from ppml_hf.data.pictures.columns import column_values, features_of
+from ppml_hf.data.pictures.labels import label_text
+from ppml_hf.encrypted.descriptor import COLUMN
+from ppml_hf.errors import PpmlError, argument
+from ppml_hf.reporting import say
+from ppml_hf.storage.column_names import find_column, folded
 
 Splits = dict[str, Dataset | IterableDataset]
 

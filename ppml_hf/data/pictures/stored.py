@@ -18,15 +18,15 @@ from datasets import ClassLabel, Dataset, Features
 from datasets.builder import Key
 from datasets.table import table_cast
 
-from ppml_hf.public.errors import PpmlError, first_line
-from ppml_hf.public.pictures.columns import holds_files
-from ppml_hf.public.pictures.labels import UNLABELLED, class_key
-from ppml_hf.public.pictures.splits import Splits
-from ppml_hf.public.pictures.walking import below
-from ppml_hf.public.reporting import say
-from ppml_hf.public.storage import layouts
-from ppml_hf.public.storage.locations import opening, read_json
-from ppml_hf.public.storage.shards import check_complete, sound_batches
+from ppml_hf.data.pictures.columns import holds_files
+from ppml_hf.data.pictures.labels import UNLABELLED, class_key
+from ppml_hf.data.pictures.splits import Splits
+from ppml_hf.data.pictures.walking import below
+from ppml_hf.errors import PpmlError, first_line
+from ppml_hf.reporting import say
+from ppml_hf.storage import layouts
+from ppml_hf.storage.locations import opening, read_json
+from ppml_hf.storage.shards import check_complete, sound_batches
 
 SAVED_DICT, SAVED_STATE = "dataset_dict.json", "state.json"
 

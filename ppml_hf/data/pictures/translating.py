@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ppml_hf.public.errors import PpmlError, listing
-from ppml_hf.public.pictures.labels import class_key, label_text
-from ppml_hf.public.pictures.options import PictureReading
-from ppml_hf.public.storage.yaml_text import read_yaml
+from ppml_hf.data.pictures.labels import class_key, label_text
+from ppml_hf.data.pictures.options import PictureReading
+from ppml_hf.errors import PpmlError, listing
+from ppml_hf.storage.yaml_text import read_yaml
 
 EXAMPLE = "A map of labels looks like:\n  No_findings: normal\n  Covid-19: covid"
 

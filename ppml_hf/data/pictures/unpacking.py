@@ -13,11 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from datasets import Dataset, Features, Image, Value
 
-from ppml_hf.public.errors import BadPictureError, PpmlError, argument
-from ppml_hf.public.pictures import dicom
-from ppml_hf.public.pictures.columns import FILE, TAG, features_of
-from ppml_hf.public.pictures.decoding import count_frames, head_of
-from ppml_hf.public.pictures.files import (
+from ppml_hf.data.pictures import dicom
+from ppml_hf.data.pictures.columns import FILE, TAG, features_of
+from ppml_hf.data.pictures.decoding import count_frames, head_of
+from ppml_hf.data.pictures.files import (
     MAX_FRAMES,
     frame_index,
     frame_of,
@@ -27,10 +26,11 @@ from ppml_hf.public.pictures.files import (
     path_as_cell,
     path_of,
 )
-from ppml_hf.public.pictures.objects import gathered, private_path, tables_of
-from ppml_hf.public.pictures.options import PictureReading
-from ppml_hf.public.pictures.splits import Splits
-from ppml_hf.public.reporting import progress, say
+from ppml_hf.data.pictures.objects import gathered, private_path, tables_of
+from ppml_hf.data.pictures.options import PictureReading
+from ppml_hf.data.pictures.splits import Splits
+from ppml_hf.errors import BadPictureError, PpmlError, argument
+from ppml_hf.reporting import progress, say
 
 IDS = ("PatientID", "PatientName", "StudyInstanceUID", "SeriesInstanceUID")
 JOINED_BY = ("PatientID", "AccessionNumber", "StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID")

@@ -4,11 +4,11 @@ from collections import deque
 from fnmatch import fnmatch
 from pathlib import Path
 
-from ppml_hf.public.errors import PpmlError, listing
-from ppml_hf.public.pictures.dicom import HEAD_BYTES, is_dicom
-from ppml_hf.public.pictures.files import readable
-from ppml_hf.public.reporting import say
-from ppml_hf.public.storage import layouts
+from ppml_hf.data.pictures.dicom import HEAD_BYTES, is_dicom
+from ppml_hf.data.pictures.files import readable
+from ppml_hf.errors import PpmlError, listing
+from ppml_hf.reporting import say
+from ppml_hf.storage import layouts
 
 # The last line cannot be decoded. Such files are listed all the same, so that they are refused by name.
 SUFFIXES = {

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ppml_hf.public.errors import BadPictureError, argument
-from ppml_hf.public.pictures.rendering import AUTO, FIRST_EDITION, HEADER, Range, Rendering, window_ends
+from ppml_hf.data.pictures.rendering import AUTO, FIRST_EDITION, HEADER, Range, Rendering, window_ends
+from ppml_hf.errors import BadPictureError, argument
 
 # A picture is faint if it spans no more grey levels than this. 14 bits in a 16-bit file span 64, as do 10 read as 12.
 FAINT_BY_DEFAULT, FAINT_IN_A_WINDOW = 64, 16

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.records import Floats, Integers
-from ppml_hf.public.tables.outcomes import Outcome, Survival
+from ppml_hf.data.tables.outcomes import Outcome, Survival
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.storage.records import Floats, Integers
 
 FEW_ROWS = 5  # fewer show no pattern
 CHANCE = 0.001  # so that a study of dozens of sites, whose gaps are all accidents, is seldom held up

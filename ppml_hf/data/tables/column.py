@@ -10,12 +10,12 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
-from ppml_hf.public.errors import PpmlError, listing
-from ppml_hf.public.records import Floats, Integers, Record
-from ppml_hf.public.storage.column_names import folded
-from ppml_hf.public.storage.yaml_text import entries
-from ppml_hf.public.tables.dates import DateRule
-from ppml_hf.public.tables.values import cell_text, matcher
+from ppml_hf.data.tables.dates import DateRule
+from ppml_hf.data.tables.values import cell_text, matcher
+from ppml_hf.errors import PpmlError, listing
+from ppml_hf.storage.column_names import folded
+from ppml_hf.storage.records import Floats, Integers, Record
+from ppml_hf.storage.yaml_text import entries
 
 ROLES, TYPES = ("sensitive", "clear", "drop", "person"), ("integer", "real", "category")
 MAX_VALUES = 1000

@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.tables import values
-from ppml_hf.public.tables.date_spellings import ANY_CENTURY, ORDERS, TIME, has_short_year, read_day
-from ppml_hf.public.tables.placeholders import Days, placeholder_days
+from ppml_hf.data.tables import values
+from ppml_hf.data.tables.date_spellings import ANY_CENTURY, ORDERS, TIME, has_short_year, read_day
+from ppml_hf.data.tables.placeholders import Days, placeholder_days
+from ppml_hf.errors import PpmlError, argument, listing
 
 UNITS = ("year", "age", "days")
 ENTRIES = ("as", "since", "until", "order", "first_year")

@@ -16,8 +16,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.tables.values import has_byte
+from ppml_hf.data.tables.values import has_byte
+from ppml_hf.errors import PpmlError
 
 MAX_LINE = 10_000_000
 HEAD = 100  # lines that settle the delimiter and the header

@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.tables.rows import Rows, is_filled
-from ppml_hf.public.tables.schema import Column, Schema
-from ppml_hf.public.tables.source import Cells
-from ppml_hf.public.tables.values import OTHER_VALUE
-from ppml_hf.public.tables.vocabulary import names_a_vital_measure
+from ppml_hf.data.tables.rows import Rows, is_filled
+from ppml_hf.data.tables.schema import Column, Schema
+from ppml_hf.data.tables.source import Cells
+from ppml_hf.data.tables.values import OTHER_VALUE
+from ppml_hf.data.tables.vocabulary import names_a_vital_measure
+from ppml_hf.errors import PpmlError, argument, listing
 
 FEW = 5  # odd cells that any column may hold
 MANY = 4 * FEW  # cells among which a listed value would have turned up

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.records import Floats, Integers
-from ppml_hf.public.tables.outcomes import Survival
-from ppml_hf.public.tables.source import Cells
+from ppml_hf.data.tables.outcomes import Survival
+from ppml_hf.data.tables.source import Cells
+from ppml_hf.errors import PpmlError
+from ppml_hf.storage.records import Floats, Integers
 
 
 def require_follow_up(outcome: Survival, labels: Integers, times: Floats, entered: Floats | None, cells: Cells) -> None:

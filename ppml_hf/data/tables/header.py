@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from itertools import pairwise, zip_longest
 from pathlib import Path
 
-from ppml_hf.public.errors import PpmlError, argument
-from ppml_hf.public.reporting import say
+from ppml_hf.errors import PpmlError, argument
+from ppml_hf.reporting import say
 
 Lines = list[Sequence[str]]
 ROWS_BELOW = 10  # that are searched for numbers under a header of two rows

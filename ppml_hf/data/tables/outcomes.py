@@ -9,11 +9,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.records import Floats, Integers, Record
-from ppml_hf.public.storage.yaml_text import entries
-from ppml_hf.public.tables import values
-from ppml_hf.public.tables.column import (
+from ppml_hf.data.tables import values
+from ppml_hf.data.tables.column import (
     MAX_BOUND,
     Column,
     bounds_problem,
@@ -24,6 +21,9 @@ from ppml_hf.public.tables.column import (
     typed_number,
     typed_values,
 )
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.storage.records import Floats, Integers, Record
+from ppml_hf.storage.yaml_text import entries
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,11 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ppml_hf.public.errors import PpmlError, argument, first_line, listing
-from ppml_hf.public.storage.column_names import find_column
-from ppml_hf.public.tables import values
-from ppml_hf.public.tables.delimited import HEAD, Delimited, TextRows
-from ppml_hf.public.tables.header import filled, split_header
+from ppml_hf.data.tables import values
+from ppml_hf.data.tables.delimited import HEAD, Delimited, TextRows
+from ppml_hf.data.tables.header import filled, split_header
+from ppml_hf.errors import PpmlError, argument, first_line, listing
+from ppml_hf.storage.column_names import find_column
 
 MAX_COLUMNS = 5000
 CELLS_AT_ONCE, CELLS_A_BATCH = 30_000, 1_000_000

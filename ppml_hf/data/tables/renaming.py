@@ -9,12 +9,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from ppml_hf.public.errors import PpmlError, listing
-from ppml_hf.public.records import Floats, Record
-from ppml_hf.public.storage.column_names import find_column
-from ppml_hf.public.storage.yaml_text import entries, read_yaml
-from ppml_hf.public.tables import values
-from ppml_hf.public.tables.schema import Schema
+from ppml_hf.data.tables import values
+from ppml_hf.data.tables.schema import Schema
+from ppml_hf.errors import PpmlError, listing
+from ppml_hf.storage.column_names import find_column
+from ppml_hf.storage.records import Floats, Record
+from ppml_hf.storage.yaml_text import entries, read_yaml
 
 Renaming = Mapping[str, Any] | str | Path | None  # a map, or its YAML file
 EXAMPLE = "A map looks like:\n  columns: {Alter: age}\n  values: {sex: {w: F}}\n  units: {glucose: {times: 18.016}}"

@@ -10,18 +10,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.people import person_ids
-from ppml_hf.public.storage.column_names import find_column
-from ppml_hf.public.tables import values
-from ppml_hf.public.tables.attrition import Attrition, require_labels_whatever_the_time
-from ppml_hf.public.tables.dates import DateRule, read_days, require_real_days
-from ppml_hf.public.tables.follow_up import require_follow_up
-from ppml_hf.public.tables.outcomes import Survival
-from ppml_hf.public.tables.schema import MAX_BOUND, Column, Schema
-from ppml_hf.public.tables.source import Cells
-from ppml_hf.public.tables.values import MISSING_VALUE, OTHER_VALUE
-from ppml_hf.public.tables.vocabulary import may_name_the_person
+from ppml_hf.data.people import person_ids
+from ppml_hf.data.tables import values
+from ppml_hf.data.tables.attrition import Attrition, require_labels_whatever_the_time
+from ppml_hf.data.tables.dates import DateRule, read_days, require_real_days
+from ppml_hf.data.tables.follow_up import require_follow_up
+from ppml_hf.data.tables.outcomes import Survival
+from ppml_hf.data.tables.schema import MAX_BOUND, Column, Schema
+from ppml_hf.data.tables.source import Cells
+from ppml_hf.data.tables.values import MISSING_VALUE, OTHER_VALUE
+from ppml_hf.data.tables.vocabulary import may_name_the_person
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.storage.column_names import find_column
 
 Text = dict[str, Any]  # columns of cells, under the schema's names
 FEW_ROWS = 5  # fewer show no pattern

@@ -7,16 +7,16 @@ from typing import Any
 
 import yaml
 
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.records import Record
-from ppml_hf.public.storage import layouts
-from ppml_hf.public.storage.column_names import find_column, folded, named_column
-from ppml_hf.public.storage.outputs import staged
-from ppml_hf.public.storage.yaml_text import entries, read_yaml
-from ppml_hf.public.tables.column import COMBINED, MAX_BOUND, MAX_VALUES, Column, is_marked
-from ppml_hf.public.tables.outcomes import Classes, Outcome, read_outcome
-from ppml_hf.public.tables.reading import MAX_COLUMNS
-from ppml_hf.public.tables.values import matcher, spelling
+from ppml_hf.data.tables.column import COMBINED, MAX_BOUND, MAX_VALUES, Column, is_marked
+from ppml_hf.data.tables.outcomes import Classes, Outcome, read_outcome
+from ppml_hf.data.tables.reading import MAX_COLUMNS
+from ppml_hf.data.tables.values import matcher, spelling
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.storage import layouts
+from ppml_hf.storage.column_names import find_column, folded, named_column
+from ppml_hf.storage.outputs import staged
+from ppml_hf.storage.records import Record
+from ppml_hf.storage.yaml_text import entries, read_yaml
 
 __all__ = ["MAX_BOUND", "MAX_VALUES", "Column", "K", "Schema"]
 

@@ -10,14 +10,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.people import NearIds
-from ppml_hf.public.storage.column_names import find_column, is_named
-from ppml_hf.public.tables import statistics_files, values
-from ppml_hf.public.tables.date_spellings import ORDERS
-from ppml_hf.public.tables.reading import UNNAMED, as_text, read_batches, require_names, with_rows
-from ppml_hf.public.tables.renaming import ColumnMap, Renaming
-from ppml_hf.public.tables.schema import Schema
+from ppml_hf.data.people import NearIds
+from ppml_hf.data.tables import statistics_files, values
+from ppml_hf.data.tables.date_spellings import ORDERS
+from ppml_hf.data.tables.reading import UNNAMED, as_text, read_batches, require_names, with_rows
+from ppml_hf.data.tables.renaming import ColumnMap, Renaming
+from ppml_hf.data.tables.schema import Schema
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.storage.column_names import find_column, is_named
 
 ROWS_AT_ONCE = 20_000
 LAST_ROWS = 5  # among which a sheet's totals, means and the like stand

@@ -5,9 +5,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from ppml_hf.public.errors import PpmlError, argument, first_line
-from ppml_hf.public.tables import values
-from ppml_hf.public.tables.stored_dates import Count, date_count
+from ppml_hf.data.tables import values
+from ppml_hf.data.tables.stored_dates import Count, date_count
+from ppml_hf.errors import PpmlError, argument, first_line
 
 READERS = {".sav": "sav", ".zsav": "sav", ".por": "por", ".dta": "dta", ".sas7bdat": "sas7bdat", ".xpt": "xport"}
 PROGRAMS = {"sav": "SPSS", "por": "SPSS", "dta": "Stata", "sas7bdat": "SAS", "xport": "SAS"}

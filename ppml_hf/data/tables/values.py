@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ppml_hf.public.errors import PpmlError, argument
-from ppml_hf.public.storage.column_names import folded
+from ppml_hf.errors import PpmlError, argument
+from ppml_hf.storage.column_names import folded
 
 MISSING = ("?", "na", "n/a", "#n/a", "nan", "null", ".")
 # Values that a schema may list: for a missing cell, and for any value or class that it does not list.

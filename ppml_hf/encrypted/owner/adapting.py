@@ -7,15 +7,15 @@ from pathlib import Path
 import torch
 from transformers import ViTForImageClassification
 
-from ppml_hf.owner.encrypted.key import Key
-from ppml_hf.public import protection
-from ppml_hf.public.encrypted.cards import hub_name, write_model_card
-from ppml_hf.public.encrypted.descriptor import HEADLESS
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.models.vit import Model, Normalizer, Vit
-from ppml_hf.public.reporting import warn
-from ppml_hf.public.storage import layouts
-from ppml_hf.public.storage.outputs import check_free, staged
+from ppml_hf.encrypted.cards import hub_name, write_model_card
+from ppml_hf.encrypted.descriptor import HEADLESS
+from ppml_hf.encrypted.owner.key import Key
+from ppml_hf.errors import PpmlError
+from ppml_hf.models.pictures.vit import Model, Normalizer, Vit
+from ppml_hf.privacy import protection
+from ppml_hf.reporting import warn
+from ppml_hf.storage import layouts
+from ppml_hf.storage.outputs import check_free, staged
 
 
 @torch.no_grad()

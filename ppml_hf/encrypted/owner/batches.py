@@ -9,10 +9,10 @@ import numpy as np
 from datasets.formatting.formatting import LazyBatch, LazyDict
 from PIL import BmpImagePlugin, Image, ImageFile, PngImagePlugin
 
-from ppml_hf.public import internals
-from ppml_hf.public.errors import PpmlError, listing
-from ppml_hf.public.pictures.objects import converts
-from ppml_hf.public.storage.column_names import named_column
+from ppml_hf import internals
+from ppml_hf.data.pictures.objects import converts
+from ppml_hf.errors import PpmlError, listing
+from ppml_hf.storage.column_names import named_column
 
 
 def _declared(rows: Mapping[str, Any], column: str) -> Any:

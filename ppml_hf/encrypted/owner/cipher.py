@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from PIL import Image
 
-from ppml_hf.owner.encrypted.key import Key
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.pictures.pixels import Pixels, encode, from_blocks, to_blocks
+from ppml_hf.data.pictures.pixels import Pixels, encode, from_blocks, to_blocks
+from ppml_hf.encrypted.owner.key import Key
+from ppml_hf.errors import PpmlError
 
 
 @lru_cache(maxsize=8)

@@ -11,24 +11,24 @@ import numpy as np
 import pyarrow as pa
 from datasets import Dataset, DatasetDict, Features, Image, IterableDataset, IterableDatasetDict, Value
 
-from ppml_hf.owner.encrypted.key import Key
-from ppml_hf.owner.encrypted.splitting import Holdout, fold_of, group_names, point_out_missing_classes
-from ppml_hf.owner.encrypted.transforms import Encrypt, row_record
-from ppml_hf.public import internals
-from ppml_hf.public.encrypted.checks import unnamed_columns
-from ppml_hf.public.encrypted.descriptor import COLUMN
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.people import NearIds
-from ppml_hf.public.pictures.columns import FILE, TAG, column_values, features_of, holds_files, other_columns
-from ppml_hf.public.pictures.dataset import Pictures, open_pictures, point_out_skipped
-from ppml_hf.public.pictures.decoding import rendering_of
-from ppml_hf.public.pictures.files import Picture
-from ppml_hf.public.pictures.labels import PictureClasses
-from ppml_hf.public.pictures.objects import gathered
-from ppml_hf.public.pictures.options import PictureOptions, PictureReading
-from ppml_hf.public.pictures.pixels import Encoding
-from ppml_hf.public.pictures.rendering import Rendering
-from ppml_hf.public.storage.column_names import named_column
+from ppml_hf import internals
+from ppml_hf.data.people import NearIds
+from ppml_hf.data.pictures.columns import FILE, TAG, column_values, features_of, holds_files, other_columns
+from ppml_hf.data.pictures.dataset import Pictures, open_pictures, point_out_skipped
+from ppml_hf.data.pictures.decoding import rendering_of
+from ppml_hf.data.pictures.files import Picture
+from ppml_hf.data.pictures.labels import PictureClasses
+from ppml_hf.data.pictures.objects import gathered
+from ppml_hf.data.pictures.options import PictureOptions, PictureReading
+from ppml_hf.data.pictures.pixels import Encoding
+from ppml_hf.data.pictures.rendering import Rendering
+from ppml_hf.encrypted.checks import unnamed_columns
+from ppml_hf.encrypted.descriptor import COLUMN
+from ppml_hf.encrypted.owner.key import Key
+from ppml_hf.encrypted.owner.splitting import Holdout, fold_of, group_names, point_out_missing_classes
+from ppml_hf.encrypted.owner.transforms import Encrypt, row_record
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.storage.column_names import named_column
 
 SIDE = "ppml_side"  # a passing column: the row's split
 

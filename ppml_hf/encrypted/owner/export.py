@@ -11,22 +11,22 @@ from typing import Any, Unpack
 import pyarrow as pa
 from datasets import Dataset, Features, Image
 
-from ppml_hf.owner.encrypted.encrypting import Columns, Outgoing
-from ppml_hf.owner.encrypted.key import Key
-from ppml_hf.owner.encrypted.transforms import Decrypt, Encrypt
-from ppml_hf.public.encrypted.cards import write_dataset_card
-from ppml_hf.public.encrypted.descriptor import COLUMN, single_descriptor
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.pictures import columns, pixels
-from ppml_hf.public.pictures.dataset import Pictures, open_pictures
-from ppml_hf.public.pictures.files import frame_of
-from ppml_hf.public.pictures.options import PictureOptions, PictureReading
-from ppml_hf.public.pictures.sheets import sheet
-from ppml_hf.public.pictures.sources import Splits
-from ppml_hf.public.storage import layouts
-from ppml_hf.public.storage.column_names import folded
-from ppml_hf.public.storage.outputs import check_free, staged
-from ppml_hf.public.storage.shards import ShardWriter
+from ppml_hf.data.pictures import columns, pixels
+from ppml_hf.data.pictures.dataset import Pictures, open_pictures
+from ppml_hf.data.pictures.files import frame_of
+from ppml_hf.data.pictures.options import PictureOptions, PictureReading
+from ppml_hf.data.pictures.sheets import sheet
+from ppml_hf.data.pictures.sources import Splits
+from ppml_hf.encrypted.cards import write_dataset_card
+from ppml_hf.encrypted.descriptor import COLUMN, single_descriptor
+from ppml_hf.encrypted.owner.encrypting import Columns, Outgoing
+from ppml_hf.encrypted.owner.key import Key
+from ppml_hf.encrypted.owner.transforms import Decrypt, Encrypt
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.storage import layouts
+from ppml_hf.storage.column_names import folded
+from ppml_hf.storage.outputs import check_free, staged
+from ppml_hf.storage.shards import ShardWriter
 
 SHEET_PICTURES = 8
 

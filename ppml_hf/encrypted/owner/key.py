@@ -14,14 +14,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ppml_hf.public.encrypted.geometry import Geometry
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.reporting import warn
-from ppml_hf.public.storage.key_files import KEY_PREFIX, MAX_KEY_BYTES
-from ppml_hf.public.storage.room import writing
+from ppml_hf.encrypted.geometry import Geometry
+from ppml_hf.errors import PpmlError
+from ppml_hf.reporting import warn
+from ppml_hf.storage.key_files import KEY_PREFIX, MAX_KEY_BYTES
+from ppml_hf.storage.room import writing
 
 if TYPE_CHECKING:
-    from ppml_hf.public.encrypted.descriptor import Descriptor
+    from ppml_hf.encrypted.descriptor import Descriptor
 
 VERSION = 1
 _LINE = re.compile(rf"({KEY_PREFIX}{VERSION}((?::[0-9]{{1,6}}){{4}}):([0-9a-f]{{64}})):([0-9a-f]{{8}})")
@@ -186,7 +186,7 @@ class Key:
 
     @cached_property
     def descriptor(self) -> "Descriptor":
-        from ppml_hf.public.encrypted.descriptor import Descriptor  # which loads numpy
+        from ppml_hf.encrypted.descriptor import Descriptor  # which loads numpy
 
         return Descriptor(self.geometry, self.id)
 

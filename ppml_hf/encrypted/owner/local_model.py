@@ -5,15 +5,15 @@ from pathlib import Path
 
 import torch
 
-from ppml_hf.owner.encrypted.key import Key
-from ppml_hf.owner.encrypted.queries import query_pixels
-from ppml_hf.public.encrypted.descriptor import COLUMN, Descriptor
-from ppml_hf.public.errors import PpmlError, argument
-from ppml_hf.public.models.classifier import PictureClassifier
-from ppml_hf.public.models.vit import Model, Normalizer, Vit, model_name
-from ppml_hf.public.pictures.files import Picture
-from ppml_hf.public.pictures.pixels import encrypted_pixels
-from ppml_hf.public.pictures.rendering import DEFAULT, Rendering, common
+from ppml_hf.data.pictures.files import Picture
+from ppml_hf.data.pictures.pixels import encrypted_pixels
+from ppml_hf.data.pictures.rendering import DEFAULT, Rendering, common
+from ppml_hf.encrypted.descriptor import COLUMN, Descriptor
+from ppml_hf.encrypted.owner.key import Key
+from ppml_hf.encrypted.owner.queries import query_pixels
+from ppml_hf.errors import PpmlError, argument
+from ppml_hf.models.pictures.classifier import PictureClassifier
+from ppml_hf.models.pictures.vit import Model, Normalizer, Vit, model_name
 
 
 @dataclass(frozen=True)

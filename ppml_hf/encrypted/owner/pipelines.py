@@ -6,12 +6,12 @@ from typing import Any
 
 from transformers import ImageClassificationPipeline
 
-from ppml_hf.owner.encrypted.key import Key
-from ppml_hf.owner.encrypted.local_model import LocalModel
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.models.predictions import Ranking, combined, rankings
-from ppml_hf.public.models.vit import Model
-from ppml_hf.public.pictures.rendering import MaskLike, Rendering, WindowLike
+from ppml_hf.data.pictures.rendering import MaskLike, Rendering, WindowLike
+from ppml_hf.encrypted.owner.key import Key
+from ppml_hf.encrypted.owner.local_model import LocalModel
+from ppml_hf.errors import PpmlError
+from ppml_hf.models.pictures.vit import Model
+from ppml_hf.models.predictions import Ranking, combined, rankings
 
 
 class PicturePipeline(ImageClassificationPipeline):

@@ -8,21 +8,21 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from ppml_hf.owner.encrypted.key import Key
-from ppml_hf.owner.encrypted.queries import ServedModel
-from ppml_hf.owner.remote import Remote
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.models.predictions import Ranking, combined, rankings, write_answers
-from ppml_hf.public.people import person_ids
-from ppml_hf.public.pictures.columns import FILE, column_values
-from ppml_hf.public.pictures.dataset import Batch, Pictures, open_pictures
-from ppml_hf.public.pictures.files import Picture, name_of
-from ppml_hf.public.pictures.options import PictureOptions, PictureReading
-from ppml_hf.public.pictures.rendering import MaskLike, Rendering, WindowLike
-from ppml_hf.public.records import Floats, Integers
+from ppml_hf.data.people import person_ids
+from ppml_hf.data.pictures.columns import FILE, column_values
+from ppml_hf.data.pictures.dataset import Batch, Pictures, open_pictures
+from ppml_hf.data.pictures.files import Picture, name_of
+from ppml_hf.data.pictures.options import PictureOptions, PictureReading
+from ppml_hf.data.pictures.rendering import MaskLike, Rendering, WindowLike
+from ppml_hf.encrypted.owner.key import Key
+from ppml_hf.encrypted.owner.queries import ServedModel
+from ppml_hf.errors import PpmlError
+from ppml_hf.models.predictions import Ranking, combined, rankings, write_answers
+from ppml_hf.serving.owner.remote import Remote
+from ppml_hf.storage.records import Floats, Integers
 
 if TYPE_CHECKING:
-    from ppml_hf.public.models.classifier import PictureClassifier
+    from ppml_hf.models.pictures.classifier import PictureClassifier
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def predict(
     """With a `model` that runs here, or else at a `server`."""
     pictures = open_pictures(list(paths), options := PictureReading(**reading), labelled=False)
     if model:
-        from ppml_hf.owner.encrypted.local_model import LocalModel
+        from ppml_hf.encrypted.owner.local_model import LocalModel
 
         local = LocalModel.load(model, key, options.rendering, options.revision)
         local.require_key()

@@ -6,17 +6,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ppml_hf.owner.encrypted.cipher import decrypt_pixels, encrypt_pixels
-from ppml_hf.owner.encrypted.key import Key
-from ppml_hf.owner.remote import Remote
-from ppml_hf.public import wire
-from ppml_hf.public.encrypted.descriptor import Descriptor
-from ppml_hf.public.errors import PpmlError, argument
-from ppml_hf.public.models.predictions import Ranking
-from ppml_hf.public.pictures.files import Picture, name_of, path_of
-from ppml_hf.public.pictures.pixels import Pixels, embedded_descriptor, encrypted_pixels, plain_pixels
-from ppml_hf.public.pictures.rendering import DEFAULT, Rendering, common
-from ppml_hf.public.records import Floats, Integers
+from ppml_hf.data.pictures.files import Picture, name_of, path_of
+from ppml_hf.data.pictures.pixels import Pixels, embedded_descriptor, encrypted_pixels, plain_pixels
+from ppml_hf.data.pictures.rendering import DEFAULT, Rendering, common
+from ppml_hf.encrypted.descriptor import Descriptor
+from ppml_hf.encrypted.owner.cipher import decrypt_pixels, encrypt_pixels
+from ppml_hf.encrypted.owner.key import Key
+from ppml_hf.errors import PpmlError, argument
+from ppml_hf.models.predictions import Ranking
+from ppml_hf.serving import wire
+from ppml_hf.serving.owner.remote import Remote
+from ppml_hf.storage.records import Floats, Integers
 
 
 def query_pixels(picture: Picture, key: Key, rendering: Rendering = DEFAULT, name: str = "The picture") -> Pixels:

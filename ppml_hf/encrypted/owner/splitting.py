@@ -9,17 +9,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ppml_hf.owner.encrypted.key import Key
-from ppml_hf.public.encrypted.checks import require_people_apart
-from ppml_hf.public.encrypted.descriptor import FOLDS
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.people import NearIds, person_ids
-from ppml_hf.public.pictures.columns import TAG, column_values
-from ppml_hf.public.pictures.dataset import Pictures
-from ppml_hf.public.pictures.labels import UNLABELLED
-from ppml_hf.public.pictures.pixels import encrypted_pixels
-from ppml_hf.public.reporting import warn
-from ppml_hf.public.storage.column_names import folded, named_column
+from ppml_hf.data.people import NearIds, person_ids
+from ppml_hf.data.pictures.columns import TAG, column_values
+from ppml_hf.data.pictures.dataset import Pictures
+from ppml_hf.data.pictures.labels import UNLABELLED
+from ppml_hf.data.pictures.pixels import encrypted_pixels
+from ppml_hf.encrypted.checks import require_people_apart
+from ppml_hf.encrypted.descriptor import FOLDS
+from ppml_hf.encrypted.owner.key import Key
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.reporting import warn
+from ppml_hf.storage.column_names import folded, named_column
 
 
 def _draw(key: Key, purpose: str, identity: bytes) -> float:

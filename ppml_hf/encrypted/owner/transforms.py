@@ -11,22 +11,22 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from ppml_hf.owner.encrypted import batches
-from ppml_hf.owner.encrypted.cipher import decrypt_pixels, encrypt_pixels, encrypted_bmp, has_plain_rows
-from ppml_hf.owner.encrypted.key import Key
-from ppml_hf.owner.encrypted.splitting import fold_of, group_names
-from ppml_hf.public import internals
-from ppml_hf.public.encrypted.checks import named_columns, unnamed_columns
-from ppml_hf.public.encrypted.descriptor import COLUMN, Descriptor
-from ppml_hf.public.errors import PpmlError, listing
-from ppml_hf.public.pictures import dicom
-from ppml_hf.public.pictures import pixels as pictures
-from ppml_hf.public.pictures.columns import person_columns
-from ppml_hf.public.pictures.decoding import rendering_of
-from ppml_hf.public.pictures.files import open_file
-from ppml_hf.public.pictures.pixels import Encoding, Picture, Pixels
-from ppml_hf.public.pictures.rendering import MaskLike, Rendering, WindowLike
-from ppml_hf.public.reporting import warn
+from ppml_hf import internals
+from ppml_hf.data.pictures import dicom
+from ppml_hf.data.pictures import pixels as pictures
+from ppml_hf.data.pictures.columns import person_columns
+from ppml_hf.data.pictures.decoding import rendering_of
+from ppml_hf.data.pictures.files import open_file
+from ppml_hf.data.pictures.pixels import Encoding, Picture, Pixels
+from ppml_hf.data.pictures.rendering import MaskLike, Rendering, WindowLike
+from ppml_hf.encrypted.checks import named_columns, unnamed_columns
+from ppml_hf.encrypted.descriptor import COLUMN, Descriptor
+from ppml_hf.encrypted.owner import batches
+from ppml_hf.encrypted.owner.cipher import decrypt_pixels, encrypt_pixels, encrypted_bmp, has_plain_rows
+from ppml_hf.encrypted.owner.key import Key
+from ppml_hf.encrypted.owner.splitting import fold_of, group_names
+from ppml_hf.errors import PpmlError, listing
+from ppml_hf.reporting import warn
 
 # `datasets` names its caches by a weak hash of the pickled transform, so that pickler sees the key id only.
 # Workers get the transform through another pickler, which carries the whole key.

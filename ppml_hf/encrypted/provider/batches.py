@@ -10,17 +10,17 @@ import torch
 from datasets import Dataset, Features, Image, List, Value
 from numpy.typing import NDArray
 
-from ppml_hf.provider.encrypted.sites import SiteDataset, renumbered
-from ppml_hf.public.encrypted.descriptor import COLUMN, FOLDS, Descriptor, single_descriptor
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.models.vit import Normalizer
-from ppml_hf.public.people import person_ids
-from ppml_hf.public.pictures import columns
-from ppml_hf.public.pictures.files import name_of, naming_failures, open_file
-from ppml_hf.public.pictures.labels import UNLABELLED
-from ppml_hf.public.pictures.pixels import encrypted_pixels, plain_pixels
-from ppml_hf.public.pictures.rendering import Rendering
-from ppml_hf.public.records import Integers
+from ppml_hf.data.people import person_ids
+from ppml_hf.data.pictures import columns
+from ppml_hf.data.pictures.files import name_of, naming_failures, open_file
+from ppml_hf.data.pictures.labels import UNLABELLED
+from ppml_hf.data.pictures.pixels import encrypted_pixels, plain_pixels
+from ppml_hf.data.pictures.rendering import Rendering
+from ppml_hf.encrypted.descriptor import COLUMN, FOLDS, Descriptor, single_descriptor
+from ppml_hf.encrypted.provider.sites import SiteDataset, renumbered
+from ppml_hf.errors import PpmlError
+from ppml_hf.models.pictures.vit import Normalizer
+from ppml_hf.storage.records import Integers
 
 # The names of the model's own arguments, because Trainer drops every other column unless it is told not to.
 PICTURE, LABEL = "pixel_values", "labels"

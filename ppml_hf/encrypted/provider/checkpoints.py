@@ -11,11 +11,11 @@ import torch
 from accelerate.utils import broadcast, broadcast_object_list
 from transformers import TrainingArguments
 
-from ppml_hf.public.errors import PpmlError, argument
-from ppml_hf.public.records import Record, checked
-from ppml_hf.public.reporting import warn
-from ppml_hf.public.storage.locations import read_json
-from ppml_hf.public.storage.weights import check_weights
+from ppml_hf.errors import PpmlError, argument
+from ppml_hf.reporting import warn
+from ppml_hf.storage.locations import read_json
+from ppml_hf.storage.records import Record, checked
+from ppml_hf.storage.weights import check_weights
 
 STATE, WEIGHTS, OPTIMIZER, SCHEDULER = "trainer_state.json", "model.safetensors", "optimizer.pt", "scheduler.pt"
 CHUNK = 64_000_000  # bytes that are sent at once, so that a large file never lies whole on a device

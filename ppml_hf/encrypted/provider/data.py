@@ -12,13 +12,13 @@ import numpy as np
 from datasets import Dataset, concatenate_datasets, interleave_datasets
 from numpy.typing import NDArray
 
-from ppml_hf.provider.encrypted.batches import DRAW, LABEL, PICTURE, content, labelled_rows
-from ppml_hf.provider.encrypted.settings import RunArguments
-from ppml_hf.provider.encrypted.sites import SiteDataset, merged_classes, open_sites, renumbered, shared_descriptor
-from ppml_hf.public.encrypted.descriptor import Descriptor
-from ppml_hf.public.errors import PpmlError, argument
-from ppml_hf.public.pictures.columns import column_values
-from ppml_hf.public.records import Integers
+from ppml_hf.data.pictures.columns import column_values
+from ppml_hf.encrypted.descriptor import Descriptor
+from ppml_hf.encrypted.provider.batches import DRAW, LABEL, PICTURE, content, labelled_rows
+from ppml_hf.encrypted.provider.settings import RunArguments
+from ppml_hf.encrypted.provider.sites import SiteDataset, merged_classes, open_sites, renumbered, shared_descriptor
+from ppml_hf.errors import PpmlError, argument
+from ppml_hf.storage.records import Integers
 
 SHUFFLE_BUFFER = 2000  # pictures of a stream that are held in memory to mix them: 300 MB at 224 pixels
 DIGESTED = 256  # pictures that go into the digest, as reading all would delay every start

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from transformers import ViTForImageClassification
 
-from ppml_hf.provider.encrypted.training import train
-from ppml_hf.public.models.vit import Model
-from ppml_hf.public.pictures.sources import Source
-from ppml_hf.public.storage.locations import STOCK_MODEL
+from ppml_hf.data.pictures.sources import Source
+from ppml_hf.encrypted.provider.training import train
+from ppml_hf.models.pictures.vit import Model
+from ppml_hf.storage.locations import STOCK_MODEL
 
 
 def fine_tune(

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.pictures.labels import class_key
+from ppml_hf.data.pictures.labels import class_key
+from ppml_hf.errors import PpmlError, argument, listing
 
 BALANCED = "balanced"
 

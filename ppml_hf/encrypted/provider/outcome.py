@@ -8,12 +8,12 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from ppml_hf.provider.encrypted.data import TrainingData
-from ppml_hf.public.encrypted.cards import write_model_card
-from ppml_hf.public.encrypted.descriptor import Descriptor
-from ppml_hf.public.errors import argument, listing
-from ppml_hf.public.reporting import say, show_table, warn
-from ppml_hf.public.storage import cards, layouts
+from ppml_hf.encrypted.cards import write_model_card
+from ppml_hf.encrypted.descriptor import Descriptor
+from ppml_hf.encrypted.provider.data import TrainingData
+from ppml_hf.errors import argument, listing
+from ppml_hf.reporting import say, show_table, warn
+from ppml_hf.storage import cards, layouts
 
 History = Sequence[Mapping[str, Any]]
 SHOWN_CLASSES = 30  # a longer table would not fit on a screen

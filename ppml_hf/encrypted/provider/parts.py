@@ -9,20 +9,20 @@ import numpy as np
 from datasets import Dataset, IterableDataset
 from transformers import EvalPrediction, ViTForImageClassification, ViTImageProcessorPil
 
-from ppml_hf.provider.encrypted.batches import Collator
-from ppml_hf.provider.encrypted.data import TrainingData, load_training_data
-from ppml_hf.provider.encrypted.losses import FindingsLoss, WeightedLoss, class_weights, finding_weights
-from ppml_hf.provider.encrypted.settings import RunArguments, run_arguments
-from ppml_hf.provider.encrypted.starting_model import fit_to_data
-from ppml_hf.public import protection
-from ppml_hf.public.encrypted.cards import hub_name, write_model_card
-from ppml_hf.public.encrypted.descriptor import is_plain
-from ppml_hf.public.models.scores import auc, defined_mean, named_scores
-from ppml_hf.public.models.vit import Model, Normalizer, Vit, model_name
-from ppml_hf.public.pictures.rendering import Rendering
-from ppml_hf.public.pictures.sources import Source
-from ppml_hf.public.reporting import warn
-from ppml_hf.public.storage.locations import STOCK_MODEL
+from ppml_hf.data.pictures.rendering import Rendering
+from ppml_hf.data.pictures.sources import Source
+from ppml_hf.encrypted.cards import hub_name, write_model_card
+from ppml_hf.encrypted.descriptor import is_plain
+from ppml_hf.encrypted.provider.batches import Collator
+from ppml_hf.encrypted.provider.data import TrainingData, load_training_data
+from ppml_hf.encrypted.provider.losses import FindingsLoss, WeightedLoss, class_weights, finding_weights
+from ppml_hf.encrypted.provider.settings import RunArguments, run_arguments
+from ppml_hf.encrypted.provider.starting_model import fit_to_data
+from ppml_hf.models.pictures.vit import Model, Normalizer, Vit, model_name
+from ppml_hf.models.scores import auc, defined_mean, named_scores
+from ppml_hf.privacy import protection
+from ppml_hf.reporting import warn
+from ppml_hf.storage.locations import STOCK_MODEL
 
 
 class TrainerParts(TypedDict):

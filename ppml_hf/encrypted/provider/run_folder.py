@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ppml_hf.provider.encrypted.checkpoints import Checkpoint, latest_checkpoint
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.reporting import warn
-from ppml_hf.public.storage.layouts import EVAL_RESULTS, LITTER, MODEL_CONFIG, PICTURE_MODEL
-from ppml_hf.public.storage.locations import read_json
-from ppml_hf.public.storage.marks import says
-from ppml_hf.public.storage.outputs import check_free, check_outside
+from ppml_hf.encrypted.provider.checkpoints import Checkpoint, latest_checkpoint
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.reporting import warn
+from ppml_hf.storage.layouts import EVAL_RESULTS, LITTER, MODEL_CONFIG, PICTURE_MODEL
+from ppml_hf.storage.locations import read_json
+from ppml_hf.storage.marks import says
+from ppml_hf.storage.outputs import check_free, check_outside
 
 RECORD, STAGE = "run.json", ".partial"
 LATEST = ("true", "last", "latest")

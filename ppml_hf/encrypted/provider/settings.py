@@ -11,12 +11,12 @@ import torch
 import yaml
 from transformers import HfArgumentParser, TrainingArguments
 
-from ppml_hf.public import internals
-from ppml_hf.public.errors import PpmlError, argument, first_line, listing
-from ppml_hf.public.models.hardware import best_device, best_dtype
-from ppml_hf.public.pictures.sources import Source
-from ppml_hf.public.storage.locations import STOCK_MODEL
-from ppml_hf.public.storage.yaml_text import read_yaml
+from ppml_hf import internals
+from ppml_hf.data.pictures.sources import Source
+from ppml_hf.errors import PpmlError, argument, first_line, listing
+from ppml_hf.models.pictures.hardware import best_device, best_dtype
+from ppml_hf.storage.locations import STOCK_MODEL
+from ppml_hf.storage.yaml_text import read_yaml
 
 AS_IN_ENCRYPT = "For plain pictures: as in `ppml-hf encrypt`."
 GPU_LOADERS = 4  # processes that decode pictures while a GPU trains. On a CPU they would take its cores

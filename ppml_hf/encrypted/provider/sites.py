@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 from datasets import Dataset, Image
 
-from ppml_hf.provider.encrypted.settings import RunArguments
-from ppml_hf.public.encrypted.checks import require_people_apart
-from ppml_hf.public.encrypted.descriptor import COLUMN, Descriptor, single_descriptor
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.pictures import columns
-from ppml_hf.public.pictures.dataset import open_pictures
-from ppml_hf.public.pictures.labels import UNLABELLED, PictureClasses, places_among
-from ppml_hf.public.pictures.options import PictureReading
-from ppml_hf.public.pictures.rendering import common
-from ppml_hf.public.pictures.sources import Source, Splits, row_count
-from ppml_hf.public.records import Integers
+from ppml_hf.data.pictures import columns
+from ppml_hf.data.pictures.dataset import open_pictures
+from ppml_hf.data.pictures.labels import UNLABELLED, PictureClasses, places_among
+from ppml_hf.data.pictures.options import PictureReading
+from ppml_hf.data.pictures.rendering import common
+from ppml_hf.data.pictures.sources import Source, Splits, row_count
+from ppml_hf.encrypted.checks import require_people_apart
+from ppml_hf.encrypted.descriptor import COLUMN, Descriptor, single_descriptor
+from ppml_hf.encrypted.provider.settings import RunArguments
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.storage.records import Integers
 
 
 @dataclass(frozen=True)

@@ -3,14 +3,14 @@
 from dataclasses import replace
 from pathlib import Path
 
-from ppml_hf.provider.encrypted.data import TrainingData
-from ppml_hf.provider.encrypted.settings import RunArguments
-from ppml_hf.provider.encrypted.sites import held
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.models.vit import Vit
-from ppml_hf.public.pictures.labels import places_among
-from ppml_hf.public.pictures.rendering import Rendering, common
-from ppml_hf.public.reporting import say, warn
+from ppml_hf.data.pictures.labels import places_among
+from ppml_hf.data.pictures.rendering import Rendering, common
+from ppml_hf.encrypted.provider.data import TrainingData
+from ppml_hf.encrypted.provider.settings import RunArguments
+from ppml_hf.encrypted.provider.sites import held
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.models.pictures.vit import Vit
+from ppml_hf.reporting import say, warn
 
 GENERAL = 1000  # classes, from which a model is a general one, such as ImageNet's, whose classes nobody means to keep
 

@@ -8,9 +8,9 @@ from typing import Any, Unpack
 import torch
 from transformers import PrinterCallback, ProgressCallback, Trainer, TrainerCallback, TrainingArguments
 
-from ppml_hf.provider.encrypted.parts import TrainerParts
-from ppml_hf.public.models.saving import open_weights_like_config, without_bars
-from ppml_hf.public.reporting import progress, say
+from ppml_hf.encrypted.provider.parts import TrainerParts
+from ppml_hf.models.pictures.saving import open_weights_like_config, without_bars
+from ppml_hf.reporting import progress, say
 
 CHECKPOINTS_OF_A_STREAM = 10
 

@@ -11,26 +11,26 @@ import torch
 from accelerate.utils import broadcast_object_list
 from transformers import TrainingArguments, set_seed
 
-from ppml_hf.provider.encrypted.checkpoints import on_every_machine
-from ppml_hf.provider.encrypted.data import TrainingData, load_training_data
-from ppml_hf.provider.encrypted.outcome import ON_CARD, RunReport, describe_data
-from ppml_hf.provider.encrypted.parts import parts_of, warn_of_exposure
-from ppml_hf.provider.encrypted.run_folder import RunFolder
-from ppml_hf.provider.encrypted.settings import RunArguments, build_arguments, require_steps
-from ppml_hf.provider.encrypted.starting_model import check_fits, fit_to_data
-from ppml_hf.provider.encrypted.trainer import VitTrainer
-from ppml_hf.public import internals
-from ppml_hf.public.encrypted.cards import hub_name
-from ppml_hf.public.encrypted.descriptor import is_plain
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.hub.checks import require_allowed_adapted, require_allowed_plain
-from ppml_hf.public.hub.upload import open_repository, push_folder
-from ppml_hf.public.models.hardware import best_attention, using_cores
-from ppml_hf.public.models.vit import Model, Vit, model_name
-from ppml_hf.public.pictures.rendering import Rendering
-from ppml_hf.public.reporting import say, warn
-from ppml_hf.public.storage.locks import locked
-from ppml_hf.public.storage.outputs import check_name
+from ppml_hf import internals
+from ppml_hf.data.pictures.rendering import Rendering
+from ppml_hf.encrypted.cards import hub_name
+from ppml_hf.encrypted.descriptor import is_plain
+from ppml_hf.encrypted.provider.checkpoints import on_every_machine
+from ppml_hf.encrypted.provider.data import TrainingData, load_training_data
+from ppml_hf.encrypted.provider.outcome import ON_CARD, RunReport, describe_data
+from ppml_hf.encrypted.provider.parts import parts_of, warn_of_exposure
+from ppml_hf.encrypted.provider.run_folder import RunFolder
+from ppml_hf.encrypted.provider.settings import RunArguments, build_arguments, require_steps
+from ppml_hf.encrypted.provider.starting_model import check_fits, fit_to_data
+from ppml_hf.encrypted.provider.trainer import VitTrainer
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.models.pictures.hardware import best_attention, using_cores
+from ppml_hf.models.pictures.vit import Model, Vit, model_name
+from ppml_hf.reporting import say, warn
+from ppml_hf.storage.hub.checks import require_allowed_adapted, require_allowed_plain
+from ppml_hf.storage.hub.upload import open_repository, push_folder
+from ppml_hf.storage.locks import locked
+from ppml_hf.storage.outputs import check_name
 
 T = TypeVar("T")
 

@@ -6,24 +6,24 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from ppml_hf.owner.encrypted.key import Key
-from ppml_hf.owner.tables.judging.second_look import unmarked_person
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.models import scored
-from ppml_hf.public.models.scored import Scored, checked_specificity, group_members
-from ppml_hf.public.pictures.options import PictureReading
-from ppml_hf.public.storage.column_names import named_column
-from ppml_hf.public.storage.layouts import MODEL_CONFIG
-from ppml_hf.public.storage.locations import local_folder
-from ppml_hf.public.storage.outputs import check_free
-from ppml_hf.public.table_models.model import RECORD, Table, TableModel
-from ppml_hf.public.table_models.reading import question_rows
-from ppml_hf.public.tables.rows import typed_rows
-from ppml_hf.public.tables.source import Reading, open_table
+from ppml_hf.data.pictures.options import PictureReading
+from ppml_hf.data.tables.owner.judging.second_look import unmarked_person
+from ppml_hf.data.tables.rows import typed_rows
+from ppml_hf.data.tables.source import Reading, open_table
+from ppml_hf.encrypted.owner.key import Key
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.models import scored
+from ppml_hf.models.scored import Scored, checked_specificity, group_members
+from ppml_hf.models.tables.model import RECORD, Table, TableModel
+from ppml_hf.models.tables.reading import question_rows
+from ppml_hf.storage.column_names import named_column
+from ppml_hf.storage.layouts import MODEL_CONFIG
+from ppml_hf.storage.locations import local_folder
+from ppml_hf.storage.outputs import check_free
 
 if TYPE_CHECKING:
-    from ppml_hf.public.models.vit import Model
-    from ppml_hf.public.pictures.sources import Source
+    from ppml_hf.data.pictures.sources import Source
+    from ppml_hf.models.pictures.vit import Model
 
 OPTIONS = {
     "tables": {"classifier", "site", "person", "per_row", "skip_unlabelled", *Reading.__annotations__},
@@ -183,8 +183,8 @@ def evaluate_pictures(
         >>> result.per_class["flower"]["count"]
         12
     """
-    from ppml_hf.owner.encrypted.local_model import LocalModel
-    from ppml_hf.public.models.picture_scores import score_pictures
+    from ppml_hf.encrypted.owner.local_model import LocalModel
+    from ppml_hf.models.pictures.picture_scores import score_pictures
 
     specificity, options = checked_specificity(specificity), PictureReading(token=token, **reading)
     local = LocalModel.load(model, key, options.rendering, revision, token)

@@ -18,15 +18,15 @@ from numpy.typing import NDArray
 from PIL import Image
 from transformers import ViTImageProcessorPil
 
-from ppml_hf.public.errors import PpmlError, argument, first_line
-from ppml_hf.public.models import cutting, encoders
-from ppml_hf.public.models.classifier import PictureClassifier
-from ppml_hf.public.models.hardware import use_int8
-from ppml_hf.public.models.heads import FINAL, FeatureSpace
-from ppml_hf.public.models.processors import record_in_config
-from ppml_hf.public.models.provenance import BackboneId, check_public
-from ppml_hf.public.pictures.pixels import sample_photographs
-from ppml_hf.public.storage.locations import STOCK_MODEL, is_hub_id
+from ppml_hf.data.pictures.pixels import sample_photographs
+from ppml_hf.errors import PpmlError, argument, first_line
+from ppml_hf.models.pictures import cutting, encoders
+from ppml_hf.models.pictures.classifier import PictureClassifier
+from ppml_hf.models.pictures.hardware import use_int8
+from ppml_hf.models.pictures.heads import FINAL, FeatureSpace
+from ppml_hf.models.pictures.processors import record_in_config
+from ppml_hf.models.pictures.provenance import BackboneId, check_public
+from ppml_hf.storage.locations import STOCK_MODEL, is_hub_id
 
 FEWEST_CLASSES = 128  # a head with no more says too little about where classes differ
 SHARED_WITH_SCANS = 0.7  # the factor at which grey photographs' mean feature lies nearest to that of scans

@@ -14,16 +14,16 @@ from numpy.typing import NDArray
 from PIL.Image import Image
 from transformers.utils.logging import get_logger
 
-from ppml_hf.public.errors import PpmlError, listing
-from ppml_hf.public.models import encoders
-from ppml_hf.public.models.hardware import best_attention, best_device, best_dtype
-from ppml_hf.public.models.heads import most_evidence
-from ppml_hf.public.models.processors import load_processor
-from ppml_hf.public.models.saving import without_bars
-from ppml_hf.public.pictures.pixels import Picture, plain_image
-from ppml_hf.public.pictures.rendering import DEFAULT, Rendering
-from ppml_hf.public.storage.locations import local_folder, opening, read_json
-from ppml_hf.public.storage.weights import check_weights
+from ppml_hf.data.pictures.pixels import Picture, plain_image
+from ppml_hf.data.pictures.rendering import DEFAULT, Rendering
+from ppml_hf.errors import PpmlError, listing
+from ppml_hf.models.pictures import encoders
+from ppml_hf.models.pictures.hardware import best_attention, best_device, best_dtype
+from ppml_hf.models.pictures.heads import most_evidence
+from ppml_hf.models.pictures.processors import load_processor
+from ppml_hf.models.pictures.saving import without_bars
+from ppml_hf.storage.locations import local_folder, opening, read_json
+from ppml_hf.storage.weights import check_weights
 
 NORMS = (torch.nn.LayerNorm, torch.nn.BatchNorm1d)
 FILES = ["config.json", "preprocessor_config.json", "processor_config.json", "model*.safetensors*"]

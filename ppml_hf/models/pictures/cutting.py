@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from transformers import Dinov2Config, Dinov2ForImageClassification
 
-from ppml_hf.public.models import encoders
-from ppml_hf.public.models.encoders import TIMM, EncoderClassifier
-from ppml_hf.public.models.hardware import best_attention
+from ppml_hf.models.pictures import encoders
+from ppml_hf.models.pictures.encoders import TIMM, EncoderClassifier
+from ppml_hf.models.pictures.hardware import best_attention
 
 # The families whose stock head reads a mean over the picture, so that a shorter model of the same class will do. Each
 # has the name of the normalisation before its head, which was trained for the last layer, and is made a plain one.

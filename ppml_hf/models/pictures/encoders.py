@@ -22,9 +22,9 @@ from transformers import (
 )
 from transformers.modeling_outputs import ImageClassifierOutput
 
-from ppml_hf.public.errors import PpmlError, first_line, listing
-from ppml_hf.public.models.heads import FINAL
-from ppml_hf.public.storage.locations import STOCK_MODEL
+from ppml_hf.errors import PpmlError, first_line, listing
+from ppml_hf.models.pictures.heads import FINAL
+from ppml_hf.storage.locations import STOCK_MODEL
 
 # Settings by which a config could name code, a kernel or another weights file.
 REDIRECTS = ("auto_map", "transformers_weights", "attn_implementation", "experts_implementation", "custom_pipelines")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ppml_hf.public import internals
+from ppml_hf import internals
 
 # Seven bits: without VNNI, the CPU adds pairs of products in 16 bits, and eight would saturate them.
 WEIGHT_STEPS = 63

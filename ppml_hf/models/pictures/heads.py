@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ppml_hf.public.records import Floats, Integers
+from ppml_hf.storage.records import Floats, Integers
 
 FINAL = 0  # as a layer's number: what the backbone's own head reads
 # These set confidences, and were fitted on training pictures of CIFAR-10 and brain MRI. Where class means lie at these

@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 import torch
 
-from ppml_hf.public.encrypted.descriptor import COLUMN
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.models.classifier import PictureClassifier
-from ppml_hf.public.models.evaluation import Evaluation, FindingsEvaluation
-from ppml_hf.public.models.predictions import combined
-from ppml_hf.public.models.scored import Scored, group_members
-from ppml_hf.public.pictures.columns import TAG
-from ppml_hf.public.pictures.dataset import Pictures, open_pictures
-from ppml_hf.public.pictures.files import Picture
-from ppml_hf.public.pictures.labels import places_among
-from ppml_hf.public.pictures.options import PictureReading
-from ppml_hf.public.pictures.sources import Source
-from ppml_hf.public.records import Floats, Integers
-from ppml_hf.public.storage.column_names import find_column, named_column
+from ppml_hf.data.pictures.columns import TAG
+from ppml_hf.data.pictures.dataset import Pictures, open_pictures
+from ppml_hf.data.pictures.files import Picture
+from ppml_hf.data.pictures.labels import places_among
+from ppml_hf.data.pictures.options import PictureReading
+from ppml_hf.data.pictures.sources import Source
+from ppml_hf.encrypted.descriptor import COLUMN
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.models.evaluation import Evaluation, FindingsEvaluation
+from ppml_hf.models.pictures.classifier import PictureClassifier
+from ppml_hf.models.predictions import combined
+from ppml_hf.models.scored import Scored, group_members
+from ppml_hf.storage.column_names import find_column, named_column
+from ppml_hf.storage.records import Floats, Integers
 
 # A picture, its name, and its row's `ppml` record if it is encrypted, to the model's input.
 Prepare = Callable[[Picture, str, str | None], torch.Tensor]

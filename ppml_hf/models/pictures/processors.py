@@ -9,7 +9,7 @@ from transformers import AutoImageProcessor, BitImageProcessorPil, ViTImageProce
 from transformers.image_utils import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from transformers.models.auto.image_processing_auto import IMAGE_PROCESSOR_MAPPING_NAMES
 
-from ppml_hf.public.models.encoders import TIMM, EncoderClassifierConfig
+from ppml_hf.models.pictures.encoders import TIMM, EncoderClassifierConfig
 
 CHANNELS = 3
 PLAIN_SETTINGS = ("size", "resample", "do_rescale", "rescale_factor", "do_normalize", "image_mean", "image_std")

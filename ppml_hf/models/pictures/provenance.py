@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.pictures.rendering import Rendering
-from ppml_hf.public.storage.layouts import CARD, MODEL_CONFIG
-from ppml_hf.public.storage.locations import STOCK_MODEL, is_hub_id, local_folder, read_json
-from ppml_hf.public.storage.marks import has_our_card
+from ppml_hf.data.pictures.rendering import Rendering
+from ppml_hf.errors import PpmlError
+from ppml_hf.storage.layouts import CARD, MODEL_CONFIG
+from ppml_hf.storage.locations import STOCK_MODEL, is_hub_id, local_folder, read_json
+from ppml_hf.storage.marks import has_our_card
 
 RUN_RECORD = "run.json"
 CONDITION = (

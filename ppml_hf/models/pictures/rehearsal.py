@@ -11,13 +11,13 @@ import torch
 import transformers
 from huggingface_hub import cached_assets_path
 
-from ppml_hf.public.errors import PpmlError, first_line
-from ppml_hf.public.models.backbone import Backbone, Extractor
-from ppml_hf.public.models.classifier import PictureClassifier
-from ppml_hf.public.models.saving import save_model
-from ppml_hf.public.pictures.pixels import sample_photographs
-from ppml_hf.public.storage.locations import STOCK_MODEL
-from ppml_hf.public.storage.room import NoRoomError, writing
+from ppml_hf.data.pictures.pixels import sample_photographs
+from ppml_hf.errors import PpmlError, first_line
+from ppml_hf.models.pictures.backbone import Backbone, Extractor
+from ppml_hf.models.pictures.classifier import PictureClassifier
+from ppml_hf.models.pictures.saving import save_model
+from ppml_hf.storage.locations import STOCK_MODEL
+from ppml_hf.storage.room import NoRoomError, writing
 
 CLASSES = ["first", "second", "third"]
 TOLERANCE = 1e-3  # on a probability. Two kernels for attention differ by far less

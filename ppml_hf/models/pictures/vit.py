@@ -16,16 +16,16 @@ from transformers import (
     ViTImageProcessorPil,
 )
 
-from ppml_hf.public.encrypted.descriptor import COLUMN, HEADLESS, RENDERING_ENTRIES, TRAINED, Descriptor
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.models.classifier import BATCH, PictureClassifier
-from ppml_hf.public.models.hardware import best_attention
-from ppml_hf.public.models.predictions import Ranking, rankings
-from ppml_hf.public.models.saving import accept_saved_names, carrying, save_model
-from ppml_hf.public.pictures.labels import places_among
-from ppml_hf.public.pictures.pixels import Pixels
-from ppml_hf.public.pictures.rendering import ORDINARY, Rendering
-from ppml_hf.public.storage.locations import STOCK_MODEL
+from ppml_hf.data.pictures.labels import places_among
+from ppml_hf.data.pictures.pixels import Pixels
+from ppml_hf.data.pictures.rendering import ORDINARY, Rendering
+from ppml_hf.encrypted.descriptor import COLUMN, HEADLESS, RENDERING_ENTRIES, TRAINED, Descriptor
+from ppml_hf.errors import PpmlError
+from ppml_hf.models.pictures.classifier import BATCH, PictureClassifier
+from ppml_hf.models.pictures.hardware import best_attention
+from ppml_hf.models.pictures.saving import accept_saved_names, carrying, save_model
+from ppml_hf.models.predictions import Ranking, rankings
+from ppml_hf.storage.locations import STOCK_MODEL
 
 Model: TypeAlias = str | Path | PreTrainedModel  # a folder, a Hub id, or a model that carries its processor
 SCALING = ("do_rescale", "rescale_factor", "do_normalize", "image_mean", "image_std")

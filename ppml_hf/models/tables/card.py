@@ -4,14 +4,14 @@ from pathlib import Path
 
 import numpy as np
 
-from ppml_hf.public import protection
-from ppml_hf.public.models.scored import weighing_in_words
-from ppml_hf.public.models.scores import percent
-from ppml_hf.public.storage import cards
-from ppml_hf.public.storage.layouts import REPORT
-from ppml_hf.public.table_models.classifier import BASELINES
-from ppml_hf.public.table_models.folder import CHART, EFFECTS, ModelContents
-from ppml_hf.public.tables.outcomes import Survival
+from ppml_hf.data.tables.outcomes import Survival
+from ppml_hf.models.scored import weighing_in_words
+from ppml_hf.models.scores import percent
+from ppml_hf.models.tables.classifier import BASELINES
+from ppml_hf.models.tables.folder import CHART, EFFECTS, ModelContents
+from ppml_hf.privacy import protection
+from ppml_hf.storage import cards
+from ppml_hf.storage.layouts import REPORT
 
 PUBLISHABLE = (
     "This model was trained on noisy totals alone, and holds no one's row. It may be published, and run at home on "

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppml_hf.public.noised_rows.bayes import DebiasedBayes
-from ppml_hf.public.noised_rows.release import OwnerRows
-from ppml_hf.public.table_models.features import Features
-from ppml_hf.public.table_models.predictors import TINY, Floats, Forest, Integers, Predictor
-from ppml_hf.public.table_summaries.bayes import SummaryBayes
+from ppml_hf.analyses.histograms.bayes import SummaryBayes
+from ppml_hf.models.tables.features import Features
+from ppml_hf.models.tables.predictors import TINY, Floats, Forest, Integers, Predictor
+from ppml_hf.noised_rows.bayes import DebiasedBayes
+from ppml_hf.noised_rows.release import OwnerRows
 
 PAPERS = ("svm", "knn", "random_forest", "naive_bayes", "mlp")
 BASELINES = ("majority", "clear_only")

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import Column
+from ppml_hf.data.tables.rows import Rows
+from ppml_hf.data.tables.schema import Column
 
 Floats = NDArray[np.float64]
 LARGEST = 1e18  # its square still fits a float32

@@ -11,19 +11,19 @@ import numpy as np
 import safetensors.numpy
 from msgspec import Meta
 
-from ppml_hf.public.errors import PpmlError, first_line, listing
-from ppml_hf.public.noised_rows.bayes import DebiasedBayes
-from ppml_hf.public.records import Record, checked, plain
-from ppml_hf.public.regression.equation import Equation
-from ppml_hf.public.storage.layouts import CARD, STUDY_FILES, VALIDATION, Layout
-from ppml_hf.public.storage.locations import opening, read_json
-from ppml_hf.public.table_models import version1
-from ppml_hf.public.table_models.classifier import BASELINES, BAYES, NAMES, Calibration, Classifier, FeatureScorer
-from ppml_hf.public.table_models.features import Features
-from ppml_hf.public.table_models.predictors import KINDS, Constant, Floats
-from ppml_hf.public.table_summaries.bayes import SummaryBayes
-from ppml_hf.public.tables.schema import Column, Schema
-from ppml_hf.public.validation import Validation
+from ppml_hf.analyses.histograms.bayes import SummaryBayes
+from ppml_hf.analyses.regression.equation import Equation
+from ppml_hf.analyses.validation.planner import Validation
+from ppml_hf.data.tables.schema import Column, Schema
+from ppml_hf.errors import PpmlError, first_line, listing
+from ppml_hf.models.tables import version1
+from ppml_hf.models.tables.classifier import BASELINES, BAYES, NAMES, Calibration, Classifier, FeatureScorer
+from ppml_hf.models.tables.features import Features
+from ppml_hf.models.tables.predictors import KINDS, Constant, Floats
+from ppml_hf.noised_rows.bayes import DebiasedBayes
+from ppml_hf.storage.layouts import CARD, STUDY_FILES, VALIDATION, Layout
+from ppml_hf.storage.locations import opening, read_json
+from ppml_hf.storage.records import Record, checked, plain
 
 VERSION = 3
 RECORD, METRICS, CHART = "table_model.json", "metrics.json", "comparison.png"

@@ -8,16 +8,17 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
-from ppml_hf.public.errors import PpmlError, argument
-from ppml_hf.public.models.evaluation import Evaluation, NumberEvaluation, SurvivalEvaluation
-from ppml_hf.public.models.scored import Scored
-from ppml_hf.public.noised_rows.release import OwnerRows
-from ppml_hf.public.regression.equation import Equation, event_class
-from ppml_hf.public.storage.locations import local_folder
-from ppml_hf.public.storage.outputs import staged
-from ppml_hf.public.table_models.card import protection_lines, write_card
-from ppml_hf.public.table_models.classifier import NAMES
-from ppml_hf.public.table_models.folder import (
+from ppml_hf.analyses.regression.equation import Equation, event_class
+from ppml_hf.data.tables.outcomes import Number, Survival
+from ppml_hf.data.tables.rows import Rows
+from ppml_hf.data.tables.schema import Schema
+from ppml_hf.data.tables.source import Cells, Reading, open_table
+from ppml_hf.errors import PpmlError, argument
+from ppml_hf.models.evaluation import Evaluation, NumberEvaluation, SurvivalEvaluation
+from ppml_hf.models.scored import Scored
+from ppml_hf.models.tables.card import protection_lines, write_card
+from ppml_hf.models.tables.classifier import NAMES
+from ppml_hf.models.tables.folder import (
     FROM_VERSION_1,
     LAYOUT,
     RECORD,
@@ -28,12 +29,11 @@ from ppml_hf.public.table_models.folder import (
     read_contents,
     write_contents,
 )
-from ppml_hf.public.table_models.predictors import Floats, Integers
-from ppml_hf.public.table_models.reading import open_questions, question_rows, says_nothing
-from ppml_hf.public.tables.outcomes import Number, Survival
-from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import Schema
-from ppml_hf.public.tables.source import Cells, Reading, open_table
+from ppml_hf.models.tables.predictors import Floats, Integers
+from ppml_hf.models.tables.reading import open_questions, question_rows, says_nothing
+from ppml_hf.noised_rows.release import OwnerRows
+from ppml_hf.storage.locations import local_folder
+from ppml_hf.storage.outputs import staged
 
 if TYPE_CHECKING:
     from datasets import Dataset

@@ -11,14 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.reporting import say, warn
-from ppml_hf.public.table_summaries.ranges import Bounds
-from ppml_hf.public.tables import values
-from ppml_hf.public.tables.fit import FEW, UNITS_APART, fits, require_fits
-from ppml_hf.public.tables.rows import Rows, typed_rows
-from ppml_hf.public.tables.schema import Schema
-from ppml_hf.public.tables.source import Cells, Reading, open_table
+from ppml_hf.analyses.histograms.ranges import Bounds
+from ppml_hf.data.tables import values
+from ppml_hf.data.tables.fit import FEW, UNITS_APART, fits, require_fits
+from ppml_hf.data.tables.rows import Rows, typed_rows
+from ppml_hf.data.tables.schema import Schema
+from ppml_hf.data.tables.source import Cells, Reading, open_table
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.reporting import say, warn
 
 FEWEST_ROWS = 4 * FEW  # in fewer, an empty column may be only a few missing cells
 

@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from ppml_hf.public.table_models import predictors
-from ppml_hf.public.table_models.classifier import FeatureScorer
-from ppml_hf.public.table_models.features import Features
-from ppml_hf.public.tables.schema import Column
+from ppml_hf.data.tables.schema import Column
+from ppml_hf.models.tables import predictors
+from ppml_hf.models.tables.classifier import FeatureScorer
+from ppml_hf.models.tables.features import Features
 
 MOST_BYTES = 8 * 2**30  # unpacked
 

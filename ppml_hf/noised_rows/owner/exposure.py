@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ppml_hf.public.errors import argument, listing
-from ppml_hf.public.records import Integers
-from ppml_hf.public.tables import values
-from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import Column, Schema
+from ppml_hf.data.tables import values
+from ppml_hf.data.tables.rows import Rows
+from ppml_hf.data.tables.schema import Column, Schema
+from ppml_hf.errors import argument, listing
+from ppml_hf.storage.records import Integers
 
 MOST_ROWS, MOST_COLUMNS, MOST_LEVELS = 5000, 300, 100  # every pair of columns is tried, so these bound the time
 CLEAR_BINS = 8  # a clear number is cut so coarsely that half of a small table still fills each bin

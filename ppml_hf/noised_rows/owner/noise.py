@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from numpy.typing import NDArray
 
-from ppml_hf.owner.gaussian import opendp_contrib
-from ppml_hf.public.privacy import redraw_chance
-from ppml_hf.public.records import Integers
+from ppml_hf.privacy.epsilon import redraw_chance
+from ppml_hf.privacy.owner.gaussian import opendp_contrib
+from ppml_hf.storage.records import Integers
 
 DRAWS_AT_ONCE = 50_000  # about half a second of OpenDP's work, so that a large table keeps every core busy
 ROUNDING_MARGIN = 1 + 1e-12  # thousands of times the error of a few operations in floating point

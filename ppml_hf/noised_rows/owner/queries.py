@@ -13,23 +13,23 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ppml_hf.owner.ledger import Spending
-from ppml_hf.owner.noised_rows.releasing import charge_for
-from ppml_hf.owner.noised_rows.review import review_columns
-from ppml_hf.owner.noised_rows.sanitize import sanitize_rows
-from ppml_hf.owner.remote import Remote
-from ppml_hf.owner.tables.batches import checked_rows
-from ppml_hf.public import wire
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.noised_rows.mechanism import RowNoise
-from ppml_hf.public.records import checked, plain
-from ppml_hf.public.reporting import say
-from ppml_hf.public.table_models.classifier import NAMES
-from ppml_hf.public.table_models.model import TableModel
-from ppml_hf.public.tables.rows import own_columns
-from ppml_hf.public.tables.schema import Schema
-from ppml_hf.public.tables.source import Cells
-from ppml_hf.public.tables.values import matcher
+from ppml_hf.data.tables.owner.batches import checked_rows
+from ppml_hf.data.tables.rows import own_columns
+from ppml_hf.data.tables.schema import Schema
+from ppml_hf.data.tables.source import Cells
+from ppml_hf.data.tables.values import matcher
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.models.tables.classifier import NAMES
+from ppml_hf.models.tables.model import TableModel
+from ppml_hf.noised_rows.mechanism import RowNoise
+from ppml_hf.noised_rows.owner.releasing import charge_for
+from ppml_hf.noised_rows.owner.review import review_columns
+from ppml_hf.noised_rows.owner.sanitize import sanitize_rows
+from ppml_hf.privacy.owner.ledger import Spending
+from ppml_hf.reporting import say
+from ppml_hf.serving import wire
+from ppml_hf.serving.owner.remote import Remote
+from ppml_hf.storage.records import checked, plain
 
 MOST_MODEL_BYTES = 2**30  # unpacked: a server's small archive must not fill the owner's disk
 UNSPENT = "Nothing was sent or spent."

@@ -5,21 +5,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from ppml_hf.owner.accounts import Charge
-from ppml_hf.owner.ledger import SHARED_ACCOUNT, Spending
-from ppml_hf.owner.noised_rows.review import anonymous_rows, review_columns, show_release
-from ppml_hf.owner.noised_rows.sanitize import capped_order, sanitize_rows, with_listed_cells
-from ppml_hf.owner.saving import hand_out
-from ppml_hf.owner.tables.batches import checked_rows
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.noised_rows.anonymity import exposure
-from ppml_hf.public.noised_rows.mechanism import RowNoise
-from ppml_hf.public.noised_rows.release import INSTEAD_OF_PLAIN, KIND, to_release
-from ppml_hf.public.releases.release import Release
-from ppml_hf.public.reporting import warn
-from ppml_hf.public.tables.rows import Rows, require_whole
-from ppml_hf.public.tables.schema import Schema
-from ppml_hf.public.tables.source import Reading, ReleaseReading
+from ppml_hf.data.tables.owner.batches import checked_rows
+from ppml_hf.data.tables.rows import Rows, require_whole
+from ppml_hf.data.tables.schema import Schema
+from ppml_hf.data.tables.source import Reading, ReleaseReading
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.noised_rows.anonymity import exposure
+from ppml_hf.noised_rows.mechanism import RowNoise
+from ppml_hf.noised_rows.owner.review import anonymous_rows, review_columns, show_release
+from ppml_hf.noised_rows.owner.sanitize import capped_order, sanitize_rows, with_listed_cells
+from ppml_hf.noised_rows.release import INSTEAD_OF_PLAIN, KIND, to_release
+from ppml_hf.privacy.owner.accounts import Charge
+from ppml_hf.privacy.owner.ledger import SHARED_ACCOUNT, Spending
+from ppml_hf.reporting import warn
+from ppml_hf.summaries.owner.saving import hand_out
+from ppml_hf.summaries.release import Release
 
 if TYPE_CHECKING:
     from datasets import Dataset

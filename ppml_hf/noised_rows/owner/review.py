@@ -4,17 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ppml_hf.owner.noised_rows.exposure import GIVEN_AWAY, giveaways
-from ppml_hf.owner.noised_rows.sanitize import anonymous_places, repairs
-from ppml_hf.owner.tables.judging.second_look import clear_identifiers
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.noised_rows.mechanism import RowNoise
-from ppml_hf.public.reporting import say, show_table, warn
-from ppml_hf.public.storage.column_names import is_named
-from ppml_hf.public.tables import values
-from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import Column, K, Schema
-from ppml_hf.public.tables.values import MISSING_VALUE, OTHER_VALUE
+from ppml_hf.data.tables import values
+from ppml_hf.data.tables.owner.judging.second_look import clear_identifiers
+from ppml_hf.data.tables.rows import Rows
+from ppml_hf.data.tables.schema import Column, K, Schema
+from ppml_hf.data.tables.values import MISSING_VALUE, OTHER_VALUE
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.noised_rows.mechanism import RowNoise
+from ppml_hf.noised_rows.owner.exposure import GIVEN_AWAY, giveaways
+from ppml_hf.noised_rows.owner.sanitize import anonymous_places, repairs
+from ppml_hf.reporting import say, show_table, warn
+from ppml_hf.storage.column_names import is_named
 
 MOST_WITHHELD, MOST_OF_A_CLASS = 0.1, 0.5  # shares of rows. Past them, what remains would misstate the table
 MOST_RANDOM = 0.02  # the share of a category's cells that may become a random value

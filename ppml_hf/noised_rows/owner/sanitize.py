@@ -10,13 +10,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from ppml_hf.owner.noised_rows import noise
-from ppml_hf.public.noised_rows.anonymity import clear_groups, in_small_groups
-from ppml_hf.public.noised_rows.mechanism import RowNoise
-from ppml_hf.public.records import Integers
-from ppml_hf.public.tables import values
-from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import Column, Schema
+from ppml_hf.data.tables import values
+from ppml_hf.data.tables.rows import Rows
+from ppml_hf.data.tables.schema import Column, Schema
+from ppml_hf.noised_rows.anonymity import clear_groups, in_small_groups
+from ppml_hf.noised_rows.mechanism import RowNoise
+from ppml_hf.noised_rows.owner import noise
+from ppml_hf.storage.records import Integers
 
 LARGEST_STEP = 2**62  # the noise of a tiny ε can reach the ends of int64, which a float cannot hold exactly
 

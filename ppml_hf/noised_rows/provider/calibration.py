@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from ppml_hf.provider.table_models.design import Places, sample
-from ppml_hf.public.models import holdout
-from ppml_hf.public.table_models.classifier import Calibration, tempered
-from ppml_hf.public.table_models.predictors import Floats
+from ppml_hf.models import holdout
+from ppml_hf.models.tables.classifier import Calibration, tempered
+from ppml_hf.models.tables.predictors import Floats
+from ppml_hf.noised_rows.provider.design import Places, sample
 
 FOLDS = 3
 ENOUGH = 300  # scored rows of the rarest class, after which no further fold is run

@@ -13,9 +13,9 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC
 
-from ppml_hf.provider.table_models.design import Places, sample
-from ppml_hf.public.table_models import predictors
-from ppml_hf.public.table_models.predictors import Floats, Predictor
+from ppml_hf.models.tables import predictors
+from ppml_hf.models.tables.predictors import Floats, Predictor
+from ppml_hf.noised_rows.provider.design import Places, sample
 
 # Past these, a classifier trains on a sample, as its time would grow with the square of the rows.
 MOST_ROWS = {"svm": 10_000, "knn": 50_000}

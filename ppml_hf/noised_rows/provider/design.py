@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ppml_hf.public.table_models.features import Features, Floats, block, block_width, z_scores
-from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import Column
+from ppml_hf.data.tables.rows import Rows
+from ppml_hf.data.tables.schema import Column
+from ppml_hf.models.tables.features import Features, Floats, block, block_width, z_scores
 
 Places = NDArray[np.int64]
 MOST_ROWS, MOST_CELLS = 200_000, 15_000_000

@@ -5,16 +5,16 @@ from functools import cached_property
 
 import numpy as np
 
-from ppml_hf.provider.table_models.calibration import CrossValidation, cross_validate
-from ppml_hf.provider.table_models.classifiers import MOST_ROWS, fit_predictor
-from ppml_hf.provider.table_models.design import Design, Places, design
-from ppml_hf.provider.table_models.pool import joined, labels_of, parts_at
-from ppml_hf.public.noised_rows.bayes import DebiasedBayes
-from ppml_hf.public.noised_rows.release import OwnerRows
-from ppml_hf.public.table_models.classifier import BAYES, NEVER, Classifier, FeatureScorer
-from ppml_hf.public.table_models.features import Features
-from ppml_hf.public.table_models.predictors import Constant, Floats
-from ppml_hf.public.tables.schema import Column, Schema
+from ppml_hf.data.tables.schema import Column, Schema
+from ppml_hf.models.tables.classifier import BAYES, NEVER, Classifier, FeatureScorer
+from ppml_hf.models.tables.features import Features
+from ppml_hf.models.tables.predictors import Constant, Floats
+from ppml_hf.noised_rows.bayes import DebiasedBayes
+from ppml_hf.noised_rows.provider.calibration import CrossValidation, cross_validate
+from ppml_hf.noised_rows.provider.classifiers import MOST_ROWS, fit_predictor
+from ppml_hf.noised_rows.provider.design import Design, Places, design
+from ppml_hf.noised_rows.provider.pool import joined, labels_of, parts_at
+from ppml_hf.noised_rows.release import OwnerRows
 
 SLIGHT_NOISE = 0.1  # a number's deviation over its range, or the chance that a category is redrawn
 

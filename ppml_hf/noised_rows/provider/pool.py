@@ -9,14 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ppml_hf.public.errors import PpmlError, argument
-from ppml_hf.public.models.holdout import held_out
-from ppml_hf.public.noised_rows.release import OwnerRows, from_release
-from ppml_hf.public.releases.release import Release
-from ppml_hf.public.tables.dates import DateRule
-from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import MAX_VALUES, Column, Schema
-from ppml_hf.public.tables.values import spelling
+from ppml_hf.data.tables.dates import DateRule
+from ppml_hf.data.tables.rows import Rows
+from ppml_hf.data.tables.schema import MAX_VALUES, Column, Schema
+from ppml_hf.data.tables.values import spelling
+from ppml_hf.errors import PpmlError, argument
+from ppml_hf.models.holdout import held_out
+from ppml_hf.noised_rows.release import OwnerRows, from_release
+from ppml_hf.summaries.release import Release
 
 CLEAR_VALUES = 100  # of a clear category, the commonest that are listed, unless the caller has room for more
 

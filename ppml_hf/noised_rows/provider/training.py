@@ -5,21 +5,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from ppml_hf.provider.pooling import Pooled, PoolOptions
-from ppml_hf.provider.table_models.fitting import Fitter
-from ppml_hf.provider.table_models.pool import labels_of, owners_rows, pooled_schema, split_parts
-from ppml_hf.public.models.evaluation import Evaluation
-from ppml_hf.public.noised_rows.release import OwnerRows
-from ppml_hf.public.releases.release import Release
-from ppml_hf.public.reporting import progress, say, show_table, warn
-from ppml_hf.public.table_models.card import PUBLISHABLE, UNSCORED, score_table, verdict
-from ppml_hf.public.table_models.classifier import NAMES, Classifier
-from ppml_hf.public.table_models.folder import Lineage
-from ppml_hf.public.table_models.model import TableModel
-from ppml_hf.public.table_models.predictors import Floats
-from ppml_hf.public.table_models.reading import question_rows
-from ppml_hf.public.tables.schema import MAX_VALUES, Schema
-from ppml_hf.public.tables.source import open_table
+from ppml_hf.data.tables.schema import MAX_VALUES, Schema
+from ppml_hf.data.tables.source import open_table
+from ppml_hf.models.evaluation import Evaluation
+from ppml_hf.models.tables.card import PUBLISHABLE, UNSCORED, score_table, verdict
+from ppml_hf.models.tables.classifier import NAMES, Classifier
+from ppml_hf.models.tables.folder import Lineage
+from ppml_hf.models.tables.model import TableModel
+from ppml_hf.models.tables.predictors import Floats
+from ppml_hf.models.tables.reading import question_rows
+from ppml_hf.noised_rows.provider.fitting import Fitter
+from ppml_hf.noised_rows.provider.pool import labels_of, owners_rows, pooled_schema, split_parts
+from ppml_hf.noised_rows.release import OwnerRows
+from ppml_hf.reporting import progress, say, show_table, warn
+from ppml_hf.summaries.provider.pooling import Pooled, PoolOptions
+from ppml_hf.summaries.release import Release
 
 TEST_SHARE, MOST_HELD_OUT = 0.2, 50_000
 CLEAN = "clean rows of the test file"

@@ -8,10 +8,10 @@ from dataclasses import asdict, dataclass, replace
 from decimal import ROUND_CEILING, Context, Decimal
 from typing import Any
 
-from ppml_hf.owner.gaussian import checked_delta, epsilon_of, rho_of
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.privacy import checked_epsilon
-from ppml_hf.public.storage.column_names import folded
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.privacy.epsilon import checked_epsilon
+from ppml_hf.privacy.owner.gaussian import checked_delta, epsilon_of, rho_of
+from ppml_hf.storage.column_names import folded
 
 DEFAULT_BUDGET, DEFAULT_DELTA_CAP = 8.0, 1e-5
 

@@ -22,10 +22,10 @@ from typing import Any, final
 import numpy as np
 from numpy.typing import NDArray
 
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.privacy import checked_epsilon
-from ppml_hf.public.records import Integers
-from ppml_hf.public.studies.messages import MAX_WORDS
+from ppml_hf.errors import PpmlError
+from ppml_hf.privacy.epsilon import checked_epsilon
+from ppml_hf.storage.records import Integers
+from ppml_hf.studies.messages import MAX_WORDS
 
 DEFAULT_DELTA, MIN_DELTA, MAX_DELTA = 1e-6, 1e-30, 1e-2
 LEAST_RHO, MOST_RHO = 1e-20, 1e6  # at the most, the noise on a count is a thousandth of a person

@@ -11,16 +11,16 @@ from typing import Any
 
 from filelock import FileLock
 
-from ppml_hf.owner.accounts import Account, Charge, Reservation
-from ppml_hf.owner.private_files import write_whole
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.privacy import epsilon_caveats
-from ppml_hf.public.records import Record, checked
-from ppml_hf.public.releases.release import new_id
-from ppml_hf.public.reporting import warn
-from ppml_hf.public.storage.column_names import folded
-from ppml_hf.public.storage.locations import real_path
-from ppml_hf.public.storage.room import writing
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.privacy.epsilon import epsilon_caveats
+from ppml_hf.privacy.owner.accounts import Account, Charge, Reservation
+from ppml_hf.reporting import warn
+from ppml_hf.storage.column_names import folded
+from ppml_hf.storage.locations import real_path
+from ppml_hf.storage.owner.private_files import write_whole
+from ppml_hf.storage.records import Record, checked
+from ppml_hf.storage.room import writing
+from ppml_hf.summaries.release import new_id
 
 VERSION = 3
 SHARED_ACCOUNT = "default"

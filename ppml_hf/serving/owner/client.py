@@ -4,19 +4,19 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, overload
 
-from ppml_hf.owner.encrypted.key import Key
-from ppml_hf.owner.encrypted.predicting import predict_remotely as ask_about_pictures
-from ppml_hf.owner.ledger import SHARED_ACCOUNT, Spending
-from ppml_hf.owner.noised_rows.queries import fetch_model
-from ppml_hf.owner.noised_rows.queries import predict_remotely as ask_about_rows
-from ppml_hf.owner.remote import Remote
-from ppml_hf.public import wire
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.models.predictions import Ranking
-from ppml_hf.public.noised_rows.mechanism import RowNoise
-from ppml_hf.public.table_models.model import TableModel
-from ppml_hf.public.table_models.reading import open_questions
-from ppml_hf.public.tables.schema import Schema
+from ppml_hf.data.tables.schema import Schema
+from ppml_hf.encrypted.owner.key import Key
+from ppml_hf.encrypted.owner.predicting import predict_remotely as ask_about_pictures
+from ppml_hf.errors import PpmlError
+from ppml_hf.models.predictions import Ranking
+from ppml_hf.models.tables.model import TableModel
+from ppml_hf.models.tables.reading import open_questions
+from ppml_hf.noised_rows.mechanism import RowNoise
+from ppml_hf.noised_rows.owner.queries import fetch_model
+from ppml_hf.noised_rows.owner.queries import predict_remotely as ask_about_rows
+from ppml_hf.privacy.owner.ledger import SHARED_ACCOUNT, Spending
+from ppml_hf.serving import wire
+from ppml_hf.serving.owner.remote import Remote
 
 if TYPE_CHECKING:
     import numpy as np

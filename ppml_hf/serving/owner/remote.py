@@ -6,8 +6,8 @@ from typing import Any
 
 import httpx
 
-from ppml_hf.public import wire
-from ppml_hf.public.errors import PpmlError, first_line
+from ppml_hf.errors import PpmlError, first_line
+from ppml_hf.serving import wire
 
 PATIENCE = 120  # seconds
 

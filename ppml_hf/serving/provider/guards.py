@@ -14,9 +14,9 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.middleware import Middleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ppml_hf.provider.serving.service import CALLER_LEFT, ROUTES
-from ppml_hf.public import wire
-from ppml_hf.public.errors import PpmlError, argument, first_line, listing
+from ppml_hf.errors import PpmlError, argument, first_line, listing
+from ppml_hf.serving import wire
+from ppml_hf.serving.provider.service import CALLER_LEFT, ROUTES
 
 SHAPE = 'A call is JSON of the form {"data": [request]}, with exactly one request.'
 

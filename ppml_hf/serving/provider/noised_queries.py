@@ -15,16 +15,16 @@ import pyarrow.parquet as pq
 from scipy.special import softmax
 from scipy.stats import laplace
 
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.noised_rows.bayes import DebiasedBayes
-from ppml_hf.public.noised_rows.mechanism import RowNoise
-from ppml_hf.public.noised_rows.release import OwnerRows, stored_rows
-from ppml_hf.public.records import Floats, Integers
-from ppml_hf.public.table_models.classifier import BAYES
-from ppml_hf.public.table_models.model import TableModel
-from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import Column
-from ppml_hf.public.wire import Outlook
+from ppml_hf.data.tables.rows import Rows
+from ppml_hf.data.tables.schema import Column
+from ppml_hf.errors import PpmlError
+from ppml_hf.models.tables.classifier import BAYES
+from ppml_hf.models.tables.model import TableModel
+from ppml_hf.noised_rows.bayes import DebiasedBayes
+from ppml_hf.noised_rows.mechanism import RowNoise
+from ppml_hf.noised_rows.release import OwnerRows, stored_rows
+from ppml_hf.serving.wire import Outlook
+from ppml_hf.storage.records import Floats, Integers
 
 MOST_IMPUTATIONS, MOST_IMPUTED_CELLS = 31, 1_000_000
 QUANTILES = np.linspace(0, 1, 17)

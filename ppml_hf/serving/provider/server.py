@@ -5,9 +5,9 @@ from types import MethodType
 
 import gradio as gr
 
-from ppml_hf.provider.serving.guards import app_guards
-from ppml_hf.provider.serving.service import MOST_WAITING, ROUTES, Service
-from ppml_hf.public.errors import PpmlError, argument
+from ppml_hf.errors import PpmlError, argument
+from ppml_hf.serving.provider.guards import app_guards
+from ppml_hf.serving.provider.service import MOST_WAITING, ROUTES, Service
 
 
 def serve(

@@ -13,19 +13,19 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import pyarrow as pa
 
-from ppml_hf.provider.serving.noised_queries import NoisedQueries
-from ppml_hf.public import wire
-from ppml_hf.public.encrypted.descriptor import is_plain
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.noised_rows.mechanism import RowNoise
-from ppml_hf.public.records import plain
-from ppml_hf.public.table_models.model import TableModel
-from ppml_hf.public.tables.reading import as_cells
-from ppml_hf.public.tables.rows import sent_rows
-from ppml_hf.public.tables.source import Cells
+from ppml_hf.data.tables.reading import as_cells
+from ppml_hf.data.tables.rows import sent_rows
+from ppml_hf.data.tables.source import Cells
+from ppml_hf.encrypted.descriptor import is_plain
+from ppml_hf.errors import PpmlError
+from ppml_hf.models.tables.model import TableModel
+from ppml_hf.noised_rows.mechanism import RowNoise
+from ppml_hf.serving import wire
+from ppml_hf.serving.provider.noised_queries import NoisedQueries
+from ppml_hf.storage.records import plain
 
 if TYPE_CHECKING:
-    from ppml_hf.public.models.vit import Vit
+    from ppml_hf.models.pictures.vit import Vit
 
 MOST_WAITING = 32
 CALLER_LEFT: ContextVar[Future[None]] = ContextVar("CALLER_LEFT")  # done once the request's connection has closed
@@ -83,7 +83,7 @@ class Service:
         tables = TableModel.from_pretrained(table_model) if table_model else None
         if not model:
             return cls(None, tables)
-        from ppml_hf.public.models.vit import Vit  # a server of tables needs no torch
+        from ppml_hf.models.pictures.vit import Vit  # a server of tables needs no torch
 
         return cls(Vit.load(model).for_inference(), tables)
 

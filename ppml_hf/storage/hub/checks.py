@@ -5,18 +5,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ppml_hf.public import protection
-from ppml_hf.public.encrypted.descriptor import COLUMN, RENDERING_ENTRIES, TRAINED, Descriptor, is_plain
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.releases.kinds import kind_of
-from ppml_hf.public.releases.release import Release
-from ppml_hf.public.storage import layouts
-from ppml_hf.public.storage.key_files import holds_key, key_files
-from ppml_hf.public.storage.layouts import Layout
-from ppml_hf.public.storage.locations import read_json, real_path
-from ppml_hf.public.storage.marks import says
-from ppml_hf.public.storage.weights import check_weights
-from ppml_hf.public.table_models import model as table_model
+from ppml_hf.encrypted.descriptor import COLUMN, RENDERING_ENTRIES, TRAINED, Descriptor, is_plain
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.models.tables import model as table_model
+from ppml_hf.privacy import protection
+from ppml_hf.storage import layouts
+from ppml_hf.storage.key_files import holds_key, key_files
+from ppml_hf.storage.layouts import Layout
+from ppml_hf.storage.locations import read_json, real_path
+from ppml_hf.storage.marks import says
+from ppml_hf.storage.weights import check_weights
+from ppml_hf.summaries.kinds import kind_of
+from ppml_hf.summaries.release import Release
 
 TEXT_SUFFIXES = (".md", ".json", ".txt", ".html", ".csv")  # of the files that a key could be pasted into
 SPACE_MODELS = ("model", "table_model")
@@ -89,7 +89,7 @@ def _upload(folder: Path, allow_adapted: bool, keep: Sequence[str]) -> Upload:
             raise PpmlError(f"{folder} holds {listing(strays, 3)}, which is no part of a model. Move it out.")
         caveat = " ".join([*(model.caveat for model in inside), SPACE_CAVEAT])
         return Upload(folder, "space", layouts.SPACE, caveat, any(model.plain for model in inside))
-    from ppml_hf.public.encrypted.checks import check_shards  # which loads `datasets`
+    from ppml_hf.encrypted.checks import check_shards  # which loads `datasets`
 
     check_shards(folder, keep)
     return Upload(folder, "dataset", layouts.ENCRYPTED_DATASET, protection.PICTURES)

@@ -3,7 +3,7 @@
 from http import HTTPStatus
 from typing import Any
 
-from ppml_hf.public.storage.locations import hub_reason
+from ppml_hf.storage.locations import hub_reason
 
 HOUR = 3600  # seconds: the longest window of the Hub's limits, which is that of commits
 HOURLY_CAP_PAUSE = HOUR // 4

@@ -7,14 +7,14 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
-from ppml_hf.public.encrypted.descriptor import COLUMN, single_descriptor
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.hub.upload import push_folder
-from ppml_hf.public.releases.kinds import as_release, kind_of
-from ppml_hf.public.releases.release import Release, holds_release
-from ppml_hf.public.reporting import warn
-from ppml_hf.public.storage.room import writing
-from ppml_hf.public.storage.shards import ShardWriter
+from ppml_hf.encrypted.descriptor import COLUMN, single_descriptor
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.reporting import warn
+from ppml_hf.storage.hub.upload import push_folder
+from ppml_hf.storage.room import writing
+from ppml_hf.storage.shards import ShardWriter
+from ppml_hf.summaries.kinds import as_release, kind_of
+from ppml_hf.summaries.release import Release, holds_release
 
 if TYPE_CHECKING:
     from datasets import Dataset, DatasetDict
@@ -88,7 +88,7 @@ def push(
 def _write(source: Any, folder: Path, keep: Sequence[str]) -> None:
     from datasets import Dataset
 
-    from ppml_hf.public.pictures.sources import open_splits
+    from ppml_hf.data.pictures.sources import open_splits
 
     if isinstance(source, str | os.PathLike):
         source = Release.open(Path(source)) if holds_release(Path(source)) else open_splits(Path(source), False)
@@ -108,9 +108,9 @@ def _write(source: Any, folder: Path, keep: Sequence[str]) -> None:
 
 
 def _write_encrypted(splits: Mapping[str, Any], folder: Path, keep: Sequence[str]) -> None:
-    from ppml_hf.public.encrypted.cards import write_dataset_card
-    from ppml_hf.public.encrypted.checks import named_columns, unnamed_columns
-    from ppml_hf.public.pictures import columns
+    from ppml_hf.data.pictures import columns
+    from ppml_hf.encrypted.cards import write_dataset_card
+    from ppml_hf.encrypted.checks import named_columns, unnamed_columns
 
     if not (splits := {name: split.with_format("arrow") for name, split in splits.items() if len(split)}):
         raise PpmlError("The dataset holds no rows.")

@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 from huggingface_hub import HfApi, errors, get_token
 from huggingface_hub.utils import validate_repo_id
 
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.hub.limits import asked_wait, is_rate_limit, status_of
-from ppml_hf.public.reporting import say, warn
-from ppml_hf.public.storage.locations import hub_reason
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.reporting import say, warn
+from ppml_hf.storage.hub.limits import asked_wait, is_rate_limit, status_of
+from ppml_hf.storage.locations import hub_reason
 
 Answer = TypeVar("Answer")
 RETRIES = 5  # so many of the pauses for a cap on commits outlast its hour

@@ -11,14 +11,14 @@ from pathlib import Path
 from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperationDelete, HfApi, RepoFile
 from huggingface_hub.utils.sha import git_hash
 
-from ppml_hf.public import protection
-from ppml_hf.public.errors import PpmlError, listing
-from ppml_hf.public.hub.checks import POOLED_MODEL, Upload, check_folder, require_allowed_plain
-from ppml_hf.public.hub.repository import AGAIN, ask, is_hidden, occupied, open_repository
-from ppml_hf.public.reporting import say, warn
-from ppml_hf.public.storage import cards, layouts
-from ppml_hf.public.storage.layouts import CARD
-from ppml_hf.public.table_models import model as table_model
+from ppml_hf.errors import PpmlError, listing
+from ppml_hf.models.tables import model as table_model
+from ppml_hf.privacy import protection
+from ppml_hf.reporting import say, warn
+from ppml_hf.storage import cards, layouts
+from ppml_hf.storage.hub.checks import POOLED_MODEL, Upload, check_folder, require_allowed_plain
+from ppml_hf.storage.hub.repository import AGAIN, ask, is_hidden, occupied, open_repository
+from ppml_hf.storage.layouts import CARD
 
 MAX_COMMIT_FILES = 90  # the Hub advises fewer than 100
 SHA256_DIGITS = 64  # git names a file by SHA-1 or, in a newer repository, by SHA-256

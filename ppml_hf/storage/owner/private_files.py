@@ -5,7 +5,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from ppml_hf.public.storage.room import writing
+from ppml_hf.storage.room import writing
 
 
 def write_whole(path: Path, content: bytes, new_mode: int = 0o600) -> None:

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from ppml_hf.owner.answering import Site
-from ppml_hf.owner.validation import ValidationSite
+from ppml_hf.analyses.owner.answering import Site
+from ppml_hf.analyses.validation.site import ValidationSite
 
 HeldOut = Callable[[Iterable[object]], NDArray[np.bool_]]
 

@@ -10,25 +10,25 @@ from typing import Any
 
 import msgspec
 
-from ppml_hf.owner.gate import admit
-from ppml_hf.owner.ledger import SHARED_ACCOUNT, Spending
-from ppml_hf.owner.studies.cohort import Cohort, Seat, holding_out
-from ppml_hf.owner.studies.member import Member
-from ppml_hf.owner.studies.state import START_AGAIN, ChangedDataError, Journal, KeyRecord, answered_under_0_3
-from ppml_hf.public.errors import PpmlError, listing
-from ppml_hf.public.models.scored import MEANINGS, title, written
-from ppml_hf.public.reporting import say
-from ppml_hf.public.studies.mailbox import Mailbox, Steps, StudyLike, StudyStatus, other_edition
-from ppml_hf.public.studies.messages import EDITION
-from ppml_hf.public.studies.signing import public_text, signing_key
-from ppml_hf.public.studies.study import Study
+from ppml_hf.analyses.owner.gate import admit
+from ppml_hf.errors import PpmlError, listing
+from ppml_hf.models.scored import MEANINGS, title, written
+from ppml_hf.privacy.owner.ledger import SHARED_ACCOUNT, Spending
+from ppml_hf.reporting import say
+from ppml_hf.studies.mailbox import Mailbox, Steps, StudyLike, StudyStatus, other_edition
+from ppml_hf.studies.messages import EDITION
+from ppml_hf.studies.owner.cohort import Cohort, Seat, holding_out
+from ppml_hf.studies.owner.member import Member
+from ppml_hf.studies.owner.state import START_AGAIN, ChangedDataError, Journal, KeyRecord, answered_under_0_3
+from ppml_hf.studies.signing import public_text, signing_key
+from ppml_hf.studies.study import Study
 
 NEW_DATA = "For a model of new data, the sites start a study under a new `name`."
-COHORTS = {"tables": "regression.cohort:open_cohort", "pictures": "picture_summaries.cohort:open_cohort"}
+COHORTS = {"tables": "regression.owner.cohort:open_cohort", "pictures": "head.owner.cohort:open_cohort"}
 
 
 def open_cohort(study: Study, data: Any, seat: Seat, **reading: Any) -> AbstractContextManager[Cohort]:
-    return resolve_name(f"ppml_hf.owner.{COHORTS[study.data]}")(study, data, seat, **reading)
+    return resolve_name(f"ppml_hf.analyses.{COHORTS[study.data]}")(study, data, seat, **reading)
 
 
 def join_study(

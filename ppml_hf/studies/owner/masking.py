@@ -15,8 +15,8 @@ from cryptography.hazmat.primitives.ciphers.algorithms import ChaCha20
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
-from ppml_hf.public.records import Integers
-from ppml_hf.public.studies.messages import MAGIC, Part, Roster
+from ppml_hf.storage.records import Integers
+from ppml_hf.studies.messages import MAGIC, Part, Roster
 
 
 def exchange_key(secret: bytes) -> bytes:

@@ -14,20 +14,20 @@ import msgspec
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from ppml_hf.owner.accounts import Charge, Reservation
-from ppml_hf.owner.answering import Answer, Site
-from ppml_hf.owner.gate import admit
-from ppml_hf.owner.gaussian import SLACK, ExactGaussian, SharedGaussian, epsilon_of, rho_of
-from ppml_hf.owner.ledger import Spending
-from ppml_hf.owner.studies.cohort import Cohort
-from ppml_hf.owner.studies.masking import exchange_key, masked, pair_secrets
-from ppml_hf.owner.studies.state import START_AGAIN, Agreed, ChangedDataError, Journal, KeyRecord, Turn
-from ppml_hf.public.errors import PpmlError, argument
-from ppml_hf.public.rounds import Check, Question
-from ppml_hf.public.studies import messages
-from ppml_hf.public.studies.messages import Asking, Hello, Part, Reply, Roster, UnusableError, digest_of
-from ppml_hf.public.studies.signing import public_key
-from ppml_hf.public.studies.study import Study
+from ppml_hf.analyses.owner.answering import Answer, Site
+from ppml_hf.analyses.owner.gate import admit
+from ppml_hf.analyses.rounds import Check, Question
+from ppml_hf.errors import PpmlError, argument
+from ppml_hf.privacy.owner.accounts import Charge, Reservation
+from ppml_hf.privacy.owner.gaussian import SLACK, ExactGaussian, SharedGaussian, epsilon_of, rho_of
+from ppml_hf.privacy.owner.ledger import Spending
+from ppml_hf.studies import messages
+from ppml_hf.studies.messages import Asking, Hello, Part, Reply, Roster, UnusableError, digest_of
+from ppml_hf.studies.owner.cohort import Cohort
+from ppml_hf.studies.owner.masking import exchange_key, masked, pair_secrets
+from ppml_hf.studies.owner.state import START_AGAIN, Agreed, ChangedDataError, Journal, KeyRecord, Turn
+from ppml_hf.studies.signing import public_key
+from ppml_hf.studies.study import Study
 
 MAX_SCALE = 2.0**52  # far enough below 2⁶³ that no draw is cut off
 RHO_TOLERANCE = 1e-4  # between two sites' conversions of (ε, δ). Six digits of ρ are well within it

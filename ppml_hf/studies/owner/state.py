@@ -9,16 +9,16 @@ from typing import Literal
 
 import msgspec
 
-from ppml_hf.owner.ledger import home
-from ppml_hf.owner.private_files import sync_folder, write_whole
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.records import Record, checked, encoded
-from ppml_hf.public.storage.locations import real_path
-from ppml_hf.public.storage.locks import locked
-from ppml_hf.public.storage.room import writing
-from ppml_hf.public.studies.mailbox import file_name
-from ppml_hf.public.studies.messages import Roster, digest_of
-from ppml_hf.public.studies.study import Study
+from ppml_hf.errors import PpmlError
+from ppml_hf.privacy.owner.ledger import home
+from ppml_hf.storage.locations import real_path
+from ppml_hf.storage.locks import locked
+from ppml_hf.storage.owner.private_files import sync_folder, write_whole
+from ppml_hf.storage.records import Record, checked, encoded
+from ppml_hf.storage.room import writing
+from ppml_hf.studies.mailbox import file_name
+from ppml_hf.studies.messages import Roster, digest_of
+from ppml_hf.studies.study import Study
 
 START_AGAIN = "The sites can start again under a new `name`, which is charged anew."
 MOUNTS = Path("/proc/self/mountinfo")  # Linux's list. The fifth word of each line is a mount point

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import fsspec
 
-from ppml_hf.public.studies.places.place import PROBE, Place, draft_name
+from ppml_hf.studies.places.place import PROBE, Place, draft_name
 
 
 class Folder(Place):

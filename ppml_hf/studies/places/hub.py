@@ -5,10 +5,10 @@ from http import HTTPStatus
 
 from huggingface_hub import CommitOperationAdd, HfApi, HfFileSystem, errors, get_token, parse_hf_uri
 
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.hub.limits import status_of
-from ppml_hf.public.studies.places.place import draft_name
-from ppml_hf.public.studies.places.remote import Remote
+from ppml_hf.errors import PpmlError
+from ppml_hf.storage.hub.limits import status_of
+from ppml_hf.studies.places.place import draft_name
+from ppml_hf.studies.places.remote import Remote
 
 # A party makes at most 6 calls between two pauses. So even on one login, all stay below 1,000 in five minutes.
 PAUSE_PER_PARTY = 2.5

@@ -5,9 +5,9 @@ from contextlib import suppress
 
 import fsspec
 
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.reporting import say
-from ppml_hf.public.studies.places.place import PROBE, Place, draft_name
+from ppml_hf.errors import PpmlError
+from ppml_hf.reporting import say
+from ppml_hf.studies.places.place import PROBE, Place, draft_name
 
 
 class Remote(Place):

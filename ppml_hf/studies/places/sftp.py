@@ -13,8 +13,8 @@ from fsspec.utils import infer_storage_options
 from paramiko.config import SSH_PORT
 from paramiko.hostkeys import HostKeyEntry, InvalidHostKey
 
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.studies.places.place import PROBE, Place, draft_name
+from ppml_hf.errors import PpmlError
+from ppml_hf.studies.places.place import PROBE, Place, draft_name
 
 KNOWN_HOSTS = ("/etc/ssh/ssh_known_hosts", "~/.ssh/known_hosts")  # where OpenSSH keeps them
 TIMEOUT = 60  # seconds of silence, after which a connection counts as dropped

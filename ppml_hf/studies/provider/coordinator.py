@@ -12,15 +12,15 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from ppml_hf.provider.studies.pacing import Pacing
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.records import encoded
-from ppml_hf.public.reporting import say
-from ppml_hf.public.rounds import Built, OutOfRounds, Planner, Question, Total
-from ppml_hf.public.studies import messages
-from ppml_hf.public.studies.mailbox import Mailbox, Steps, other_edition
-from ppml_hf.public.studies.messages import Asking, Ending, Hello, Opening, Part, Roster, UnusableError, digest_of
-from ppml_hf.public.studies.study import Study, composed
+from ppml_hf.analyses.rounds import Built, OutOfRounds, Planner, Question, Total
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.reporting import say
+from ppml_hf.storage.records import encoded
+from ppml_hf.studies import messages
+from ppml_hf.studies.mailbox import Mailbox, Steps, other_edition
+from ppml_hf.studies.messages import Asking, Ending, Hello, Opening, Part, Roster, UnusableError, digest_of
+from ppml_hf.studies.provider.pacing import Pacing
+from ppml_hf.studies.study import Study, composed
 
 LARGEST_TOTAL = 2**61  # three of four words pass it where masks have not cancelled
 

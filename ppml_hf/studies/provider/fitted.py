@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ppml_hf.public.reports import Section
-from ppml_hf.public.validation import Scale
+from ppml_hf.analyses.validation.planner import Scale
+from ppml_hf.storage.reports import Section
 
 
 @dataclass(frozen=True)

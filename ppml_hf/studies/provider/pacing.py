@@ -16,10 +16,10 @@ from typing import Protocol
 import msgspec
 import numpy as np
 
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.rounds import LEAST_SHARE, Built, Check, Loss, OutOfRounds, Planner, Question, Total
-from ppml_hf.public.studies.mailbox import Steps
-from ppml_hf.public.studies.messages import Roster
+from ppml_hf.analyses.rounds import LEAST_SHARE, Built, Check, Loss, OutOfRounds, Planner, Question, Total
+from ppml_hf.errors import PpmlError
+from ppml_hf.studies.mailbox import Steps
+from ppml_hf.studies.messages import Roster
 
 # Questions that take more are asked twice, at half their shares, and averaged. That adds no noise, and at most two
 # rounds, and a lost site then costs only half of them.

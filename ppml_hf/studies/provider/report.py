@@ -4,13 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ppml_hf.provider.studies.fitted import Fitted
-from ppml_hf.public.errors import listing
-from ppml_hf.public.privacy import best_guess, delta_in_words, epsilon_caveats
-from ppml_hf.public.reports import METHODS, SUMMARY, Section, attachments, page
-from ppml_hf.public.storage.layouts import REPORT
-from ppml_hf.public.studies.study import Study
-from ppml_hf.public.validation import Validation
+from ppml_hf.analyses.validation.planner import Validation
+from ppml_hf.errors import listing
+from ppml_hf.privacy.epsilon import best_guess, delta_in_words, epsilon_caveats
+from ppml_hf.storage.layouts import REPORT
+from ppml_hf.storage.reports import METHODS, SUMMARY, Section, attachments, page
+from ppml_hf.studies.provider.fitted import Fitted
+from ppml_hf.studies.study import Study
 
 MOST_NAMES = 12  # of columns, classes or sites in a sentence of the summary
 TERMS = "The study"

@@ -9,12 +9,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from ppml_hf.public.picture_summaries.questions import Directions
-from ppml_hf.public.records import Floats
-from ppml_hf.public.rounds import Built, OutOfRounds, Planner, Question, Total
-from ppml_hf.public.studies.study import Study
-from ppml_hf.public.table_summaries.sizes import Repeats, Sizes
-from ppml_hf.public.table_summaries.totals import BinCounts, ScoreProducts
+from ppml_hf.analyses.head.questions import Directions
+from ppml_hf.analyses.histograms.questions import BinCounts, ScoreProducts
+from ppml_hf.analyses.rounds import Built, OutOfRounds, Planner, Question, Total
+from ppml_hf.analyses.sizes import Repeats, Sizes
+from ppml_hf.storage.records import Floats
+from ppml_hf.studies.study import Study
 
 LEAST_DOUBT = 0.02  # about the share of a class that was lost
 MOST_LOST = 0.8  # of a class. Scaling up fewer people than remain then would mostly scale up noise

@@ -7,27 +7,27 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from ppml_hf.provider.pooling import LAYOUTS
-from ppml_hf.provider.studies.coordinator import Coordinator
-from ppml_hf.provider.studies.fitted import Fitted
-from ppml_hf.provider.studies.report import report_files
-from ppml_hf.provider.studies.rescaling import recount_of, rescaled
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.reporting import say
-from ppml_hf.public.rounds import OutOfRounds, Planner
-from ppml_hf.public.storage import cards
-from ppml_hf.public.storage.layouts import CARD, REPORT, STUDY_RECORD, VALIDATION
-from ppml_hf.public.storage.locations import read_json
-from ppml_hf.public.storage.outputs import check_free, staged
-from ppml_hf.public.studies.mailbox import Mailbox, Steps, StudyLike, StudyStatus
-from ppml_hf.public.studies.study import Study
-from ppml_hf.public.validation import Validation, plan_validation
+from ppml_hf.analyses.rounds import OutOfRounds, Planner
+from ppml_hf.analyses.validation.planner import Validation, plan_validation
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.reporting import say
+from ppml_hf.storage import cards
+from ppml_hf.storage.layouts import CARD, REPORT, STUDY_RECORD, VALIDATION
+from ppml_hf.storage.locations import read_json
+from ppml_hf.storage.outputs import check_free, staged
+from ppml_hf.studies.mailbox import Mailbox, Steps, StudyLike, StudyStatus
+from ppml_hf.studies.provider.coordinator import Coordinator
+from ppml_hf.studies.provider.fitted import Fitted
+from ppml_hf.studies.provider.report import report_files
+from ppml_hf.studies.provider.rescaling import recount_of, rescaled
+from ppml_hf.studies.study import Study
+from ppml_hf.summaries.provider.pooling import LAYOUTS
 
-PLANNERS = {"tables": "regression.training:plan", "pictures": "picture_summaries.training:plan"}
+PLANNERS = {"tables": "regression.provider.training:plan", "pictures": "head.provider.training:plan"}
 
 
 def plan(study: Study, noise: float) -> Planner[Fitted]:
-    planner = resolve_name(f"ppml_hf.provider.{PLANNERS[study.data]}")(study, noise)
+    planner = resolve_name(f"ppml_hf.analyses.{PLANNERS[study.data]}")(study, noise)
     return rescaled(planner) if study.pictures else planner
 
 

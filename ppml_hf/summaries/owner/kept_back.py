@@ -8,18 +8,18 @@ import pyarrow as pa
 from datasets import Features, Image, Value
 from numpy.typing import NDArray
 
-from ppml_hf.owner.noised_rows import noise
-from ppml_hf.owner.pictures.labelled import TrainingPictures
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.pictures.decoding import head_of, plain_image
-from ppml_hf.public.pictures.dicom import is_dicom
-from ppml_hf.public.pictures.files import Picture, frame_of, name_of, naming_failures, open_file
-from ppml_hf.public.pictures.pixels import Encoding, encode
-from ppml_hf.public.reporting import say
-from ppml_hf.public.storage import cards
-from ppml_hf.public.storage.layouts import CARD, SHARDS, Layout
-from ppml_hf.public.storage.marks import says
-from ppml_hf.public.storage.shards import ShardWriter
+from ppml_hf.data.pictures.decoding import head_of, plain_image
+from ppml_hf.data.pictures.dicom import is_dicom
+from ppml_hf.data.pictures.files import Picture, frame_of, name_of, naming_failures, open_file
+from ppml_hf.data.pictures.owner.labelled import TrainingPictures
+from ppml_hf.data.pictures.pixels import Encoding, encode
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.noised_rows.owner import noise
+from ppml_hf.reporting import say
+from ppml_hf.storage import cards
+from ppml_hf.storage.layouts import CARD, SHARDS, Layout
+from ppml_hf.storage.marks import says
+from ppml_hf.storage.shards import ShardWriter
 
 LAYOUT = Layout("held-out pictures", (SHARDS, CARD), mark=says(r"^- held-out-pictures\s*$", CARD))
 

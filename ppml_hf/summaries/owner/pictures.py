@@ -9,31 +9,31 @@ from typing import Any, Unpack
 import numpy as np
 from datasets import Dataset
 
-from ppml_hf.owner.accounts import Charge
-from ppml_hf.owner.answering import answer_at_home
-from ppml_hf.owner.gaussian import DEFAULT_DELTA, ExactGaussian, checked_delta, release_terms
-from ppml_hf.owner.ledger import SHARED_ACCOUNT, Spending
-from ppml_hf.owner.picture_summaries.features import features_of
-from ppml_hf.owner.picture_summaries.site import PictureSite
-from ppml_hf.owner.pictures import kept_back
-from ppml_hf.owner.pictures.labelled import TrainingPictures
-from ppml_hf.owner.saving import hand_out
-from ppml_hf.public.errors import PpmlError, argument
-from ppml_hf.public.models.backbone import Backbone
-from ppml_hf.public.models.provenance import CONDITION, Provenance
-from ppml_hf.public.models.rehearsal import rehearse
-from ppml_hf.public.picture_summaries.planner import plan_pictures
-from ppml_hf.public.picture_summaries.questions import Task
-from ppml_hf.public.picture_summaries.release import KIND, layer_in_words, to_release
-from ppml_hf.public.pictures.options import PictureOptionsButClasses, PictureReading
-from ppml_hf.public.pictures.rendering import ORDINARY
-from ppml_hf.public.pictures.sources import Source
-from ppml_hf.public.privacy import checked_epsilon
-from ppml_hf.public.releases.release import Release
-from ppml_hf.public.reporting import say
-from ppml_hf.public.storage import layouts
-from ppml_hf.public.storage.locations import STOCK_MODEL
-from ppml_hf.public.storage.outputs import check_free, staged
+from ppml_hf.analyses.head.owner.features import features_of
+from ppml_hf.analyses.head.planner import plan_pictures
+from ppml_hf.analyses.head.questions import Task
+from ppml_hf.analyses.head.site import PictureSite
+from ppml_hf.analyses.owner.answering import answer_at_home
+from ppml_hf.data.pictures.options import PictureOptionsButClasses, PictureReading
+from ppml_hf.data.pictures.owner.labelled import TrainingPictures
+from ppml_hf.data.pictures.rendering import ORDINARY
+from ppml_hf.data.pictures.sources import Source
+from ppml_hf.errors import PpmlError, argument
+from ppml_hf.models.pictures.backbone import Backbone
+from ppml_hf.models.pictures.provenance import CONDITION, Provenance
+from ppml_hf.models.pictures.rehearsal import rehearse
+from ppml_hf.privacy.epsilon import checked_epsilon
+from ppml_hf.privacy.owner.accounts import Charge
+from ppml_hf.privacy.owner.gaussian import DEFAULT_DELTA, ExactGaussian, checked_delta, release_terms
+from ppml_hf.privacy.owner.ledger import SHARED_ACCOUNT, Spending
+from ppml_hf.reporting import say
+from ppml_hf.storage import layouts
+from ppml_hf.storage.locations import STOCK_MODEL
+from ppml_hf.storage.outputs import check_free, staged
+from ppml_hf.summaries.owner import kept_back
+from ppml_hf.summaries.owner.saving import hand_out
+from ppml_hf.summaries.picture_release import KIND, layer_in_words, to_release
+from ppml_hf.summaries.release import Release
 
 BYTES_A_FEATURE = 64  # of a class in a written summary, generously: the room that the disk must have
 

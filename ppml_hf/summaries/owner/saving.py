@@ -9,16 +9,16 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ppml_hf.owner.accounts import Charge
-from ppml_hf.owner.ledger import Spending, home
-from ppml_hf.public.errors import PpmlError, first_line
-from ppml_hf.public.releases.kinds import as_release, kind_of
-from ppml_hf.public.releases.release import Release, new_id
-from ppml_hf.public.reporting import say, warn
-from ppml_hf.public.storage import layouts
-from ppml_hf.public.storage.locations import real_path
-from ppml_hf.public.storage.outputs import UnfinishedError, staged
-from ppml_hf.public.storage.room import NoRoomError
+from ppml_hf.errors import PpmlError, first_line
+from ppml_hf.privacy.owner.accounts import Charge
+from ppml_hf.privacy.owner.ledger import Spending, home
+from ppml_hf.reporting import say, warn
+from ppml_hf.storage import layouts
+from ppml_hf.storage.locations import real_path
+from ppml_hf.storage.outputs import UnfinishedError, staged
+from ppml_hf.storage.room import NoRoomError
+from ppml_hf.summaries.kinds import as_release, kind_of
+from ppml_hf.summaries.release import Release, new_id
 
 if TYPE_CHECKING:
     from datasets import Dataset

@@ -6,23 +6,23 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from ppml_hf.owner.accounts import Charge
-from ppml_hf.owner.answering import answer_at_home
-from ppml_hf.owner.gaussian import DEFAULT_DELTA, ExactGaussian, checked_delta, release_terms
-from ppml_hf.owner.ledger import SHARED_ACCOUNT, Spending
-from ppml_hf.owner.saving import hand_out
-from ppml_hf.owner.table_summaries.site import SummarySite
-from ppml_hf.owner.table_summaries.spool import Packed, Spool
-from ppml_hf.owner.tables.batches import checked_batches
-from ppml_hf.public.privacy import checked_epsilon
-from ppml_hf.public.releases.release import Release
-from ppml_hf.public.storage import layouts
-from ppml_hf.public.storage.outputs import check_free
-from ppml_hf.public.table_summaries.planner import plan_summary
-from ppml_hf.public.table_summaries.release import KIND, to_release
-from ppml_hf.public.table_summaries.totals import summary_schema
-from ppml_hf.public.tables.schema import Schema
-from ppml_hf.public.tables.source import Reading
+from ppml_hf.analyses.histograms.owner.spool import Packed, Spool
+from ppml_hf.analyses.histograms.planner import plan_summary
+from ppml_hf.analyses.histograms.questions import summary_schema
+from ppml_hf.analyses.histograms.site import SummarySite
+from ppml_hf.analyses.owner.answering import answer_at_home
+from ppml_hf.data.tables.owner.batches import checked_batches
+from ppml_hf.data.tables.schema import Schema
+from ppml_hf.data.tables.source import Reading
+from ppml_hf.privacy.epsilon import checked_epsilon
+from ppml_hf.privacy.owner.accounts import Charge
+from ppml_hf.privacy.owner.gaussian import DEFAULT_DELTA, ExactGaussian, checked_delta, release_terms
+from ppml_hf.privacy.owner.ledger import SHARED_ACCOUNT, Spending
+from ppml_hf.storage import layouts
+from ppml_hf.storage.outputs import check_free
+from ppml_hf.summaries.owner.saving import hand_out
+from ppml_hf.summaries.release import Release
+from ppml_hf.summaries.table_release import KIND, to_release
 
 if TYPE_CHECKING:
     from datasets import Dataset, IterableDataset

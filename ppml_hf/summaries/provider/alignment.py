@@ -11,11 +11,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import logsumexp
 
-from ppml_hf.provider.table_summaries.population import weighed_sizes
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.records import Floats
-from ppml_hf.public.storage.column_names import find_column, is_named
-from ppml_hf.public.table_summaries.levels import (
+from ppml_hf.analyses.histograms.levels import (
     Levels,
     cells_of,
     level_count,
@@ -24,14 +20,18 @@ from ppml_hf.public.table_summaries.levels import (
     named_levels,
     quantiles,
 )
-from ppml_hf.public.table_summaries.ranges import Bounds, narrowed
-from ppml_hf.public.table_summaries.release import OwnerSummary
-from ppml_hf.public.table_summaries.shapes import Evidence, log_joint, shape
-from ppml_hf.public.table_summaries.totals import UNCOUNTED, Histogram, Products, TableSummary
-from ppml_hf.public.tables.fit import UNITS_APART, is_steady
-from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import Column, Schema
-from ppml_hf.public.tables.values import matcher, spelling
+from ppml_hf.analyses.histograms.provider.population import weighed_sizes
+from ppml_hf.analyses.histograms.questions import UNCOUNTED, Histogram, Products, TableSummary
+from ppml_hf.analyses.histograms.ranges import Bounds, narrowed
+from ppml_hf.analyses.histograms.shapes import Evidence, log_joint, shape
+from ppml_hf.data.tables.fit import UNITS_APART, is_steady
+from ppml_hf.data.tables.rows import Rows
+from ppml_hf.data.tables.schema import Column, Schema
+from ppml_hf.data.tables.values import matcher, spelling
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.storage.column_names import find_column, is_named
+from ppml_hf.storage.records import Floats
+from ppml_hf.summaries.table_release import OwnerSummary
 
 HARMLESS = 8  # levels that span this many times an owner's range still tell its values apart
 OTHER_UNITS = 2.5  # the least ratio between two owners' bounds, and between their medians, that is taken for one

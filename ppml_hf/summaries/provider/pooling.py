@@ -6,22 +6,22 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from ppml_hf.public.errors import PpmlError, argument
-from ppml_hf.public.releases.kinds import as_release, kind_of, registered
-from ppml_hf.public.releases.release import Release
-from ppml_hf.public.reporting import say
-from ppml_hf.public.storage import layouts
-from ppml_hf.public.storage.column_names import folded
-from ppml_hf.public.storage.outputs import staged
-from ppml_hf.public.table_models import model as table_model
-from ppml_hf.public.tables.source import Reading
+from ppml_hf.data.tables.source import Reading
+from ppml_hf.errors import PpmlError, argument
+from ppml_hf.models.tables import model as table_model
+from ppml_hf.reporting import say
+from ppml_hf.storage import layouts
+from ppml_hf.storage.column_names import folded
+from ppml_hf.storage.outputs import staged
+from ppml_hf.summaries.kinds import as_release, kind_of, registered
+from ppml_hf.summaries.release import Release
 
 # Each takes the releases and the PoolOptions, and returns a Pooled. Kinds that share a trainer may be mixed.
 TRAINERS = {
-    "table": "table_models.training:train_tables",
-    "sealed": "picture_summaries.training:train_sealed",
-    "table_summary": "table_summaries.training:train_table_summaries",
-    "picture_summary": "picture_summaries.training:train_picture_summaries",
+    "table": "noised_rows.provider.training:train_tables",
+    "sealed": "analyses.head.provider.training:train_sealed",
+    "table_summary": "analyses.histograms.provider.training:train_table_summaries",
+    "picture_summary": "analyses.head.provider.training:train_picture_summaries",
 }
 LAYOUTS = {"tables": table_model.LAYOUT, "pictures": layouts.PICTURE_MODEL}
 
@@ -90,8 +90,8 @@ def pool(
         raise PpmlError("Pass a list of one release or more.")
     opened = _distinct([as_release(source, revision, token) for source in releases], different_people)
     first, kind = opened[0], kind_of(opened[0])
-    train = registered(TRAINERS, "provider", first)
-    if other := next((r for r in opened if registered(TRAINERS, "provider", r) is not train), None):
+    train = registered(TRAINERS, "ppml_hf", first)
+    if other := next((r for r in opened if registered(TRAINERS, "ppml_hf", r) is not train), None):
         raise PpmlError(
             f"{first.name} is a {kind.name} release and {other.name} a {kind_of(other).name} one. They hold different "
             "things (a summary has totals and no records), so no one model learns from both. Pool each kind by itself."

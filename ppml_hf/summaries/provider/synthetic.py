@@ -7,11 +7,11 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pyarrow as pa
 
-from ppml_hf.provider.table_summaries.population import Population
-from ppml_hf.public.storage import cards
-from ppml_hf.public.storage.shards import ShardWriter
-from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import Schema
+from ppml_hf.analyses.histograms.provider.population import Population
+from ppml_hf.data.tables.rows import Rows
+from ppml_hf.data.tables.schema import Schema
+from ppml_hf.storage import cards
+from ppml_hf.storage.shards import ShardWriter
 
 FOLDER = "synthetic"
 FEWEST_ROWS, MOST_ROWS, MOST_CELLS = 4000, 20_000, 1_500_000

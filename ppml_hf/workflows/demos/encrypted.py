@@ -9,18 +9,18 @@ import numpy as np
 from PIL import Image
 from sklearn.datasets import load_digits
 
-from ppml_hf.owner.encrypted.export import export_encrypted
-from ppml_hf.owner.encrypted.key import Key
-from ppml_hf.owner.encrypted.predicting import predict
-from ppml_hf.owner.encrypted.queries import query_pixels
-from ppml_hf.provider.encrypted.settings import build_arguments
-from ppml_hf.provider.encrypted.training import train
-from ppml_hf.public import protection
-from ppml_hf.public.pictures.pixels import plain_pixels
-from ppml_hf.public.pictures.sheets import sheet
-from ppml_hf.public.reporting import say, warn
-from ppml_hf.public.storage import layouts
-from ppml_hf.public.storage.outputs import staged
+from ppml_hf.data.pictures.pixels import plain_pixels
+from ppml_hf.data.pictures.sheets import sheet
+from ppml_hf.encrypted.owner.export import export_encrypted
+from ppml_hf.encrypted.owner.key import Key
+from ppml_hf.encrypted.owner.predicting import predict
+from ppml_hf.encrypted.owner.queries import query_pixels
+from ppml_hf.encrypted.provider.settings import build_arguments
+from ppml_hf.encrypted.provider.training import train
+from ppml_hf.privacy import protection
+from ppml_hf.reporting import say, warn
+from ppml_hf.storage import layouts
+from ppml_hf.storage.outputs import staged
 
 HOME = Path("outputs/demo")
 SIZE, TRAINING_PICTURES = 112, 1437

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from sklearn.datasets import load_breast_cancer
 
-from ppml_hf.owner.ledger import Ledger, Spending
-from ppml_hf.owner.noised_rows.releasing import prepare, release
-from ppml_hf.public.errors import PpmlWarning
-from ppml_hf.public.noised_rows.mechanism import RowNoise
-from ppml_hf.public.reporting import say
-from ppml_hf.public.tables.schema import Column, Schema
+from ppml_hf.data.tables.schema import Column, Schema
+from ppml_hf.errors import PpmlWarning
+from ppml_hf.noised_rows.mechanism import RowNoise
+from ppml_hf.noised_rows.owner.releasing import prepare, release
+from ppml_hf.privacy.owner.ledger import Ledger, Spending
+from ppml_hf.reporting import say
 
 EPSILONS = (4.0, 6.0, 8.0)
 SCHEMA = Schema(
@@ -28,7 +28,7 @@ SCHEMA = Schema(
 
 
 def run_table_demo(out: Path, overwrite: bool) -> None:
-    from ppml_hf.provider.pooling import pool
+    from ppml_hf.summaries.provider.pooling import pool
 
     data = load_breast_cancer(as_frame=True)
     frame = data.data[[column.name for column in SCHEMA.released]].assign(diagnosis=data.target_names[data.target])

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from pandas import DataFrame
 
-from ppml_hf.public.models.scores import expit
-from ppml_hf.public.tables.schema import Schema
+from ppml_hf.data.tables.schema import Schema
+from ppml_hf.models.scores import expit
 
 # Each term's step in its own units, and its true odds ratio for that step. Blood pressure does nothing.
 TRUE_EFFECTS = {

@@ -19,17 +19,17 @@ import yaml
 from matplotlib.figure import Figure
 from sklearn.datasets import load_breast_cancer
 
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.reporting import say, show_table
-from ppml_hf.public.storage.layouts import REPORT, Layout
-from ppml_hf.public.storage.marks import says
-from ppml_hf.public.storage.outputs import check_free, staged
-from ppml_hf.public.studies.signing import study_keygen
-from ppml_hf.public.table_models.folder import EFFECTS
-from ppml_hf.public.table_models.model import LAYOUT, TableModel
-from ppml_hf.public.tables.rows import Rows, typed_rows
-from ppml_hf.public.tables.schema import Schema
-from ppml_hf.public.tables.source import open_table
+from ppml_hf.data.tables.rows import Rows, typed_rows
+from ppml_hf.data.tables.schema import Schema
+from ppml_hf.data.tables.source import open_table
+from ppml_hf.errors import PpmlError
+from ppml_hf.models.tables.folder import EFFECTS
+from ppml_hf.models.tables.model import LAYOUT, TableModel
+from ppml_hf.reporting import say, show_table
+from ppml_hf.storage.layouts import REPORT, Layout
+from ppml_hf.storage.marks import says
+from ppml_hf.storage.outputs import check_free, staged
+from ppml_hf.studies.signing import study_keygen
 from ppml_hf.workflows.demos.patients import SCHEMA, TRUE_EFFECTS, invented_patients
 from ppml_hf.workflows.forecast.result import NO_PRIVACY, STUDY, SUMMARY, Score
 from ppml_hf.workflows.forecast.tables import forecast_rows

@@ -9,12 +9,12 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from ppml_hf.owner.gaussian import DEFAULT_DELTA, SimulatedGaussian, checked_delta
-from ppml_hf.public.errors import PpmlError, argument
-from ppml_hf.public.models import holdout
-from ppml_hf.public.privacy import checked_epsilon
-from ppml_hf.public.records import Floats, Integers
-from ppml_hf.public.reporting import progress
+from ppml_hf.errors import PpmlError, argument
+from ppml_hf.models import holdout
+from ppml_hf.privacy.epsilon import checked_epsilon
+from ppml_hf.privacy.owner.gaussian import DEFAULT_DELTA, SimulatedGaussian, checked_delta
+from ppml_hf.reporting import progress
+from ppml_hf.storage.records import Floats, Integers
 from ppml_hf.workflows.forecast.result import STUDY, Forecast, Score
 
 Answers = NDArray[np.integer]

@@ -5,21 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from ppml_hf.owner.answering import answer_at_home
-from ppml_hf.owner.gaussian import DEFAULT_DELTA, SimulatedGaussian
-from ppml_hf.owner.regression.cohort import TableSite
-from ppml_hf.provider.regression.training import plan_sites
-from ppml_hf.public.records import Integers
-from ppml_hf.public.regression.design import refusal
-from ppml_hf.public.regression.effects import Z_95, Effect
-from ppml_hf.public.regression.families import family_of
-from ppml_hf.public.regression.planner import Regression, open_regression
-from ppml_hf.public.rounds import Planner
-from ppml_hf.public.studies.study import Study
-from ppml_hf.public.table_summaries.totals import summary_schema
-from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import Schema
-from ppml_hf.public.tables.values import MISSING_VALUE
+from ppml_hf.analyses.histograms.questions import summary_schema
+from ppml_hf.analyses.owner.answering import answer_at_home
+from ppml_hf.analyses.regression.design import refusal
+from ppml_hf.analyses.regression.effects import Z_95, Effect
+from ppml_hf.analyses.regression.families import family_of
+from ppml_hf.analyses.regression.owner.cohort import TableSite
+from ppml_hf.analyses.regression.planner import Regression, open_regression
+from ppml_hf.analyses.regression.provider.training import plan_sites
+from ppml_hf.analyses.rounds import Planner
+from ppml_hf.data.tables.rows import Rows
+from ppml_hf.data.tables.schema import Schema
+from ppml_hf.data.tables.values import MISSING_VALUE
+from ppml_hf.privacy.owner.gaussian import DEFAULT_DELTA, SimulatedGaussian
+from ppml_hf.storage.records import Integers
+from ppml_hf.studies.study import Study
 from ppml_hf.workflows.forecast.plain_fit import plain_effects
 
 REPEATS = (5, 20)  # the fewest and the most studies at each ε

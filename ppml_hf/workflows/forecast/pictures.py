@@ -10,29 +10,29 @@ from typing import Any, Unpack
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from ppml_hf.owner.answering import answer_at_home
-from ppml_hf.owner.gaussian import DEFAULT_DELTA, Gaussian, checked_delta
-from ppml_hf.owner.ledger import home
-from ppml_hf.owner.picture_summaries.cohort import study_pictures
-from ppml_hf.owner.picture_summaries.features import CACHE_NAME, KEPT_DAYS, features_of
-from ppml_hf.owner.picture_summaries.site import Examples, PictureSite
-from ppml_hf.owner.picture_summaries.summarizing import SummaryRequest
-from ppml_hf.owner.pictures.labelled import TrainingPictures
-from ppml_hf.public.errors import PpmlError, argument
-from ppml_hf.public.models.backbone import Backbone
-from ppml_hf.public.models.heads import FINAL
-from ppml_hf.public.models.rehearsal import rehearse
-from ppml_hf.public.picture_summaries.planner import plan_pictures
-from ppml_hf.public.picture_summaries.pooling import HeadFit, alike, pooled_fit
-from ppml_hf.public.picture_summaries.questions import Task
-from ppml_hf.public.pictures.dataset import open_pictures
-from ppml_hf.public.pictures.options import PictureOptions, PictureReading
-from ppml_hf.public.pictures.sources import Source
-from ppml_hf.public.privacy import checked_epsilon
-from ppml_hf.public.records import Floats, Integers
-from ppml_hf.public.reporting import say
-from ppml_hf.public.storage.locations import STOCK_MODEL
-from ppml_hf.public.studies.study import Study
+from ppml_hf.analyses.head.owner.cohort import study_pictures
+from ppml_hf.analyses.head.owner.features import CACHE_NAME, KEPT_DAYS, features_of
+from ppml_hf.analyses.head.planner import plan_pictures
+from ppml_hf.analyses.head.pooling import HeadFit, alike, pooled_fit
+from ppml_hf.analyses.head.questions import Task
+from ppml_hf.analyses.head.site import Examples, PictureSite
+from ppml_hf.analyses.owner.answering import answer_at_home
+from ppml_hf.data.pictures.dataset import open_pictures
+from ppml_hf.data.pictures.options import PictureOptions, PictureReading
+from ppml_hf.data.pictures.owner.labelled import TrainingPictures
+from ppml_hf.data.pictures.sources import Source
+from ppml_hf.errors import PpmlError, argument
+from ppml_hf.models.pictures.backbone import Backbone
+from ppml_hf.models.pictures.heads import FINAL
+from ppml_hf.models.pictures.rehearsal import rehearse
+from ppml_hf.privacy.epsilon import checked_epsilon
+from ppml_hf.privacy.owner.gaussian import DEFAULT_DELTA, Gaussian, checked_delta
+from ppml_hf.privacy.owner.ledger import home
+from ppml_hf.reporting import say
+from ppml_hf.storage.locations import STOCK_MODEL
+from ppml_hf.storage.records import Floats, Integers
+from ppml_hf.studies.study import Study
+from ppml_hf.summaries.owner.pictures import SummaryRequest
 from ppml_hf.workflows.forecast.dry_run import Trial, Way, dry_run
 from ppml_hf.workflows.forecast.result import CLEAR_LEAD, NO_PRIVACY, STUDY, SUMMARY, Forecast
 

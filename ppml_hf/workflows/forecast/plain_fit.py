@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ppml_hf.public.records import Floats, Integers
-from ppml_hf.public.regression.design import Limits
-from ppml_hf.public.regression.effects import Effect
-from ppml_hf.public.regression.equation import Term, covariates_of, design_matrix
-from ppml_hf.public.regression.families import Family, OutcomeScale, family_of
-from ppml_hf.public.tables.outcomes import Survival
-from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import Schema
+from ppml_hf.analyses.regression.design import Limits
+from ppml_hf.analyses.regression.effects import Effect
+from ppml_hf.analyses.regression.equation import Term, covariates_of, design_matrix
+from ppml_hf.analyses.regression.families import Family, OutcomeScale, family_of
+from ppml_hf.data.tables.outcomes import Survival
+from ppml_hf.data.tables.rows import Rows
+from ppml_hf.data.tables.schema import Schema
+from ppml_hf.storage.records import Floats, Integers
 
 MOST_STEPS, SETTLED = 40, 1e-6
 LONGEST_STEP = 3  # of any row's η, but for the hundredth that moves most

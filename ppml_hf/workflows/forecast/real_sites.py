@@ -8,14 +8,14 @@ from typing import Any, Unpack
 import numpy as np
 import pyarrow.compute as pc
 
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.records import Integers
-from ppml_hf.public.reporting import say
-from ppml_hf.public.storage.column_names import find_column, folded
-from ppml_hf.public.tables.column import Column
-from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import Schema
-from ppml_hf.public.tables.source import Cells, Reading, ReleaseReading, open_table
+from ppml_hf.data.tables.column import Column
+from ppml_hf.data.tables.rows import Rows
+from ppml_hf.data.tables.schema import Schema
+from ppml_hf.data.tables.source import Cells, Reading, ReleaseReading, open_table
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.reporting import say
+from ppml_hf.storage.column_names import find_column, folded
+from ppml_hf.storage.records import Integers
 from ppml_hf.workflows.forecast.tables import sampled_rows
 
 SITE_NAME = re.compile(

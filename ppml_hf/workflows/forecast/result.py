@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ppml_hf.public.privacy import WEAK_EPSILON
-from ppml_hf.public.records import Floats
-from ppml_hf.public.reporting import say, show_table
+from ppml_hf.privacy.epsilon import WEAK_EPSILON
+from ppml_hf.reporting import say, show_table
+from ppml_hf.storage.records import Floats
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -5,11 +5,11 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from ppml_hf.provider.table_summaries.training import SwampedError
-from ppml_hf.public.errors import PpmlError, argument
-from ppml_hf.public.records import Integers
-from ppml_hf.public.studies.mailbox import StudyLike
-from ppml_hf.public.studies.study import Study
+from ppml_hf.analyses.histograms.provider.training import SwampedError
+from ppml_hf.errors import PpmlError, argument
+from ppml_hf.storage.records import Integers
+from ppml_hf.studies.mailbox import StudyLike
+from ppml_hf.studies.study import Study
 from ppml_hf.workflows.forecast.dry_run import Trials, dry_run
 from ppml_hf.workflows.forecast.result import NO_PRIVACY, STUDY, SUMMARY, Forecast
 

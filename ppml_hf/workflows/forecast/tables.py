@@ -11,33 +11,33 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.util import hash_array
 
-from ppml_hf.owner.answering import answer_at_home
-from ppml_hf.owner.gaussian import DEFAULT_DELTA, Gaussian, SimulatedGaussian
-from ppml_hf.owner.noised_rows.sanitize import sanitize_rows
-from ppml_hf.owner.regression.cohort import TableSite
-from ppml_hf.owner.table_summaries.site import SummarySite
-from ppml_hf.owner.tables.batches import checked_batches
-from ppml_hf.provider.regression.training import choose, plan_sites
-from ppml_hf.provider.table_models.training import fit_model
-from ppml_hf.provider.table_summaries.alignment import aligned
-from ppml_hf.provider.table_summaries.bayes import fit_bayes
-from ppml_hf.provider.table_summaries.population import Population
-from ppml_hf.provider.table_summaries.training import SwampedError, plan_population
-from ppml_hf.public.errors import listing
-from ppml_hf.public.noised_rows.mechanism import RowNoise
-from ppml_hf.public.noised_rows.release import OwnerRows
-from ppml_hf.public.privacy import MAX_EPSILON
-from ppml_hf.public.records import Integers
-from ppml_hf.public.reporting import say
-from ppml_hf.public.rounds import Planner
-from ppml_hf.public.table_models.classifier import BAYES, Classifier
-from ppml_hf.public.table_models.model import TableModel
-from ppml_hf.public.table_summaries.planner import plan_summary
-from ppml_hf.public.table_summaries.totals import TableSummary, summary_schema
-from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import MAX_BOUND, MAX_VALUES, Column, Schema
-from ppml_hf.public.tables.source import Reading
-from ppml_hf.public.tables.values import spelling
+from ppml_hf.analyses.histograms.planner import plan_summary
+from ppml_hf.analyses.histograms.provider.bayes import fit_bayes
+from ppml_hf.analyses.histograms.provider.population import Population
+from ppml_hf.analyses.histograms.provider.training import SwampedError, plan_population
+from ppml_hf.analyses.histograms.questions import TableSummary, summary_schema
+from ppml_hf.analyses.histograms.site import SummarySite
+from ppml_hf.analyses.owner.answering import answer_at_home
+from ppml_hf.analyses.regression.owner.cohort import TableSite
+from ppml_hf.analyses.regression.provider.training import choose, plan_sites
+from ppml_hf.analyses.rounds import Planner
+from ppml_hf.data.tables.owner.batches import checked_batches
+from ppml_hf.data.tables.rows import Rows
+from ppml_hf.data.tables.schema import MAX_BOUND, MAX_VALUES, Column, Schema
+from ppml_hf.data.tables.source import Reading
+from ppml_hf.data.tables.values import spelling
+from ppml_hf.errors import listing
+from ppml_hf.models.tables.classifier import BAYES, Classifier
+from ppml_hf.models.tables.model import TableModel
+from ppml_hf.noised_rows.mechanism import RowNoise
+from ppml_hf.noised_rows.owner.sanitize import sanitize_rows
+from ppml_hf.noised_rows.provider.training import fit_model
+from ppml_hf.noised_rows.release import OwnerRows
+from ppml_hf.privacy.epsilon import MAX_EPSILON
+from ppml_hf.privacy.owner.gaussian import DEFAULT_DELTA, Gaussian, SimulatedGaussian
+from ppml_hf.reporting import say
+from ppml_hf.storage.records import Integers
+from ppml_hf.summaries.provider.alignment import aligned
 from ppml_hf.workflows.forecast.dry_run import Answers, Trial, Way, dry_run
 from ppml_hf.workflows.forecast.result import CLEAR_ONLY, NO_PRIVACY, NOISED_ROWS, STUDY, SUMMARY, Forecast
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from ppml_hf.public import protection
-from ppml_hf.public.errors import listing
+from ppml_hf.errors import listing
+from ppml_hf.privacy import protection
 
 _TEMPLATES = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
 _TEMPLATES.filters |= {"percent": lambda share, digits=0: f"{share:.{digits}%}", "listing": listing}

@@ -4,14 +4,14 @@ import hashlib
 import json
 from typing import Any
 
-from ppml_hf.public.errors import listing
-from ppml_hf.public.models.scored import weighing_in_words
-from ppml_hf.public.privacy import delta_in_words
-from ppml_hf.public.records import plain
-from ppml_hf.public.regression.equation import event_class
-from ppml_hf.public.table_models.model import TableModel
-from ppml_hf.public.table_summaries.bayes import SummaryBayes
-from ppml_hf.public.tables.schema import Column
+from ppml_hf.analyses.histograms.bayes import SummaryBayes
+from ppml_hf.analyses.regression.equation import event_class
+from ppml_hf.data.tables.schema import Column
+from ppml_hf.errors import listing
+from ppml_hf.models.scored import weighing_in_words
+from ppml_hf.models.tables.model import TableModel
+from ppml_hf.privacy.epsilon import delta_in_words
+from ppml_hf.storage.records import plain
 
 SCORES = {"balanced_accuracy": "balanced accuracy", "auc": "AUC"}
 UNSCORED = "None. Score it on your own people with `ppml-hf evaluate` before you rely on it."

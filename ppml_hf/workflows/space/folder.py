@@ -5,13 +5,13 @@ from importlib import metadata
 from pathlib import Path
 
 import ppml_hf
-from ppml_hf.public import protection
-from ppml_hf.public.errors import PpmlError, argument
-from ppml_hf.public.hub.checks import check_folder
-from ppml_hf.public.storage import cards, layouts
-from ppml_hf.public.storage.locations import is_hub_id
-from ppml_hf.public.storage.outputs import staged
-from ppml_hf.public.table_models import model as table_model
+from ppml_hf.errors import PpmlError, argument
+from ppml_hf.models.tables import model as table_model
+from ppml_hf.privacy import protection
+from ppml_hf.storage import cards, layouts
+from ppml_hf.storage.hub.checks import check_folder
+from ppml_hf.storage.locations import is_hub_id
+from ppml_hf.storage.outputs import staged
 
 LAYOUTS = {"model": layouts.PICTURE_MODEL, "table_model": table_model.LAYOUT}
 APP = '''"""The ppml-hf app. For a private one, set the secret PPML_HF_AUTH to user:password."""

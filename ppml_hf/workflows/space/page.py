@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import gradio as gr
 
-from ppml_hf.provider.serving.service import Line, Service
-from ppml_hf.public import wire
-from ppml_hf.public.errors import PpmlError, listing
-from ppml_hf.public.pictures.pixels import data_url
+from ppml_hf.data.pictures.pixels import data_url
+from ppml_hf.errors import PpmlError, listing
+from ppml_hf.serving import wire
+from ppml_hf.serving.provider.service import Line, Service
 from ppml_hf.workflows.space.assets import EXAMPLES, PRESETS, asset, render, script
 from ppml_hf.workflows.space.calculator import calculator_of, card_of
 from ppml_hf.workflows.space.demo_key import DEMO_KEY_ID, DEMO_KEY_TEXT

@@ -12,22 +12,22 @@ import pyarrow as pa
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from sklearn.datasets import load_breast_cancer
 
-from ppml_hf.owner.answering import answer_at_home
-from ppml_hf.owner.gaussian import DEFAULT_DELTA, SharedGaussian, SimulatedGaussian
-from ppml_hf.owner.noised_rows.sanitize import sanitize_rows
-from ppml_hf.owner.regression.cohort import TableSite
-from ppml_hf.owner.studies.masking import exchange_key, masked, pair_secrets
-from ppml_hf.provider.regression.training import plan
-from ppml_hf.public.models import holdout
-from ppml_hf.public.noised_rows.mechanism import SPENDS, RowNoise
-from ppml_hf.public.privacy import epsilon_caveats, epsilon_in_words
-from ppml_hf.public.studies.messages import Part
-from ppml_hf.public.studies.signing import public_text
-from ppml_hf.public.studies.study import Study
-from ppml_hf.public.table_models.model import TableModel
-from ppml_hf.public.table_summaries import levels
-from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import Column, Schema
+from ppml_hf.analyses.histograms import levels
+from ppml_hf.analyses.owner.answering import answer_at_home
+from ppml_hf.analyses.regression.owner.cohort import TableSite
+from ppml_hf.analyses.regression.provider.training import plan
+from ppml_hf.data.tables.rows import Rows
+from ppml_hf.data.tables.schema import Column, Schema
+from ppml_hf.models import holdout
+from ppml_hf.models.tables.model import TableModel
+from ppml_hf.noised_rows.mechanism import SPENDS, RowNoise
+from ppml_hf.noised_rows.owner.sanitize import sanitize_rows
+from ppml_hf.privacy.epsilon import epsilon_caveats, epsilon_in_words
+from ppml_hf.privacy.owner.gaussian import DEFAULT_DELTA, SharedGaussian, SimulatedGaussian
+from ppml_hf.studies.messages import Part
+from ppml_hf.studies.owner.masking import exchange_key, masked, pair_secrets
+from ppml_hf.studies.signing import public_text
+from ppml_hf.studies.study import Study
 from ppml_hf.workflows.forecast.dry_run import FOLDS, Trial, class_recalls
 from ppml_hf.workflows.forecast.result import CLEAR_ONLY, NO_PRIVACY, NOISED_ROWS, STUDY, SUMMARY
 from ppml_hf.workflows.forecast.tables import TableTrials, simulated_summary

@@ -8,11 +8,11 @@ import numpy as np
 from datasets import Image
 from matplotlib.figure import Figure
 
-from ppml_hf.owner.encrypted.cipher import encrypt_pixels
-from ppml_hf.provider.encrypted.outcome import line
-from ppml_hf.public.pictures.dataset import Pictures
-from ppml_hf.public.pictures.pixels import plain_pixels
-from ppml_hf.public.storage import cards
+from ppml_hf.data.pictures.dataset import Pictures
+from ppml_hf.data.pictures.pixels import plain_pixels
+from ppml_hf.encrypted.owner.cipher import encrypt_pixels
+from ppml_hf.encrypted.provider.outcome import line
+from ppml_hf.storage import cards
 from ppml_hf.workflows.table1.rows import CURVES, ROWS
 
 FILES = ("table.md", "examples.png", "learning_curves.png", "accuracy_vs_leakage.png")

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ppml_hf.provider.encrypted.settings import build_arguments
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.pictures.dataset import open_pictures
-from ppml_hf.public.pictures.options import PictureReading
-from ppml_hf.public.reporting import say, show_table, warn
-from ppml_hf.public.storage.locations import read_json
-from ppml_hf.public.storage.outputs import check_outside, write_whole
+from ppml_hf.data.pictures.dataset import open_pictures
+from ppml_hf.data.pictures.options import PictureReading
+from ppml_hf.encrypted.provider.settings import build_arguments
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.reporting import say, show_table, warn
+from ppml_hf.storage.locations import read_json
+from ppml_hf.storage.outputs import check_outside, write_whole
 from ppml_hf.workflows.table1 import exhibits
 from ppml_hf.workflows.table1.rows import ROWS, Row, Run, protocol_of
 

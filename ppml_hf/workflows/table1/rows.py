@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from ppml_hf.auditing.encrypted import audit_pictures
-from ppml_hf.owner.encrypted.adapting import adapt
-from ppml_hf.owner.encrypted.export import export_encrypted
-from ppml_hf.owner.encrypted.key import Key
-from ppml_hf.provider.encrypted.settings import build_arguments
-from ppml_hf.provider.encrypted.training import train
-from ppml_hf.public.encrypted.geometry import Geometry
-from ppml_hf.public.models.vit import Vit
-from ppml_hf.public.storage import layouts
-from ppml_hf.public.storage.locations import read_json
-from ppml_hf.public.storage.outputs import write_whole
+from ppml_hf.encrypted.geometry import Geometry
+from ppml_hf.encrypted.owner.adapting import adapt
+from ppml_hf.encrypted.owner.export import export_encrypted
+from ppml_hf.encrypted.owner.key import Key
+from ppml_hf.encrypted.provider.settings import build_arguments
+from ppml_hf.encrypted.provider.training import train
+from ppml_hf.models.pictures.vit import Vit
+from ppml_hf.storage import layouts
+from ppml_hf.storage.locations import read_json
+from ppml_hf.storage.outputs import write_whole
 
 UNRECORDED = ("output_dir", "hub_token")
 ALL_FIXED = (196, 768)  # the blocks of a picture, and the values of a block, at the paper's geometry

@@ -3,15 +3,15 @@
 import numpy as np
 import pytest
 
-from ppml_hf.owner.answering import answer_at_home
-from ppml_hf.owner.gaussian import SimulatedGaussian
-from ppml_hf.owner.picture_summaries.site import PERSON, PictureSite
-from ppml_hf.public.models.scores import auc, calibration_error, expected_gap
-from ppml_hf.public.picture_summaries.planner import plan_pictures
-from ppml_hf.public.picture_summaries.pooling import pooled_fit
-from ppml_hf.public.picture_summaries.questions import Agreement
-from ppml_hf.public.records import encoded
-from ppml_hf.public.rounds import OutOfRounds
+from ppml_hf.analyses.head.planner import plan_pictures
+from ppml_hf.analyses.head.pooling import pooled_fit
+from ppml_hf.analyses.head.questions import Agreement
+from ppml_hf.analyses.head.site import PERSON, PictureSite
+from ppml_hf.analyses.owner.answering import answer_at_home
+from ppml_hf.analyses.rounds import OutOfRounds
+from ppml_hf.models.scores import auc, calibration_error, expected_gap
+from ppml_hf.privacy.owner.gaussian import SimulatedGaussian
+from ppml_hf.storage.records import encoded
 from tests.support.features import examples, task
 
 WIDTH = 48

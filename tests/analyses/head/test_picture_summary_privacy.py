@@ -5,16 +5,16 @@ import numpy as np
 import pytest
 from scipy.stats import chi2
 
-from ppml_hf.owner import gaussian
-from ppml_hf.owner.answering import answer_at_home
-from ppml_hf.owner.gate import admit
-from ppml_hf.owner.gaussian import ExactGaussian, epsilon_of
-from ppml_hf.owner.picture_summaries.site import PERSON, PictureSite, bounded_sum
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.picture_summaries import questions as ask
-from ppml_hf.public.picture_summaries.planner import plan_pictures
-from ppml_hf.public.records import encoded
-from ppml_hf.public.table_summaries.sizes import Repeats, Sizes
+from ppml_hf.analyses.head import questions as ask
+from ppml_hf.analyses.head.planner import plan_pictures
+from ppml_hf.analyses.head.site import PERSON, PictureSite, bounded_sum
+from ppml_hf.analyses.owner.answering import answer_at_home
+from ppml_hf.analyses.owner.gate import admit
+from ppml_hf.analyses.sizes import Repeats, Sizes
+from ppml_hf.errors import PpmlError
+from ppml_hf.privacy.owner import gaussian
+from ppml_hf.privacy.owner.gaussian import ExactGaussian, epsilon_of
+from ppml_hf.storage.records import encoded
 from tests.support.features import examples, task
 
 WIDTH = 160

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from ppml_hf import Schema
-from ppml_hf.owner.studies.cohort import Seat, holding_out
-from ppml_hf.owner.table_summaries.cohort import cohort_of
+from ppml_hf.analyses.histograms.owner.cohort import cohort_of
+from ppml_hf.studies.owner.cohort import Seat, holding_out
 
 RANDOM = np.random.default_rng(0)
 TABLE = pd.DataFrame({"x": RANDOM.integers(0, 5, 400), "days": 9, "entered": 1, "died": RANDOM.integers(0, 2, 400)})

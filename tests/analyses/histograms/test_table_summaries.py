@@ -14,22 +14,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ppml_hf import PpmlError
-from ppml_hf.owner.answering import answer_at_home
-from ppml_hf.owner.gaussian import ExactGaussian, Gaussian, SimulatedGaussian, rho_of
-from ppml_hf.owner.ledger import Ledger
-from ppml_hf.owner.table_summaries import site as sites
-from ppml_hf.owner.table_summaries import spool
-from ppml_hf.owner.table_summaries.site import SummarySite
-from ppml_hf.owner.table_summaries.summarizing import summarize_table
-from ppml_hf.provider.table_summaries.training import plan_population
-from ppml_hf.public.records import checked, encoded
-from ppml_hf.public.releases.kinds import as_release
-from ppml_hf.public.table_summaries.levels import cells_of, level_count, levels_of
-from ppml_hf.public.table_summaries.planner import plan_summary
-from ppml_hf.public.table_summaries.release import from_release, to_table
-from ppml_hf.public.table_summaries.totals import BinCounts, Coding, ScoreProducts
-from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import Column
+from ppml_hf.analyses.histograms import site as sites
+from ppml_hf.analyses.histograms.levels import cells_of, level_count, levels_of
+from ppml_hf.analyses.histograms.owner import spool
+from ppml_hf.analyses.histograms.planner import plan_summary
+from ppml_hf.analyses.histograms.provider.training import plan_population
+from ppml_hf.analyses.histograms.questions import BinCounts, Coding, ScoreProducts
+from ppml_hf.analyses.histograms.site import SummarySite
+from ppml_hf.analyses.owner.answering import answer_at_home
+from ppml_hf.data.tables.rows import Rows
+from ppml_hf.data.tables.schema import Column
+from ppml_hf.privacy.owner.gaussian import ExactGaussian, Gaussian, SimulatedGaussian, rho_of
+from ppml_hf.privacy.owner.ledger import Ledger
+from ppml_hf.storage.records import checked, encoded
+from ppml_hf.summaries.kinds import as_release
+from ppml_hf.summaries.owner.tables import summarize_table
+from ppml_hf.summaries.table_release import from_release, to_table
 from tests.support.samples import all_bytes, python
 from tests.support.summaries import SCHEMA, patients, typed, visits, with_columns
 
@@ -206,7 +206,7 @@ def test_no_exact_count_name_or_undeclared_value_leaves(run):
 @pytest.mark.slow
 def test_files_frames_and_streams_give_the_same_totals_in_any_number_of_batches(monkeypatch):
     for name in ("source.ROWS_AT_ONCE", "delimited.BLOCK", "reading.CELLS_A_BATCH"):
-        monkeypatch.setattr(f"ppml_hf.public.tables.{name}", 500)
+        monkeypatch.setattr(f"ppml_hf.data.tables.{name}", 500)
     monkeypatch.setattr(spool, "IN_MEMORY", 100)
     monkeypatch.setattr(spool, "ROWS_AT_ONCE", 64)
     once = patients(400)

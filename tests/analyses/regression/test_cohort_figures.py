@@ -9,17 +9,17 @@ import pandas as pd
 import pytest
 from statsmodels.duration.survfunc import SurvfuncRight
 
-from ppml_hf.owner.answering import answer_at_home
-from ppml_hf.owner.gaussian import SimulatedGaussian
-from ppml_hf.owner.regression.counting import CountingSite
-from ppml_hf.provider.regression import cohort_sections
-from ppml_hf.provider.regression.wording import with_noise
-from ppml_hf.public.regression.description import ask_magnitudes, describe
-from ppml_hf.public.regression.survival import baseline
-from ppml_hf.public.table_summaries.sizes import Census
-from ppml_hf.public.tables.column import Column
-from ppml_hf.public.tables.outcomes import Survival
-from ppml_hf.public.tables.schema import Schema
+from ppml_hf.analyses.owner.answering import answer_at_home
+from ppml_hf.analyses.regression.description import ask_magnitudes, describe
+from ppml_hf.analyses.regression.owner.counting import CountingSite
+from ppml_hf.analyses.regression.provider import cohort_sections
+from ppml_hf.analyses.regression.provider.wording import with_noise
+from ppml_hf.analyses.regression.survival import baseline
+from ppml_hf.analyses.sizes import Census
+from ppml_hf.data.tables.column import Column
+from ppml_hf.data.tables.outcomes import Survival
+from ppml_hf.data.tables.schema import Schema
+from ppml_hf.privacy.owner.gaussian import SimulatedGaussian
 from tests.support.cohorts import Hospitals, hospitals
 from tests.support.samples import SHARED, needs_shared
 

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ppml_hf.owner.gate import admit
-from ppml_hf.owner.regression.counting import CountingSite
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.records import encoded
-from ppml_hf.public.regression.crosstabs import Axis, Crosstabs, LifeTables, Overlap
+from ppml_hf.analyses.owner.gate import admit
+from ppml_hf.analyses.regression.crosstabs import Axis, Crosstabs, LifeTables, Overlap
+from ppml_hf.analyses.regression.owner.counting import CountingSite
+from ppml_hf.errors import PpmlError
+from ppml_hf.storage.records import encoded
 from tests.support.cohorts import hospitals
 
 AGE, STAGE, EVENT = Axis("column", "age", (50.0, 70.0)), Axis("column", "stage"), Axis("event")

@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ppml_hf.owner.answering import answer_at_home
-from ppml_hf.owner.gaussian import SimulatedGaussian
-from ppml_hf.owner.regression.cohort import TableSite
-from ppml_hf.provider.regression.training import choose, plan_sites
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.rounds import OutOfRounds
-from ppml_hf.public.tables.column import Column
-from ppml_hf.public.tables.schema import Schema
+from ppml_hf.analyses.owner.answering import answer_at_home
+from ppml_hf.analyses.regression.owner.cohort import TableSite
+from ppml_hf.analyses.regression.provider.training import choose, plan_sites
+from ppml_hf.analyses.rounds import OutOfRounds
+from ppml_hf.data.tables.column import Column
+from ppml_hf.data.tables.schema import Schema
+from ppml_hf.errors import PpmlError
+from ppml_hf.privacy.owner.gaussian import SimulatedGaussian
 from ppml_hf.workflows.forecast.intervals import NO_NOISE, simulated_regression
 from tests.support.cohorts import SCHEMAS, TRUTH, Hospitals, hospitals, with_terms
 

@@ -9,16 +9,16 @@ import pandas as pd
 import pytest
 from msgspec import structs
 
-from ppml_hf.owner.answering import answer_at_home
-from ppml_hf.owner.gaussian import SimulatedGaussian
-from ppml_hf.owner.regression.cohort import TableSite
-from ppml_hf.owner.regression.site import RegressionSite
-from ppml_hf.provider.regression.training import choose, plan_sites
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.records import checked, encoded
-from ppml_hf.public.regression.equation import Factor, Term
-from ppml_hf.public.regression.questions import Bounds, Derivative, Part
-from ppml_hf.public.table_summaries.totals import summary_schema
+from ppml_hf.analyses.histograms.questions import summary_schema
+from ppml_hf.analyses.owner.answering import answer_at_home
+from ppml_hf.analyses.regression.equation import Factor, Term
+from ppml_hf.analyses.regression.owner.cohort import TableSite
+from ppml_hf.analyses.regression.provider.training import choose, plan_sites
+from ppml_hf.analyses.regression.questions import Bounds, Derivative, Part
+from ppml_hf.analyses.regression.site import RegressionSite
+from ppml_hf.errors import PpmlError
+from ppml_hf.privacy.owner.gaussian import SimulatedGaussian
+from ppml_hf.storage.records import checked, encoded
 from tests.support.cohorts import SCHEMAS, hospitals
 
 SITES = 3
@@ -131,7 +131,7 @@ def test_the_answers_do_not_depend_on_how_many_rows_are_worked_on_at_once(kind, 
         return [answer.values.tolist() for answer in site.answer(questions)]
 
     whole = answers()
-    monkeypatch.setattr("ppml_hf.owner.gate.BLOCK_VALUES", 150)
+    monkeypatch.setattr("ppml_hf.analyses.owner.gate.BLOCK_VALUES", 150)
     assert answers() == whole
 
 

@@ -13,10 +13,10 @@ import pytest
 from sklearn.metrics import r2_score
 
 import ppml_hf
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.reports import page
-from ppml_hf.public.studies.study import Study
-from ppml_hf.public.tables.column import Column
+from ppml_hf.data.tables.column import Column
+from ppml_hf.errors import PpmlError
+from ppml_hf.storage.reports import page
+from ppml_hf.studies.study import Study
 from ppml_hf.workflows.forecast.intervals import interval_widths
 from tests.support.cohorts import TRUTH, Hospitals, hospitals
 from tests.support.guides import blocks, follow

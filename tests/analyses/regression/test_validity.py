@@ -9,9 +9,9 @@ from scipy.special import expit
 
 import ppml_hf
 from benchmarks.regression import compared
-from ppml_hf.public.tables.column import Column
-from ppml_hf.public.tables.outcomes import Survival
-from ppml_hf.public.tables.schema import Schema
+from ppml_hf.data.tables.column import Column
+from ppml_hf.data.tables.outcomes import Survival
+from ppml_hf.data.tables.schema import Schema
 from ppml_hf.workflows.forecast.intervals import NO_NOISE, simulated_regression
 from ppml_hf.workflows.forecast.plain_fit import plain_effects
 from tests.support.cohorts import Hospitals, hospitals

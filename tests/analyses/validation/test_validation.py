@@ -7,12 +7,12 @@ from msgspec import structs
 
 from benchmarks import validation as benchmark
 from ppml_hf import PpmlError
-from ppml_hf.owner.answering import answer_at_home
-from ppml_hf.owner.gaussian import SimulatedGaussian
-from ppml_hf.owner.validation import Validated, ValidationSite
-from ppml_hf.public.reports import page
-from ppml_hf.public.validation import Scale, Validation, plan_validation
-from ppml_hf.public.validation_questions import Locate, Validate
+from ppml_hf.analyses.owner.answering import answer_at_home
+from ppml_hf.analyses.validation.planner import Scale, Validation, plan_validation
+from ppml_hf.analyses.validation.questions import Locate, Validate
+from ppml_hf.analyses.validation.site import Validated, ValidationSite
+from ppml_hf.privacy.owner.gaussian import SimulatedGaussian
+from ppml_hf.storage.reports import page
 from tests.support.outcomes import people
 
 SCALES = {

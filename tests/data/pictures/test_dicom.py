@@ -11,14 +11,14 @@ from pydicom import Dataset, uid
 from pydicom.encaps import encapsulate
 
 from ppml_hf import PpmlError
-from ppml_hf.public.errors import BadPictureError
-from ppml_hf.public.pictures.pixels import embedded_descriptor, plain_image
-from ppml_hf.public.pictures.rendering import Rendering
+from ppml_hf.data.pictures.pixels import embedded_descriptor, plain_image
+from ppml_hf.data.pictures.rendering import Rendering
+from ppml_hf.errors import BadPictureError
 from tests.support.samples import photos
 from tests.support.scans import CT, RAMP, between, near, write_dicom
 
 FILE, PHOTO = Path("IM0001"), photos(1)[0]
-CASES = Path(__file__).resolve().parents[3] / "shared" / "cases"
+CASES = Path(__file__).resolve().parents[4] / "shared" / "cases"
 BYTES = (RAMP * 255).astype(np.uint8)
 
 

@@ -14,10 +14,10 @@ from pydicom import Dataset as Tags
 from pydicom import uid
 
 from ppml_hf import PpmlError
-from ppml_hf.public.pictures.dataset import open_pictures
-from ppml_hf.public.pictures.files import name_of
-from ppml_hf.public.pictures.options import PictureReading
-from ppml_hf.public.pictures.pixels import plain_image
+from ppml_hf.data.pictures.dataset import open_pictures
+from ppml_hf.data.pictures.files import name_of
+from ppml_hf.data.pictures.options import PictureReading
+from ppml_hf.data.pictures.pixels import plain_image
 from tests.support.samples import write_csv
 from tests.support.scans import CT, pacs_export, write_dicom
 

@@ -14,11 +14,11 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from ppml_hf import PpmlError
-from ppml_hf.owner.pictures import kept_back
-from ppml_hf.owner.pictures.labelled import TrainingPictures
-from ppml_hf.public.pictures.dataset import open_pictures
-from ppml_hf.public.pictures.options import PictureReading
-from ppml_hf.public.pictures.pixels import plain_image
+from ppml_hf.data.pictures.dataset import open_pictures
+from ppml_hf.data.pictures.options import PictureReading
+from ppml_hf.data.pictures.owner.labelled import TrainingPictures
+from ppml_hf.data.pictures.pixels import plain_image
+from ppml_hf.summaries.owner import kept_back
 from tests.support.samples import write_csv
 from tests.support.scans import write_dicom
 

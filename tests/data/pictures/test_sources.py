@@ -14,11 +14,11 @@ from datasets import ClassLabel, Dataset, DatasetDict, Features
 from PIL import Image
 
 from ppml_hf import Key, PpmlError
-from ppml_hf.public.pictures.columns import column_values
-from ppml_hf.public.pictures.labels import PictureClasses
-from ppml_hf.public.pictures.pixels import encode
-from ppml_hf.public.pictures.sources import open_splits
-from ppml_hf.public.storage import shards
+from ppml_hf.data.pictures.columns import column_values
+from ppml_hf.data.pictures.labels import PictureClasses
+from ppml_hf.data.pictures.pixels import encode
+from ppml_hf.data.pictures.sources import open_splits
+from ppml_hf.storage import shards
 from tests.support.guides import follow
 from tests.support.hub import TOKEN, Repo
 from tests.support.samples import SIZE, all_bytes, class_folders, photos, write_csv

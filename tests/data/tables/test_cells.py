@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ppml_hf import PpmlError, Schema
-from ppml_hf.public.tables.rows import sent_rows, typed_rows
-from ppml_hf.public.tables.source import open_table
+from ppml_hf.data.tables.rows import sent_rows, typed_rows
+from ppml_hf.data.tables.source import open_table
 
 SPELLINGS = ["%Y-%m-%d", "%Y%m%d", "%Y/%m/%d 23:59", "%Y-%m-%dT01:02:03.5+02:00", "%d %b %Y", "%B %d, %Y", "%d%b%Y"]
 SPELLINGS += ["%Y年%m月%d日", "%a, %d %b %Y 1:05 PM", "%d%b%Y:00:00:00"]

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 from ppml_hf import PpmlError, Schema, plan_table
-from ppml_hf.owner.tables.batches import checked_rows
-from ppml_hf.public.tables.fit import fits, require_fits
-from ppml_hf.public.tables.rows import typed_rows
-from ppml_hf.public.tables.source import open_table
+from ppml_hf.data.tables.fit import fits, require_fits
+from ppml_hf.data.tables.owner.batches import checked_rows
+from ppml_hf.data.tables.rows import typed_rows
+from ppml_hf.data.tables.source import open_table
 
 RANDOM = np.random.default_rng(0)
 TABLE = pd.DataFrame(
@@ -52,7 +52,7 @@ def test_people_who_repeat_are_refused_unless_they_are_named_or_given_up(column)
 
 
 def test_repeats_and_near_ids_are_found_across_batches(monkeypatch):
-    monkeypatch.setattr("ppml_hf.public.tables.source.ROWS_AT_ONCE", 100)
+    monkeypatch.setattr("ppml_hf.data.tables.source.ROWS_AT_ONCE", 100)
     with pytest.raises(PpmlError, match="several rows"):
         checked_rows(TABLE.assign(patient_id=IDS[:100] * 2), SCHEMA)
     near = TABLE.assign(patient_id=[*IDS[:199], "p 0"])

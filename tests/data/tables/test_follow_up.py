@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from ppml_hf import PpmlError, Schema, plan_table
-from ppml_hf.owner.tables.batches import checked_rows
+from ppml_hf.data.tables.owner.batches import checked_rows
 
 RANDOM = np.random.default_rng(0)
 PEOPLE = pd.DataFrame(
@@ -134,7 +134,7 @@ def test_the_advised_map_makes_a_class_of_the_blank():
 
 
 def test_losses_by_class_are_added_up_over_batches(monkeypatch):
-    monkeypatch.setattr("ppml_hf.public.tables.source.ROWS_AT_ONCE", 100)
+    monkeypatch.setattr("ppml_hf.data.tables.source.ROWS_AT_ONCE", 100)
     table = PEOPLE.assign(died=[0] * 100 + [1] * 100, patient=PEOPLE.patient.mask(PEOPLE.index >= 160))
     schema = Schema.declare("died", [0, 1], {"treated": [0, 1]}, person="patient")
     with pytest.raises(PpmlError, match="40 of 100 rows"):

@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 
 from ppml_hf import PpmlError, sanitize_dataset, save_release
-from ppml_hf.owner.noised_rows import noise
-from ppml_hf.owner.tables.plan import Wishes, plan_table, suggest
-from ppml_hf.public.releases.release import Release
-from ppml_hf.public.tables.source import open_table
+from ppml_hf.data.tables.owner.plan import Wishes, plan_table, suggest
+from ppml_hf.data.tables.source import open_table
+from ppml_hf.noised_rows.owner import noise
+from ppml_hf.summaries.release import Release
 from tests.support.exports import MEASURED, export
 from tests.support.samples import SHARED, needs_shared
 

@@ -11,9 +11,9 @@ import pytest
 from datasets import ClassLabel, Dataset
 
 from ppml_hf import PpmlError, Schema, plan_table
-from ppml_hf.owner.tables.batches import checked_rows
-from ppml_hf.public.tables.rows import typed_rows
-from ppml_hf.public.tables.source import open_table
+from ppml_hf.data.tables.owner.batches import checked_rows
+from ppml_hf.data.tables.rows import typed_rows
+from ppml_hf.data.tables.source import open_table
 from tests.support.samples import SHARED, needs_shared
 
 RANDOM = np.random.default_rng(0)
@@ -144,7 +144,7 @@ def test_values_on_other_rows_than_the_label_are_refused_until_the_schema_combin
 
 @pytest.mark.parametrize(("how", "shift"), [("last", 0), ("first", 2), ("mean", 1), ("min", 0), ("max", 2)])
 def test_a_persons_rows_combine_as_the_schema_says(how, shift, monkeypatch):
-    monkeypatch.setattr("ppml_hf.public.tables.source.ROWS_AT_ONCE", 50)
+    monkeypatch.setattr("ppml_hf.data.tables.source.ROWS_AT_ONCE", 50)
     for top, own in (({"combine": how}, {}), ({"combine": "last"}, {"combine": how})):
         found = read(redcap(), schema(top, record_id={"role": "person"}, crp=own))
         assert found == [[age, pytest.approx(crp + shift), ill] for age, crp, ill in LINES]

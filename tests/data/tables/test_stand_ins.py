@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from ppml_hf import PpmlError, Schema, plan_table
-from ppml_hf.owner.tables.batches import checked_rows
+from ppml_hf.data.tables.owner.batches import checked_rows
 
 RANDOM = np.random.default_rng(0)
 SEEN = list((np.datetime64("2010-01-01") + RANDOM.integers(0, 3000, 100)).astype(str))

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from ppml_hf import PpmlError, Schema
 from ppml_hf.cli.program import flags
-from ppml_hf.public.errors import naming_arguments
-from ppml_hf.public.storage import cards
-from ppml_hf.public.tables.rows import typed_rows
-from ppml_hf.public.tables.source import open_table, table_batches
+from ppml_hf.data.tables.rows import typed_rows
+from ppml_hf.data.tables.source import open_table, table_batches
+from ppml_hf.errors import naming_arguments
+from ppml_hf.storage import cards
 from tests.support.samples import SCHEMA, clinic_rows
 
 ROWS = clinic_rows(30)
@@ -160,7 +160,7 @@ def test_pyarrow_and_any_block_size_read_and_refuse_what_the_csv_module_does(lin
     def outcome(**changes):
         with pytest.MonkeyPatch.context() as patch:
             for name, value in changes.items():
-                patch.setattr(f"ppml_hf.public.tables.delimited.{name}", value)
+                patch.setattr(f"ppml_hf.data.tables.delimited.{name}", value)
             try:
                 return open_table("t.csv", keep_empty=keep_empty).table.to_pydict()
             except PpmlError:
@@ -171,7 +171,7 @@ def test_pyarrow_and_any_block_size_read_and_refuse_what_the_csv_module_does(lin
 
 @pytest.mark.parametrize(("fault", "cause"), [("1,2\n", "Row 901 "), ('1,"2"x,3\n', "Line 902 ")])
 def test_batches_hold_every_row_once_and_a_late_fault_is_placed(monkeypatch, fault, cause):
-    monkeypatch.setattr("ppml_hf.public.tables.delimited.BLOCK", 500)
+    monkeypatch.setattr("ppml_hf.data.tables.delimited.BLOCK", 500)
     text = "a,b,c\n" + "".join(f"{number},2,3\n" for number in range(900))
     Path("t.csv").write_text(text)
     batches = list(table_batches("t.csv"))

@@ -10,9 +10,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from ppml_hf import PpmlError, Schema
-from ppml_hf.public.people import person_numbers
-from ppml_hf.public.tables.rows import typed_rows
-from ppml_hf.public.tables.source import open_table
+from ppml_hf.data.people import person_numbers
+from ppml_hf.data.tables.rows import typed_rows
+from ppml_hf.data.tables.source import open_table
 
 COLUMNS = {
     "id": {"role": "person"},

@@ -1,1 +1,1 @@
-"""Summarizing an owner's pictures."""
+"""An owner's pictures and their features, as the site of the head takes them."""

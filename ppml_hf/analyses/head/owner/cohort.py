@@ -9,20 +9,20 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from ppml_hf.owner.picture_summaries.features import features_of
-from ppml_hf.owner.picture_summaries.site import PictureSite, head_work
-from ppml_hf.owner.pictures.labelled import TrainingPictures
-from ppml_hf.owner.studies.cohort import Cohort, Seat, names_by_contents
-from ppml_hf.owner.validation import Validated, ValidationSite
-from ppml_hf.public.errors import PpmlError, argument
-from ppml_hf.public.models.evaluation import Evaluation, FindingsEvaluation
-from ppml_hf.public.models.rehearsal import rehearse
-from ppml_hf.public.models.scored import Scored
-from ppml_hf.public.picture_summaries.pooling import HeadFit
-from ppml_hf.public.picture_summaries.questions import Task
-from ppml_hf.public.pictures.options import PictureOptions, PictureReading
-from ppml_hf.public.records import Integers, encoded
-from ppml_hf.public.studies.study import Study
+from ppml_hf.analyses.head.owner.features import features_of
+from ppml_hf.analyses.head.pooling import HeadFit
+from ppml_hf.analyses.head.questions import Task
+from ppml_hf.analyses.head.site import PictureSite, head_work
+from ppml_hf.analyses.validation.site import Validated, ValidationSite
+from ppml_hf.data.pictures.options import PictureOptions, PictureReading
+from ppml_hf.data.pictures.owner.labelled import TrainingPictures
+from ppml_hf.errors import PpmlError, argument
+from ppml_hf.models.evaluation import Evaluation, FindingsEvaluation
+from ppml_hf.models.pictures.rehearsal import rehearse
+from ppml_hf.models.scored import Scored
+from ppml_hf.storage.records import Integers, encoded
+from ppml_hf.studies.owner.cohort import Cohort, Seat, names_by_contents
+from ppml_hf.studies.study import Study
 
 
 def study_pictures(study: Study, data: Any, reading: PictureOptions) -> TrainingPictures:

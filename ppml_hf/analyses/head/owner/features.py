@@ -16,14 +16,14 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from ppml_hf.owner.ledger import home
-from ppml_hf.owner.picture_summaries.site import Examples
-from ppml_hf.owner.pictures.labelled import TrainingPictures
-from ppml_hf.public.errors import PpmlError, argument, first_line
-from ppml_hf.public.models.backbone import Backbone, Extractor
-from ppml_hf.public.pictures.decoding import plain_image, rendering_of
-from ppml_hf.public.pictures.rendering import ORDINARY
-from ppml_hf.public.storage.room import writing
+from ppml_hf.analyses.head.site import Examples
+from ppml_hf.data.pictures.decoding import plain_image, rendering_of
+from ppml_hf.data.pictures.owner.labelled import TrainingPictures
+from ppml_hf.data.pictures.rendering import ORDINARY
+from ppml_hf.errors import PpmlError, argument, first_line
+from ppml_hf.models.pictures.backbone import Backbone, Extractor
+from ppml_hf.privacy.owner.ledger import home
+from ppml_hf.storage.room import writing
 
 KEPT_DAYS = 7
 CACHE_NAME = "features.sqlite"

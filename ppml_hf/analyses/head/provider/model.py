@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from ppml_hf.provider.pooling import Pooled
-from ppml_hf.public.encrypted.cards import base_model, usage
-from ppml_hf.public.models.backbone import Backbone
-from ppml_hf.public.models.classifier import PREVALENCE_ENTRY
-from ppml_hf.public.models.picture_scores import score_pictures
-from ppml_hf.public.models.saving import carrying
-from ppml_hf.public.picture_summaries.pooling import HeadFit
-from ppml_hf.public.picture_summaries.release import layer_in_words
-from ppml_hf.public.pictures.options import PictureReading
-from ppml_hf.public.pictures.rendering import Rendering
-from ppml_hf.public.reporting import say
-from ppml_hf.public.storage import cards, layouts
+from ppml_hf.analyses.head.pooling import HeadFit
+from ppml_hf.data.pictures.options import PictureReading
+from ppml_hf.data.pictures.rendering import Rendering
+from ppml_hf.encrypted.cards import base_model, usage
+from ppml_hf.models.pictures.backbone import Backbone
+from ppml_hf.models.pictures.classifier import PREVALENCE_ENTRY
+from ppml_hf.models.pictures.picture_scores import score_pictures
+from ppml_hf.models.pictures.saving import carrying
+from ppml_hf.reporting import say
+from ppml_hf.storage import cards, layouts
+from ppml_hf.summaries.picture_release import layer_in_words
+from ppml_hf.summaries.provider.pooling import Pooled
 
 
 @dataclass(frozen=True)

@@ -4,31 +4,31 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ppml_hf.provider.picture_summaries.model import PictureModel
-from ppml_hf.provider.pooling import Pooled, PoolOptions
-from ppml_hf.provider.studies.fitted import Fitted
-from ppml_hf.public import protection
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.models.backbone import Backbone
-from ppml_hf.public.models.heads import FINAL, nearest_mean
-from ppml_hf.public.models.provenance import CONDITION, Provenance
-from ppml_hf.public.models.rehearsal import rehearse
-from ppml_hf.public.picture_summaries import sealed
-from ppml_hf.public.picture_summaries.planner import plan_pictures
-from ppml_hf.public.picture_summaries.pooling import HeadFit, Places, alike, pooled_fit
-from ppml_hf.public.picture_summaries.questions import Task
-from ppml_hf.public.picture_summaries.release import CLASSES_FROM_DATA, CONFIG_ENTRY, from_release
-from ppml_hf.public.picture_summaries.summary import ClassSummary, FindingSummary
-from ppml_hf.public.pictures.labels import class_key
-from ppml_hf.public.pictures.options import PictureReading
-from ppml_hf.public.pictures.rendering import Rendering, common
-from ppml_hf.public.privacy import epsilon_caveats
-from ppml_hf.public.releases.release import Release
-from ppml_hf.public.reporting import say
-from ppml_hf.public.rounds import Planner
-from ppml_hf.public.storage import cards
-from ppml_hf.public.studies.study import Study
-from ppml_hf.public.validation import Scale
+from ppml_hf.analyses.head.planner import plan_pictures
+from ppml_hf.analyses.head.pooling import HeadFit, Places, alike, pooled_fit
+from ppml_hf.analyses.head.provider.model import PictureModel
+from ppml_hf.analyses.head.questions import Task
+from ppml_hf.analyses.head.summary import ClassSummary, FindingSummary
+from ppml_hf.analyses.rounds import Planner
+from ppml_hf.analyses.validation.planner import Scale
+from ppml_hf.data.pictures.labels import class_key
+from ppml_hf.data.pictures.options import PictureReading
+from ppml_hf.data.pictures.rendering import Rendering, common
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.models.pictures.backbone import Backbone
+from ppml_hf.models.pictures.heads import FINAL, nearest_mean
+from ppml_hf.models.pictures.provenance import CONDITION, Provenance
+from ppml_hf.models.pictures.rehearsal import rehearse
+from ppml_hf.privacy import protection
+from ppml_hf.privacy.epsilon import epsilon_caveats
+from ppml_hf.reporting import say
+from ppml_hf.storage import cards
+from ppml_hf.studies.provider.fitted import Fitted
+from ppml_hf.studies.study import Study
+from ppml_hf.summaries import sealed
+from ppml_hf.summaries.picture_release import CLASSES_FROM_DATA, CONFIG_ENTRY, from_release
+from ppml_hf.summaries.provider.pooling import Pooled, PoolOptions
+from ppml_hf.summaries.release import Release
 
 SLIGHT = 0.15  # of all summaries' weight
 

@@ -1,1 +1,1 @@
-"""From an owner's table to noisy totals."""
+"""An owner's rows, as the site of the histograms takes them."""

@@ -6,18 +6,18 @@ from typing import Any, Unpack, cast
 
 import numpy as np
 
-from ppml_hf.owner.answering import Site
-from ppml_hf.owner.studies.cohort import Cohort, Seat, names_by_contents
-from ppml_hf.owner.tables.batches import checked_rows
-from ppml_hf.owner.validation import ValidationSite
-from ppml_hf.public.models.evaluation import Evaluation
-from ppml_hf.public.records import encoded
-from ppml_hf.public.studies.study import Study
-from ppml_hf.public.table_summaries.bayes import BayesFit
-from ppml_hf.public.table_summaries.totals import summary_schema
-from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import Schema
-from ppml_hf.public.tables.source import CohortReading, ReleaseReading
+from ppml_hf.analyses.histograms.bayes import BayesFit
+from ppml_hf.analyses.histograms.questions import summary_schema
+from ppml_hf.analyses.owner.answering import Site
+from ppml_hf.analyses.validation.site import ValidationSite
+from ppml_hf.data.tables.owner.batches import checked_rows
+from ppml_hf.data.tables.rows import Rows
+from ppml_hf.data.tables.schema import Schema
+from ppml_hf.data.tables.source import CohortReading, ReleaseReading
+from ppml_hf.models.evaluation import Evaluation
+from ppml_hf.storage.records import encoded
+from ppml_hf.studies.owner.cohort import Cohort, Seat, names_by_contents
+from ppml_hf.studies.study import Study
 
 
 def cohort_of(

@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ppml_hf.public.records import Floats
-from ppml_hf.public.storage.room import writing
-from ppml_hf.public.table_summaries.levels import Levels, level_count, levels_of
-from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import Column, Schema
+from ppml_hf.analyses.histograms.levels import Levels, level_count, levels_of
+from ppml_hf.data.tables.rows import Rows
+from ppml_hf.data.tables.schema import Column, Schema
+from ppml_hf.storage.records import Floats
+from ppml_hf.storage.room import writing
 
 IN_MEMORY = 2**26  # bytes; more go to a file with no name, which only this process can open
 ROWS_AT_ONCE = 2**15  # keeps sums of weights and scores far below 2⁵³, where floats stop being whole

@@ -4,12 +4,12 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from ppml_hf.provider.table_summaries.marginals import trend
-from ppml_hf.provider.table_summaries.population import Population
-from ppml_hf.public.records import Floats
-from ppml_hf.public.table_summaries.bayes import Interaction, SummaryBayes
-from ppml_hf.public.table_summaries.levels import Levels
-from ppml_hf.public.table_summaries.shapes import softmax
+from ppml_hf.analyses.histograms.bayes import Interaction, SummaryBayes
+from ppml_hf.analyses.histograms.levels import Levels
+from ppml_hf.analyses.histograms.provider.marginals import trend
+from ppml_hf.analyses.histograms.provider.population import Population
+from ppml_hf.analyses.histograms.shapes import softmax
+from ppml_hf.storage.records import Floats
 
 USUAL_OVERLAP = 0.12  # the correlation that is assumed between columns' evidence, where none was measured
 DRAWN, MOST_CELLS = 20_000, 10_000_000  # invented people on which the corrections are fitted

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import log_ndtr, logsumexp, ndtri
 
-from ppml_hf.public.records import Floats
-from ppml_hf.public.table_summaries.shapes import Evidence, ranks, shape, softmax
-from ppml_hf.public.tables.schema import Column
+from ppml_hf.analyses.histograms.shapes import Evidence, ranks, shape, softmax
+from ppml_hf.data.tables.schema import Column
+from ppml_hf.storage.records import Floats
 
 TILTS, TILT_CHANCES = np.array([[0.03, 0.1, 0.2, 0.4, 0.8, 1.6], [0.2, 0.25, 0.25, 0.18, 0.09, 0.03]])
 PRIOR_COLUMNS = 4  # TILT_CHANCES weigh as much as this many columns

@@ -9,15 +9,15 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import ndtr, ndtri
 
-from ppml_hf.provider.table_summaries.marginals import class_shares, class_sizes, reliability
-from ppml_hf.public.records import Floats
-from ppml_hf.public.rounds import Total
-from ppml_hf.public.table_summaries.levels import Levels, cells_of
-from ppml_hf.public.table_summaries.shapes import Evidence, class_order, softmax
-from ppml_hf.public.table_summaries.sizes import CAPS, Census
-from ppml_hf.public.table_summaries.totals import TOP_SCORE, Products, TableSummary
-from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import Schema
+from ppml_hf.analyses.histograms.levels import Levels, cells_of
+from ppml_hf.analyses.histograms.provider.marginals import class_shares, class_sizes, reliability
+from ppml_hf.analyses.histograms.questions import TOP_SCORE, Products, TableSummary
+from ppml_hf.analyses.histograms.shapes import Evidence, class_order, softmax
+from ppml_hf.analyses.rounds import Total
+from ppml_hf.analyses.sizes import CAPS, Census
+from ppml_hf.data.tables.rows import Rows
+from ppml_hf.data.tables.schema import Schema
+from ppml_hf.storage.records import Floats
 
 CORRELATIONS = np.array([0.01, 0.05, 0.15, 0.3, 0.6])  # the sizes that the prior mixes
 LEAST_VARIANCE = 0.1  # in any direction of the copula: noise must not make a column a function of the others

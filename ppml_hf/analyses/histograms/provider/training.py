@@ -6,38 +6,38 @@ from dataclasses import replace
 
 import numpy as np
 
-from ppml_hf.provider.pooling import Pooled, PoolOptions
-from ppml_hf.provider.studies.fitted import Fitted
-from ppml_hf.provider.studies.rescaling import rescaled
-from ppml_hf.provider.table_summaries.alignment import aligned, joint_schema, model_schema
-from ppml_hf.provider.table_summaries.bayes import belief, fit_bayes
-from ppml_hf.provider.table_summaries.population import Population
-from ppml_hf.provider.table_summaries.synthetic import synthetic_files, synthetic_rows
-from ppml_hf.public.enough_people import FEWEST_DEVIATIONS, SwampedError, require_enough
-from ppml_hf.public.errors import listing
-from ppml_hf.public.far_off import QUANTILE_LEVELS, Median, comparable_median
-from ppml_hf.public.noised_rows.release import OwnerRows
-from ppml_hf.public.privacy import epsilon_caveats
-from ppml_hf.public.records import Floats
-from ppml_hf.public.releases.release import Release
-from ppml_hf.public.reporting import say
-from ppml_hf.public.rounds import OutOfRounds, Planner, Total
-from ppml_hf.public.storage import cards
-from ppml_hf.public.studies.study import Study
-from ppml_hf.public.table_models.card import prediction_lines
-from ppml_hf.public.table_models.classifier import BAYES, NAMES, Classifier
-from ppml_hf.public.table_models.folder import Lineage
-from ppml_hf.public.table_models.model import TableModel
-from ppml_hf.public.table_summaries.bayes import BayesCheck, BayesFit
-from ppml_hf.public.table_summaries.levels import quantiles
-from ppml_hf.public.table_summaries.planner import plan_summary
-from ppml_hf.public.table_summaries.ranges import Bounds
-from ppml_hf.public.table_summaries.release import OwnerSummary, from_release
-from ppml_hf.public.table_summaries.sizes import Census, count_people
-from ppml_hf.public.table_summaries.totals import TableSummary
-from ppml_hf.public.tables.fit import is_steady
-from ppml_hf.public.tables.schema import Column, Schema
-from ppml_hf.public.validation import Scale
+from ppml_hf.analyses.enough_people import FEWEST_DEVIATIONS, SwampedError, require_enough
+from ppml_hf.analyses.far_off import QUANTILE_LEVELS, Median, comparable_median
+from ppml_hf.analyses.histograms.bayes import BayesCheck, BayesFit
+from ppml_hf.analyses.histograms.levels import quantiles
+from ppml_hf.analyses.histograms.planner import plan_summary
+from ppml_hf.analyses.histograms.provider.bayes import belief, fit_bayes
+from ppml_hf.analyses.histograms.provider.population import Population
+from ppml_hf.analyses.histograms.questions import TableSummary
+from ppml_hf.analyses.histograms.ranges import Bounds
+from ppml_hf.analyses.rounds import OutOfRounds, Planner, Total
+from ppml_hf.analyses.sizes import Census, count_people
+from ppml_hf.analyses.validation.planner import Scale
+from ppml_hf.data.tables.fit import is_steady
+from ppml_hf.data.tables.schema import Column, Schema
+from ppml_hf.errors import listing
+from ppml_hf.models.tables.card import prediction_lines
+from ppml_hf.models.tables.classifier import BAYES, NAMES, Classifier
+from ppml_hf.models.tables.folder import Lineage
+from ppml_hf.models.tables.model import TableModel
+from ppml_hf.noised_rows.release import OwnerRows
+from ppml_hf.privacy.epsilon import epsilon_caveats
+from ppml_hf.reporting import say
+from ppml_hf.storage import cards
+from ppml_hf.storage.records import Floats
+from ppml_hf.studies.provider.fitted import Fitted
+from ppml_hf.studies.provider.rescaling import rescaled
+from ppml_hf.studies.study import Study
+from ppml_hf.summaries.provider.alignment import aligned, joint_schema, model_schema
+from ppml_hf.summaries.provider.pooling import Pooled, PoolOptions
+from ppml_hf.summaries.provider.synthetic import synthetic_files, synthetic_rows
+from ppml_hf.summaries.release import Release
+from ppml_hf.summaries.table_release import OwnerSummary, from_release
 
 OWNERS = ("summary", "size, with noise", "ε", "δ", "per", "columns")
 FEWEST_CHECKED, CHECK_SHARES = 3, (0.02, 0.08)  # sites, and the least and most of the budget
@@ -55,7 +55,7 @@ UNCHECKED = "The study ended early, before the sites had compared their data wit
 
 
 def train_table_summaries(releases: Sequence[Release], options: PoolOptions) -> Pooled:
-    from ppml_hf.provider.table_models.training import CLEAN, clean_rows, report
+    from ppml_hf.noised_rows.provider.training import CLEAN, clean_rows, report
 
     owners = [from_release(release) for release in releases]
     joint, received = joint_schema(owners, options.reading.get("as_is")), [owner.summary for owner in owners]
@@ -116,8 +116,8 @@ def _model(schema: Schema, population: Population, origin: Lineage, seed: int = 
     classifiers = {BAYES: Classifier(fit_bayes(population, generator))}
     rows, notes = synthetic_rows(population, generator), [f"{BAYES} answers. It is computed from the noisy totals."]
     if compare:
-        from ppml_hf.provider.table_models.fitting import Fitter
-        from ppml_hf.provider.table_models.training import fit_all
+        from ppml_hf.noised_rows.provider.fitting import Fitter
+        from ppml_hf.noised_rows.provider.training import fit_all
 
         fitter = Fitter(schema, [OwnerRows(rows)], population.prevalence, seed)
         classifiers |= fit_all(fitter, [name for name in NAMES if name not in (BAYES, "clear_only")])

@@ -1,1 +1,1 @@
-"""A site's half of a regression."""
+"""A site's table, as a study's questions reach it."""

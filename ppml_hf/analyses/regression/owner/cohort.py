@@ -8,24 +8,24 @@ from typing import Any
 
 import numpy as np
 
-from ppml_hf.owner.answering import Answer
-from ppml_hf.owner.gate import Cost
-from ppml_hf.owner.regression.counting import CountingSite
-from ppml_hf.owner.regression.site import RegressionSite
-from ppml_hf.owner.studies.cohort import Cohort, Seat
-from ppml_hf.owner.table_summaries import cohort as histograms
-from ppml_hf.owner.table_summaries.site import SummarySite, bayes_work
-from ppml_hf.owner.validation import Validated, ValidationSite
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.models.scored import Scored
-from ppml_hf.public.regression.design import require_model
-from ppml_hf.public.regression.equation import Equation, event_class
-from ppml_hf.public.regression.questions import Derivative, RegressionCheck, Scorer
-from ppml_hf.public.studies.study import Study
-from ppml_hf.public.table_models.model import TableModel
-from ppml_hf.public.table_summaries.totals import summary_schema
-from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import Schema
+from ppml_hf.analyses.histograms.owner import cohort as histograms
+from ppml_hf.analyses.histograms.questions import summary_schema
+from ppml_hf.analyses.histograms.site import SummarySite, bayes_work
+from ppml_hf.analyses.owner.answering import Answer
+from ppml_hf.analyses.owner.gate import Cost
+from ppml_hf.analyses.regression.design import require_model
+from ppml_hf.analyses.regression.equation import Equation, event_class
+from ppml_hf.analyses.regression.owner.counting import CountingSite
+from ppml_hf.analyses.regression.questions import Derivative, RegressionCheck, Scorer
+from ppml_hf.analyses.regression.site import RegressionSite
+from ppml_hf.analyses.validation.site import Validated, ValidationSite
+from ppml_hf.data.tables.rows import Rows
+from ppml_hf.data.tables.schema import Schema
+from ppml_hf.errors import PpmlError
+from ppml_hf.models.scored import Scored
+from ppml_hf.models.tables.model import TableModel
+from ppml_hf.studies.owner.cohort import Cohort, Seat
+from ppml_hf.studies.study import Study
 
 TERM_WORK = 16  # operations that a term of an equation takes for one row
 

@@ -19,16 +19,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ppml_hf.owner.answering import Answer
-from ppml_hf.owner.gate import Cost
-from ppml_hf.owner.table_summaries.site import PERSON, row_weights
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.records import Floats, Integers
-from ppml_hf.public.regression.crosstabs import MOST_AXES, Axis, Crosstabs, LifeTables, Overlap
-from ppml_hf.public.regression.equation import event_class
-from ppml_hf.public.tables.outcomes import Number, Survival
-from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import Schema
+from ppml_hf.analyses.histograms.site import PERSON, row_weights
+from ppml_hf.analyses.owner.answering import Answer
+from ppml_hf.analyses.owner.gate import Cost
+from ppml_hf.analyses.regression.crosstabs import MOST_AXES, Axis, Crosstabs, LifeTables, Overlap
+from ppml_hf.analyses.regression.equation import event_class
+from ppml_hf.data.tables.outcomes import Number, Survival
+from ppml_hf.data.tables.rows import Rows
+from ppml_hf.data.tables.schema import Schema
+from ppml_hf.errors import PpmlError
+from ppml_hf.storage.records import Floats, Integers
 
 ROUNDING = 1 + 1e-9  # covers the error of a length that is computed in floats
 SAME_TIME = 1e-7  # times that differ by this share are one: 3 × 0.1 is not 0.3 in floats, and less so in 32 bits

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ppml_hf.provider.regression.cohort_tables import (
+from ppml_hf.analyses.regression.description import Description, curve_columns, listed_values
+from ppml_hf.analyses.regression.equation import event_class
+from ppml_hf.analyses.regression.provider.cohort_tables import (
     Grouping,
     Statistic,
     Variable,
@@ -14,8 +16,8 @@ from ppml_hf.provider.regression.cohort_tables import (
     ungrouped_variable,
     variable,
 )
-from ppml_hf.provider.regression.curves import Curve, kaplan_meier
-from ppml_hf.provider.regression.wording import (
+from ppml_hf.analyses.regression.provider.curves import Curve, kaplan_meier
+from ppml_hf.analyses.regression.provider.wording import (
     HIDDEN,
     PRESENT,
     decimals_of,
@@ -25,16 +27,14 @@ from ppml_hf.provider.regression.wording import (
     with_noise,
     with_unit,
 )
-from ppml_hf.public.models.predictions import csv_bytes
-from ppml_hf.public.records import Floats
-from ppml_hf.public.regression.description import Description, curve_columns, listed_values
-from ppml_hf.public.regression.equation import event_class
-from ppml_hf.public.reports import COLOURS, Section, figure_label
-from ppml_hf.public.rounds import Total
-from ppml_hf.public.table_models.folder import SURVIVAL, TABLE_1
-from ppml_hf.public.tables.column import Column
-from ppml_hf.public.tables.outcomes import Survival
-from ppml_hf.public.tables.schema import Schema
+from ppml_hf.analyses.rounds import Total
+from ppml_hf.data.tables.column import Column
+from ppml_hf.data.tables.outcomes import Survival
+from ppml_hf.data.tables.schema import Schema
+from ppml_hf.models.predictions import csv_bytes
+from ppml_hf.models.tables.folder import SURVIVAL, TABLE_1
+from ppml_hf.storage.records import Floats
+from ppml_hf.storage.reports import COLOURS, Section, figure_label
 
 SHOWN_TIMES = 5  # at which the page gives the numbers at risk
 MARKED_TIMES = 15  # up to so many, a curve's times are marked with dots

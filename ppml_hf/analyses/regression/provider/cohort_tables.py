@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppml_hf.public.records import Floats
-from ppml_hf.public.regression.description import Counts, listed_values, redrawn, rising
-from ppml_hf.public.tables.column import Column
+from ppml_hf.analyses.regression.description import Counts, listed_values, redrawn, rising
+from ppml_hf.data.tables.column import Column
+from ppml_hf.storage.records import Floats
 
 CLEAR = 3  # a group's cells need this many deviations of their sum's noise, or its figures are left out
 CLEAR_MISSING = 3.5  # and missing cells this many, which noise alone reaches in one column of 4,000

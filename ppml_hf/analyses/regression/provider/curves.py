@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ppml_hf.public.records import Floats
-from ppml_hf.public.regression.description import DRAWS, redrawn, rising
-from ppml_hf.public.regression.effects import Z_95
-from ppml_hf.public.regression.life_tables import LifeTable
-from ppml_hf.public.rounds import Total
+from ppml_hf.analyses.regression.description import DRAWS, redrawn, rising
+from ppml_hf.analyses.regression.effects import Z_95
+from ppml_hf.analyses.regression.life_tables import LifeTable
+from ppml_hf.analyses.rounds import Total
+from ppml_hf.storage.records import Floats
 
 CLEAR = 2.5  # an interval needs this many deviations of their noise in people at risk
 # With late entry the first intervals hold few people, and their error would pass to the whole curve. So it starts where

@@ -2,11 +2,17 @@
 
 from collections.abc import Collection, Mapping
 
-from ppml_hf.provider.regression.wording import capped_numbers, column_of, factor_value, outcome_name, plain_number
-from ppml_hf.public.models.predictions import csv_bytes
-from ppml_hf.public.regression.equation import Equation, Factor
-from ppml_hf.public.reports import Section
-from ppml_hf.public.tables.schema import Schema
+from ppml_hf.analyses.regression.equation import Equation, Factor
+from ppml_hf.analyses.regression.provider.wording import (
+    capped_numbers,
+    column_of,
+    factor_value,
+    outcome_name,
+    plain_number,
+)
+from ppml_hf.data.tables.schema import Schema
+from ppml_hf.models.predictions import csv_bytes
+from ppml_hf.storage.reports import Section
 
 BASELINE = "tables/baseline_hazard.csv"
 DIGITS = 4  # of a coefficient

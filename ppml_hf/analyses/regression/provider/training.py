@@ -5,22 +5,22 @@ from dataclasses import replace
 import numpy as np
 from msgspec import structs
 
-from ppml_hf.provider.regression import report
-from ppml_hf.provider.studies.fitted import Fitted
-from ppml_hf.provider.table_summaries import training as histograms
-from ppml_hf.public.privacy import epsilon_caveats
-from ppml_hf.public.regression.design import refusal, require_model, term_count
-from ppml_hf.public.regression.planner import FirstRound, Regression, open_regression, plan_regression
-from ppml_hf.public.regression.questions import Scorer
-from ppml_hf.public.rounds import Planner
-from ppml_hf.public.studies.study import Study
-from ppml_hf.public.table_models.folder import Lineage
-from ppml_hf.public.table_models.model import TableModel
-from ppml_hf.public.table_summaries.sizes import Census
-from ppml_hf.public.table_summaries.totals import summary_schema
-from ppml_hf.public.tables.fit import is_steady
-from ppml_hf.public.tables.schema import Schema
-from ppml_hf.public.validation import Scale
+from ppml_hf.analyses.histograms.provider import training as histograms
+from ppml_hf.analyses.histograms.questions import summary_schema
+from ppml_hf.analyses.regression import report
+from ppml_hf.analyses.regression.design import refusal, require_model, term_count
+from ppml_hf.analyses.regression.planner import FirstRound, Regression, open_regression, plan_regression
+from ppml_hf.analyses.regression.questions import Scorer
+from ppml_hf.analyses.rounds import Planner
+from ppml_hf.analyses.sizes import Census
+from ppml_hf.analyses.validation.planner import Scale
+from ppml_hf.data.tables.fit import is_steady
+from ppml_hf.data.tables.schema import Schema
+from ppml_hf.models.tables.folder import Lineage
+from ppml_hf.models.tables.model import TableModel
+from ppml_hf.privacy.epsilon import epsilon_caveats
+from ppml_hf.studies.provider.fitted import Fitted
+from ppml_hf.studies.study import Study
 
 MOST_CHECK_SHARE = 0.04
 LEAST_SIGNAL = 2.8

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ppml_hf.public.regression.equation import Factor, Term, event_class
-from ppml_hf.public.tables.column import Column
-from ppml_hf.public.tables.schema import Schema
+from ppml_hf.analyses.regression.equation import Factor, Term, event_class
+from ppml_hf.data.tables.column import Column
+from ppml_hf.data.tables.schema import Schema
 
 HIDDEN = "–"
 MOST_DIGITS = 4  # of a figure with next to no noise

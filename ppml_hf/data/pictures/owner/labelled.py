@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ppml_hf.public.encrypted.descriptor import COLUMN
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.pictures.columns import FILE, title_of
-from ppml_hf.public.pictures.dataset import Pictures, open_pictures
-from ppml_hf.public.pictures.options import PictureReading
-from ppml_hf.public.pictures.sources import Source
-from ppml_hf.public.pictures.splits import split_called
-from ppml_hf.public.reporting import say
+from ppml_hf.data.pictures.columns import FILE, title_of
+from ppml_hf.data.pictures.dataset import Pictures, open_pictures
+from ppml_hf.data.pictures.options import PictureReading
+from ppml_hf.data.pictures.sources import Source
+from ppml_hf.data.pictures.splits import split_called
+from ppml_hf.encrypted.descriptor import COLUMN
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.reporting import say
 
 SHOWN_CLASSES = 100
 

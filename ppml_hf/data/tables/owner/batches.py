@@ -12,18 +12,18 @@ from typing import Any, Generic, TypeVar, Unpack
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ppml_hf.owner.tables.judging.events import require_event_as_positive
-from ppml_hf.owner.tables.judging.second_look import Attendance, listed_identifiers
-from ppml_hf.owner.tables.judging.stretches import require_true_stretches
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.people import require_distinct
-from ppml_hf.public.reporting import progress, say
-from ppml_hf.public.tables.attrition import Attrition
-from ppml_hf.public.tables.fit import Fit, Fits, fits, require_fits, require_true_zeros
-from ppml_hf.public.tables.outcomes import Survival
-from ppml_hf.public.tables.rows import Rows, attrition_of, combined_rows, complete_rows, every_row, require_even_losses
-from ppml_hf.public.tables.schema import Schema
-from ppml_hf.public.tables.source import Cells, Reading, ReleaseReading, open_table, table_batches
+from ppml_hf.data.people import require_distinct
+from ppml_hf.data.tables.attrition import Attrition
+from ppml_hf.data.tables.fit import Fit, Fits, fits, require_fits, require_true_zeros
+from ppml_hf.data.tables.outcomes import Survival
+from ppml_hf.data.tables.owner.judging.events import require_event_as_positive
+from ppml_hf.data.tables.owner.judging.second_look import Attendance, listed_identifiers
+from ppml_hf.data.tables.owner.judging.stretches import require_true_stretches
+from ppml_hf.data.tables.rows import Rows, attrition_of, combined_rows, complete_rows, every_row, require_even_losses
+from ppml_hf.data.tables.schema import Schema
+from ppml_hf.data.tables.source import Cells, Reading, ReleaseReading, open_table, table_batches
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.reporting import progress, say
 
 Result = TypeVar("Result")
 MOST_THREADS = 4  # each holds a batch in memory

@@ -12,19 +12,19 @@ from typing import Any
 
 import numpy as np
 
-from ppml_hf.owner.tables.judging.label import follow_up_times, later_columns, proposed_positive
-from ppml_hf.owner.tables.profile import AGES
-from ppml_hf.owner.tables.roles import Wishes
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.tables import statistics_files, values, vocabulary
-from ppml_hf.public.tables.column import MAX_LABEL
-from ppml_hf.public.tables.dates import DateRule
-from ppml_hf.public.tables.fit import MISSING_CODES
-from ppml_hf.public.tables.header import UNIT
-from ppml_hf.public.tables.outcomes import Classes, Number, Outcome, Survival
-from ppml_hf.public.tables.schema import Column, Schema
-from ppml_hf.public.tables.source import Cells
-from ppml_hf.public.tables.vocabulary import mentions
+from ppml_hf.data.tables import statistics_files, values, vocabulary
+from ppml_hf.data.tables.column import MAX_LABEL
+from ppml_hf.data.tables.dates import DateRule
+from ppml_hf.data.tables.fit import MISSING_CODES
+from ppml_hf.data.tables.header import UNIT
+from ppml_hf.data.tables.outcomes import Classes, Number, Outcome, Survival
+from ppml_hf.data.tables.owner.judging.label import follow_up_times, later_columns, proposed_positive
+from ppml_hf.data.tables.owner.profile import AGES
+from ppml_hf.data.tables.owner.roles import Wishes
+from ppml_hf.data.tables.schema import Column, Schema
+from ppml_hf.data.tables.source import Cells
+from ppml_hf.data.tables.vocabulary import mentions
+from ppml_hf.errors import PpmlError, argument, listing
 
 # The headings, as the web page and as the API write them.
 REDCAP = {

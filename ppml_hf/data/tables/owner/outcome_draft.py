@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppml_hf.owner.tables.judging.contents import Integers, RawColumn
-from ppml_hf.owner.tables.judging.label import follow_up_times, is_measured, judge_label, later_columns
-from ppml_hf.owner.tables.judging.stretches import find_entry, find_stop
-from ppml_hf.owner.tables.profile import Profiler
-from ppml_hf.owner.tables.roles import Wishes
-from ppml_hf.public.errors import PpmlError
-from ppml_hf.public.tables import values
-from ppml_hf.public.tables.outcomes import Classes, Number, Outcome, Survival
+from ppml_hf.data.tables import values
+from ppml_hf.data.tables.outcomes import Classes, Number, Outcome, Survival
+from ppml_hf.data.tables.owner.judging.contents import Integers, RawColumn
+from ppml_hf.data.tables.owner.judging.label import follow_up_times, is_measured, judge_label, later_columns
+from ppml_hf.data.tables.owner.judging.stretches import find_entry, find_stop
+from ppml_hf.data.tables.owner.profile import Profiler
+from ppml_hf.data.tables.owner.roles import Wishes
+from ppml_hf.errors import PpmlError
 
 MOST_PAIRED, MOST_ROWS = 40, 20_000  # columns of which every pair is tried as a start and a stop, and on how many rows
 

@@ -6,22 +6,18 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from ppml_hf.owner.noised_rows.exposure import GIVEN_AWAY, cautions, giveaways
-from ppml_hf.owner.tables import dictionaries
-from ppml_hf.owner.tables.judging.contents import Integers, RawColumn, read_contents
-from ppml_hf.owner.tables.judging.identifiers import FEW
-from ppml_hf.owner.tables.judging.label import is_filled_for_one_class
-from ppml_hf.owner.tables.judging.persons import find_person
-from ppml_hf.owner.tables.outcome_draft import draft_outcome
-from ppml_hf.owner.tables.profile import Profile, Profiler
-from ppml_hf.owner.tables.roles import Wishes, judge_role, partition
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.noised_rows.anonymity import exposure
-from ppml_hf.public.people import person_numbers
-from ppml_hf.public.reporting import say, show_table
-from ppml_hf.public.tables import vocabulary
-from ppml_hf.public.tables.outcomes import Classes, Number, Survival
-from ppml_hf.public.tables.rows import (
+from ppml_hf.data.people import person_numbers
+from ppml_hf.data.tables import vocabulary
+from ppml_hf.data.tables.outcomes import Classes, Number, Survival
+from ppml_hf.data.tables.owner import dictionaries
+from ppml_hf.data.tables.owner.judging.contents import Integers, RawColumn, read_contents
+from ppml_hf.data.tables.owner.judging.identifiers import FEW
+from ppml_hf.data.tables.owner.judging.label import is_filled_for_one_class
+from ppml_hf.data.tables.owner.judging.persons import find_person
+from ppml_hf.data.tables.owner.outcome_draft import draft_outcome
+from ppml_hf.data.tables.owner.profile import Profile, Profiler
+from ppml_hf.data.tables.owner.roles import Wishes, judge_role, partition
+from ppml_hf.data.tables.rows import (
     Rows,
     attrition_of,
     combined_rows,
@@ -30,8 +26,12 @@ from ppml_hf.public.tables.rows import (
     lies_apart,
     require_even_losses,
 )
-from ppml_hf.public.tables.schema import Column, K, Schema
-from ppml_hf.public.tables.source import Cells, Reading, open_table
+from ppml_hf.data.tables.schema import Column, K, Schema
+from ppml_hf.data.tables.source import Cells, Reading, open_table
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.noised_rows.anonymity import exposure
+from ppml_hf.noised_rows.owner.exposure import GIVEN_AWAY, cautions, giveaways
+from ppml_hf.reporting import say, show_table
 
 __all__ = ["Plan", "Wishes", "make_plan", "plan_table", "suggest"]
 HEADER = ("column", "role", "type", "range", "reason")

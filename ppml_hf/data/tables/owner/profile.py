@@ -7,17 +7,17 @@ from datetime import date
 import numpy as np
 from numpy.typing import NDArray
 
-from ppml_hf.owner.tables.judging.contents import Integers, RawColumn
-from ppml_hf.owner.tables.judging.identifiers import TOO_LONG, may_tell_who
-from ppml_hf.owner.tables.judging.label import in_order
-from ppml_hf.public.errors import PpmlError, argument
-from ppml_hf.public.tables import dates, values
-from ppml_hf.public.tables.date_spellings import ANY_CENTURY, has_short_year, read_day
-from ppml_hf.public.tables.fit import Extremes, zero_is_a_code
-from ppml_hf.public.tables.placeholders import placeholder_days
-from ppml_hf.public.tables.renaming import ColumnMap
-from ppml_hf.public.tables.schema import MAX_VALUES, Column
-from ppml_hf.public.tables.values import MISSING_VALUE, OTHER_VALUE
+from ppml_hf.data.tables import dates, values
+from ppml_hf.data.tables.date_spellings import ANY_CENTURY, has_short_year, read_day
+from ppml_hf.data.tables.fit import Extremes, zero_is_a_code
+from ppml_hf.data.tables.owner.judging.contents import Integers, RawColumn
+from ppml_hf.data.tables.owner.judging.identifiers import TOO_LONG, may_tell_who
+from ppml_hf.data.tables.owner.judging.label import in_order
+from ppml_hf.data.tables.placeholders import placeholder_days
+from ppml_hf.data.tables.renaming import ColumnMap
+from ppml_hf.data.tables.schema import MAX_VALUES, Column
+from ppml_hf.data.tables.values import MISSING_VALUE, OTHER_VALUE
+from ppml_hf.errors import PpmlError, argument
 
 AGES = (0.0, 120.0)
 OLDEST = (50, 200)  # where an age's drafted upper bound lies between these, it is in years

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ppml_hf.owner.tables.judging.contents import Integers, RawColumn
-from ppml_hf.owner.tables.judging.events import proposed_event
-from ppml_hf.owner.tables.judging.identifiers import suspicion
-from ppml_hf.owner.tables.profile import Profile, Profiler
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.noised_rows.anonymity import Hashes, column_hashes
-from ppml_hf.public.storage.column_names import named_column
-from ppml_hf.public.tables.schema import Column, K
-from ppml_hf.public.tables.values import matcher
-from ppml_hf.public.tables.vocabulary import mentions, names_an_entry
+from ppml_hf.data.tables.owner.judging.contents import Integers, RawColumn
+from ppml_hf.data.tables.owner.judging.events import proposed_event
+from ppml_hf.data.tables.owner.judging.identifiers import suspicion
+from ppml_hf.data.tables.owner.profile import Profile, Profiler
+from ppml_hf.data.tables.schema import Column, K
+from ppml_hf.data.tables.values import matcher
+from ppml_hf.data.tables.vocabulary import mentions, names_an_entry
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.noised_rows.anonymity import Hashes, column_hashes
+from ppml_hf.storage.column_names import named_column
 
 CANDIDATES = 32  # columns weighed at each step, which keeps a wide table quick
 DEVIATIONS = 3  # a drawn group falls this far below its mean size about once in a thousand draws

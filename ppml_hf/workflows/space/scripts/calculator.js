@@ -2,8 +2,8 @@
 // at least one value, and no number beyond its bounds (rows.js).
 // An answer is {columns, parts, shown}: the columns of `table predict`, each term's part, and the class that they speak of.
 const ppmlCalculator = (() => {
-  const STEPS = 200; // of public/table_summaries/levels.py
-  const MOST_ETA = 30; // of public/regression/equation.py
+  const STEPS = 200; // of analyses/histograms/levels.py
+  const MOST_ETA = 30; // of analyses/regression/equation.py
   const DIGITS = 6; // of a number in the file that `table predict` writes
   const clip = (value, [low, high]) => Math.min(Math.max(value, low), high);
   const sum = (values) => values.reduce((total, value) => total + value, 0);
@@ -46,7 +46,7 @@ const ppmlCalculator = (() => {
     return hazards[next - 1] + share * (hazards[next] - hazards[next - 1]);
   }
 
-  // public/regression/equation.py
+  // analyses/regression/equation.py
   function regression({ equation, columns, outcome, prevalence }, row, { site, time }) {
     function read(factor) {
       const place = columns.findIndex(({ name }) => name === factor.column);
@@ -81,7 +81,7 @@ const ppmlCalculator = (() => {
     return Math.min(Math.ceil(STEPS * Math.sqrt(above / (high - low))), STEPS);
   }
 
-  // public/table_summaries/bayes.py. A term's part sets the class that is shown against the mean of the others.
+  // analyses/histograms/bayes.py. A term's part sets the class that is shown against the mean of the others.
   function histograms({ histograms: { tables, trends, interactions, bounds }, columns, outcome, prevalence }, row) {
     const levels = new Map(columns.map((column, place) => [column.name, level(row[place], column, bounds?.[column.name] ?? column.bounds)]));
     const titles = new Map(columns.map(({ name, title }) => [name, title]));

@@ -1,4 +1,4 @@
-// What one cell means, as public/tables/values.py and dates.py read it. What takes more of their rules is a problem.
+// What one cell means, as data/tables/values.py and dates.py read it. What takes more of their rules is a problem.
 // A cell is {value}, or {problem} where it cannot be read. A value is a number, or a category's place among its values,
 // and NaN where it is missing. `stray` marks a number outside the column's bounds, and a value that it does not list.
 const ppmlCells = (() => {
@@ -102,7 +102,7 @@ const ppmlCells = (() => {
     };
   }
 
-  // public/tables/placeholders.py: the dates that databases write where there is none.
+  // data/tables/placeholders.py: the dates that databases write where there is none.
   const OLD_EPOCHS = ["1840-12-31", "1858-11-17", "1899-12-30", "1899-12-31", "1900-01-01"];
   const REAL_EPOCHS = ["1901-01-01", "1904-01-01", "1960-01-01", "1969-12-31", "1970-01-01", "2099-01-01", "2099-12-31", "2100-01-01"];
   const FEWEST_DAYS = 10; // different ones, to tell what stands apart from them

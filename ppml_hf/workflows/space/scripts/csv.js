@@ -1,4 +1,4 @@
-// A CSV file as a header and lines of text, as public/tables reads it, and lines of text as a CSV file.
+// A CSV file as a header and lines of text, as data/tables reads it, and lines of text as a CSV file.
 // A sheet is {name, header, lines, delimiter, encoding}. What takes more of the command's rules is refused, never guessed.
 const ppmlCsv = (() => {
   const MAX_MEGABYTES = 20;

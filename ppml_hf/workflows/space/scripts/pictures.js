@@ -52,7 +52,7 @@ const ppmlPictures = (() => {
     }
   }
 
-  // 16 bits to 8, by the rules of public/pictures/window.py.
+  // 16 bits to 8, by the rules of data/pictures/window.py.
   function toLevels({ values, grey }, { window: stated, edition }, name) {
     const counts = new Uint32Array(65536);
     for (let i = 0; i < values.length; i++) counts[values[i]]++;

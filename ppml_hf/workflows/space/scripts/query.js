@@ -81,7 +81,7 @@ async function readKey(file, signal) {
   return refuseMisfit(`${file.name} is key ${key.id}, but the model takes key ${model.key_id}.`, signal);
 }
 
-// How pictures became pixels, as public/pictures/rendering.py records it. Edition 0 goes with any other.
+// How pictures became pixels, as data/pictures/rendering.py records it. Edition 0 goes with any other.
 const renderingOf = ({ rendering, window }) => rendering ?? { window, edition: 1 };
 
 async function readPicture(file, signal) {

@@ -4,7 +4,7 @@ const ppmlRows = (() => {
   const { folded, matcher, categoryReader, numberReader, dateReader, placeholders, doubtfulMark, certainMark, isKnown } = ppmlCells;
   const COMMAND = "Mend the file, or use ppml-hf table predict, which reads more and can translate values and units.";
   const MOST_NAMED = 12; // rows, columns or values in one message
-  // The limits of public/tables/fit.py and public/table_models/reading.py.
+  // The limits of data/tables/fit.py and models/tables/reading.py.
   const FEW = 5; // odd cells that any column may hold
   const FEWEST_ROWS = 4 * FEW; // in fewer, an empty column may be only a few missing cells
   const [MOST_UNLISTED, MOST_OUTSIDE, MOST_FOREIGN] = [0.1, 0.2, 0.8]; // of a column's filled cells

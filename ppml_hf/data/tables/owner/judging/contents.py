@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ppml_hf.public.tables import values, vocabulary
-from ppml_hf.public.tables.date_spellings import ANY_CENTURY, ORDERS, TIME, read_day
-from ppml_hf.public.tables.source import Cells
+from ppml_hf.data.tables import values, vocabulary
+from ppml_hf.data.tables.date_spellings import ANY_CENTURY, ORDERS, TIME, read_day
+from ppml_hf.data.tables.source import Cells
 
 Integers = NDArray[np.int64]
 MOSTLY = 0.8  # a column with this share of numbers or dates is one of those, and the rest are mistakes

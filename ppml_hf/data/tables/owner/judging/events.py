@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from ppml_hf.public.errors import PpmlError, argument
-from ppml_hf.public.tables import vocabulary
-from ppml_hf.public.tables.outcomes import Survival
-from ppml_hf.public.tables.source import Cells
+from ppml_hf.data.tables import vocabulary
+from ppml_hf.data.tables.outcomes import Survival
+from ppml_hf.data.tables.source import Cells
+from ppml_hf.errors import PpmlError, argument
 
 
 def proposed_event(header: str, classes: Sequence[str]) -> int | None:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ppml_hf.owner.tables.judging.contents import MOSTLY, Integers, RawColumn
-from ppml_hf.public.tables import vocabulary
-from ppml_hf.public.tables.schema import MAX_BOUND, MAX_VALUES
-from ppml_hf.public.tables.vocabulary import mentions, words
+from ppml_hf.data.tables import vocabulary
+from ppml_hf.data.tables.owner.judging.contents import MOSTLY, Integers, RawColumn
+from ppml_hf.data.tables.schema import MAX_BOUND, MAX_VALUES
+from ppml_hf.data.tables.vocabulary import mentions, words
 
 POSTCODE = (
     r"(?i)[a-z]{1,2}\d[a-z\d]? ?\d[a-z]{2}|[a-z]\d[a-z] ?\d[a-z]\d|\d{4} ?[a-z]{2}|\d\d-\d{3}|\d{3}-\d{4}|0\d{3,4}"

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppml_hf.owner.tables.judging.contents import Integers, RawColumn
-from ppml_hf.public.errors import PpmlError, argument
-from ppml_hf.public.tables import vocabulary
-from ppml_hf.public.tables.schema import MAX_VALUES
-from ppml_hf.public.tables.values import OTHER_VALUE
+from ppml_hf.data.tables import vocabulary
+from ppml_hf.data.tables.owner.judging.contents import Integers, RawColumn
+from ppml_hf.data.tables.schema import MAX_VALUES
+from ppml_hf.data.tables.values import OTHER_VALUE
+from ppml_hf.errors import PpmlError, argument
 
 # The most different numbers that are taken for classes: under a header like "days", and under any other.
 MOST_GRADES, MOST_WHOLE_CLASSES, MOST_FRACTIONAL_CLASSES = 5, 20, 10

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ppml_hf.owner.tables.judging.contents import MOSTLY, Integers, RawColumn
-from ppml_hf.owner.tables.judging.identifiers import FEW, Suspicion, is_flat, suspicion
-from ppml_hf.public.errors import listing
-from ppml_hf.public.tables import vocabulary
+from ppml_hf.data.tables import vocabulary
+from ppml_hf.data.tables.owner.judging.contents import MOSTLY, Integers, RawColumn
+from ppml_hf.data.tables.owner.judging.identifiers import FEW, Suspicion, is_flat, suspicion
+from ppml_hf.errors import listing
 
 MOST_COLUMNS, MOST_PAIRS = 200, 3000
 FULL_NAME = r"\D+[\s,^]\D+|[\u4e00-\u9fff\uac00-\ud7af]{2,4}"

@@ -6,17 +6,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ppml_hf.owner.tables.judging.contents import Integers, RawColumn, read_contents
-from ppml_hf.owner.tables.judging.identifiers import FEW, suspicion
-from ppml_hf.owner.tables.judging.persons import MOST_COLUMNS, find_person
-from ppml_hf.public.errors import PpmlError, argument, listing
-from ppml_hf.public.people import person_ids
-from ppml_hf.public.storage.column_names import find_column
-from ppml_hf.public.tables import values
-from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import Schema
-from ppml_hf.public.tables.source import Cells
-from ppml_hf.public.tables.vocabulary import may_name_the_person, names_the_person
+from ppml_hf.data.people import person_ids
+from ppml_hf.data.tables import values
+from ppml_hf.data.tables.owner.judging.contents import Integers, RawColumn, read_contents
+from ppml_hf.data.tables.owner.judging.identifiers import FEW, suspicion
+from ppml_hf.data.tables.owner.judging.persons import MOST_COLUMNS, find_person
+from ppml_hf.data.tables.rows import Rows
+from ppml_hf.data.tables.schema import Schema
+from ppml_hf.data.tables.source import Cells
+from ppml_hf.data.tables.vocabulary import may_name_the_person, names_the_person
+from ppml_hf.errors import PpmlError, argument, listing
+from ppml_hf.storage.column_names import find_column
 
 MOST_ROWS = 20_000
 CLEARLY_FEWER = 0.9  # ids for each row, at which a second column of ids outweighs the one that the schema names

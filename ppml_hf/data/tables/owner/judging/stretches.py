@@ -12,15 +12,15 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ppml_hf.public.errors import PpmlError, argument
-from ppml_hf.public.records import Floats, Integers
-from ppml_hf.public.storage.column_names import find_column
-from ppml_hf.public.tables import values, vocabulary
-from ppml_hf.public.tables.fit import REPEATED
-from ppml_hf.public.tables.outcomes import Survival
-from ppml_hf.public.tables.rows import Rows
-from ppml_hf.public.tables.schema import Schema
-from ppml_hf.public.tables.source import Cells
+from ppml_hf.data.tables import values, vocabulary
+from ppml_hf.data.tables.fit import REPEATED
+from ppml_hf.data.tables.outcomes import Survival
+from ppml_hf.data.tables.rows import Rows
+from ppml_hf.data.tables.schema import Schema
+from ppml_hf.data.tables.source import Cells
+from ppml_hf.errors import PpmlError, argument
+from ppml_hf.storage.column_names import find_column
+from ppml_hf.storage.records import Floats, Integers
 
 Flags = NDArray[np.bool_]
 FEW = 5  # rows or people, of which fewer show no pattern

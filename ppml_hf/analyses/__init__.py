@@ -1,0 +1,1 @@
+"""What can be learned from noisy totals. Each analysis has a folder, and what they share lies beside them."""

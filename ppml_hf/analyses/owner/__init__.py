@@ -1,0 +1,1 @@
+"""What every site does with a round of questions."""

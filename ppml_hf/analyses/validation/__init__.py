@@ -1,0 +1,1 @@
+"""Scoring a model on people whose predictions never leave their site."""

@@ -1,0 +1,1 @@
+"""Noise, ε and the ledger."""

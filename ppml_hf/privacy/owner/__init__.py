@@ -1,0 +1,1 @@
+"""Drawing the noise, and keeping account of what it has cost."""

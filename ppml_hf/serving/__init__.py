@@ -1,0 +1,1 @@
+"""Asking a model that stays at its provider."""

@@ -1,0 +1,1 @@
+"""The files that never leave an owner's machine."""

@@ -1,0 +1,1 @@
+"""Making a release, and paying for it."""
