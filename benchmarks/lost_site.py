@@ -24,6 +24,7 @@ from ppml_hf.analyses.head.pooling import pooled_fit
 from ppml_hf.analyses.head.questions import Task
 from ppml_hf.analyses.head.site import Examples, PictureSite
 from ppml_hf.analyses.owner.answering import Site
+from ppml_hf.analyses.regression.analysis import TableModelling
 from ppml_hf.analyses.regression.owner.cohort import TableSite
 from ppml_hf.analyses.rounds import Built, Check, Planner, Question, Total
 from ppml_hf.analyses.sizes import Sizes
@@ -34,8 +35,7 @@ from ppml_hf.storage.locations import STOCK_MODEL
 from ppml_hf.studies.mailbox import Steps
 from ppml_hf.studies.messages import Roster
 from ppml_hf.studies.provider.pacing import Pacing
-from ppml_hf.studies.provider.rescaling import recount_of, rescaled
-from ppml_hf.studies.provider.running import plan
+from ppml_hf.studies.provider.rescaling import rescaled
 from ppml_hf.studies.signing import public_text
 from ppml_hf.studies.study import Study
 
@@ -89,12 +89,13 @@ def table_trials(args: argparse.Namespace) -> Iterator[Trial]:
     keys = {f"site{place}": public_text(Ed25519PrivateKey.generate()) for place in range(SITES)}
     table = {"schema": schema, "model": args.model}
     study = Study.of({"version": 1, "name": "lost", "epsilon": args.epsilon, "sites": keys, "table": table})
+    analysis = TableModelling()
     for repeat in range(args.repeats):
         trial = split(rows, repeat, SITES, args.epsilon)
         test = rows.take(trial.test)
 
         def score(rounds: SimulatedRounds, test: Any = test) -> float:
-            model = rounds.run(lambda noise: plan(study, noise), recount_of(study)).model
+            model = rounds.run(lambda noise: analysis.plan(study, noise), analysis.recount(study)).model
             scored = model.scored(test)
             return balanced_accuracy_score(scored.labels, scored.predictions)
 

@@ -26,6 +26,7 @@ import yaml
 
 import ppml_hf
 from benchmarks.measuring import keep_apart, machine
+from ppml_hf.analyses.choice import analysis_of
 from ppml_hf.privacy.owner.gaussian import SharedGaussian
 from ppml_hf.privacy.owner.ledger import Ledger, Spending
 from ppml_hf.storage import cards
@@ -88,14 +89,17 @@ def conduct(file: Path, data: str, others: str) -> list[float]:
     with ExitStack() as stack:
         stack.enter_context(patch.object(SharedGaussian, "_noised", lambda _, totals, scale: totals))
         seat = Seat(1, holding_out(study.holdout, bytes(32)))
-        cohort, mailbox = stack.enter_context(joining.open_cohort(study, others, seat)), Mailbox(study, place[1])
+        cohort, mailbox = (
+            stack.enter_context(analysis_of(study).open_cohort(study, others, seat, {})),
+            Mailbox(study, place[1]),
+        )
         steps = []
         for name in study.names[1:]:
             (home := folder / f"{name}.home").mkdir()
             spending = Spending(ledger=Ledger(home / "ledger.json"))
             key, record = signing_key(folder / name), KeyRecord(folder / name, study)
             member = Member(study, name, key, record, Journal(home, study), spending, lambda: cohort)
-            steps.append(joining.site_steps(member, mailbox, accept_outlier=True))
+            steps.append(joining.site_steps(member, analysis_of(study), mailbox, accept_outlier=True))
         while provider.poll() is None and not site.poll():
             seen = len(mailbox.sizes)
             mailbox.look()

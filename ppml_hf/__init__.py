@@ -10,8 +10,8 @@ _HOMES = {
     "plan_table": "data.tables.owner.plan",
     "Schema": "data.tables.schema",
     "study_keygen": "studies.signing",
-    "join_study": "studies.owner.joining",
-    "run_study": "studies.provider.running",
+    "join_study": "studies.entry",
+    "run_study": "studies.entry",
     "study_status": "studies.mailbox",
     "simulate_study": "workflows.forecast.studies",
     "StudyStatus": "studies.mailbox",
@@ -34,7 +34,7 @@ _HOMES = {
     "save_release": "summaries.owner.saving",
     "audit": "auditing.run",
     "push": "storage.hub.pushing",
-    "pool": "summaries.provider.pooling",
+    "pool": "summaries.entry",
     "evaluate": "models.owner.evaluating",
     "evaluate_table": "models.owner.evaluating",
     "evaluate_pictures": "models.owner.evaluating",
@@ -71,15 +71,15 @@ if TYPE_CHECKING:
     from ppml_hf.reporting import set_progress_hook as set_progress_hook
     from ppml_hf.serving.owner.client import Client as Client
     from ppml_hf.storage.hub.pushing import push as push
+    from ppml_hf.studies.entry import join_study as join_study
+    from ppml_hf.studies.entry import run_study as run_study
     from ppml_hf.studies.mailbox import StudyStatus as StudyStatus
     from ppml_hf.studies.mailbox import study_status as study_status
-    from ppml_hf.studies.owner.joining import join_study as join_study
-    from ppml_hf.studies.provider.running import run_study as run_study
     from ppml_hf.studies.signing import study_keygen as study_keygen
+    from ppml_hf.summaries.entry import pool as pool
     from ppml_hf.summaries.owner.pictures import summarize_pictures as summarize_pictures
     from ppml_hf.summaries.owner.saving import save_release as save_release
     from ppml_hf.summaries.owner.tables import summarize_table as summarize_table
-    from ppml_hf.summaries.provider.pooling import pool as pool
     from ppml_hf.workflows.forecast.pictures import forecast_pictures as forecast_pictures
     from ppml_hf.workflows.forecast.result import Forecast as Forecast
     from ppml_hf.workflows.forecast.studies import simulate_study as simulate_study

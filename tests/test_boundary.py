@@ -17,6 +17,7 @@ TRESPASSES = {
     "analyses/novel/helper.py": "ppml_hf.privacy.owner.ledger",
     "analyses/novel/site.py": "ppml_hf.studies.provider.coordinator",
     "studies/provider/novel.py": "ppml_hf.workflows.forecast.tables",
+    "summaries/provider/novel.py": "ppml_hf.analyses.choice",
     "encrypted/provider/novel.py": KEY,
     "auditing/attacks/novel.py": KEY,
 }

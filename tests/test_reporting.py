@@ -11,7 +11,7 @@ from datasets import Dataset
 from ppml_hf import PpmlError, sanitize_dataset
 from ppml_hf.errors import PpmlWarning
 from ppml_hf.reporting import set_progress_hook
-from ppml_hf.summaries.provider.pooling import pool
+from ppml_hf.summaries.entry import pool
 from tests.support.samples import ROOT, python
 
 AGE = {"role": "sensitive", "type": "integer", "bounds": [0, 100]}

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
+from ppml_hf.analyses.choice import method_of
 from ppml_hf.auditing.findings import Findings
 from ppml_hf.auditing.study import audit_study
 from ppml_hf.data.tables.schema import Schema
@@ -19,16 +20,8 @@ from ppml_hf.storage import layouts
 from ppml_hf.storage.column_names import folded
 from ppml_hf.storage.locations import STOCK_MODEL, local_folder
 from ppml_hf.storage.outputs import check_free, check_outside, staged
-from ppml_hf.summaries.kinds import as_release, kind_of, registered
+from ppml_hf.summaries.kinds import as_release
 from ppml_hf.summaries.release import Release, holds_release
-
-# Each takes the release, and an audit of tables also the plain table or None. Each returns Findings.
-AUDITS = {
-    "table": "tables:audit_table",
-    "sealed": "picture_summaries:audit_sealed",
-    "table_summary": "table_summaries:audit_table_summary",
-    "picture_summary": "picture_summaries:audit_picture_summary",
-}
 
 
 def audit(
@@ -79,7 +72,7 @@ def audit(
         raise PpmlError(f"{argument('recognise', True)} needs {argument('key')}, to compare with plain pictures.")
     is_study = isinstance(data, str | Path) and Path(data, layouts.STUDY_RECORD).is_file()
     release = None if is_study else _release(data, revision, token)
-    of_tables = release is not None and kind_of(release).data == "tables"
+    of_tables = release is not None and method_of(release).is_of_a_table
     is_encrypted = release is None and not is_study
     misplaced_plain = plain is not None and not of_tables
     misplaced_key = bool(key or model) and not is_encrypted
@@ -98,9 +91,10 @@ def audit(
         key = Key.load(key) if isinstance(key, str | Path) else key
         findings = audit_pictures(data, key, model, base_model, recognise, revision=revision, token=token)
     else:
-        schema = None if plain is None else Schema.from_dict(release.record.get("schema"))
-        cells = [schema and open_table(plain, schema=schema, **reading)] if of_tables else []
-        findings = registered(AUDITS, "ppml_hf.auditing", release)(release, *cells)
+        cells = None
+        if plain is not None:
+            cells = open_table(plain, schema=Schema.from_dict(release.record.get("schema")), **reading)
+        findings = method_of(release).audit(release, cells)
         findings = _with_spending(findings, lambda charge: charge.id == release.record["id"])
     if out is not None:
         with staged(Path(out), layouts.AUDIT_REPORT, overwrite, inputs) as folder:

@@ -33,7 +33,7 @@ def pool(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Train one model on several owners' releases, of tables or of pictures."""
-    from ppml_hf.summaries.provider import pooling
+    from ppml_hf.summaries import entry
 
     choices: dict[str, Any] = {"seed": seed, "compare": compare, "different_people": different_people}
-    pooling.pool(releases, out, test=test, model=model, overwrite=overwrite, **choices, **reading)
+    entry.pool(releases, out, test=test, model=model, overwrite=overwrite, **choices, **reading)

@@ -58,9 +58,10 @@ def data_reading(
         return {name: value for name, value in flags.items() if value or (name == "header" and value is not None)}
 
     def for_study(study: "Study") -> dict[str, Any]:
-        if stray := [argument(name) for kind, flags in kinds.items() if kind != study.data for name in given(flags)]:
-            raise PpmlError(f"The study {study.name} is of {study.data}, so leave out {listing(stray)}.")
-        return given(kinds[study.data] | both)
+        data = study.subject.data
+        if stray := [argument(name) for kind, flags in kinds.items() if kind != data for name in given(flags)]:
+            raise PpmlError(f"The study {study.name} is of {data}, so leave out {listing(stray)}.")
+        return given(kinds[data] | both)
 
     return for_study
 
@@ -89,11 +90,14 @@ def join(
     ] = False,
 ) -> None:
     """As a site: answer each round with noised and masked totals, until the study ends."""
+    from ppml_hf.analyses.choice import analysis_of
     from ppml_hf.studies.owner import joining
     from ppml_hf.studies.study import Study
 
     agreed = Study.of(study)
-    status = joining.join(agreed, data, key, exchange, spending, once, accept_outlier, reading(agreed))
+    status = joining.join(
+        agreed, analysis_of(agreed), data, key, exchange, spending, once, accept_outlier, reading(agreed)
+    )
     if not (status.ended or spending.dry_run):
         say(AGAIN)
 
@@ -114,7 +118,7 @@ def run(
     overwrite: options.Overwrite = False,
 ) -> None:
     """As the provider: put the questions, sum the answers, and write the model."""
-    from ppml_hf.studies.provider.running import run_study
+    from ppml_hf.studies.entry import run_study
 
     if run_study(study, exchange, out, once=once, without=without or (), finish=finish, overwrite=overwrite) is None:
         say(AGAIN)

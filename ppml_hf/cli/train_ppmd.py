@@ -31,7 +31,7 @@ def train_ppmd(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Train classifiers on several owners' table summaries or noised rows. With none, run a demo of three owners."""
-    from ppml_hf.summaries.provider.pooling import pool
+    from ppml_hf.summaries.entry import pool
 
     if releases:
         choices: dict[str, Any] = {"seed": seed, "compare": True, "different_people": different_people}

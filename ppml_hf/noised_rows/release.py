@@ -120,4 +120,4 @@ def _check_upload(release: Release) -> None:
         raise PpmlError(f"{release.name} has no sensitive column, so its rows are plain. {INSTEAD_OF_PLAIN}")
 
 
-KIND = Kind("table", "tables", protection.TABLES, from_release, write_release, _check_upload)
+KIND = Kind("table", protection.TABLES, from_release, write_release, _check_upload)

@@ -12,14 +12,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from ppml_hf.data.pictures.options import PictureReading
 from ppml_hf.data.tables.schema import Schema
 from ppml_hf.errors import PpmlError, first_line, listing
 from ppml_hf.privacy.epsilon import checked_epsilon, delta_in_words, epsilon_in_words
-from ppml_hf.storage.locations import STOCK_MODEL
 from ppml_hf.storage.records import Record, encoded
 from ppml_hf.storage.yaml_text import converted, read_yaml
 from ppml_hf.studies.signing import public_key
+from ppml_hf.studies.terms import PictureTerms, TableTerms
 
 if TYPE_CHECKING:
     from ppml_hf.models.pictures.backbone import Backbone
@@ -32,29 +31,6 @@ _UNSAID = -(2**31)
 def composed(name: str) -> str:
     """Systems store an accented letter as one character or as two. Both are one name."""
     return unicodedata.normalize("NFC", name)
-
-
-class TableTerms(Record, frozen=True, omit_defaults=True):
-    schema: str | dict[str, Any]  # its path, or its entries
-    model: Literal["regression", "histograms"] | None = None  # by default, whichever will predict better
-
-
-class PictureTerms(Record, frozen=True, omit_defaults=True):
-    classes: tuple[str, ...]
-    backbone: str = STOCK_MODEL
-    revision: str | None = None
-    features: str | int | None = None  # by default, chosen from noisy totals
-    findings: bool = False  # a picture may have several of the classes
-    window: str | tuple[float, float] | None = None
-    mask: str | tuple[str | float | tuple[float, ...], ...] | None = None
-
-    def __post_init__(self) -> None:
-        PictureReading(**self.reading)
-
-    @property
-    def reading(self) -> dict[str, Any]:
-        """The options of `PictureReading` that all sites share."""
-        return {"classes": self.classes, "multi_label": self.findings, "window": self.window, "mask": self.mask}
 
 
 class Study(Record, frozen=True, kw_only=True, dict=True):
@@ -118,20 +94,18 @@ class Study(Record, frozen=True, kw_only=True, dict=True):
                 .replace("Object ", "It ")
             )
             raise PpmlError(f"{name} is not a valid study. {reason}.") from None
-        replace = msgspec.structs.replace
-        if read.table and isinstance(read.table.schema, str):
-            return replace(read, table=replace(read.table, schema=str(folder / Path(read.table.schema).expanduser())))
-        if read.pictures and (local := folder / Path(read.pictures.backbone).expanduser()).exists():
-            return replace(read, pictures=replace(read.pictures, backbone=str(local)))
-        return read
+        return msgspec.structs.replace(read, **{read.subject.field: read.subject.located(folder)})
 
     @property
     def _usual_min_sites(self) -> int:
         return max(math.ceil(len(self.sites) * 4 / 5), self.colluders + 1)
 
     @property
-    def data(self) -> str:
-        return "tables" if self.table else "pictures"
+    def subject(self) -> TableTerms | PictureTerms:
+        """Whichever of `table` and `pictures` the study has."""
+        subject = self.table or self.pictures
+        assert subject
+        return subject
 
     @property
     def names(self) -> list[str]:
@@ -150,17 +124,15 @@ class Study(Record, frozen=True, kw_only=True, dict=True):
         """Whether a roster may follow an earlier one: it has enough sites, each once and in order, and no new one."""
         return len(roster) >= self.min_sites and list(roster) == sorted(set(roster).intersection(earlier))
 
-    @cached_property
+    @property
     def schema(self) -> Schema:
         assert self.table
-        return Schema.of(self.table.schema)
+        return self.table.loaded_schema
 
-    @cached_property
+    @property
     def backbone(self) -> "Backbone":
-        from ppml_hf.models.pictures.backbone import Backbone
-
         assert self.pictures
-        return Backbone.load(self.pictures.backbone, self.pictures.revision)
+        return self.pictures.loaded_backbone
 
     @cached_property
     def terms(self) -> dict[str, Any]:
@@ -175,18 +147,7 @@ class Study(Record, frozen=True, kw_only=True, dict=True):
             for name, value in msgspec.json.decode(encoded(self)).items()
             if name in ALWAYS_IN_TERMS or getattr(self, name) != defaults[name]
         }
-        if self.table:
-            schema = self.schema.to_dict()
-            fields["table"]["schema"] = schema | {"columns": list(schema["columns"].items())}  # their order counts
-        else:
-            assert self.pictures
-            fields["pictures"] = {
-                "classes": self.pictures.classes,
-                "findings": self.pictures.findings,
-                "rendering": PictureReading(**self.pictures.reading).rendering.stored,
-                "backbone": self.backbone.id.fingerprint,
-                "layers": self.backbone.layers(self.pictures.features),
-            }
+        fields[self.subject.field] = self.subject.agreed()
         return msgspec.json.decode(encoded(fields))
 
     @cached_property
@@ -210,8 +171,7 @@ class Study(Record, frozen=True, kw_only=True, dict=True):
         if count > 1:
             promise += " Someone who is at two sites counts twice."
         if unit is None:
-            record = "row" if self.table else "picture"
-            promise += f" At a site that does not name its people, each {record} counts as a person."
+            promise += f" At a site that does not name its people, each {self.subject.record} counts as a person."
         return [
             f"The study {self.name} has {_sites(count)}: {listing(self.names, MAX_SITES)}.",
             promise,
@@ -221,13 +181,7 @@ class Study(Record, frozen=True, kw_only=True, dict=True):
 
     def _about_sites(self) -> list[str]:
         """ε protects a person. What can be learned of a whole hospital is another matter."""
-        sentences = []
-        if self.table:
-            published = "may hold such figures" if self.by_site else "holds no figure"
-            sentences.append(
-                "The provider can ask for noisy totals by site, such as a site's size and its rate of the outcome, and "
-                f"a regression does so. The model's folder {published} under a site's name."
-            )
+        sentences = self.subject.about_sites(self.by_site)
         if self.min_sites < len(self.sites):
             sentences.append(
                 f"The provider may go on with as few as {_sites(self.min_sites)} (`min_sites`), and can then learn the "

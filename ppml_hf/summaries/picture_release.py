@@ -175,4 +175,4 @@ def write_release(release: Release, folder: Path) -> None:
     )
 
 
-KIND = Kind("picture_summary", "pictures", protection.SUMMARY, from_release, write_release)
+KIND = Kind("picture_summary", protection.SUMMARY, from_release, write_release)

@@ -87,4 +87,4 @@ def _write(release: Release, folder: Path) -> None:
     cards.write_card(folder, {"tags": tags, **cards.data_files(["train"])}, "# Sealed pictures", protection.SEALED)
 
 
-KIND = Kind("sealed", "pictures", protection.SEALED, read_sealed, _write)
+KIND = Kind("sealed", protection.SEALED, read_sealed, _write)

@@ -226,4 +226,4 @@ def _require(holds: object) -> None:
         raise ValueError("not the totals of a summary")
 
 
-KIND = Kind("table_summary", "tables", protection.SUMMARY, from_release, write_release)
+KIND = Kind("table_summary", protection.SUMMARY, from_release, write_release)

@@ -15,8 +15,8 @@ from PIL import Image
 from ppml_hf.errors import PpmlError
 from ppml_hf.models.pictures.backbone import Backbone, Extractor
 from ppml_hf.models.pictures.hardware import Int8Linear, use_int8
+from ppml_hf.summaries.entry import pool
 from ppml_hf.summaries.owner.pictures import summarize_pictures
-from ppml_hf.summaries.provider.pooling import pool
 from tests.support.colours import COLOURS, patients
 from tests.support.guides import stand_in
 from tests.support.samples import STORED, photos, tiny_vit

@@ -15,7 +15,7 @@ import pytest
 from ppml_hf.errors import PpmlError
 from ppml_hf.models.owner.evaluating import evaluate_table
 from ppml_hf.models.tables.model import NAMES, TableModel
-from ppml_hf.summaries.provider.pooling import pool
+from ppml_hf.summaries.entry import pool
 
 pytestmark = [
     pytest.mark.slow,

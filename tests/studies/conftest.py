@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from ppml_hf.analyses.regression.owner import cohort as table_cohort
 from ppml_hf.privacy.owner.gaussian import ExactGaussian, SharedGaussian
 from ppml_hf.studies.owner import joining
 from ppml_hf.studies.owner.cohort import holding_out
@@ -10,7 +11,7 @@ from tests.studies.toy import Consortium, open_cohort
 @pytest.fixture
 def consortium(tmp_path, monkeypatch):
     """Makes a study of the toy mechanism."""
-    monkeypatch.setattr(joining, "open_cohort", open_cohort)
+    monkeypatch.setattr(table_cohort, "open_cohort", open_cohort)
     return lambda *arguments, **fields: Consortium(tmp_path, *arguments, **fields)
 
 

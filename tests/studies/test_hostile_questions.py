@@ -19,6 +19,7 @@ from datasets import Dataset
 from PIL import Image
 
 from ppml_hf import PpmlError
+from ppml_hf.analyses.choice import analysis_of
 from ppml_hf.analyses.head.planner import plan_pictures
 from ppml_hf.analyses.head.site import PictureSite
 from ppml_hf.analyses.owner import gate
@@ -30,8 +31,6 @@ from ppml_hf.data.tables.source import open_table
 from ppml_hf.privacy.owner.gaussian import SimulatedGaussian
 from ppml_hf.storage.records import encoded
 from ppml_hf.studies.owner.cohort import Seat
-from ppml_hf.studies.owner.joining import open_cohort
-from ppml_hf.studies.provider.running import plan
 from tests.studies.toy import Consortium
 from tests.support import features, questions, samples
 
@@ -81,11 +80,11 @@ def studied(study, data, stack):
         def side(people):
             return np.array([(group_of(person) in groups) == held_out for person in people], bool)
 
-        return stack.enter_context(open_cohort(study, data, Seat(0, side)))
+        return stack.enter_context(analysis_of(study).open_cohort(study, data, Seat(0, side), {}))
 
     training = Sites([cohort(groups, False).training for groups in COHORTS])
     held_out = Sites([cohort(groups, True).held_out for groups in COHORTS])
-    fitted = training.overhear(lambda noise: plan(study, noise))
+    fitted = training.overhear(lambda noise: analysis_of(study).plan(study, noise))
     held_out.overhear(lambda noise: plan_validation(fitted.scorer, fitted.scale, PEOPLE, noise))
     return training, held_out
 

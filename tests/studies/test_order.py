@@ -5,8 +5,8 @@ import pytest
 from datasets import Dataset
 from PIL import Image
 
+from ppml_hf.analyses.head.owner.cohort import open_cohort
 from ppml_hf.studies.owner.cohort import Seat, holding_out
-from ppml_hf.studies.owner.joining import open_cohort
 from tests.studies.toy import Consortium
 from tests.support.samples import STORED, photos
 

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 from ppml_hf import PpmlError
+from ppml_hf.analyses.regression.owner import cohort as table_cohort
 from ppml_hf.analyses.rounds import OutOfRounds
 from ppml_hf.privacy.owner.accounts import Charge
 from ppml_hf.privacy.owner.gaussian import rho_of
@@ -21,7 +22,6 @@ from ppml_hf.privacy.owner.ledger import Ledger
 from ppml_hf.studies import messages
 from ppml_hf.studies.exchange import Exchange
 from ppml_hf.studies.mailbox import Mailbox, study_status
-from ppml_hf.studies.owner import joining
 from ppml_hf.studies.owner.state import Journal
 from ppml_hf.studies.provider.coordinator import Coordinator
 from ppml_hf.studies.signing import study_keygen
@@ -261,14 +261,14 @@ def test_a_site_far_from_the_pool_stops_and_tells_only_its_operator(consortium):
 
 
 def test_a_waiting_site_reads_its_data_once_and_clears_its_features(consortium, monkeypatch):
-    trial, opened, read = consortium(["east"]), [], joining.open_cohort
+    trial, opened, read = consortium(["east"]), [], table_cohort.open_cohort
 
     def counted(study, data, seat):
         (seat.folder / "batch").write_bytes(b"features")
         opened.append(seat.folder)
         return read(study, data, seat)
 
-    monkeypatch.setattr(joining, "open_cohort", counted)
+    monkeypatch.setattr(table_cohort, "open_cohort", counted)
     waiting = threading.Thread(target=trial.join, args=["east"], kwargs={"once": False}, daemon=True)
     waiting.start()
     while waiting.is_alive():
@@ -437,11 +437,12 @@ def test_a_full_disk_is_named_and_the_study_goes_on_afterwards(consortium, full_
 
 SITE = """
 import sys
-from ppml_hf.studies.owner import joining
+from ppml_hf import join_study
+from ppml_hf.analyses.regression.owner import cohort as table_cohort
 from tests.studies.toy import open_cohort
 
-joining.open_cohort = open_cohort
-joining.join_study(sys.argv[1], range(40), sys.argv[2], sys.argv[3])
+table_cohort.open_cohort = open_cohort
+join_study(sys.argv[1], range(40), sys.argv[2], sys.argv[3])
 """
 
 

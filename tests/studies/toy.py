@@ -14,9 +14,9 @@ from ppml_hf.analyses.rounds import Check, OutOfRounds, Question
 from ppml_hf.privacy.owner.ledger import Ledger
 from ppml_hf.storage.records import encoded
 from ppml_hf.studies import messages
+from ppml_hf.studies.entry import join_study
 from ppml_hf.studies.mailbox import Mailbox, StudyStatus
 from ppml_hf.studies.owner.cohort import Cohort
-from ppml_hf.studies.owner.joining import join_study
 from ppml_hf.studies.provider.coordinator import Coordinator
 from ppml_hf.studies.signing import study_keygen
 from ppml_hf.studies.study import Study

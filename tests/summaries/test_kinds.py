@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from ppml_hf import PpmlError, sanitize_dataset, save_release
-from ppml_hf.summaries.provider.pooling import pool
+from ppml_hf.summaries.entry import pool
 from tests.support.samples import STORED
 
 

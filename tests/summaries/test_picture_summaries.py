@@ -25,8 +25,8 @@ from ppml_hf.privacy.owner import gaussian
 from ppml_hf.privacy.owner.ledger import Ledger, home
 from ppml_hf.studies.owner.cohort import Seat, holding_out
 from ppml_hf.studies.study import Study
+from ppml_hf.summaries.entry import pool
 from ppml_hf.summaries.owner import pictures as summarizing
-from ppml_hf.summaries.provider.pooling import pool
 from ppml_hf.summaries.sealed import vector
 from ppml_hf.workflows.forecast.pictures import forecast_pictures
 from tests.support.colours import COLOURS, colours, patients

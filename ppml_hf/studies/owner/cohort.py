@@ -1,23 +1,27 @@
 """A site's people, read once and split into those who train the model and those who validate it."""
 
 import hashlib
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ppml_hf.analyses.owner.answering import Site
 from ppml_hf.analyses.validation.site import ValidationSite
+from ppml_hf.studies.study import Study
 
 HeldOut = Callable[[Iterable[object]], NDArray[np.bool_]]
 
 
 @dataclass(frozen=True)
 class Seat:
-    """What a mode's `open_cohort` is told of its site."""
+    """What `SiteHalf.open_cohort` is told of its site."""
 
     place: int  # in the study's `names`
     held_out: HeldOut  # takes each record's person, or else a name that depends on that record alone
@@ -32,6 +36,22 @@ class Cohort:
     unit: str  # what ε protects as a whole
     covered: tuple[str, ...]  # the columns, for the ledger
     described: str  # for the operator alone: "412 people in 1,030 rows"
+
+
+class SiteHalf(ABC):
+    """What a site needs of an analysis."""
+
+    is_slow_to_read = False  # then data is not read again after a study's end, only to see whether it has changed
+
+    @abstractmethod
+    def open_cohort(
+        self, study: Study, data: Any, seat: Seat, reading: Mapping[str, Any]
+    ) -> AbstractContextManager[Cohort]:
+        """Read and check the site's data. Whatever can be refused is refused here, before any ε is spent."""
+
+    @abstractmethod
+    def consent(self, study: Study, cohort: Cohort) -> list[str]:
+        """What `join` says after the guarantee: what leaves, and what it is used for."""
 
 
 def holding_out(share: float, secret: bytes) -> HeldOut:

@@ -2,10 +2,9 @@
 
 import shutil
 import warnings
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 import msgspec
@@ -13,65 +12,22 @@ import msgspec
 from ppml_hf.analyses.owner.gate import admit
 from ppml_hf.errors import PpmlError, listing
 from ppml_hf.models.scored import MEANINGS, title, written
-from ppml_hf.privacy.owner.ledger import SHARED_ACCOUNT, Spending
+from ppml_hf.privacy.owner.ledger import Spending
 from ppml_hf.reporting import say
-from ppml_hf.studies.mailbox import Mailbox, Steps, StudyLike, StudyStatus, other_edition
+from ppml_hf.studies.mailbox import Mailbox, Steps, StudyStatus, other_edition
 from ppml_hf.studies.messages import EDITION
-from ppml_hf.studies.owner.cohort import Cohort, Seat, holding_out
+from ppml_hf.studies.owner.cohort import Cohort, Seat, SiteHalf, holding_out
 from ppml_hf.studies.owner.member import Member
 from ppml_hf.studies.owner.state import START_AGAIN, ChangedDataError, Journal, KeyRecord, answered_under_0_3
 from ppml_hf.studies.signing import public_text, signing_key
 from ppml_hf.studies.study import Study
 
 NEW_DATA = "For a model of new data, the sites start a study under a new `name`."
-COHORTS = {"tables": "regression.owner.cohort:open_cohort", "pictures": "head.owner.cohort:open_cohort"}
-
-
-def open_cohort(study: Study, data: Any, seat: Seat, **reading: Any) -> AbstractContextManager[Cohort]:
-    return resolve_name(f"ppml_hf.analyses.{COHORTS[study.data]}")(study, data, seat, **reading)
-
-
-def join_study(
-    study: StudyLike,
-    data: Any,
-    key: str | Path,
-    exchange: str | Path,
-    *,
-    once: bool = False,
-    accept_outlier: bool = False,
-    account: str = SHARED_ACCOUNT,
-    budget: float | None = None,
-    dry_run: bool = False,
-    **reading: Any,
-) -> StudyStatus:
-    """Answer each round of a study, with totals that are noised and masked. No row or picture leaves.
-
-    The study's whole ε is reserved in the ledger, and each round is charged before it is answered. Stop at any moment
-    and call it again: it goes on where it was, and charges nothing twice.
-
-    Args:
-        study: Your own copy of the study file, as the sites agreed on it, or a dictionary of its fields.
-        data: Your table or pictures, as `summarize_table` or `summarize_pictures` take them.
-        key: The file that `study_keygen` wrote. The record of the studies that it has joined is kept beside it.
-        exchange: The folder or fsspec URL where the messages lie.
-        once: Do what can be done now, and return instead of waiting.
-        accept_outlier: Go on although your data lies far from the other sites'.
-        account: The ledger account that is charged.
-        budget: The most ε that the account may spend in all.
-        dry_run: Check the data, the budget, the exchange and the study, and show the terms. Nothing is sent or spent.
-        **reading: How to read the data, as for `summarize_table` or `summarize_pictures`.
-
-    Example:
-        >>> sites = {"vale": ppml_hf.study_keygen("vale.key")}
-        >>> study = {"version": 1, "name": "one", "epsilon": 1, "sites": sites, "table": {"schema": schema}}
-        >>> print(ppml_hf.join_study(study, frame, "vale.key", "exchange", once=True))
-        The study one is in round 0, and waits for the provider.
-    """
-    return join(Study.of(study), data, key, exchange, Spending(account, budget, dry_run), once, accept_outlier, reading)
 
 
 def join(
     study: Study,
+    analysis: SiteHalf,
     data: Any,
     key_file: str | Path,
     exchange: str | Path,
@@ -98,16 +54,16 @@ def join(
         seat = Seat(study.names.index(site), holding_out(study.holdout, journal.state.split), journal.features)
 
         def read() -> Cohort:
-            return stack.enter_context(open_cohort(study, data, seat, **reading))
+            return stack.enter_context(analysis.open_cohort(study, data, seat, reading))
 
         member = Member(study, site, key, KeyRecord(key_file, study), journal, spending, read)
         if spending.dry_run:
-            return _dry_run(member, mailbox, spending)
-        status = mailbox.follow(site_steps(member, mailbox, accept_outlier), once)
+            return _dry_run(member, analysis, mailbox, spending)
+        status = mailbox.follow(site_steps(member, analysis, mailbox, accept_outlier), once)
         if status.ended:
             spending.ledger.release(study.name, site)
             try:
-                _sum_up(member, mailbox, status)
+                _sum_up(member, analysis, mailbox, status)
             finally:
                 stack.close()
                 shutil.rmtree(journal.features)
@@ -115,18 +71,18 @@ def join(
         return status
 
 
-def _dry_run(member: Member, mailbox: Mailbox, spending: Spending) -> StudyStatus:
+def _dry_run(member: Member, analysis: SiteHalf, mailbox: Mailbox, spending: Spending) -> StudyStatus:
     mailbox.look()
     _compare_copies(mailbox)
     if status := _ended(mailbox):
         raise PpmlError(f"{status} {NEW_DATA}")
     mailbox.exchange.check_writable()
-    _show_terms(member)
+    _show_terms(member, analysis)
     say(spending.preview(member.reservation.whole, instead=member.reservation), headline=True)
     return mailbox.status(0, member.study.places, [member.site])
 
 
-def site_steps(member: Member, mailbox: Mailbox, accept_outlier: bool) -> Steps[StudyStatus]:
+def site_steps(member: Member, analysis: SiteHalf, mailbox: Mailbox, accept_outlier: bool) -> Steps[StudyStatus]:
     study, journal = member.study, member.journal
     while True:
         if len(journal.state.turns) < 2 or mailbox.name(1, member.site) not in mailbox.sizes:
@@ -134,7 +90,7 @@ def site_steps(member: Member, mailbox: Mailbox, accept_outlier: bool) -> Steps[
         if status := _ended(mailbox) or _left_out(member, mailbox):
             return status
         if not journal.state.turns:
-            _greet(member, mailbox)
+            _greet(member, analysis, mailbox)
         for round in count():
             if round and not _is_answered(member, mailbox, round, accept_outlier):
                 break
@@ -160,14 +116,14 @@ def _left_out(member: Member, mailbox: Mailbox) -> StudyStatus | None:
     return None
 
 
-def _greet(member: Member, mailbox: Mailbox) -> None:
+def _greet(member: Member, analysis: SiteHalf, mailbox: Mailbox) -> None:
     if mailbox.name(1) in mailbox.sizes:
         raise PpmlError(
             f"The study {member.study.name} has begun, but this machine has no record of joining it. Go on where "
             f"{member.site} joined, with the same study file and the same PPML_HF_HOME. {START_AGAIN}"
         )
     mailbox.exchange.check_writable()
-    _show_terms(member)
+    _show_terms(member, analysis)
     member.greet()
 
 
@@ -200,13 +156,13 @@ def _send(member: Member, mailbox: Mailbox, round: int) -> None:
     mailbox.post(name, member.journal.answer(round))
 
 
-def _sum_up(member: Member, mailbox: Mailbox, status: StudyStatus) -> None:
+def _sum_up(member: Member, analysis: SiteHalf, mailbox: Mailbox, status: StudyStatus) -> None:
     """Tell the operator how it ended. Nothing is sent from here on."""
     study, state = member.study, member.journal.state
     if member.site in status.without:
         say(f"The provider has gone on without {member.site}, so your part in {study.name} is over.", headline=True)
         return
-    if not state.fingerprint or (state.ended and study.pictures):  # comparing would run the backbone again
+    if not state.fingerprint or (state.ended and analysis.is_slow_to_read):
         say(f"{status} It had ended before this run, and took no data from it. {NEW_DATA}", headline=True)
         return
     member.journal.store(msgspec.structs.replace(state, ended=True))
@@ -254,12 +210,9 @@ def _compare_copies(mailbox: Mailbox) -> None:
         )
 
 
-def _show_terms(member: Member) -> None:
+def _show_terms(member: Member, analysis: SiteHalf) -> None:
     study, cohort = member.study, member.cohort
     say(f"You are {member.site}, with {cohort.described}. By joining you agree to this:", headline=True)
-    for sentence in study.guarantee(cohort.unit):
+    for sentence in [*study.guarantee(cohort.unit), *analysis.consent(study, cohort)]:
         say(sentence)
-    held_out = f" About {study.holdout:.0%} of your people only validate the model." if study.holdout else ""
-    covered = listing(cohort.covered, 40) if study.table else "your pictures and their labels"
-    say(f"Only noised and masked totals leave, over {covered}.{held_out}")
     say(f"The study's digest is {study.digest[:16]}. Every site must see the same.")

@@ -1,15 +1,11 @@
 """A study's report. It opens with what was asked, of whom, the answer, and the promise to patients."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 
-from ppml_hf.analyses.validation.planner import Validation
-from ppml_hf.errors import listing
 from ppml_hf.privacy.epsilon import best_guess, delta_in_words, epsilon_caveats
 from ppml_hf.storage.layouts import REPORT
-from ppml_hf.storage.reports import METHODS, SUMMARY, Section, attachments, page
-from ppml_hf.studies.provider.fitted import Fitted
+from ppml_hf.storage.reports import SUMMARY, Section, attachments, page
 from ppml_hf.studies.study import Study
 
 MOST_NAMES = 12  # of columns, classes or sites in a sentence of the summary
@@ -17,55 +13,18 @@ TERMS = "The study"
 
 
 def report_files(
-    study: Study, fitted: Fitted, validation: Validation | None, coverage: Sequence[str], course: Sequence[str]
+    study: Study, facts: Mapping[str, str], findings: Sequence[Section], course: Sequence[str]
 ) -> dict[str, bytes]:
     """The page, with each figure and table as a file.
 
-    `coverage` says whose people the figures cover, where a site was lost. `course` says how the study went.
+    `facts` open it, such as "Question", "People" and "Answer". `course` says how the study went.
     """
-    found = next((section.facts for section in fitted.sections if section.title == SUMMARY), {})
-    score = validation.sentence() if validation else "The model was not validated."
-    facts = {
-        "Question": found.get("Question") or _question(study),
-        "People": " ".join([_people(study, fitted), *coverage]),
-        "Answer": found.get("Answer", score),
-    }
-    if validation and "Answer" in found:
-        facts["How well it predicts"] = score
-    facts["Promise to patients"] = _promise(study)
-
-    findings = [section for section in fitted.sections if section.title not in (SUMMARY, METHODS)]
-    methods = [replace(section, after=coverage) for section in fitted.sections if section.title == METHODS]
     sections = [
-        Section(SUMMARY, facts=facts),
+        Section(SUMMARY, facts={**facts, "Promise to patients": _promise(study)}),
         *findings,
-        *(validation.sections() if validation else ()),
-        *methods,
         Section(TERMS, [*study.guarantee(), *course], after=[f"The study's digest is {study.digest}."]),
     ]
     return {REPORT: page("ppml-hf study", study.name, sections).encode(), **attachments(sections)}
-
-
-def _question(study: Study) -> str:
-    """That of a study which builds a predictor, and reports no effects."""
-    if study.pictures:
-        names = listing(study.pictures.classes, MOST_NAMES)
-        if study.pictures.findings:
-            return f"How well can a model find {names} in a picture?"
-        return f"How well can a model tell the class of a picture ({names})?"
-    outcome, columns = study.schema.outcome, [column.shown_name for column in study.schema.released]
-    classes = f" ({listing(map(outcome.shown_value, outcome.classes), MOST_NAMES)})" if outcome.classes else ""
-    return f"How well can a model predict {outcome.shown_name}{classes} from {listing(columns, MOST_NAMES)}?"
-
-
-def _people(study: Study, fitted: Fitted) -> str:
-    people = float(f"{max(fitted.people, 0):.2g}")  # the count is noisy
-    sites = f"{len(study.names)} sites ({listing(study.names, MOST_NAMES)})"
-    sentence = f"The model was fitted to about {people:,.0f} people"
-    sentence += f" at {sites if len(study.names) > 1 else f'one site ({study.names[0]})'}."
-    if study.holdout:
-        sentence += f" The sites held {study.holdout:.0%} of their people out of the fit."
-    return sentence
 
 
 def _promise(study: Study) -> str:

@@ -14,17 +14,9 @@ from ppml_hf.analyses.histograms.questions import BinCounts, ScoreProducts
 from ppml_hf.analyses.rounds import Built, OutOfRounds, Planner, Question, Total
 from ppml_hf.analyses.sizes import Repeats, Sizes
 from ppml_hf.storage.records import Floats
-from ppml_hf.studies.study import Study
 
 LEAST_DOUBT = 0.02  # about the share of a class that was lost
 MOST_LOST = 0.8  # of a class. Scaling up fewer people than remain then would mostly scale up noise
-
-
-def recount_of(study: Study) -> Question | None:
-    """What to ask after a loss, in a study whose planner may need `rescaled`. The coordinator sets its share."""
-    if study.table and (study.table.model == "regression" or study.schema.outcome.type != "classes"):
-        return None
-    return Sizes(share=1)
 
 
 def rescaled(planner: Planner[Built], first: Total | None = None) -> Planner[Built]:

@@ -28,7 +28,7 @@ SCHEMA = Schema(
 
 
 def run_table_demo(out: Path, overwrite: bool) -> None:
-    from ppml_hf.summaries.provider.pooling import pool
+    from ppml_hf.summaries.entry import pool
 
     data = load_breast_cancer(as_frame=True)
     frame = data.data[[column.name for column in SCHEMA.released]].assign(diagnosis=data.target_names[data.target])

@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from ppml_hf.analyses.analysis import Simulation
+from ppml_hf.analyses.choice import analysis_of
 from ppml_hf.analyses.histograms.provider.training import SwampedError
 from ppml_hf.errors import PpmlError, argument
 from ppml_hf.storage.records import Integers
@@ -48,37 +50,54 @@ def simulate_study(
         >>> ppml_hf.simulate_study(study, frame, epsilons=[], repeats=2).scores["study"][4].mean > 0.5
         True
     """
-    study = Study.of(study)
-    others = (study.epsilon / 2, study.epsilon * 2) if epsilons is None else epsilons
+    agreed = Study.of(study)
+    return analysis_of(agreed).simulate(agreed, data, Simulation(epsilons, repeats, site_column, reading))
 
-    def scored(trials: Trials, size: float = 1.0, homes: Integers | None = None) -> Forecast:
-        sites = len(study.sites) if homes is None else int(homes.max()) + 1
-        terms: dict[str, Any] = {"delta": study.delta, "sites": sites, "colluders": min(study.colluders, sites - 1)}
-        terms |= {"validating": study.holdout, "share": size, "repeats": repeats, "homes": homes}
-        features = [name for name in trials.ways if name.startswith("features")]  # of pictures
-        ways = [STUDY, *([SUMMARY] if sites > 1 else []), *features, NO_PRIVACY]
-        return dry_run(trials, study.epsilon, others, ways=ways, **terms)
 
-    if study.pictures:
-        if site_column:
-            raise PpmlError(f"{argument('site_column')} is for a table. Pictures are dealt out evenly.")
-        from ppml_hf.workflows.forecast.pictures import study_trials
+def _scored(
+    study: Study, trials: Trials, simulation: Simulation, size: float = 1.0, homes: Integers | None = None
+) -> Forecast:
+    sites = len(study.sites) if homes is None else int(homes.max()) + 1
+    others = (study.epsilon / 2, study.epsilon * 2) if simulation.epsilons is None else simulation.epsilons
+    features = [name for name in trials.ways if name.startswith("features")]  # of pictures
+    return dry_run(
+        trials,
+        study.epsilon,
+        others,
+        ways=[STUDY, *([SUMMARY] if sites > 1 else []), *features, NO_PRIVACY],
+        delta=study.delta,
+        sites=sites,
+        colluders=min(study.colluders, sites - 1),
+        validating=study.holdout,
+        share=size,
+        repeats=simulation.repeats,
+        homes=homes,
+    )
 
-        with study_trials(study, data, **reading) as trials:
-            return scored(trials)
 
+def simulate_picture_model(study: Study, data: Any, simulation: Simulation) -> Forecast:
+    from ppml_hf.workflows.forecast.pictures import study_trials
+
+    if simulation.site_column:
+        raise PpmlError(f"{argument('site_column')} is for a table. Pictures are dealt out evenly.")
+    with study_trials(study, data, **simulation.reading) as trials:
+        return _scored(study, trials, simulation)
+
+
+def simulate_table_model(study: Study, data: Any, simulation: Simulation) -> Forecast:
     from ppml_hf.workflows.forecast.intervals import interval_widths
     from ppml_hf.workflows.forecast.real_sites import rows_and_sites
     from ppml_hf.workflows.forecast.tables import TableTrials
 
     assert study.table
+    reading = dict(simulation.reading)
     schema = study.schema.with_person(reading.pop("person", None))
-    rows, size, homes = rows_and_sites(data, schema, study.names, site_column, **reading)
+    rows, size, homes = rows_and_sites(data, schema, study.names, simulation.site_column, **reading)
     forecast = Forecast(study.epsilon, {}, len(study.sites))
     if schema.outcome.type == "classes":
-        forecast = scored(TableTrials(rows, schema, model=study.table.model), size, homes)
+        forecast = _scored(study, TableTrials(rows, schema, model=study.table.model), simulation, size, homes)
     with suppress(SwampedError):
-        if widths := interval_widths(study, rows, homes, repeats):
+        if widths := interval_widths(study, rows, homes, simulation.repeats):
             title, header, lines = widths
             title += " The widths are those of the sample." if size > 1 else ""
             return replace(forecast, sections=[(title, header, lines)])
