@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppml_hf.analyses.regression.questions import Part, Strata
+from ppml_hf.analyses.regression.questions import Bounds, Part, Strata
 from ppml_hf.analyses.regression.room import Room
 from ppml_hf.analyses.regression.stand_in import Point
 from ppml_hf.analyses.regression.strata import Strata as MeasuredStrata
@@ -27,10 +27,12 @@ BY_VARIANCE: tuple[Part, ...] = ("strata_scores", "strata_information", "strata_
 BY_ROWS: tuple[Part, ...] = ("strata_scores", "strata_rows", "strata_row_means")
 CLEAR_MEANS = 0.12  # the noise on a site's means, in deviations, up to which they are weighted by v as they should be
 CLEAR_CURVATURE, LEAST_CURVATURE = 0.15, 0.25  # where its noise passes that share, it gets less, down to that part
+EXPOSURE_CURVATURE = 3
 SITE_FACTORS = (0.4, 0.7, 1, 1.5, 2.2)  # on SITES, of which the best is taken
 UNLIKE_MEANS = 0.25  # the share of a term's variance that is expected between sites whose risks differ
 AS_GOOD = 1.1  # the sites' own intercepts need no total by site to be right, so they may cost this much more variance
 RESIDUALS_PART = 0.7  # the power of the room to spare by which the bound on a residual is loosened
+USUAL_PERIODS = 8
 CLEAR_PERIOD, FEWEST_EVENTS = 10, 15  # that a period should have: in deviations of the noise, and as a count
 
 
@@ -48,24 +50,32 @@ def plan_steps(
     """The best plan in which the provider fits the intercepts, and then the one in which the sites do, if any."""
 
     def planned(parts: dict[Asked, float], own_intercept: bool) -> Plan:
+        parts = _parts(model, cap, own_intercept) | parts
         shares = {asked: budget * part / sum(parts.values()) for asked, part in parts.items()}
         return _plan(model, point, sites, noise, cap, shares, own_intercept)
 
-    def with_sites(parts: Floats, own_intercept: bool) -> Plan:
-        by_site: dict[Asked, float] = {(name, "sites"): part for name, part in zip(site_sums, parts, strict=True)}
-        return planned(_parts(model, cap, own_intercept) | curvature | by_site, own_intercept)
-
-    alone = planned(_parts(model, cap, own_intercept=False), own_intercept=False)
+    alone = planned({}, own_intercept=False)
     bounds, information = alone.model.bounds, alone.model.stand_in.curvature(point)[0, 0]
     relative = noise * cap / math.sqrt(alone.shares["curvature", "sites"]) / information
-    # A curvature that is lost in its noise adds little to what the moments have shown.
-    worth = max(min(CLEAR_CURVATURE / (relative * bounds.curvature), 1) ** 2, LEAST_CURVATURE)
-    curvature: dict[Asked, float] = {("curvature", "sites"): CURVATURE * (1 if model.family.is_linear else worth)}
+
+    def by_strata(kind: Strata, count: int, parts: Floats) -> dict[Asked, float]:
+        sums = BY_VARIANCE if relative * bounds.means * count < CLEAR_MEANS else BY_ROWS
+        return {(name, kind): part for name, part in zip(sums, parts, strict=True)}
+
+    common = by_strata("periods", USUAL_PERIODS, PERIODS) if model.family.is_timed else {}
+    if model.design.exposed:  # its line of the curvature corrects γ
+        common["curvature", "sites"] = EXPOSURE_CURVATURE
+    elif not model.family.is_linear:  # a curvature that is lost in its noise adds little to what the moments have shown
+        worth = np.clip((CLEAR_CURVATURE / (relative * bounds.curvature)) ** 2, LEAST_CURVATURE, 1)
+        common["curvature", "sites"] = CURVATURE * float(worth)
     if sites is None:
-        return [planned(_parts(model, cap, own_intercept=False) | curvature, own_intercept=False)]
-    site_sums = BY_VARIANCE if relative * bounds.means * len(sites.scores) < CLEAR_MEANS else BY_ROWS
-    plans = [with_sites(factor * SITES, own_intercept=False) for factor in SITE_FACTORS]
-    return [min(plans, key=lambda plan: plan.variance), with_sites(SITES_AT_HOME, own_intercept=True)]
+        return [planned(common, own_intercept=False)]
+    count = len(sites.scores)
+    plans = [planned(common | by_strata("sites", count, factor * SITES), False) for factor in SITE_FACTORS]
+    return [
+        min(plans, key=lambda plan: plan.variance),
+        planned(common | by_strata("sites", count, SITES_AT_HOME), True),
+    ]
 
 
 def _parts(model: WorkingModel, cap: int, own_intercept: bool) -> dict[Asked, float]:
@@ -79,8 +89,6 @@ def _parts(model: WorkingModel, cap: int, own_intercept: bool) -> dict[Asked, fl
         parts["level", "sites"] = LEVEL
     if own_intercept and family.saturates:
         parts["own_information", "sites"] = OWN_INFORMATION
-    if family.is_timed:
-        parts |= {(name, "periods"): part for name, part in zip(BY_VARIANCE, PERIODS, strict=True)}
     return parts
 
 
@@ -88,17 +96,23 @@ def room_for(
     model: WorkingModel, point: Point, noises: Sequence[float], cap: int, own_intercept: bool = False
 ) -> tuple[Room, float]:
     """With it, the bound on |r|. `noises` are those that a count would get from the score's and curvature's shares."""
-    stand_in, terms = model.stand_in, len(model.design.terms)
+    stand_in = model.stand_in
+    size, is_exposure = model.usual_square(point), bool(model.design.exposed)
     information = stand_in.rows * stand_in.variances(point).mean()
 
     def room(limit: float) -> Room:
         residual, variance = model.usual(point, limit)
         return Room.of(
-            information, terms, noises[0] * (2 * limit if own_intercept else residual), noises[1] * variance, cap
+            information,
+            size,
+            noises[0] * (2 * limit if own_intercept else residual),
+            noises[1] * variance,
+            cap,
+            is_exposure,
         )
 
-    spare = room(model.family.residual_limit(stand_in.outcome, 1)).length
-    limit = model.family.residual_limit(stand_in.outcome, spare**RESIDUALS_PART)
+    spare = room(model.family.residual_limit(stand_in.outcome, 1, is_exposure)).length
+    limit = model.family.residual_limit(stand_in.outcome, spare**RESIDUALS_PART, is_exposure)
     return room(limit), limit
 
 
@@ -117,7 +131,8 @@ def _plan(
     model = model.bounded(point, room, limit, own_intercept)
     bounds, stand_in = model.bounds, model.stand_in
     curvature, spread = (stand_in.curvature(point, power).diagonal() for power in (1, 2))
-    variance = np.median(spread[1:]) * cap + (score_noise * bounds.score * cap) ** 2
+    wanted = 1 + np.array(model.design.exposed or range(len(model.design.terms)))
+    variance = np.median(spread[wanted]) * cap + (score_noise * bounds.score * cap) ** 2
     if sites and not own_intercept and ("strata_scores", "sites") in shares:
         scores = noises["strata_scores", "sites"] * bounds.level * cap
         sizes = sites.information / sites.information.sum()
@@ -133,9 +148,13 @@ def _plan(
             )
         unlike = UNLIKE_MEANS * min(float(np.var(point.offsets["sites"])), 1)
         variance += scores**2 * np.sum(means**2 + unlike)
-    if model.family.is_timed:
+    if ("strata_scores", "periods") in shares:
         scores = noises["strata_scores", "periods"] * bounds.level * cap * (3 if own_intercept else 1.4)
-        means = noises["strata_means", "periods"] * bounds.means * cap
+        means = cap * max(noises.get((part, "periods"), 0) * bound for part, bound in _mean_bounds(bounds).items())
         events = max(CLEAR_PERIOD * max(scores, means), FEWEST_EVENTS)
         model = model.with_periods(max(int(curvature[0] / events), 2))
-    return Plan(model, shares, room, float(variance / np.median(curvature[1:]) ** 2))
+    return Plan(model, shares, room, float(variance / np.median(curvature[wanted]) ** 2))
+
+
+def _mean_bounds(bounds: Bounds) -> dict[Part, float]:
+    return {"strata_means": bounds.means, "strata_row_means": bounds.length}

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec import structs
 
 from ppml_hf.analyses.regression.description import Counts, Description, listed_values
 from ppml_hf.analyses.regression.equation import MOST_TERMS, Factor, Term, design_matrix
@@ -31,6 +32,14 @@ SEEN_ALONE = 0.1  # under less noise than this on a count, a single person shows
 
 
 @dataclass(frozen=True)
+class Exposure:
+    """The one column whose effect is wanted. The schema's other columns are its confounders."""
+
+    column: str
+    by: str | None = None  # a column with groups, in each of which it has an effect of its own
+
+
+@dataclass(frozen=True)
 class Design:
     terms: tuple[Term, ...]  # those that are fitted
     means: Floats
@@ -38,7 +47,9 @@ class Design:
     invented: Floats  # [1, x] for rows whose columns are independent, and spread as the cohort's are
     farthest: Floats  # the largest |x| that a row can have, for each term
     limits: dict[str, Limits]  # by column
+    deviations: dict[str, float]  # of each number within its limits
     unseen: tuple[Term, ...]  # for missing cells of which none stand out of the noise. They are held at 0
+    exposed: tuple[int, ...] = ()  # the places of an Exposure's terms
 
 
 def term_count(schema: Schema) -> int:
@@ -114,20 +125,29 @@ def _factors(column: Column, cells: Floats, limits: Limits | None) -> dict[str, 
         centre = round(float(plain.mean()), digits)
         fill = round(float(plain.mean()) - centre, digits + 2)
         return {name: Factor(name, "number", centre=centre, fill=fill, limits=limits, log=column.scale == "log")}
-    if column.cuts:
-        groups = zip(column.group_names[1:], itertools.pairwise([*column.cuts, 2 * MAX_BOUND]), strict=True)
-        shares = np.bincount(column.groups(cells), minlength=len(column.group_names))[1:] / len(cells)
-        return {
-            f"{name}={value}": Factor(name, "group", value, fill=round(float(share), 3), limits=ends)
-            for (value, ends), share in zip(groups, shares, strict=True)
-        }
+    return dict(list(group_factors(column, cells).items())[1:])
+
+
+def group_factors(column: Column, cells: Floats) -> dict[str, Factor]:
+    """One for each value of a category or a code, or for each group of a number with cuts."""
+    if column.type == "category":
+        factors = [Factor(column.name, "value", value) for value in column.values]
+    else:
+        cuts = column.cuts or tuple(float(value) - 0.5 for value in listed_values(column)[1:])
+        groups = zip(group_names(column), itertools.pairwise([-2 * MAX_BOUND, *cuts, 2 * MAX_BOUND]), strict=True)
+        factors = [Factor(column.name, "group", value, limits=ends) for value, ends in groups]
+    shares = (round(float(factor.read(cells, column.values).mean()), 3) for factor in factors)
     return {
-        f"{name}={value}": Factor(name, "value", value, fill=round(float(np.mean(cells == place)), 3))
-        for place, value in enumerate(column.values[1:], 1)
+        f"{column.name}={f.value}": structs.replace(f, fill=share) for f, share in zip(factors, shares, strict=True)
     }
 
 
-def design_of(schema: Schema, description: Description, reach: float) -> Design:
+def group_names(column: Column) -> tuple[str, ...]:
+    """Empty for a number that has no groups."""
+    return column.group_names or listed_values(column)
+
+
+def design_of(schema: Schema, description: Description, reach: float, exposure: Exposure | None = None) -> Design:
     """The terms follow from the schema alone: every column has one for its missing cells."""
     generator, rows = np.random.default_rng(0), max(description.sizes.sum(), 1)
     cells, factors, limits, terms, unseen = {}, {}, {}, [], []
@@ -135,13 +155,15 @@ def design_of(schema: Schema, description: Description, reach: float) -> Design:
     for column in schema.released:
         name, counts = column.name, description.columns[column.name]
         cells[name] = _invented_cells(column, counts, generator)
-        if column.type != "category" and not column.cuts:
+        is_by = exposure is not None and name == exposure.by
+        if column.type != "category" and not column.cuts and not is_by:
             limits[name] = limits_of(column, counts, reach)
         factors[name] = _factors(column, cells[name], limits.get(name))
         terms += [Term(term, (factor,)) for term, factor in factors[name].items()]
         if column.curved:
             terms += [Term(f"{term}^2", (factor, factor)) for term, factor in factors[name].items()]
-        if MISSING_VALUE in column.values:  # it is a value like the others, and has its term
+        # A listed (missing) is a value like the others. Rows that lack an exposure or its group are left out.
+        if MISSING_VALUE in column.values or (exposure and name in (exposure.column, exposure.by)):
             continue
         missing = Term(f"{name}={MISSING_VALUE}", (Factor(name, "missing"),))
         stands_out = counts.pooled[-1] > max(CLEAR_MISSING * counts.pooled_noise, FEWEST_MISSING)
@@ -153,6 +175,13 @@ def design_of(schema: Schema, description: Description, reach: float) -> Design:
     for first, second in schema.interactions:
         pairs = itertools.product(factors[first].items(), factors[second].items())
         terms += [Term(f"{a}:{b}", (left, right)) for (a, left), (b, right) in pairs]
+    wanted = [term for term in terms if exposure and any(factor.column == exposure.column for factor in term.factors)]
+    if exposure and exposure.by:
+        groups = group_factors(next(c for c in schema.released if c.name == exposure.by), cells[exposure.by])
+        terms = [term for term in terms if term not in wanted]
+        pairs = itertools.product(groups.items(), factors[exposure.column].items())
+        wanted = [Term(f"{name}:{group}", (factor, within)) for (group, within), (name, factor) in pairs]
+        terms += wanted
     terms += seen
     if len({term.name for term in [*terms, *unseen]}) < len(terms) + len(unseen):
         raise PpmlError("Two terms of the regression would have one name. Rename the columns that hold =, : or ^.")
@@ -164,7 +193,17 @@ def design_of(schema: Schema, description: Description, reach: float) -> Design:
     largest = [
         math.prod(abs(f.read(ends[f.column])).max() if f.kind == "number" else 1 for f in t.factors) for t in terms
     ]
-    return Design(tuple(terms), means, scales, invented, (largest + abs(means)) / scales, limits, tuple(unseen))
+    return Design(
+        terms=tuple(terms),
+        means=means,
+        scales=scales,
+        invented=invented,
+        farthest=(largest + abs(means)) / scales,
+        limits=limits,
+        deviations={name: _deviation(factors[name][name], cells[name], schema) for name in limits},
+        unseen=tuple(unseen),
+        exposed=tuple(map(terms.index, wanted)),
+    )
 
 
 def _ends(column: Column, counts: Counts) -> Floats:
@@ -175,14 +214,19 @@ def _ends(column: Column, counts: Counts) -> Floats:
     return counts.edges[[held[0], held[-1] + 1]]
 
 
+def _deviation(factor: Factor, cells: Floats, schema: Schema) -> float:
+    """Of a number. It is never 0."""
+    column = next(column for column in schema.released if column.name == factor.column)
+    least = LEAST_SCALE if column.type == "integer" and not factor.log else 1e-9 * (1 if factor.log else column.span)
+    return max(float(factor.read(cells).std()), least)
+
+
 def _least_scales(terms: Sequence[Term], cells: Mapping[str, Floats], schema: Schema) -> list[float]:
-    columns = {column.name: column for column in schema.released}
+    codes = {column.name for column in schema.released if listed_values(column)}
 
     def least(factor: Factor) -> float:
-        if factor.kind != "number":
+        if factor.kind != "number" or factor.column in codes:
             return LEAST_SCALE
-        column, deviation = columns[factor.column], float(factor.read(cells[factor.column]).std())
-        whole = column.type == "integer" and not factor.log
-        return max(LEAST_SCALE * deviation, LEAST_SCALE if whole else 1e-9 * (1 if factor.log else column.span))
+        return LEAST_SCALE * _deviation(factor, cells[factor.column], schema)
 
     return [math.prod(map(least, term.factors)) for term in terms]

@@ -17,9 +17,12 @@ from ppml_hf.storage.records import Floats
 
 Z_95 = 1.959964
 MOST_DOUBT = 0.5  # the relative noise on a term's curvature, beyond which its interval cannot be trusted
+SETTLED, UNSETTLED = 0.6, 0.8  # the share of an error from unsettled steps: that calls for more, and that voids it
 WIDEST = math.log(20)  # half an interval on η, for one typical step of the term
-MISFIT = 0.2  # of the largest shift, for a departure as large as the model's own η: about what real tables show
-COARSE_BASELINE = 0.35  # the share of an effect that one period would lose, were all its rows to have the event
+# How far a true η departs from a straight model, as public tables show: by a bend in a term of so many times its own
+# effect, or so many times all terms' together up to a moderate size, and in any other way by so many times all terms'.
+OWN_BEND, ANY_BEND, MODERATE_SIGNAL, MISFIT = 0.5, 0.35, 0.4, 0.06
+COARSE_BASELINE = 0.25  # the share of an effect that one period would lose, were all its rows to have the event
 # How far the spread may lie from what the model gives, as for `shrunk_matrix`: a person's rows may be all alike.
 SPREAD_ERRORS, REPEATS_ERRORS = (0.3, (0.3, 0.1)), (0.7, (0.5, 0.1))
 
@@ -51,7 +54,7 @@ class Estimates:
     """Of the standardised terms."""
 
     values: Floats
-    errors: Floats
+    covariance: Floats
     unsettled: Floats  # the part of the errors that further steps would remove
     doubts: Floats
 
@@ -68,24 +71,28 @@ class Estimates:
             step.floor * (lines**2).sum(1) / (lines * root).sum(1)
         )  # 1 for a term that lies in a floored direction
         bounding = bounding_allowance(model, step.next_point, root)
-        errors, unsettled = (np.diag(root @ part @ root.T).clip(0) for part in (covariance, step.unsettled))
-        return cls(values, np.sqrt(errors + bounding), np.sqrt(unsettled), np.maximum(doubts, floored * 2 / 3))
+        unsettled = np.sqrt(np.diag(root @ step.unsettled @ root.T).clip(0))
+        covariance = root @ covariance @ root.T + np.diag(bounding)
+        return cls(values, covariance, unsettled, np.maximum(doubts, floored * 2 / 3))
 
     @property
-    def are_settled(self) -> bool:
+    def errors(self) -> Floats:
+        return np.sqrt(self.covariance.diagonal().clip(1e-300))
+
+    def are_settled(self, places: Sequence[int]) -> bool:
         """Terms that no step will determine, such as one that parts the classes wholly, are not waited for."""
-        hopeful = self.doubts < MOST_DOUBT
-        return bool((self.unsettled < 0.6 * self.errors)[hopeful].all())
+        waiting = (self.doubts < MOST_DOUBT) & (self.unsettled > SETTLED * self.errors)
+        return not waiting[list(places) or slice(None)].any()
 
     def effects(self, model: WorkingModel) -> list[Effect]:
         design, deviation = model.design, model.stand_in.outcome.deviation
-        steps = {term.name: round_step(scale) for term, scale in zip(design.terms, design.scales, strict=True)}
+        steps = {name: round_step(deviation) for name, deviation in design.deviations.items()}
         effects = []
         for place, (term, scale) in enumerate(zip(design.terms, design.scales, strict=True)):
             numbers = [factor for factor in term.factors if factor.kind == "number" and not factor.log]
             step = math.prod((steps[factor.column] for factor in numbers), start=1.0)
             value, error = self.values[place] / scale, self.errors[place] / scale
-            is_settled = self.unsettled[place] < 0.8 * self.errors[place]
+            is_settled = self.unsettled[place] < UNSETTLED * self.errors[place]
             if is_settled and self.doubts[place] < MOST_DOUBT and Z_95 * error * step < WIDEST:
                 effects.append(Effect(term, float(value * deviation), float(error * deviation), step))
             else:
@@ -93,21 +100,21 @@ class Estimates:
         return [*effects, *map(Effect, design.unseen)]
 
 
-def bounding_allowance(model: WorkingModel, point: Point, lines: Floats) -> Floats:
-    """For each of `lines` times the coefficients, the variance that allows for what the bounds on a person do to it.
+def bounding_allowance(model: WorkingModel, point: Point, root: Floats) -> Floats:
+    """For each standardised term, the variance that allows for what the bounds on a person do to it.
 
-    Where the model is wrong, a weighted fit is not the plain one. By Cauchy and Schwarz they differ by at most the
-    model's error in η times the spread of the weights among the rows that tell of the term. And a baseline with few
-    periods flattens an effect as far as those rows die out.
+    Where the model is wrong, a weighted fit is not the plain one. They differ by the model's error in η, summed over
+    the difference of the rows' influences in the two. That error is taken as a bend in each term, and a little of any
+    other shape. And a baseline with few periods flattens an effect as far as the rows that tell of it die out.
     """
-    stand_in, lines = model.stand_in, np.c_[np.zeros(len(lines)), lines]
-    leverages, weights = stand_in.leverages(point, lines), stand_in.weights(point)
-    usual = weights @ leverages / leverages.sum(0)
-    spreads = (leverages * (weights[:, None] / usual - 1) ** 2).sum(0)
-    allowance = MISFIT**2 * np.var(stand_in.z @ point.coefficients) * spreads + model.capping_bias**2
+    stand_in, lines = model.stand_in, np.c_[np.zeros(len(root)), root]
+    plain, weighted = (stand_in.influences(point, lines, weights) for weights in (1.0, stand_in.weights(point)))
+    apart, effects, signal = weighted - plain, lines @ point.coefficients, np.std(stand_in.z @ point.coefficients)
+    bends = stand_in.bends(point, root) * np.hypot(OWN_BEND * effects, ANY_BEND * min(signal, MODERATE_SIGNAL))
+    allowance = ((bends.T @ apart) ** 2).sum(0) + (MISFIT * signal) ** 2 * (apart**2).sum(0) + model.capping_bias**2
     if model.period_ends:
-        dying = stand_in.variances(point) @ leverages / leverages.sum(0)
-        allowance += (COARSE_BASELINE * (lines @ point.coefficients) * dying / len(model.period_ends)) ** 2
+        dying = stand_in.variances(point) @ plain**2 / (plain**2).sum(0)
+        allowance += (COARSE_BASELINE * effects * dying / len(model.period_ends)) ** 2
     return allowance
 
 
@@ -119,7 +126,9 @@ def score_spread(model: WorkingModel, step: Step, measured: Total | None) -> Flo
     if measured is None:
         return modelled * cap
     size_error, errors = REPEATS_ERRORS if cap > 1 else SPREAD_ERRORS
-    found, _ = shrunk_matrix(measured, modelled * (1 + cap) / 2, size_error, entry_errors(len(modelled), *errors))
+    found, _ = shrunk_matrix(
+        measured, modelled * (1 + cap) / 2, size_error, entry_errors(len(modelled), *errors), model.stand_in.emphasis
+    )
     root, inverse = (matrix_power(modelled, power, 1e-9 * np.trace(modelled)) for power in (0.5, -0.5))
     least = min(0.6, 3 * measured.noise * len(modelled) / np.trace(modelled))  # noise must not make it vanish
     return root @ matrix_power(inverse @ found @ inverse, 1, least) @ root

@@ -14,7 +14,6 @@ from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ppml_hf.data.tables.outcomes import Number, Survival
 from ppml_hf.data.tables.rows import Rows
@@ -33,9 +32,8 @@ class OutcomeScale(Record, frozen=True):
     limits: tuple[float, float] = (0.0, 1.0)  # a number is capped at these, and y is (number − centre) / deviation
     centre: float = 0.0
     deviation: float = 1.0
-    times: tuple[float, ...] = ()  # from 0 to the end of follow-up
+    times: tuple[float, ...] = ()  # from 0 to the horizon
     cumulative_hazard: tuple[float, ...] = ()  # of the baseline at those times, and linear between them
-    start: float = 0.0  # of follow-up, where only its later part is analysed
     tick: float = 0.0  # the step on which times lie
 
 
@@ -73,8 +71,11 @@ class Family(ABC):
         return 0.0
 
     @abstractmethod
-    def residual_limit(self, scale: OutcomeScale, room: float) -> float:
-        """The bound on |r|. `room` is about 1 under much noise, and grows as the noise falls."""
+    def residual_limit(self, scale: OutcomeScale, room: float, is_tight: bool) -> float:
+        """The bound on |r|. `room` is about 1 under much noise, and grows as the noise falls.
+
+        It `is_tight` where rows are meant to keep their full weight, so that all of it counts as noise.
+        """
 
     @abstractmethod
     def most_variance(self, limit: float) -> float:
@@ -110,7 +111,7 @@ class Logistic(Family):
     def intercept(self, rate: float) -> float:
         return float(logit(rate))
 
-    def residual_limit(self, scale: OutcomeScale, room: float) -> float:
+    def residual_limit(self, scale: OutcomeScale, room: float, is_tight: bool) -> float:
         return 1.0
 
     def most_variance(self, limit: float) -> float:
@@ -142,7 +143,7 @@ class Linear(Family):
     is_ratio, is_linear, usual_variance = False, True, 0.3
     bounding = "Residuals beyond {:.2g} standard deviations of the outcome counted as that much (Huber's loss)."
 
-    def residual_limit(self, scale: OutcomeScale, room: float) -> float:
+    def residual_limit(self, scale: OutcomeScale, room: float, is_tight: bool) -> float:
         """It holds the outcome's limits. Those may be a schema's far bounds, where the residuals are then counted."""
         farthest = max(scale.limits[1] - scale.centre, scale.centre - scale.limits[0]) / scale.deviation
         return min(farthest + 0.25, 5 * max(room, 1))
@@ -181,9 +182,9 @@ class ProportionalHazards(Family):
     model = "a proportional-hazards regression with a piecewise constant baseline hazard"
     bounding = "A record was censored once its fitted cumulative hazard reached {:.2g}."
 
-    def residual_limit(self, scale: OutcomeScale, room: float) -> float:
-        """Few rows are at 2.5 times the usual risk, and one in seven outlives a cumulative hazard of 2."""
-        return float(np.clip(3 * scale.cumulative_hazard[-1], 1, 2)) * min(max(room, 1), 8)
+    def residual_limit(self, scale: OutcomeScale, room: float, is_tight: bool) -> float:
+        """Few rows are at two or three times the usual risk, and one in seven outlives a cumulative hazard of 2."""
+        return float(np.clip((1.5 if is_tight else 3) * scale.cumulative_hazard[-1], 1, 2)) * min(max(room, 1), 8)
 
     def most_variance(self, limit: float) -> float:
         return limit
@@ -193,8 +194,7 @@ class ProportionalHazards(Family):
         outcome = self.schema.outcome
         assert isinstance(outcome, Survival)
         times, events = outcome.censored(np.asarray(rows.labels), np.asarray(rows.measured))
-        entries = np.maximum(np.zeros(len(times)) if rows.entered is None else rows.entered, scale.start)
-        events = events & (times <= scale.times[-1]) & _is_after(times, scale.start)
+        entries = np.zeros(len(times)) if rows.entered is None else rows.entered
         entered = np.interp(entries, scale.times, scale.cumulative_hazard)
         left = np.interp(times - events * scale.tick / 2, scale.times, scale.cumulative_hazard)
         return Observed(events.astype(float), (left - entered).clip(0), entered, times)
@@ -207,8 +207,7 @@ class ProportionalHazards(Family):
         return np.minimum(observed.hazard * np.exp(eta), limit)
 
     def largest(self, eta: Floats, scale: OutcomeScale, limit: float) -> tuple[Floats, Floats]:
-        whole = scale.cumulative_hazard[-1] - np.interp(scale.start, scale.times, scale.cumulative_hazard)
-        expected = np.minimum(whole * np.exp(eta), limit)
+        expected = np.minimum(scale.cumulative_hazard[-1] * np.exp(eta), limit)
         return expected.clip(1), expected
 
     def response(self, eta: Floats, move: Floats | float, hazard: float) -> tuple[Floats, Floats]:
@@ -222,11 +221,6 @@ class ProportionalHazards(Family):
             raise PpmlError(f"{argument('time')} must lie from 0 to {horizon:g}, the horizon of the model's study.")
         baseline = np.interp(horizon if time is None else time, times, cumulative_hazard)
         return -np.expm1(-baseline * np.exp(eta.clip(-MOST_ETA, MOST_ETA)))
-
-
-def _is_after(times: Floats, start: float) -> NDArray[np.bool_]:
-    """An event at time 0 belongs to the follow-up that starts there."""
-    return times > start if start else np.ones(len(times), bool)
 
 
 def family_of(schema: Schema) -> Family:

@@ -31,7 +31,7 @@ from ppml_hf.analyses.regression.shrinkage import (
     shrunk_matrix,
 )
 from ppml_hf.analyses.regression.stand_in import Point, StandIn
-from ppml_hf.analyses.regression.strata import Strata, StrataSums
+from ppml_hf.analyses.regression.strata import PERIODS_APART, Strata, StrataSums
 from ppml_hf.analyses.rounds import Total
 from ppml_hf.storage.records import Floats
 
@@ -40,6 +40,7 @@ DRIFT = 0.1  # the share by which it may miss the curvature's change, where η m
 SCORE_DRIFT = 0.02  # likewise for the change in the score
 ROUNDED = 2e-3  # the share of the curvature that the sites' whole numbers may lose
 LEAST_RIDGE = 0.005
+STEP_NOISE = 2  # times its variance, which a squared step must pass to show a distance, as it is picked for being large
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,9 @@ class Step:
     def _round_weights(self) -> tuple[Floats, Floats]:
         """For the scores and for the curvatures. A round counts by its noise, and by how near it lies to the last."""
         last, stand_in = self.rounds[-1].point, self.stand_in
-        missed = np.array([abs(self._remainder(last, round.point)[1:]).max() for round in self.rounds])
+        missed = np.array(
+            [abs(self._remainder(last, round.point) * stand_in.emphasis)[1:].max() for round in self.rounds]
+        )
         apart = np.array([np.std(stand_in.eta(round.point) - stand_in.eta(last)) for round in self.rounds])
         apart *= stand_in.curvature(last)[0, 0] * (not stand_in.family.is_linear)
         scores = 1 / (
@@ -105,7 +108,9 @@ class Step:
             there = self.stand_in.curvature(round.point)
             growth = np.sqrt(np.outer(*[(guess.diagonal() / there.diagonal().clip(1e-300)).clip(0.2, 5)] * 2))
             carried.append(replace(round.curvature, values=round.curvature.values * growth.ravel()))
-        curvature, variances = shrunk_matrix(averaged(carried, weights), guess, SIZE_ERROR, self.guesses.errors)
+        curvature, variances = shrunk_matrix(
+            averaged(carried, weights), guess, SIZE_ERROR, self.guesses.errors, self.stand_in.emphasis
+        )
         variances += (ROUNDED * np.trace(curvature) / len(curvature)) ** 2
         return matrix_power(curvature, 1, float(np.sqrt(variances.mean()))), variances
 
@@ -118,9 +123,10 @@ class Step:
             sizes=averaged([each.sizes for each in sums], near),
             means=averaged([each.means for each in sums if each.means], near),
         )
-        variances = self.stand_in.site_variances(self.start) if pooled.are_of_rows else 1
+        variances = self.stand_in.site_variances(self.start) if pooled.are_of_rows and kind == "sites" else 1
         level = self.level if kind == "sites" else self.score
-        return Strata.of(pooled, level.values[0], self.curvature[0], variances)
+        strata = Strata.of(pooled, level.values[0], self.curvature[0], variances, self.stand_in.emphasis)
+        return strata if kind == "sites" else replace(strata, apart=PERIODS_APART)
 
     def _within(self, near: Floats) -> tuple[Floats, Floats]:
         within, variances = self.overall, self.curvature_variances[1:, 1:]
@@ -137,10 +143,13 @@ class Step:
 
     def _solved(self, shrunk_means: bool) -> tuple[Floats, Floats]:
         """The straight step, and N but for its part from S."""
-        score, noise = self.centring @ self.score.values, self.score.noise**2 * self.centring @ self.centring.T
+        score = self.centring @ self.score.values
+        noise = self.centring * (self.score.noise / self.stand_in.emphasis) ** 2 @ self.centring.T
         for kind, strata in self.strata.items():
             if kind == "sites" and self.stand_in.own_intercept:
                 continue
+            if kind == "periods":  # the life table has measured their hazards already
+                strata = strata.with_shrunk_scores(self.start.offsets[kind])
             explained, covariance = (strata.shrunk() if shrunk_means else strata).explained()
             score, noise = score - explained, noise + covariance
         return self.bread @ score, noise
@@ -154,18 +163,26 @@ class Step:
         return self.weights @ np.array([self._remainder(self.start, round.point) for round in self.rounds])
 
     @cached_property
-    def next_point(self) -> Point:
-        """Shrunk by its noise, and bent as the stand-in says."""
+    def _shrunk_step(self) -> tuple[Floats, Floats]:
+        """The straight step, shrunk by its noise, and the variances that are left on its end."""
         straight, noise = self._solved(shrunk_means=True)
-        before, move = self.start.coefficients[1:], np.zeros(len(straight))
+        before = self.start.coefficients[1:]
+        move = doubts = np.zeros(len(straight))
         for _ in range(2):  # the curvature's noise counts by the length of the move
             covariance = self.bread @ self._with_curvature_noise(noise, move**2) @ self.bread
-            move = shrunk_coefficients(before + straight, covariance, self.guesses.shape) - before
+            after, doubts = shrunk_coefficients(before + straight, covariance, self.guesses.shape)
+            move = after - before
+        return move, doubts
+
+    @cached_property
+    def next_point(self) -> Point:
+        """Shrunk by its noise, and bent as the stand-in says."""
+        move, doubts = self._shrunk_step
         curved = not self.stand_in.family.is_linear
         offsets = {kind: each.offsets(self.start.offsets[kind], move, curved)[0] for kind, each in self.strata.items()}
         level = self.level.values[0] / self.curvature[0, 0] + self.centring[:, 0] @ move
         missed = self._missed_by_rounds - self.stand_in.remainder(self.start, replace(self.start, offsets=offsets))
-        ridge = LEAST_RIDGE + np.median(covariance.diagonal())
+        ridge = LEAST_RIDGE + float(np.median(doubts))
         return Point(
             self.start.coefficients + self.stand_in.bent(self.start, np.r_[level, move], missed, ridge), offsets
         )
@@ -196,11 +213,9 @@ class Step:
     @cached_property
     def noise(self) -> Floats:
         """S⁻¹·N·S⁻¹."""
-        (step, noise), (_, least) = self._solved(shrunk_means=False), self._solved(shrunk_means=True)
-        # The step is longer than that distance by its own noise, and b is no nearer than the steps could bring it.
-        squares = np.maximum(
-            step**2 - np.diag(self.bread @ noise @ self.bread), np.diag(self.bread @ least @ self.bread)
-        )
+        (step, noise), (move, doubts) = self._solved(shrunk_means=False), self._shrunk_step
+        # The step is longer than that distance by its own noise. Where that hides it, the shrunk step tells more.
+        squares = np.maximum(step**2 - STEP_NOISE * np.diag(self.bread @ noise @ self.bread), move**2 + doubts)
         return self.bread @ self._with_curvature_noise(noise, squares) @ self.bread
 
     def sampling(self, spread: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""What a regression asks of its sites. `analyses/regression/site.py` answers, and bounds each person's part.
+"""What a regression asks of its sites. `owner/regression/site.py` answers, and bounds each person's part.
 
 Under a `cap`, a person with m rows counts as min(m, cap) rows. Totals come back in rows.
 """
@@ -95,7 +95,8 @@ class Derivative(Question, frozen=True, kw_only=True):
     strata_information  Σ w·v in each stratum
     strata_means        Σ w·v·z in each stratum, without the first entry of z
     strata_rows         Σ u in each stratum, where u is the largest weight up to 1 that keeps u·|z| within its bound
-    strata_row_means    Σ u·z likewise. Where v varies much, these two bear less noise than the two before
+    strata_row_means    Σ u·z likewise. Where v varies much, these two bear less noise than the two before.
+                        A period has the rows whose event fell in it
 
     * at the site's own intercept, where the fit says so. `own_information` always is.
     """

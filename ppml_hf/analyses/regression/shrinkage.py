@@ -8,6 +8,7 @@ from ppml_hf.analyses.rounds import Total
 from ppml_hf.storage.records import Floats
 
 STANDS_OUT = 4  # times the noise's variance, from which a lone squared deviation is believed whatever was expected
+HOPELESS = 16  # times the expected variance, from which noise is so large that only chance stands out of it
 
 
 def averaged(totals: Sequence[Total], weights: Floats) -> Total:
@@ -36,7 +37,8 @@ def kept_share(values: Floats, variances: Floats | float, typical: float, larges
 def shrunk_entries(deviations: Floats, variances: Floats | float, expected: Floats | float) -> tuple[Floats, Floats]:
     """Each by itself, with the variance that is left on it. `expected` is the variance that a true one has at least."""
     by_chance = STANDS_OUT + 2 * np.log(np.size(deviations))  # the largest of many lies further out
-    true = np.maximum(expected, deviations**2 - by_chance * variances)
+    standing_out = np.where(variances < HOPELESS * expected, deviations**2 - by_chance * variances, 0)
+    true = np.maximum(expected, standing_out)
     kept = true / np.maximum(true + variances, 1e-300)
     return kept * deviations, kept * variances
 
@@ -45,27 +47,33 @@ def entry_errors(size: int, on_diagonal: float, off_diagonal: float) -> Floats:
     return np.where(np.eye(size, dtype=bool), on_diagonal, off_diagonal)
 
 
-def shrunk_matrix(total: Total, guess: Floats, size_error: float, errors: Floats) -> tuple[Floats, Floats]:
+def shrunk_matrix(
+    total: Total, guess: Floats, size_error: float, errors: Floats, emphasis: Floats | float = 1.0
+) -> tuple[Floats, Floats]:
     """A symmetric matrix that is drawn to `guess`, and the variance that is left on each entry.
 
     The guess as a whole may be off by the share `size_error`. Each entry may be off by its `errors`, as shares of a
-    typical one on the diagonal.
+    typical one on the diagonal. The total's noise is divided by the `emphasis` of an entry's line and column.
     """
     size = len(guess)
     measured = total.values.reshape(size, size)
-    measured, expected = (measured + measured.T) / 2, np.trace(guess)
-    excess, _ = shrunk_entries(np.trace(measured) - expected, size * total.noise**2, (size_error * expected) ** 2)
-    guess = guess * max(1 + excess / expected, min(0.3, total.noise / expected))
-    variances = entry_errors(size, 1, 1 / 2) * total.noise**2
+    measured, typical = (measured + measured.T) / 2, np.trace(guess) / size
+    variances = entry_errors(size, 1, 1 / 2) * (total.noise / np.outer(emphasis, emphasis)) ** 2
+    # The size is told by each entry on the diagonal, as far as its noise and its own error allow.
+    precisions = 1 / (variances.diagonal() + (errors.diagonal() * typical) ** 2)
+    told = precisions @ guess.diagonal() ** 2
+    excess = precisions @ (guess.diagonal() * (measured - guess).diagonal()) / told
+    guess = guess * max(1 + shrunk_entries(excess, 1 / told, size_error**2)[0], min(0.3, told**-0.5))
     wrong = (errors * np.trace(guess) / size) ** 2
     deviations, left = shrunk_entries(measured - guess, variances, wrong)
     return guess + deviations, left
 
 
-def shrunk_coefficients(estimates: Floats, noise: Floats, shape: Floats) -> Floats:
-    """The posterior mean under b ~ N(0, τ²·shape), where `noise` is the estimates' covariance."""
+def shrunk_coefficients(estimates: Floats, noise: Floats, shape: Floats) -> tuple[Floats, Floats]:
+    """The posterior means and variances under b ~ N(0, τ²·shape), where `noise` is the estimates' covariance."""
     root = np.linalg.cholesky(shape)
     inverse = np.linalg.inv(root)
     variances, vectors = np.linalg.eigh(inverse @ noise @ inverse.T)
     rotated = vectors.T @ inverse @ estimates
-    return root @ vectors @ (kept_share(rotated, variances.clip(0), typical=1, largest=50) * rotated)
+    kept, back = kept_share(rotated, variances.clip(0), typical=1, largest=50), root @ vectors
+    return back @ (kept * rotated), back**2 @ (kept * variances.clip(0))

@@ -148,6 +148,10 @@ class FittedRows:
                 return self._by_strata(strata, lambda block: (block.variances, _ones(block)), bounds.information)
             case "strata_means":
                 return self._by_strata(strata, lambda block: (block.variances, block.z[:, 1:]), bounds.means)
+            case "strata_rows" if strata == "periods":
+                return self._sum(lambda block: (self._events_by_period(block), _ones(block)), 1)
+            case "strata_row_means" if strata == "periods":
+                return self._sum(lambda block: (self._events_by_period(block), block.z[:, 1:]), bounds.length)
             case "strata_rows":
                 return self._by_strata(strata, lambda block: (self._row_weights(block), _ones(block)), 1)
             case "strata_row_means":
@@ -155,6 +159,9 @@ class FittedRows:
 
     def _row_weights(self, block: Block) -> Floats:
         return 1 / (_lengths(block.z[:, 1:]) / self.bounds.length).clip(1)
+
+    def _events_by_period(self, block: Block) -> Floats:
+        return self._row_weights(block) * self.observed.y[block.rows, None] * self._last_period(block)
 
     def _z(self, rows: Integers) -> Floats:
         covariates = {name: cells[rows] for name, cells in self.site.covariates.items()}

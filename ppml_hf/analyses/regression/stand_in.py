@@ -7,16 +7,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ppml_hf.analyses.regression.families import MOST_ETA, Family, OutcomeScale
 from ppml_hf.analyses.regression.questions import Bounds, Strata
-from ppml_hf.analyses.regression.shrinkage import entry_errors, matrix_power, shrunk_matrix
+from ppml_hf.analyses.regression.shrinkage import matrix_power, shrunk_matrix
 from ppml_hf.analyses.rounds import Total
 from ppml_hf.storage.records import Floats
 
 LONGEST_MOVE = 3.0  # of any row's η in one step
 BENDING_STEPS, MATCHING_STEPS = 12, 2
-SIZE_ERROR, MOMENT_ERRORS = 0.1, (0.25, 0.2)  # of invented rows whose columns are independent, as for `shrunk_matrix`
+SIZE_ERROR = 0.1  # the share by which the cohort's noisy size may be off
 
 
 @dataclass(frozen=True)
@@ -32,31 +33,30 @@ class StandIn:
     z: Floats
     rows: float  # in the cohort
     rate: float  # the share of its rows with an event
+    can_bend: NDArray[np.bool_]  # for each term
     bounds: Bounds | None = None  # without them every row has its full weight
     own_intercept: bool = False
+    emphasis: Floats | float = 1.0  # what the sites multiply each entry of z by. Its noise is divided by as much
 
     @property
     def hazard(self) -> float:
         """The usual H of a row, were its η 0."""
         return float(-np.log1p(-self.rate))
 
-    def matched(self, moments: Total, length: float) -> tuple["StandIn", float]:
-        """With the measured number, means and correlations, and the error that is left on a correlation."""
+    def matched(self, moments: Total, length: float, errors: Floats) -> tuple["StandIn", Floats]:
+        """With the measured number, means and correlations, and what is left of the `errors` that they had."""
 
         def moments_of(z: Floats, rows: float) -> Floats:
-            shortened = z / (np.linalg.norm(z, axis=1, keepdims=True) / length).clip(1)
+            shortened = z / (np.linalg.norm(z * self.emphasis, axis=1, keepdims=True) / length).clip(1)
             return matrix_power(shortened.T @ shortened * rows / len(z), 1, 1e-6 * rows)
 
         z, rows = self.z, self.rows
-        measured, variances = shrunk_matrix(
-            moments, moments_of(z, rows), SIZE_ERROR, entry_errors(z.shape[1], *MOMENT_ERRORS)
-        )
-        error = float(np.sqrt(variances.mean()))
-        measured = matrix_power(measured, 1, max(2 * error, 1e-6 * np.trace(measured)))
+        measured, variances = shrunk_matrix(moments, moments_of(z, rows), SIZE_ERROR, errors, self.emphasis)
+        measured = matrix_power(measured, 1, max(2 * np.sqrt(variances.mean()), 1e-6 * np.trace(measured)))
         for _ in range(MATCHING_STEPS):  # shortening hides a part of each change
             z = z @ np.linalg.solve(np.linalg.cholesky(moments_of(z, rows)).T, np.linalg.cholesky(measured).T)
             z, rows = z / z[0, 0], rows * z[0, 0] ** 2
-        return replace(self, z=z, rows=float(rows)), error / measured[0, 0]
+        return replace(self, z=z, rows=float(rows)), np.sqrt(variances) / measured[0, 0]
 
     def eta(self, point: Point) -> Floats:
         """The rows are dealt out to the sites in turn."""
@@ -82,7 +82,9 @@ class StandIn:
         if self.bounds is None:
             return np.ones(len(self.z))
         residuals, variances = self.family.largest(self.eta(point), self.outcome, self.bounds.residual)
-        return self.bounds.weights(self.z, self.bounds.residual if self.own_intercept else residuals, variances)
+        return self.bounds.weights(
+            self.z * self.emphasis, self.bounds.residual if self.own_intercept else residuals, variances
+        )
 
     def masses(self, point: Point) -> Floats:
         """The weighted rows of the cohort that each stands for. A fitted hazard expects the events that were seen."""
@@ -95,11 +97,26 @@ class StandIn:
         """Σ w·v·z·zᵀ. With the power 2 it is Σ w²·v·z·zᵀ, the variance of the score."""
         return self.z.T * (self.masses(point) * self.weights(point) ** (power - 1) * self.variances(point)) @ self.z
 
-    def leverages(self, point: Point, lines: Floats) -> Floats:
-        """Rows by `lines`: what each row adds to the variance of that line times the coefficients, for a unit of v."""
-        shares = self.variances(point) / self.variances(point).sum()
-        influences = self.z @ matrix_power(self.z.T * shares @ self.z, -1, 1e-3) @ lines.T
-        return shares[:, None] * influences**2
+    def influences(self, point: Point, lines: Floats, weights: Floats | float) -> Floats:
+        """Rows by `lines`: how far a row's residual moves that line times the coefficients, under these weights.
+
+        They are scaled so that the sum of their squares is the line's variance, were the cohort's Σ v 1.
+        """
+        roots = np.sqrt(self.variances(point) / self.variances(point).sum())[:, None]
+        weighted = np.reshape(weights, (-1, 1)) * roots * self.z
+        curvature = weighted.T @ (roots * self.z)
+        return weighted @ matrix_power(curvature, -1, 1e-3 * curvature[0, 0]) @ lines.T
+
+    def bends(self, point: Point, root: Floats) -> Floats:
+        """Rows by terms: what the model cannot follow of each term's square, scaled like `influences` to a length of 1.
+
+        `root` has whitened the terms. One of 0 and 1 cannot bend, and gets zeros.
+        """
+        roots = np.sqrt(self.variances(point) / self.variances(point).sum())[:, None]
+        terms = self.z[:, 1:] @ np.linalg.inv(root)
+        squares = roots * ((terms - terms.mean(0)) / terms.std(0).clip(1e-9)) ** 2
+        left = squares - roots * self.z @ np.linalg.lstsq(roots * self.z, squares)[0]
+        return left / np.linalg.norm(left, axis=0).clip(1e-9) * self.can_bend
 
     def remainder(self, start: Point, end: Point) -> Floats:
         """What a straight line from `start` misses of the rise in Σ w·μ·z."""

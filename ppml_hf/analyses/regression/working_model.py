@@ -1,6 +1,7 @@
 """The model that a regression's planner works on: its coordinates, its bounds on a row, and where its steps start."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,7 +12,7 @@ from ppml_hf.analyses.regression.design import LEVELS, Design, limits_of
 from ppml_hf.analyses.regression.equation import Equation
 from ppml_hf.analyses.regression.families import MOST_ETA, Family, OutcomeScale
 from ppml_hf.analyses.regression.newton import Guesses
-from ppml_hf.analyses.regression.questions import LEAST_BOUND, MOST_BOUND, RESIDUAL_CUTS, Bounds, Iterate
+from ppml_hf.analyses.regression.questions import LEAST_BOUND, MOST_BOUND, RESIDUAL_CUTS, Bounds, Iterate, Part
 from ppml_hf.analyses.regression.room import MOST_STRETCH, Room
 from ppml_hf.analyses.regression.shrinkage import entry_errors, matrix_power, shrunk_coefficients
 from ppml_hf.analyses.regression.stand_in import Point, StandIn
@@ -24,8 +25,12 @@ HEADROOM = 1.3  # a row keeps its full weight up to this many times the usual va
 SPREAD_HEADROOM = 12  # the same for a person's |g|², which has a long tail
 ALIKE_ROWS = 4  # a person's |g|² is allowed to grow as if so many of their rows were all alike
 LEAST_VARIANCE = 0.25  # a direction is stretched as if it had at least this, unless there is room for more
-CURVATURE_ERRORS = (0.15, 0.05)  # of the stand-in's curvature once it has the measured moments, on and off the diagonal
+INDEPENDENT_ERRORS = (0.35, 0.2)  # of the moments of invented rows whose columns are independent
+CURVATURE_ERRORS = (0.13, 0.03)  # of the stand-in's curvature once it has the measured moments, on and off the diagonal
 LINEAR_ERRORS = (0.03, 0.01)  # the same where it does not depend on the coefficients
+CONFOUNDERS_PART, INTERCEPT_PART = 1.0, 0.1  # of a row's |z|², where the exposure's entries have a length of 1
+MOST_CODES = 3  # values of a term that cannot bend: 0, 1, and what stands in for a missing cell
+LEAST_EMPHASIS = 0.05
 BIN_RATIO = RESIDUAL_CUTS[1] / RESIDUAL_CUTS[0]
 LEANING = 0.4  # how far the rows with the largest residuals may lie from the others, in a term's deviations
 MOST_STEPS = 400  # ticks up to which a baseline is written as the steps that it is
@@ -41,7 +46,7 @@ class WorkingModel:
     sites: int
     roster: tuple[int, ...]  # the places of the sites that still answer. A point has an offset for each of them
     period_ends: tuple[int, ...] = ()  # places among the baseline's times
-    moment_error: float = 0.0  # that the noise has left on a correlation of the stand-in
+    moment_errors: Floats | float = 0.0  # that the noise has left on the stand-in's moments
     dispersion: float = 1.0  # the variance of a residual, over what the model gives it
     capping_bias: float = 0.0  # that the cap on a person's rows may leave in a standardised coefficient
     clipping_bias: float = 0.0  # that the bound on a residual may leave in a term's score
@@ -50,9 +55,12 @@ class WorkingModel:
     def of(cls, design: Design, family: Family, description: Description, reach: float, sites: int) -> "WorkingModel":
         sizes = description.sizes.clip(max(description.size_noise, 0.5))
         outcome = outcome_scale(family, description, reach)
-        stand_in = StandIn(family, outcome, design.invented, float(sizes.sum()), float(sizes[1] / sizes.sum()))
+        can_bend = np.array([len(np.unique(cells)) > MOST_CODES for cells in design.invented.T[1:]])
+        stand_in = StandIn(
+            family, outcome, design.invented, float(sizes.sum()), float(sizes[1] / sizes.sum()), can_bend
+        )
         period_ends = (len(outcome.times) - 1,) if family.is_timed else ()
-        return cls(design, stand_in, np.eye(len(design.terms) + 1), sites, tuple(range(sites)), period_ends)
+        return cls(design, stand_in, np.eye(len(design.terms) + 1), sites, tuple(range(sites)), period_ends=period_ends)
 
     @property
     def family(self) -> Family:
@@ -74,19 +82,30 @@ class WorkingModel:
         usual_residual, usual_variance = np.average(largest, axis=1, weights=stand_in.variances(point))
         return float(usual_residual), float(usual_variance)
 
+    def usual_square(self, point: Point) -> float:
+        """The mean |z|² that the sites see, among the rows that tell most: of the exposure, where there is one."""
+        stand_in, exposed = self.stand_in, 1 + np.array(self.design.exposed, int)
+        telling = stand_in.variances(point)
+        if len(exposed) and np.ndim(stand_in.emphasis):
+            telling = telling * (stand_in.z[:, exposed] ** 2).sum(1)
+        return float(np.average(((stand_in.z * stand_in.emphasis) ** 2).sum(1), weights=telling))
+
     def bounded(self, point: Point, room: Room, residual: float, own_intercept: bool = False) -> "WorkingModel":
         """With bounds that leave rows near `point` the `room`. `residual` is that on |r|."""
         stand_in, (usual_residual, usual_variance) = self.stand_in, self.usual(point, residual)
         variances = stand_in.variances(point)
-        square = float(np.average((stand_in.z**2).sum(1), weights=variances))
+        square = self.usual_square(point)
         most_variance = self.family.most_variance(residual)
         is_started = point.coefficients[1:].any()
         if is_started:
             usual_variance = min(HEADROOM * usual_variance, most_variance)
+        if is_started and not self.design.exposed:
             room = replace(room, square=max(room.square, min(2 * room.length**2, MOST_STRETCH * room.square)))
         score = room.length * math.sqrt(square) * (residual if own_intercept else usual_residual)
         # No room is needed beyond a row that is extreme in every term.
-        longest = 1 + float(np.linalg.norm(self.design.farthest[:, None] * self.whitening[1:, 1:]))
+        longest = 1 + float(
+            np.linalg.norm(self.design.farthest[:, None] * (self.whitening * stand_in.emphasis)[1:, 1:])
+        )
         score = min(score, longest * residual)
         spread = max(SPREAD_HEADROOM * min(room.cap, ALIKE_ROWS), 2 * room.square) * room.cap
         spread *= variances.mean() * self.dispersion * square
@@ -116,8 +135,8 @@ class WorkingModel:
             terms=design.terms,
             means=design.means,
             scales=design.scales,
-            whitening=self.whitening,
-            coefficients=point.coefficients,
+            whitening=self.whitening * self.stand_in.emphasis,
+            coefficients=point.coefficients / self.stand_in.emphasis,
             offsets=offsets,
             outcome=outcome,
             periods=tuple(outcome.times[end] for end in self.period_ends),
@@ -125,17 +144,30 @@ class WorkingModel:
             own_intercept=self.stand_in.own_intercept,
         )
 
+    def read(self, part: Part, total: Total) -> Total:
+        """With the emphasis taken out of its values. Its noise stays that of an entry with an emphasis of 1."""
+        emphasis = np.broadcast_to(self.stand_in.emphasis, len(self.whitening))
+        match part:
+            case "score":
+                return replace(total, values=total.values / emphasis)
+            case "moments" | "curvature" | "spread":
+                return replace(total, values=total.values / np.outer(emphasis, emphasis).ravel())
+            case "strata_means" | "strata_row_means":
+                return replace(total, values=(total.values.reshape(-1, len(emphasis) - 1) / emphasis[1:]).ravel())
+        return total
+
     def started(
         self, moments: Total, score: Total, sites: StrataSums | None, room: Room
     ) -> tuple["WorkingModel", Point, Strata | None]:
         """From the sums at the origin: the model with its columns whitened, a first point, and the sites' strata."""
         origin, stand_in = self.origin(), self.stand_in
-        stand_in, relative = stand_in.matched(moments, self.bounds.length)
+        errors = entry_errors(len(self.whitening), *INDEPENDENT_ERRORS)
+        stand_in, errors = stand_in.matched(moments, self.bounds.length, errors)
         measured = stand_in.curvature(origin)
         measured = matrix_power(measured, 1, 1e-6 * np.trace(measured))
         inverse = np.linalg.inv(measured)
         straight, noise = inverse @ score.values, score.noise**2 * inverse @ inverse
-        shrunk = shrunk_coefficients(straight[1:], noise[1:, 1:], self._shape(np.eye(len(measured))))
+        shrunk, _ = shrunk_coefficients(straight[1:], noise[1:, 1:], self._shape(np.eye(len(measured))))
         straight = np.r_[(score.values[0] - measured[0, 1:] @ shrunk) / measured[0, 0], shrunk]
         strata = Strata.of(sites, score.values[0], measured[0], 1) if sites else None
         if strata:
@@ -145,11 +177,25 @@ class WorkingModel:
         move = stand_in.bent(origin, straight, missed, ridge=0.005 + np.median(noise.diagonal()))
         point = replace(origin, coefficients=origin.coefficients + move)
 
-        whitening = _whitening(replace(stand_in, bounds=None).curvature(point), relative, room)
+        return *replace(self, stand_in=stand_in, moment_errors=errors).whitened(point, room), strata
+
+    def refined(self, point: Point, moments: Total, room: Room) -> tuple["WorkingModel", Point]:
+        """From moments that were measured again, in the coordinates that the first ones gave."""
+        errors = np.broadcast_to(self.moment_errors, self.whitening.shape)
+        stand_in, errors = self.stand_in.matched(self.read("moments", moments), self.bounds.length, errors)
+        return replace(self, stand_in=stand_in, moment_errors=errors).whitened(point, room)
+
+    def whitened(self, point: Point, room: Room) -> tuple["WorkingModel", Point]:
+        stand_in, error = self.stand_in, float(np.sqrt(np.mean(np.square(self.moment_errors))))
+        change = _whitening(replace(stand_in, bounds=None).curvature(point), self.design.exposed, error, room)
+        z, variances = stand_in.z @ change, np.broadcast_to(np.square(self.moment_errors), change.shape)
         model = replace(
-            self, stand_in=replace(stand_in, z=stand_in.z @ whitening), whitening=whitening, moment_error=relative
+            self,
+            stand_in=replace(stand_in, z=z, emphasis=_emphasis(z, self.design.exposed)),
+            whitening=self.whitening @ change,
+            moment_errors=np.sqrt(change.T**2 @ variances @ change**2),
         )
-        return model, replace(point, coefficients=np.linalg.inv(whitening) @ point.coefficients), strata
+        return model, replace(point, coefficients=np.linalg.inv(change) @ point.coefficients)
 
     def with_periods(self, count: int) -> "WorkingModel":
         """The baseline's intervals, which part the events about evenly, in so many runs."""
@@ -164,10 +210,8 @@ class WorkingModel:
 
     @property
     def guesses(self) -> Guesses:
-        size, stretches = len(self.whitening), np.linalg.norm(self.whitening, axis=0)
-        measured = self.moment_error * entry_errors(size, math.sqrt(2), 1) * np.outer(stretches, stretches)
-        modelled = entry_errors(size, *(LINEAR_ERRORS if self.family.is_linear else CURVATURE_ERRORS))
-        return Guesses(self.stand_in, np.hypot(measured, modelled), self._shape(self.whitening))
+        modelled = entry_errors(len(self.whitening), *(LINEAR_ERRORS if self.family.is_linear else CURVATURE_ERRORS))
+        return Guesses(self.stand_in, np.hypot(self.moment_errors, modelled), self._shape(self.whitening))
 
     def equation(self, point: Point, names: list[str]) -> Equation:
         """In the columns' own units, with an offset for each site of the roster."""
@@ -204,12 +248,32 @@ def _tilt(cumulative_hazard: Floats, eta: Floats) -> Floats:
     return np.exp(tilts - tilts.mean())
 
 
-def _whitening(curvature: Floats, error: float, room: Room) -> Floats:
-    """A direction of little variance is stretched only as far as the `error` on a covariance allows."""
+def _whitening(curvature: Floats, exposed: Sequence[int], error: float, room: Room) -> Floats:
+    """A direction of little variance is stretched only as far as the `error` on a covariance allows.
+
+    An exposure's entries of z are its residuals on the confounders, so its effect rests on their scores alone.
+    """
     means = curvature[0, 1:] / curvature[0, 0]
     covariance = curvature[1:, 1:] / curvature[0, 0] - np.outer(means, means)
-    root = matrix_power(covariance, -0.5, max(3 * error, LEAST_VARIANCE / max(room.square, 1), 1e-3))
+    floor, root = max(3 * error, LEAST_VARIANCE / max(room.square, 1), 1e-3), np.zeros_like(covariance)
+    others = [place for place in range(len(means)) if place not in exposed]
+    root[np.ix_(others, others)] = matrix_power(covariance[np.ix_(others, others)], -0.5, floor)
+    if exposed:
+        residuals = (np.eye(len(means)) - root @ root @ covariance)[:, exposed]
+        root[:, exposed] = residuals @ matrix_power(residuals.T @ covariance @ residuals, -0.5, floor)
     return np.block([[np.ones((1, 1)), -means[None] @ root], [np.zeros((len(root), 1)), root]])
+
+
+def _emphasis(z: Floats, exposed: Sequence[int]) -> Floats | float:
+    """An exposure's entries take most of a row's length, and so of the ε, however many confounders there are."""
+    if not exposed:
+        return 1.0
+    places, confounders = 1 + np.array(exposed), max(z.shape[1] - 1 - len(exposed), 1)
+    squares = (z[:, places] ** 2).sum(1)
+    length = math.sqrt(np.average(squares, weights=squares + 1e-9))  # that of the exposed, where they are few
+    emphasis = np.full(z.shape[1], np.clip(math.sqrt(CONFOUNDERS_PART * length / confounders), LEAST_EMPHASIS, 1))
+    emphasis[0], emphasis[places] = np.clip(math.sqrt(INTERCEPT_PART * length), LEAST_EMPHASIS, 1), 1
+    return emphasis
 
 
 def _baseline_steps(outcome: OutcomeScale) -> tuple[Floats, Floats]:
