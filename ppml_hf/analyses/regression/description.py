@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ppml_hf.analyses.ranges import OCTAVES, bin_edges, located, octaves
 from ppml_hf.analyses.regression.crosstabs import Axis, Crosstabs, LifeTables, unpacked
 from ppml_hf.analyses.regression.equation import event_class
 from ppml_hf.analyses.regression.life_tables import LifeTable, possible_ticks, tick_of
@@ -21,8 +21,6 @@ from ppml_hf.data.tables.outcomes import Number, Survival
 from ppml_hf.data.tables.schema import Schema
 from ppml_hf.storage.records import Floats
 
-OCTAVES = 26
-DOUBT = 0.4  # each halving of a number's size makes it this much less likely beforehand, as a log
 FEWEST_BINS, MOST_BINS, MOST_TIMES = 4, 40, 60
 MOST_CURVES, MOST_GROUPS = 6, 4  # columns that get survival curves, and the values that such a column may have
 CLEAR_CURVE = 25  # a group's curve needs about this many people for each deviation of the noise on a cell
@@ -113,25 +111,9 @@ def _axis(name: str, edges: Floats) -> Axis:
     return Axis("measured" if name == MEASURED else "column", name, tuple(edges[1:-1].tolist()))
 
 
-def _edges(column: Column, cuts: Floats) -> Floats:
-    low, high = column.low, column.low + column.span
-    if column.type == "integer":
-        low, high, cuts = low - 0.5, high + 0.5, np.floor(cuts) + 0.5
-    return np.r_[low, np.unique(cuts[(cuts > low) & (cuts < high)]), high]
-
-
-def _octaves(column: Column) -> Floats:
-    """Edges that halve towards 0. Bounds that keep far from 0, as a year's do, get five bins all the same."""
-    low, high = column.low, column.low + column.span
-    largest = max(-low, high)
-    ratio = min(2, (largest / min(abs(low), abs(high))) ** 0.2) if low * high > 0 else 2
-    sizes = largest * ratio ** -np.arange(1.0, OCTAVES)
-    return _edges(column, np.r_[sizes, -sizes])
-
-
 def _rough_edges(schema: Schema) -> dict[str, Floats]:
     """Those of the first round. People who are followed to the horizon get a bin of their own."""
-    edges = {name: _octaves(column) for name, column in _numbers(schema).items()}
+    edges = {name: octaves(column) for name, column in _numbers(schema).items()}
     if isinstance(schema.outcome, Survival):
         edges[MEASURED] = np.insert(edges[MEASURED], -1, math.nextafter(schema.outcome.horizon, 0))
     return edges
@@ -157,42 +139,8 @@ def _read_magnitudes(schema: Schema, magnitudes: Total | None) -> tuple[dict[str
     return rough, 0.0
 
 
-def occupied(counts: Floats, noise: float, evidence: float, doubt: Floats | float = 0) -> NDArray[np.bool_]:
-    """The bins that hold people: the run whose sum stands out most from the noise, and its likely neighbours.
-
-    The run needs `evidence`, in deviations. `doubt` is the log of the prior odds against one that ends in each bin.
-    """
-    found = counts > 4 * noise
-    first, last = np.triu_indices(len(counts) + 1, 1)
-    sums = np.r_[0, counts.cumsum()]
-    scores = ((sums[last] - sums[first]) / (noise * np.sqrt(last - first))).clip(0)
-    doubts = np.broadcast_to(doubt, counts.shape)[last - 1]
-    if len(counts) and scores[best := np.argmax(scores**2 / 2 - doubts)] >= evidence:
-        found[first[best] : last[best]] = True
-    while True:
-        padded = np.r_[False, found, False]
-        beside = (padded[:-2] | padded[2:]) & ~found & (counts > 1.5 * noise)
-        if not beside.any():
-            return found
-        found |= beside
-
-
 def _located(rough: Counts) -> Floats:
-    """The counts with those that are only noise set to 0. Negative numbers, zeros and positive ones are found apart."""
-    counts, noise, edges = rough.pooled[:-1], rough.noise, rough.edges
-    sizes, found = abs(edges[:-1] + edges[1:]), np.zeros(len(counts), bool)
-    sides = [side for side in (edges[:-1] > 0, edges[1:] < 0) if side.any()]
-    # Where the counts say little, values are taken to be large: too small a scale would make outliers of them all.
-    runs = [occupied(counts[side], noise, 0, DOUBT * np.log2(sizes.max() / sizes[side])) for side in sides]
-    clearness = [counts[side][run].sum() / math.sqrt(run.sum()) for side, run in zip(sides, runs, strict=True)]
-    main = sides[best := int(np.argmax(clearness))]
-    found[main] = runs[best]
-    for other in sides[:best] + sides[best + 1 :]:  # values around 0 are about as large on one side as on the other
-        found[other] = occupied(counts[other], noise, 4)
-        mirrored = other & (sizes >= 0.7 * sizes[main & found].min()) & (sizes <= 1.4 * sizes[main & found].max())
-        found |= mirrored & (counts[mirrored].sum() > 2 * noise * math.sqrt(mirrored.sum()))
-    found |= (edges[:-1] <= 0) & (edges[1:] >= 0) & (counts > 2.5 * noise)
-    return np.where(found, counts.clip(noise / 2), 0)
+    return located(rough.pooled[:-1], rough.noise, rough.edges)
 
 
 def _cuts(rough: Counts, bins: int) -> Floats:
@@ -212,7 +160,7 @@ def _finer(column: Column, rough: Counts, bins: int) -> Floats:
     if whole and column.span <= bins:
         cuts = np.arange(rough.edges[0], rough.edges[-1] + 1)
     reach = np.ptp(cuts) / 2 + (1 if whole else 0)  # an outer bin takes all beyond it, and stands for this much
-    return _edges(column, cuts).clip(cuts.min() - reach, cuts.max() + reach)
+    return bin_edges(column, cuts).clip(cuts.min() - reach, cuts.max() + reach)
 
 
 def _times(rough: Counts, tick: float, intervals: int) -> Floats:

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from msgspec import structs
 
-from ppml_hf.analyses.regression.description import Description, occupied
+from ppml_hf.analyses.ranges import occupied
+from ppml_hf.analyses.regression.description import Description
 from ppml_hf.analyses.regression.design import LEVELS, Design, limits_of
 from ppml_hf.analyses.regression.equation import Equation
 from ppml_hf.analyses.regression.families import MOST_ETA, Family, OutcomeScale
