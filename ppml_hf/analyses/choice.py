@@ -6,6 +6,7 @@ from ppml_hf.analyses.analysis import Analysis, ReleaseMethod
 from ppml_hf.analyses.head.analysis import Head, Sealed
 from ppml_hf.analyses.histograms.analysis import Histograms
 from ppml_hf.analyses.regression.analysis import TableModelling
+from ppml_hf.analyses.validation.analysis import Validating
 from ppml_hf.noised_rows.analysis import NoisedRows
 from ppml_hf.studies.study import Study
 from ppml_hf.studies.terms import PictureTerms, TableTerms
@@ -15,6 +16,8 @@ from ppml_hf.summaries.release import Release
 
 def analysis_of(study: Study) -> Analysis:
     match study.subject:
+        case TableTerms(validate=dict()) | PictureTerms(validate=dict()):
+            return Validating()
         case TableTerms(model="histograms"):
             return Histograms()
         case TableTerms():

@@ -15,8 +15,10 @@ MODEL_CONFIG = "config.json"
 EVAL_RESULTS = "eval_results.json"
 STUDY_RECORD = "study.json"
 VALIDATION = "validation.json"
+COMPARISON = "comparison.json"
 REPORT = "report.html"
 STUDY_FILES = (STUDY_RECORD, VALIDATION, REPORT)  # beside the model of a study
+STUDY_RESULT_TAG = "study-result"  # on the card of a study that trains no model
 LOCK = ".ppml-hf.lock"
 # What file browsers and Python leave in any folder that they open, and our own lock.
 LITTER = re.compile(rf"(^|/)({re.escape(LOCK)}|\.DS_Store|Thumbs\.db|desktop\.ini|\._[^/]*|__pycache__/[^/]*\.pyc)$")
@@ -73,6 +75,12 @@ PICTURE_MODEL = Layout(
     ("learning_curves.png", EVAL_RESULTS, *STUDY_FILES, "figures/*.svg", "tables/*.csv"),
     ("run.json", "trainer_state.json", "checkpoint-*/**/*"),
     lambda folder: marks.has_our_card(folder) and (folder / MODEL_CONFIG).is_file(),
+)
+STUDY_RESULT = Layout(
+    "the result of a study",  # that trains no model
+    (STUDY_RECORD, REPORT, CARD),
+    (COMPARISON, f"models/*/{VALIDATION}", f"models/*/{CARD}", "figures/*.svg", "tables/*.csv"),
+    mark=says(rf"^- {STUDY_RESULT_TAG}\s*$", CARD),
 )
 AUDIT_REPORT = Layout(
     "an audit report", ("report.html", "report.json"), ("rebuilt/*.png",), mark=says('"verdict":', "report.json")

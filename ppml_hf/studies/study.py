@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
+from ppml_hf.analyses.validation.groups import Grouping
+from ppml_hf.analyses.validation.terms import SITE
 from ppml_hf.data.tables.schema import Schema
 from ppml_hf.errors import PpmlError, first_line, listing
 from ppml_hf.privacy.epsilon import checked_epsilon, delta_in_words, epsilon_in_words
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 
 MAX_SITES = 1000
 ALWAYS_IN_TERMS = ("version", "name", "epsilon", "delta", "colluders", "holdout", "sites", "table", "pictures")
+HOLDOUT = 0.2
 _UNSAID = -(2**31)
 
 
@@ -41,7 +44,7 @@ class Study(Record, frozen=True, kw_only=True, dict=True):
     epsilon: float
     delta: Annotated[float, Meta(ge=1e-30, le=1e-2)] = 1e-6
     colluders: int = _UNSAID  # one, or none of a single site
-    holdout: Annotated[float, Meta(ge=0, le=0.9)] = 0.2
+    holdout: Annotated[float, Meta(ge=0, le=0.9)] = _UNSAID  # HOLDOUT, or nobody where no model is trained
     min_sites: int = _UNSAID  # the smallest roster that a site answers with: four fifths of them, rounded up
     by_site: bool = False  # whether the model's folder may hold figures under a site's name
     sites: Annotated[dict[str, str], Meta(min_length=1, max_length=MAX_SITES)]
@@ -69,6 +72,12 @@ class Study(Record, frozen=True, kw_only=True, dict=True):
             )
         if (self.table is None) == (self.pictures is None):
             raise PpmlError("A study has either `table` or `pictures`")
+        if self.holdout == _UNSAID:
+            msgspec.structs.force_setattr(self, "holdout", HOLDOUT if self.subject.trains else 0.0)
+        if self.holdout and not self.subject.trains:
+            raise PpmlError("This study trains no model, and so holds nobody out. Leave out `holdout`")
+        if self.subject.by and self.subject.trains and not self.holdout:
+            raise PpmlError("`by` gives a validation's scores in groups, and with `holdout: 0` there is no validation")
 
     @classmethod
     def of(cls, study: "Study | Mapping[str, Any] | str | Path") -> "Study":
@@ -124,6 +133,17 @@ class Study(Record, frozen=True, kw_only=True, dict=True):
         """Whether a roster may follow an earlier one: it has enough sites, each once and in order, and no new one."""
         return len(roster) >= self.min_sites and list(roster) == sorted(set(roster).intersection(earlier))
 
+    @cached_property
+    def groupings(self) -> list[Grouping]:
+        """In which a validation gives its scores as well. To a study with `validate`, `by_site` is enough."""
+        terms = self.subject
+        found, wants_sites = [terms.grouping] if terms.grouping else [], bool(terms.by and not terms.grouping)
+        if wants_sites and not self.by_site:
+            raise PpmlError("`by: site` publishes scores under the sites' names, so it needs `by_site: true`.")
+        if len(self.sites) > 1 and (wants_sites or (self.by_site and terms.validate)):
+            found.append(Grouping(SITE, tuple(self.names)))
+        return found
+
     @property
     def schema(self) -> Schema:
         assert self.table
@@ -148,6 +168,7 @@ class Study(Record, frozen=True, kw_only=True, dict=True):
             if name in ALWAYS_IN_TERMS or getattr(self, name) != defaults[name]
         }
         fields[self.subject.field] = self.subject.agreed()
+        _ = self.groupings  # a mistake in `by` shows before anything begins
         return msgspec.json.decode(encoded(fields))
 
     @cached_property
@@ -182,6 +203,8 @@ class Study(Record, frozen=True, kw_only=True, dict=True):
     def _about_sites(self) -> list[str]:
         """ε protects a person. What can be learned of a whole hospital is another matter."""
         sentences = self.subject.about_sites(self.by_site)
+        if any(not grouping.column for grouping in self.groupings):
+            sentences.append("The report gives noisy scores under each site's name (`by_site`).")
         if self.min_sites < len(self.sites):
             sentences.append(
                 f"The provider may go on with as few as {_sites(self.min_sites)} (`min_sites`), and can then learn the "

@@ -221,7 +221,7 @@ class Schema:
             lacking, extra = sorted(mine.keys() - theirs.keys()), sorted(theirs.keys() - mine.keys())
             parts = [f"{verb} {listing(names)}" for verb, names in (("lacks", lacking), ("adds", extra)) if names]
             return f"it {' and '.join(parts)}"
-        changed = [f"{name!r} {how}" for name in mine if (how := _column_difference(mine[name], theirs[name]))]
+        changed = [f"{name!r} {how}" for name in mine if (how := column_difference(mine[name], theirs[name]))]
         return f"its column {listing(changed)}" if changed else None
 
     def to_dict(self) -> dict[str, Any]:
@@ -295,7 +295,7 @@ def _range_entry(name: str, given: Sequence[Any]) -> dict[str, Any]:
     return {"type": "real", "bounds": given} if isinstance(given, tuple) else {"type": "category", "values": given}
 
 
-def _column_difference(mine: Column, theirs: Column) -> str | None:
+def column_difference(mine: Column, theirs: Column) -> str | None:
     if mine.type != theirs.type:
         return f"is {theirs.type}, not {mine.type}"
     if mine.unit and theirs.unit and folded(mine.unit) != folded(theirs.unit):

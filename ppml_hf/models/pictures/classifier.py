@@ -48,6 +48,11 @@ def _without_load_report() -> Iterator[None]:
         logger.removeFilter(wanted)
 
 
+def is_multi_label(config: Any) -> bool:
+    """Whether each output has a sigmoid of its own."""
+    return config.problem_type == "multi_label_classification" or config.num_labels == 1
+
+
 @dataclass(frozen=True)
 class PictureClassifier:
     """A model whose last step is a linear head, and the processor that makes its inputs."""
@@ -190,7 +195,7 @@ class PictureClassifier:
 
     @property
     def multi_label(self) -> bool:
-        return self.model.config.problem_type == "multi_label_classification" or self.model.config.num_labels == 1
+        return is_multi_label(self.model.config)
 
     @property
     def batch_size(self) -> int:

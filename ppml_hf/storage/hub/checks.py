@@ -26,6 +26,7 @@ SPACE_CAVEAT = (
 )
 PLAIN_MODEL = "This model was trained on PLAIN pictures, and can have memorised them."
 POOLED_MODEL = "This model was made from noised releases or totals alone. Its card gives their ε."
+STUDY_RESULT = "These figures were made from noisy totals alone. The card gives their ε."
 _is_evaluation = says(r'"kind":\s*"evaluation"', "report.json")
 _is_audit_page = says("<title>Privacy audit")
 
@@ -81,6 +82,8 @@ def _upload(folder: Path, allow_adapted: bool, keep: Sequence[str]) -> Upload:
         return _table_model(folder)
     if (folder / layouts.MODEL_CONFIG).exists():
         return _picture_model(folder, allow_adapted)
+    if layouts.STUDY_RESULT.recognises(folder):
+        return Upload(folder, "model", layouts.STUDY_RESULT, STUDY_RESULT)
     if layouts.SPACE.recognises(folder):
         inside = [check_folder(folder / name, allow_adapted) for name in SPACE_MODELS if (folder / name).exists()]
         checked = {f"{model.folder.name}/{name}" for model in inside for name in model.files}

@@ -1,0 +1,210 @@
+"""The models that a study validates, found and checked against its terms. No data is read, so both sides do this."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ppml_hf.analyses.validation.terms import LEFT_OUT, Entry
+from ppml_hf.data.tables.outcomes import Outcome, Survival
+from ppml_hf.data.tables.schema import Column, Schema, column_difference
+from ppml_hf.data.tables.values import OTHER_VALUE, matcher
+from ppml_hf.errors import PpmlError, listing
+from ppml_hf.storage.column_names import named_column
+from ppml_hf.storage.layouts import MODEL_CONFIG
+from ppml_hf.storage.locations import is_hub_id, local_folder, opening, read_json
+from ppml_hf.storage.records import encoded
+
+if TYPE_CHECKING:
+    from ppml_hf.models.tables.model import TableModel
+
+SHOWN_LABELS = 20
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A model or a column, under its name in the study file."""
+
+    name: str
+    entry: Entry
+    folder: Path | None = None  # of a model's files
+    digest: str | None = None  # of all that decides a model's answers
+    outputs: tuple[tuple[int, ...], ...] = ()  # for each of the study's classes, the model's that count as it
+    column: Column | None = None
+    table_model: "TableModel | None" = None
+
+    @property
+    def hub_id(self) -> str | None:
+        """A folder's name stays on its machine."""
+        return self.entry.model if self.entry.model and is_hub_id(self.entry.model) else None
+
+    def agreed(self) -> dict[str, Any]:
+        """What the study's digest covers. Where a model lies is left out, as that differs between the sites."""
+        if self.column:
+            return {"name": self.name, "column": self.column.name, "reverse": self.entry.reverse}
+        return {"name": self.name, "sha256": self.digest, "outputs": self.outputs}
+
+    def __str__(self) -> str:
+        if self.column:
+            return f"{self.name} (the column {self.column.shown_name})"
+        return f"{self.name} ({self.hub_id or 'a local model'}, {str(self.digest)[:12]})"
+
+
+def picture_candidate(name: str, entry: Entry, classes: Sequence[str], findings: bool) -> Candidate:
+    from ppml_hf.encrypted.descriptor import COLUMN, Descriptor, is_plain
+    from ppml_hf.models.pictures.classifier import FILES, is_multi_label
+    from ppml_hf.models.pictures.encoders import network_config
+
+    if not entry.model:
+        raise PpmlError(f"`{name}` in `validate` is a `column`, which only a study of a `table` takes.")
+    folder = local_folder(entry.model, "model", FILES, entry.revision)
+    if not (folder / MODEL_CONFIG).is_file():
+        raise PpmlError(f"{entry.model} holds no picture model: {MODEL_CONFIG} is missing.")
+    settings = read_json(folder / MODEL_CONFIG)
+    if (record := settings.get(COLUMN)) is not None and not is_plain(Descriptor.from_dict(record)):
+        raise PpmlError(f"{entry.model} takes pictures that are encrypted under a key, and a study reads plain ones.")
+    with opening(entry.model):
+        config = network_config(entry.model, settings)
+    if config.problem_type == "regression":
+        raise PpmlError(f"{entry.model} predicts a number, but a study of pictures has classes or findings.")
+    labels = [str(config.id2label[number]) for number in range(config.num_labels)]
+    outputs = _outputs(name, entry, labels, classes, findings, is_multi_label(config))
+    return Candidate(name, entry, folder, _digest(folder, FILES), outputs)
+
+
+def table_candidate(name: str, entry: Entry, schema: Schema) -> Candidate:
+    from ppml_hf.models.tables.folder import FILES, RECORD
+    from ppml_hf.models.tables.model import TableModel
+
+    if not entry.model:
+        return Candidate(name, entry, column=_score_column(name, entry, schema))
+    folder = local_folder(entry.model, "model", [RECORD, *FILES], entry.revision)
+    if not (folder / RECORD).is_file():
+        raise PpmlError(
+            f"{entry.model} holds no table model of ppml-hf: {RECORD} is missing. To validate another kind of model, "
+            "have each site put its predictions into a column, and name that as `column`."
+        )
+    model = TableModel.load(folder)
+    _require_columns(name, model.schema, schema)
+    outputs = _table_outputs(name, entry, model.schema.outcome, schema.outcome)
+    return Candidate(name, entry, folder, _digest(folder, [RECORD, *FILES]), outputs, table_model=model)
+
+
+def _digest(folder: Path, patterns: Sequence[str]) -> str:
+    """JSON counts by what it says, as Git may change a file's line ends."""
+    parts = {}
+    for file in (file for pattern in patterns for file in folder.glob(pattern)):
+        if file.suffix == ".json":
+            parts[file.name] = hashlib.sha256(encoded(read_json(file))).hexdigest()
+        else:
+            with file.open("rb") as content:
+                parts[file.name] = hashlib.file_digest(content, "sha256").hexdigest()
+    return hashlib.sha256(encoded(parts)).hexdigest()
+
+
+def _outputs(
+    name: str, entry: Entry, labels: Sequence[str], classes: Sequence[str], findings: bool, independent: bool
+) -> tuple[tuple[int, ...], ...]:
+    """A label counts as the class of its name, unless `labels` says otherwise.
+
+    Outputs are `independent` where each has its own sigmoid. Then those that the study lacks do no harm, and of two
+    classes, one may be what the other leaves.
+    """
+    class_of, said = matcher(tuple(classes)), _translations(name, entry.labels or {}, labels, classes)
+    places = [said.get(output, class_of(label)) for output, label in enumerate(labels)]
+    outputs = tuple(tuple(o for o, place in enumerate(places) if place == wanted) for wanted in range(len(classes)))
+    remedy = (
+        f"The model's labels are {listing(labels, SHOWN_LABELS)}. Translate them in the study file, as in "
+        f"`{name}: {{model: …, labels: {{{labels[-1]}: {classes[-1]}}}}}`"
+    )
+    lacking = [wanted for wanted, found in zip(classes, outputs, strict=True) if not found]
+    is_the_rest = independent and not findings and len(classes) == 2 and len(lacking) == 1
+    if lacking and not is_the_rest:
+        raise PpmlError(f"The model {name} has no label for {listing(lacking)}. {remedy}.")
+    spare = [label for output, label in enumerate(labels) if places[output] < 0 and output not in said]
+    if spare and not (findings or independent):
+        raise PpmlError(
+            f"The model {name} can answer {listing(spare)}, which the study's classes lack. {remedy}. A label that is "
+            "translated to `null` is left out, and the other probabilities are scaled to sum to 1."
+        )
+    return outputs
+
+
+def _translations(name: str, given: Mapping[str, str], labels: Sequence[str], classes: Sequence[str]) -> dict[int, int]:
+    """From a model's outputs to places among the classes, or to −1."""
+    class_of, found = matcher(tuple(classes)), dict[int, int]()
+    for label, wanted in given.items():
+        exact = [output for output, own in enumerate(labels) if own == label]
+        if not (outputs := exact or [output for output, own in enumerate(labels) if matcher((label,))(own) == 0]):
+            raise PpmlError(
+                f"`labels` of {name} translates {label!r}, which is no label of that model. It has "
+                f"{listing(labels, SHOWN_LABELS)}. The model's label stands on the left, and the study's on the right."
+            )
+        if class_of(wanted) < 0 and wanted.casefold() not in LEFT_OUT:
+            raise PpmlError(
+                f"`labels` of {name} translates {label!r} to {wanted!r}, which is not among the study's classes "
+                f"({listing(classes, SHOWN_LABELS)})."
+            )
+        found |= dict.fromkeys(outputs, class_of(wanted))
+    return found
+
+
+def _score_column(name: str, entry: Entry, schema: Schema) -> Column:
+    columns = {column.name: column for column in schema.released}
+    column = columns[named_column(str(entry.column), columns, f"`{name}` among those that the schema does not drop")]
+    if not column.bounds:
+        raise PpmlError(f"The score {column.name!r} must be a number with `bounds: [low, high]` in the schema.")
+    if schema.outcome.type == "classes" and len(schema.classes) > 2:
+        raise PpmlError(
+            f"The column {column.name!r} holds one score, which cannot rank {len(schema.classes)} classes. Give the "
+            "schema two classes, and have the sites translate theirs."
+        )
+    if schema.outcome.type == "classes" and schema.positive is None:
+        raise PpmlError(f"The schema needs `positive`, to say which class a high {column.name!r} stands for.")
+    if schema.outcome.type == "number" and entry.reverse:
+        raise PpmlError(f"{column.name!r} is taken as the predicted {schema.label!r}, so leave out `reverse`.")
+    return column
+
+
+def _require_columns(name: str, own: Schema, schema: Schema) -> None:
+    """A column that a model cannot read would count as missing for everyone, and the model would seem poor."""
+    columns = {column.name: column for column in schema.released}
+    if lacking := [column.name for column in own.released if column.name not in columns]:
+        raise PpmlError(
+            f"The model {name} reads {listing(lacking)}, which the study's schema lacks or drops. Add that to the "
+            "schema, under the model's name for it."
+        )
+    for column in own.released:
+        if problem := _misfit(column, columns[column.name]):
+            raise PpmlError(f"The column {column.name!r} does not fit the model {name}: {problem}. Mend the schema.")
+
+
+def _misfit(own: Column, agreed: Column) -> str | None:
+    is_category = own.type == "category"
+    if is_category != (agreed.type == "category"):
+        return f"the model takes it as {own.type}, and the schema as {agreed.type}"
+    if difference := column_difference(replace(own, type=agreed.type), agreed):
+        return f"it {difference}"
+    if own.bounds and agreed.bounds and not (agreed.low < own.high and own.low < agreed.high):
+        return f"the model knows it from {own.low:g} to {own.high:g}, which lies outside its `bounds`"
+    place = matcher(own.values)
+    unknown = [value for value in agreed.values if place(value) < 0 and not value.startswith("(")]
+    if own.values and unknown and (place(OTHER_VALUE) < 0 or all(place(value) < 0 for value in agreed.values)):
+        return f"the model knows the values {listing(own.values)}, but not {listing(unknown)}"
+    return None
+
+
+def _table_outputs(name: str, entry: Entry, own: Outcome, agreed: Outcome) -> tuple[tuple[int, ...], ...]:
+    if own.type != agreed.type:
+        raise PpmlError(f"The model {name} predicts an outcome of type {own.type}, but the study's is {agreed.type}.")
+    if own.type == "classes":
+        return _outputs(name, entry, own.classes, agreed.classes, findings=False, independent=False)
+    if entry.labels:
+        raise PpmlError(f"The model {name} predicts no classes, so leave out its `labels`.")
+    if isinstance(own, Survival) and isinstance(agreed, Survival) and own.horizon < agreed.horizon:
+        raise PpmlError(
+            f"The model {name} predicts up to time {own.horizon:g}, but the schema's `horizon` is {agreed.horizon:g}. "
+            "Choose a horizon within the model's, in the unit of its times."
+        )
+    return ()
