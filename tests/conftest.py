@@ -85,6 +85,25 @@ def run(capsys):
 
 
 @pytest.fixture
+def seeded(monkeypatch):
+    """For a study: noise of the same size, and a split, that repeat from run to run."""
+    import numpy as np
+
+    from ppml_hf.privacy.owner.gaussian import ExactGaussian, SharedGaussian
+    from ppml_hf.studies.owner import joining
+    from ppml_hf.studies.owner.cohort import holding_out
+
+    generator = np.random.default_rng(0)
+
+    def drawn(scale):
+        return lambda values: values + np.rint(generator.normal(0, scale, len(values))).astype(np.int64)
+
+    monkeypatch.setattr(SharedGaussian, "_noised", lambda own, totals, scale: drawn(scale / own._sites**0.5)(totals))
+    monkeypatch.setattr(ExactGaussian, "_noised", lambda _, totals, scale: drawn(scale)(totals))
+    monkeypatch.setattr(joining, "holding_out", lambda share, _: holding_out(share, bytes(32)))
+
+
+@pytest.fixture
 def hub():
     HUB.requests.clear()
     HUB.repos.clear()

@@ -57,11 +57,11 @@ def test_sites_that_restart_each_round_run_the_backbone_once_and_get_a_stock_mod
 
 
 @pytest.mark.slow
-def test_a_hopeless_study_stops_after_its_first_round_and_says_how_many_people_it_needs(tmp_path, seeded):
+def test_a_hopeless_study_stops_once_it_has_counted_and_says_how_many_people_it_needs(tmp_path, seeded):
     samples.tiny_vit(tmp_path / "tiny")
     pictures = {"classes": ["flower", "temple"], "backbone": "tiny"}
     trial = Consortium(tmp_path, ["east"], pictures=pictures, epsilon=1, holdout=0.2)
     trial.data = {"east": samples.class_folders(tmp_path / "east", 48)}
     with pytest.raises(PpmlError, match=r"needs about \d+ people"):
         conduct(trial)
-    assert not trial.path(2).exists()
+    assert not trial.path(3).exists()

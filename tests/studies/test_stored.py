@@ -85,6 +85,16 @@ def test_a_study_that_0_3_began_is_left_untouched_for_0_3_to_finish(unfinished, 
     assert files_of(unfinished) == files_of(STUDIES)
 
 
+def test_a_key_of_0_3_answers_a_new_study_and_begins_its_record(unfinished):
+    key, study = unfinished / "east.key", {"version": 1, "name": "new", "epsilon": 4, "holdout": 0}
+    schema = Study.of(unfinished / "unfinished.yaml").schema
+    study |= {"sites": {"east": public_text(signing_key(key))}, "table": {"schema": schema}}
+    for _ in range(2):
+        run_study(study, "exchange", "model", once=True)
+        status = join_study(study, unfinished / "unfinished/east.csv", key, "exchange", once=True)
+    assert status.round == 1 and len(list((unfinished / "east.key.joined").iterdir())) == 1
+
+
 def test_a_site_does_not_join_a_provider_who_runs_0_3(unfinished):
     exchange = unfinished / "unfinished/exchange"
     for path in set(exchange.iterdir()) - {exchange / "unfinished.00-asked.msg"}:

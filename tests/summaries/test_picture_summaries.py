@@ -290,6 +290,7 @@ def study_of(tiny, names, **pictures):
     return Study.of({"version": 1, "name": "eyes", "epsilon": 8, "sites": sites, "pictures": terms})
 
 
+@pytest.mark.usefixtures("seeded")
 @pytest.mark.parametrize("findings", [False, True])
 def test_a_study_gives_a_validated_model_and_no_restart_repeats_the_backbones_pass(tiny, passes, monkeypatch, findings):
     study = study_of(tiny, "ab", classes=COLOURS[: 3 - findings], findings=findings)

@@ -85,3 +85,9 @@ def test_a_study_of_a_number_is_sized_by_its_intervals(run):
     patients(500).to_csv("t.csv", index=False)
     shown = run("study", "simulate", "study.yaml", "t.csv").out
     assert "95% interval" in shown and "Balanced accuracy" not in shown
+
+
+@pytest.mark.parametrize(("holdout", "is_stopped"), [(0.02, True), (0.2, False)])
+def test_a_study_that_would_be_stopped_as_too_small_is_not_recommended(holdout, is_stopped):
+    forecast = simulate_study(study_of(SCHEMA, 3, epsilon=4, holdout=holdout), patients(300), epsilons=[], repeats=1)
+    assert ("It needs about" in forecast.recommendation) == is_stopped

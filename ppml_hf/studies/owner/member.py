@@ -129,7 +129,7 @@ class Member:
             turn = turns[round]
         elif checks:  # the verdict is stored, so that a restart does not draw another
             self._pay(agreed, before.training + math.fsum(question.share for question, _ in checks))
-            faults = [fault_of(self.study, question, answer) for question, answer in checks]
+            faults = [fault_of(self.study, question, answer, agreed.rho) for question, answer in checks]
             turn = msgspec.structs.replace(turn, fault="; ".join(filter(None, faults)))
             self.journal.take_up(round, turn, state)
         if turn.fault and not accept_outlier:
@@ -206,11 +206,12 @@ def _spent(round: int, before: Turn, asked: str, shares: float, held_out: bool) 
     return turn
 
 
-def fault_of(study: Study, check: Question, answer: Answer) -> str:
+def fault_of(study: Study, check: Question, answer: Answer, rho: float | None = None) -> str:
     """The provider chooses the totals and sees a site stop, so the largest vote gets all of the noise, at home."""
     if not answer.values.size:
         return ""
     noise = ExactGaussian(study.epsilon, study.delta)
+    noise.rho = rho or noise.rho  # the one that the sites agreed on, which is what the ledger is charged
     votes = noise.add(answer.values.max(keepdims=True), answer.sensitivity, check.share).item()
     limit = DEVIATIONS * math.hypot(noise.scale(answer.sensitivity, check.share), CHANCE * answer.unit)
     return answer.faults[int(answer.values.argmax())] if votes > limit else ""

@@ -7,11 +7,13 @@ rounds that the exchange holds. Those also say which sites were left out, and wh
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import msgspec
 import numpy as np
 
+from ppml_hf.analyses.enough_people import is_in_doubt
 from ppml_hf.analyses.rounds import Built, OutOfRounds, Planner, Question, Total
 from ppml_hf.errors import PpmlError, argument, listing
 from ppml_hf.reporting import say
@@ -33,6 +35,7 @@ class Coordinator:
         self._without = _places(mailbox.study, without)
         self._roster = mailbox.study.places  # of the last round that was asked
         self._hellos: tuple[bytes, ...] = ()
+        self._noise = 0.0  # as `open` returns it
         self._found: dict[int, tuple[Asking, str] | None] = {}  # the questions that an earlier run has posted
         self._open: dict[str, bytes] = {}  # the questions since the last complete round, which sites may still need
         self._abandons = False  # whether the last round was abandoned
@@ -60,7 +63,8 @@ class Coordinator:
             rho = min(mailbox.signed(content, Hello, site, study.digest)[0].rho for content, site in listed)
         except (UnusableError, ValueError):
             raise self._not_ours(1) from None
-        return math.sqrt(len(self._roster) / (len(self._roster) - study.colluders) / (2 * rho))
+        self._noise = math.sqrt(len(self._roster) / (len(self._roster) - study.colluders) / (2 * rho))
+        return self._noise
 
     def _require_ours(self, first: Asking) -> None:
         """Of a study whose first round has been answered."""
@@ -89,7 +93,8 @@ class Coordinator:
 
     def ask(self, planner: Planner[Built], held_out: bool = False, recount: Question | None = None) -> Steps[Built]:
         """Run a planner to its end. OutOfRounds comes through where it can build nothing."""
-        pacing = Pacing(self, self._study.min_sites, held_out, recount)
+        doubts = partial(is_in_doubt, noise=self._noise, holdout=self._study.holdout)
+        pacing = Pacing(self, self._study.min_sites, held_out, recount, doubts)
         try:
             return (yield from pacing.run(planner))
         except PpmlError:

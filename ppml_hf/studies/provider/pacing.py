@@ -4,11 +4,12 @@ A round that is abandoned stays paid for. Its questions are asked again, and fro
 
     factor = (the budget that is really left) / (the budget that the planner takes to be left)
 
-So a planner needs to know nothing of it, but to read each total's noise.
+So a planner needs to know nothing of it, but to read each total's noise. A second count of a small study's people is
+paid for in the same way.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Protocol
@@ -16,7 +17,9 @@ from typing import Protocol
 import msgspec
 import numpy as np
 
+from ppml_hf.analyses.enough_people import SECOND_COUNT
 from ppml_hf.analyses.rounds import LEAST_SHARE, Built, Check, Loss, OutOfRounds, Planner, Question, Total
+from ppml_hf.analyses.sizes import Sizes
 from ppml_hf.errors import PpmlError
 from ppml_hf.studies.mailbox import Steps
 from ppml_hf.studies.messages import Roster
@@ -36,10 +39,21 @@ class Rounds(Protocol):
 
 
 class Pacing:
-    """The budget of one side: the training people's, or the held-out people's. `recount` is asked after each loss."""
+    """The budget of one side: the training people's, or the held-out people's.
 
-    def __init__(self, rounds: Rounds, min_sites: int, held_out: bool, recount: Question | None = None) -> None:
+    `recount` is asked after each loss. The first round's `Sizes` are asked again where `is_in_doubt` of them.
+    """
+
+    def __init__(
+        self,
+        rounds: Rounds,
+        min_sites: int,
+        held_out: bool,
+        recount: Question | None = None,
+        is_in_doubt: Callable[[Total], bool] = lambda sizes: False,
+    ) -> None:
         self._rounds, self._min_sites, self._held_out, self._recount = rounds, min_sites, held_out, recount
+        self._is_in_doubt = is_in_doubt
         self._planned, self._paid = 0.0, 0.0
         self._rosters: list[Roster] = []  # of the complete rounds
         self._loss: Loss | None = None
@@ -77,14 +91,22 @@ class Pacing:
             totals = (yield from self._round(measuring, roster)) if measuring else []
         self._planned += _sum_of_shares(measuring)
         if is_halved:
-            totals = yield from self._with_second_half(measuring, roster, totals)
+            totals = yield from self._with_repeat(measuring, roster, totals)
             self._planned += _sum_of_shares(measuring)
+        if len(self._rosters) == 1:
+            totals = yield from self._with_second_count(measuring, roster, totals)
 
         found = iter(replace(total, loss=self._loss) for total in totals)
         return [Total(np.zeros(0), 1.0) if isinstance(question, Check) else next(found) for question in questions]
 
-    def _with_second_half(self, questions: list[Question], roster: Roster, first: list[Total]) -> Steps[list[Total]]:
-        """Only totals over the same people can be averaged. Otherwise the first half stands alone."""
+    def _with_second_count(self, questions: list[Question], roster: Roster, totals: list[Total]) -> Steps[list[Total]]:
+        for place, question in enumerate(questions):
+            if isinstance(question, Sizes) and self._is_in_doubt(totals[place]):
+                (totals[place],) = yield from self._with_repeat([Sizes(share=SECOND_COUNT)], roster, [totals[place]])
+        return totals
+
+    def _with_repeat(self, questions: list[Question], roster: Roster, first: list[Total]) -> Steps[list[Total]]:
+        """Only totals over the same people can be averaged. Otherwise the first ones stand alone."""
         try:
             second = (yield from self._round(questions, roster)) if self._rounds.next_roster() == roster else None
         except OutOfRounds:

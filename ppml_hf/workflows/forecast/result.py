@@ -54,6 +54,7 @@ class Forecast:
         exposes: What each way leaves in the clear.
         repeats: How many releases were simulated for each score.
         sections: Further tables, each as a title, a header and lines.
+        shortfall: Why a study of these people would be stopped as too small, if it would.
 
     Example:
         >>> forecast = ppml_hf.forecast_table(frame, schema, epsilon=4, epsilons=[], repeats=2)
@@ -69,6 +70,7 @@ class Forecast:
     exposes: Mapping[str, str] = field(default_factory=dict)
     repeats: int = 0
     sections: Sequence[tuple[str, Sequence[str], Sequence[Sequence[Any]]]] = ()
+    shortfall: str = ""
 
     @property
     def chance(self) -> float:
@@ -78,6 +80,8 @@ class Forecast:
     @property
     def recommendation(self) -> str:
         """What to do, in a sentence or two."""
+        if self.shortfall:
+            return f"Do not run it yet, as it would be stopped once its people are counted. {self.shortfall}"
         if self.sections and not self.scores:
             return "Run the study if these intervals are narrow enough for your question."
         if not self.scores:

@@ -5,10 +5,13 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from ppml_hf.analyses.analysis import Simulation
 from ppml_hf.analyses.choice import analysis_of
-from ppml_hf.analyses.histograms.provider.training import SwampedError
+from ppml_hf.analyses.enough_people import SwampedError, shortfall
 from ppml_hf.errors import PpmlError, argument
+from ppml_hf.privacy.owner.gaussian import SimulatedGaussian
 from ppml_hf.storage.records import Integers
 from ppml_hf.studies.mailbox import StudyLike
 from ppml_hf.studies.study import Study
@@ -75,13 +78,19 @@ def _scored(
     )
 
 
+def _shortfall(study: Study, people: float) -> str:
+    noise = SimulatedGaussian(study.epsilon, study.delta, 0, len(study.sites), study.colluders).scale(1, 1)
+    return shortfall(people * (1 - study.holdout), 0.0, noise, study.holdout)
+
+
 def simulate_picture_model(study: Study, data: Any, simulation: Simulation) -> Forecast:
     from ppml_hf.workflows.forecast.pictures import study_trials
 
     if simulation.site_column:
         raise PpmlError(f"{argument('site_column')} is for a table. Pictures are dealt out evenly.")
     with study_trials(study, data, **simulation.reading) as trials:
-        return _scored(study, trials, simulation)
+        people = len(np.unique(trials.people[trials.labels >= 0]))
+        return replace(_scored(study, trials, simulation), shortfall=_shortfall(study, people))
 
 
 def simulate_table_model(study: Study, data: Any, simulation: Simulation) -> Forecast:
@@ -96,6 +105,7 @@ def simulate_table_model(study: Study, data: Any, simulation: Simulation) -> For
     forecast = Forecast(study.epsilon, {}, len(study.sites))
     if schema.outcome.type == "classes":
         forecast = _scored(study, TableTrials(rows, schema, model=study.table.model), simulation, size, homes)
+    forecast = replace(forecast, shortfall=_shortfall(study, size * (rows.person_numbers().max() + 1)))
     with suppress(SwampedError):
         if widths := interval_widths(study, rows, homes, simulation.repeats):
             title, header, lines = widths
