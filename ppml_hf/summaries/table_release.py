@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from msgspec import Meta
 
-from ppml_hf.analyses.histograms.levels import Levels, describe, level_count
+from ppml_hf.analyses.histograms.levels import Levels, describe, level_count, narrowed
 from ppml_hf.analyses.histograms.questions import (
     TOP_SCORE,
     UNCOUNTED,
@@ -20,7 +20,7 @@ from ppml_hf.analyses.histograms.questions import (
     TableSummary,
     summary_schema,
 )
-from ppml_hf.analyses.histograms.ranges import Bounds, narrowed
+from ppml_hf.analyses.ranges import Bounds
 from ppml_hf.analyses.rounds import Total
 from ppml_hf.analyses.sizes import CAPS, Cap, Census
 from ppml_hf.data.tables.schema import Column, Schema

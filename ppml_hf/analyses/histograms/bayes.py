@@ -7,8 +7,8 @@ import numpy as np
 
 from ppml_hf.analyses.far_off import Median
 from ppml_hf.analyses.histograms.levels import Levels, level_count, levels_of
-from ppml_hf.analyses.histograms.ranges import Bounds
 from ppml_hf.analyses.histograms.shapes import softmax
+from ppml_hf.analyses.ranges import Bounds
 from ppml_hf.analyses.rounds import Check
 from ppml_hf.data.tables.rows import Rows
 from ppml_hf.data.tables.schema import Schema

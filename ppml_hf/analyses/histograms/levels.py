@@ -5,12 +5,15 @@ has the level ⌈STEPS·√t⌉, with t = (x − low) / (high − low) clamped t
 means "none", has a level of its own, and the levels are finest where skewed laboratory values crowd.
 """
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from ppml_hf.analyses.ranges import Bounds
 from ppml_hf.data.tables.rows import Rows
 from ppml_hf.data.tables.schema import Column
 from ppml_hf.data.tables.values import MISSING_VALUE, OTHER_VALUE
@@ -18,6 +21,23 @@ from ppml_hf.storage.records import Floats
 
 Levels = NDArray[np.integer]
 STEPS = 200
+# A stored summary holds the bulk and not the narrowed bounds, so these three are part of its format.
+MARGIN = 1.5  # new bounds reach so many times as far as the bulk of the values
+NARROWER = 4  # they replace the schema's only if they are so many times narrower
+SKEWED = 32  # a bulk whose top is so many times its bottom starts at 0, where the levels are finest
+
+
+def narrowed(column: Column, bulk: Bounds | None) -> Column:
+    """The column with the bounds on which its levels are laid. Values outside them count at the nearest."""
+    if bulk is None:
+        return column
+    low, high = min(bulk[0] * MARGIN, bulk[0] / MARGIN), max(bulk[1] * MARGIN, bulk[1] / MARGIN)
+    if 0 < low < high / SKEWED:
+        low = 0
+    low, high = max(low, column.low), min(high, column.low + column.span)
+    if column.type == "integer":
+        low, high = math.floor(low), math.ceil(high)
+    return replace(column, bounds=(float(low), float(high))) if 0 < high - low <= column.span / NARROWER else column
 
 
 def has_exact_levels(column: Column) -> bool:

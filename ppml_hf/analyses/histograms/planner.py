@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ppml_hf.analyses.histograms.levels import Levels, level_numbers, named_levels
+from ppml_hf.analyses.histograms.levels import Levels, has_exact_levels, level_numbers, named_levels, narrowed
 from ppml_hf.analyses.histograms.questions import (
     MOST_PAIRED,
     MOST_PRODUCTS,
@@ -19,20 +19,16 @@ from ppml_hf.analyses.histograms.questions import (
     BinCounts,
     Coding,
     Histogram,
+    Magnitudes,
     Products,
     ScoreProducts,
     TableSummary,
+    magnitude_edges,
+    reach,
     summary_schema,
 )
-from ppml_hf.analyses.histograms.ranges import (
-    Bounds,
-    Magnitudes,
-    bulk_of,
-    magnitude_cuts,
-    magnitudes_share,
-    narrowed,
-)
 from ppml_hf.analyses.histograms.shapes import Evidence, class_order, ranks, shape
+from ppml_hf.analyses.ranges import Bounds, bulk
 from ppml_hf.analyses.rounds import OutOfRounds, Planner, Question, Total
 from ppml_hf.analyses.sizes import Census, Repeats, count_people, size_share
 from ppml_hf.data.tables.schema import Column, Schema
@@ -46,6 +42,12 @@ OFTEN_MISSING = 0.1  # a share of missing values from which a quarter of that si
 PRODUCT_SHARE = 0.3
 PRODUCT_NOISE = 0.16  # the most noise on a mean product, of scores from −1 to 1, that still helps a classifier
 FEWEST_PAIRED = 6
+# Counting a number's magnitudes takes a part of its budget.
+LOCATING_SIGNAL = 16  # people / noise, from which the occupied octaves stand out
+LEAST_LOCATING, MOST_LOCATING = 0.1, NUMBER_PARTS[0]
+PLACEHOLDER_BOUND = 999  # bounds that reach this far may say nothing of the values, so that finding them is worth more:
+MOST_LOCATING_PLACEHOLDERS, HOPELESS_SIGNAL = 0.45, 7
+TIGHT = 7 / 8  # bounds that span less than this part of their reach keep away from 0, so someone has chosen them
 
 
 def plan_summary(
@@ -108,7 +110,7 @@ class _ColumnPlan:
     bulk: Bounds | None = None
 
     def __post_init__(self) -> None:
-        self.locating = magnitudes_share(self.column, self.sizes.sum() / self.noise)
+        self.locating = _magnitudes_share(self.column, self.sizes.sum() / self.noise)
         self.parts = np.ones(1) if self.column.type == "category" else NUMBER_PARTS
         if self.locating:  # in place of the first histogram
             self.parts = np.r_[self.locating, (1 - self.locating) * NUMBER_PARTS[1:] / NUMBER_PARTS[1:].sum()]
@@ -127,7 +129,8 @@ class _ColumnPlan:
         if isinstance(question, BinCounts):
             self.histograms.append(Histogram(question.bins.marks, total.values, total.noise))
         else:
-            self.magnitudes, self.bulk = (magnitude_cuts(self.column), total), bulk_of(self.column, total)
+            edges = magnitude_edges(self.column)
+            self.magnitudes, self.bulk = (edges[1:-1], total), _bulk(self.column, total, edges)
             self.column = narrowed(self.column, self.bulk)
 
     @property
@@ -155,6 +158,22 @@ class _ColumnPlan:
 
     def _coding(self, marks: Levels | Floats) -> Coding:
         return Coding(self.column.name, self.column.bounds, marks.astype(np.int64))
+
+
+def _magnitudes_share(column: Column, signal: float) -> float:
+    """The part of a column's budget to spend on `Magnitudes`, where the whole gives people / noise = `signal`."""
+    if column.type == "category" or has_exact_levels(column) or column.span < TIGHT * reach(column):
+        return 0
+    needed = max((LOCATING_SIGNAL / signal) ** 2, LEAST_LOCATING)
+    if reach(column) >= PLACEHOLDER_BOUND and signal > HOPELESS_SIGNAL:
+        return min(needed, MOST_LOCATING_PLACEHOLDERS)
+    return needed if needed <= MOST_LOCATING else 0
+
+
+def _bulk(column: Column, magnitudes: Total, edges: Floats) -> Bounds | None:
+    """Within the column's bounds, past which the edges of whole numbers reach by a half."""
+    found = bulk(magnitudes.values, magnitudes.noise, edges)
+    return found and (max(found[0], column.low), min(found[1], column.low + column.span))
 
 
 def _bins(shares: Floats, signal: float) -> Levels:

@@ -3,13 +3,14 @@
 Every total is in people, has a row for each class, and comes with the deviation of its noise.
 """
 
+import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from ppml_hf.analyses.histograms.levels import Levels
-from ppml_hf.analyses.histograms.ranges import Bounds, narrowed
+from ppml_hf.analyses.histograms.levels import Levels, narrowed
+from ppml_hf.analyses.ranges import OCTAVES, Bounds, octaves
 from ppml_hf.analyses.rounds import Question
 from ppml_hf.analyses.sizes import Cap, Census
 from ppml_hf.data.tables.schema import Column, Schema
@@ -19,6 +20,7 @@ from ppml_hf.storage.records import Floats, Integers, Record
 UNCOUNTED = -1
 TOP_SCORE = 4
 MOST_PAIRED, MOST_PRODUCTS = 100, 100_000
+FINEST_OCTAVE = -10  # as a power of 2: values down to a thousandth are found, however wide the bounds
 
 
 class Coding(Record, frozen=True):
@@ -27,6 +29,22 @@ class Coding(Record, frozen=True):
     column: str
     bounds: Bounds | None
     marks: Integers
+
+
+class Magnitudes(Question, frozen=True, kw_only=True):
+    """The people between each two of a number's `magnitude_edges`, all classes together."""
+
+    column: str
+
+
+def magnitude_edges(column: Column) -> Floats:
+    largest_octave = math.frexp(reach(column))[1]
+    return octaves(column, max(OCTAVES, largest_octave - FINEST_OCTAVE))
+
+
+def reach(column: Column) -> float:
+    """How far from 0 a number's bounds go."""
+    return max(abs(column.low), abs(column.low + column.span))
 
 
 class BinCounts(Question, frozen=True, kw_only=True):

@@ -27,11 +27,12 @@ from ppml_hf.analyses.histograms.questions import (
     UNCOUNTED,
     BinCounts,
     Coding,
+    Magnitudes,
     ScoreProducts,
     bin_weights,
+    magnitude_edges,
     summary_schema,
 )
-from ppml_hf.analyses.histograms.ranges import Magnitudes, magnitude_cuts
 from ppml_hf.analyses.owner.answering import Answer
 from ppml_hf.analyses.owner.gate import Cost
 from ppml_hf.analyses.sizes import CAPS, Repeats, Sizes
@@ -108,7 +109,7 @@ class SummarySite:
             case Repeats():
                 return Cost(values=self._classes * len(CAPS), work=len(CAPS))
             case Magnitudes():
-                return Cost(values=len(magnitude_cuts(self._number(question.column))) + 1, work=1)
+                return Cost(values=len(magnitude_edges(self._number(question.column))) - 1, work=1)
             case BinCounts():
                 marks = question.bins.marks
                 self._require_marks(question.bins, UNCOUNTED, marks.size - 1)
@@ -193,7 +194,7 @@ class SummarySite:
     def _magnitudes(self, question: Magnitudes) -> Answer:
         """A row adds 1 to one bin, or nothing if its value is missing: L = 1."""
         column = self._number(question.column)
-        cuts = magnitude_cuts(column)
+        cuts = magnitude_edges(column)[1:-1]
         counts = np.zeros(len(cuts) + 2, np.int64)
         for block, weights in self._weighted():
             numbers = block.cells(column).clip(column.low, column.low + column.span)

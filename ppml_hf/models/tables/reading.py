@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ppml_hf.analyses.histograms.ranges import Bounds
+from ppml_hf.analyses.ranges import Bounds
 from ppml_hf.data.tables import values
 from ppml_hf.data.tables.fit import FEW, UNITS_APART, fits, require_fits
 from ppml_hf.data.tables.rows import Rows, typed_rows

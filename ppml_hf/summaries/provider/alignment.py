@@ -18,12 +18,13 @@ from ppml_hf.analyses.histograms.levels import (
     level_numbers,
     levels_of,
     named_levels,
+    narrowed,
     quantiles,
 )
 from ppml_hf.analyses.histograms.provider.population import weighed_sizes
 from ppml_hf.analyses.histograms.questions import UNCOUNTED, Histogram, Products, TableSummary
-from ppml_hf.analyses.histograms.ranges import Bounds, narrowed
 from ppml_hf.analyses.histograms.shapes import Evidence, log_joint, shape
+from ppml_hf.analyses.ranges import Bounds
 from ppml_hf.data.tables.fit import UNITS_APART, is_steady
 from ppml_hf.data.tables.rows import Rows
 from ppml_hf.data.tables.schema import Column, Schema

@@ -14,7 +14,7 @@ from ppml_hf.analyses.histograms.planner import plan_summary
 from ppml_hf.analyses.histograms.provider.bayes import belief, fit_bayes
 from ppml_hf.analyses.histograms.provider.population import Population
 from ppml_hf.analyses.histograms.questions import TableSummary
-from ppml_hf.analyses.histograms.ranges import Bounds
+from ppml_hf.analyses.ranges import Bounds
 from ppml_hf.analyses.rounds import OutOfRounds, Planner, Total
 from ppml_hf.analyses.sizes import Census, count_people
 from ppml_hf.analyses.validation.planner import Scale
