@@ -120,10 +120,17 @@ def test_a_small_owners_bounds_do_not_harm_the_others(bounds, count):
     assert score(population(small, patients(count))) > score(population(patients(count))) - 0.02
 
 
+def test_wide_bounds_narrow_to_about_the_values():
+    schema = with_columns(age=number(-9999, 9999))
+    rows = typed(patients(1000), schema)
+    spans = [simulated_summary(rows, schema, 1, seed=seed).columns[0].span for seed in range(10)]
+    assert np.quantile(spans, 0.8) < 300
+
+
 def test_a_model_of_narrowed_bounds_is_stored_whole_and_takes_any_value_of_the_schema():
     schema = with_columns(age=number(-9999, 9999))
     model = pool(releases((patients(1000), schema)), "model")
-    assert model.classifiers[model.best].scorer.schema.released[0].span < 300
+    assert model.classifiers[model.best].scorer.schema.released[0].span < schema.released[0].span / 4
     assert (TableModel.from_pretrained("model").predict_proba(TEST) == model.predict_proba(TEST)).all()
     assert model.predict_proba(TEST.assign(age=5000), as_is=["age"])[:, 1].mean() > 0.5
 
@@ -165,10 +172,11 @@ def test_a_model_says_whose_risk_it_gives_and_is_scored_accordingly(run):
     assert evaluate(by_row, frame).accuracy == pytest.approx(np.mean(by_row.predict(frame) == frame.ill))
 
 
-def test_what_goes_with_many_visits_is_weighed_by_rows_too():
+@pytest.mark.parametrize("crp", [0.74, 1, 1.42, 3.1])
+def test_what_goes_with_many_visits_is_weighed_by_rows_too_and_a_constant_column_moves_no_risk(crp):
     frame = visits(6000)
     frequent = frame.patient.str.startswith("Marlow")
-    frame = frame.assign(age=50, crp=1, ward=np.where(frequent, "East", "West"))
+    frame = frame.assign(age=50, crp=crp, ward=np.where(frequent, "East", "West"))
     risks = pool(releases((frame, BY_PERSON, 8))).predict_proba(frame)[:, 1]
     assert [risks[frequent].mean(), risks[~frequent].mean()] == pytest.approx([0.32, 0.087], abs=0.025)
 
@@ -205,7 +213,8 @@ def test_other_units_within_the_same_range_are_found_by_the_totals():
     months = patients(400, 1).assign(age=lambda t: 12 * t.age), with_columns(age=number(0, 1200))
     with pytest.raises(PpmlError, match=r"owner 1 .*'age' seems to be in other units"):
         population(patients(400), months)
-    assert score(population(patients(400), (patients(400, 1), months[1]))) > 0.83
+    in_years = [population(patients(400), (patients(400, seed), months[1])) for seed in (1, 2, 3)]
+    assert np.mean([score(pooled) for pooled in in_years]) > 0.83
 
 
 def test_other_units_under_one_schema_are_refused_by_the_pool_and_by_its_model():

@@ -1,4 +1,4 @@
-"""The histograms' model, from summaries or from a study."""
+"""The histogram model, from summaries or from a study."""
 
 from __future__ import annotations
 

@@ -20,14 +20,17 @@ MISFIT = 0.02  # of the people: how far the nearest curve may be off in a bin, w
 RAKINGS, UNEXPLAINED = 6, 3  # steps toward the counts that lie over this many deviations from the nearest curve
 LEFT_TO_PRIOR = 0.01  # of a shape, so that no level is ruled out
 SAMPLING = 0.3  # about the variance that a person adds to a bin's total
-UNNAMED_SHARE, MISSING_SHARE = (
-    0.05,
-    0.02,
-)  # expected of a category's (other), and of missing cells that it does not list
+UNNAMED_SHARE = 0.05  # expected of a category's (other)
+MISSING_SHARE = 0.02  # expected of missing cells, in a category that does not list them
+LEAST_VARIANCE = 1e-3  # of a total, so that one without noise divides nothing by 0
+RAKING_RIDGE, LONGEST_RAKING = 1 / 10, 2  # they keep a step short. The second is in logits
 NEARLY_NORMAL = 0.85  # (1 + tanh(0.85·x)) / 2 lies within 0.01 of the normal distribution function
 Bell = tuple[float, float]  # a typical value, and the deviation around it
 # Of a curve's centre and, in logarithms, of its width. Bounds run from 0 to 1, and skewed values lie near a tenth.
 USUAL_PLAIN, USUAL_SKEWED = ((0.45, 0.22), (0.18, 0.9)), ((-2.3, 1.3), (0.9, 0.6))
+# The centres and the widths that are tried. The skewed centres are logarithms, from 1/500 of the range to a half.
+PLAIN_GRID = np.linspace(0.025, 0.975, 20), [0.015, 0.04, 0.08, 0.14, 0.22, 0.35]
+SKEWED_GRID = np.linspace(-6.2, -0.7, 14), [0.3, 0.6, 1, 1.6]
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,7 @@ class Evidence:
 def shape(column: Column, evidence: Evidence) -> Floats:
     """The expected share of each level, all classes together."""
     if column.type == "category":
-        noise = np.sqrt(len(evidence.totals) * evidence.noise**2 + 1e-3)
+        noise = np.sqrt(len(evidence.totals) * evidence.noise**2 + LEAST_VARIANCE)
         return _category_shape(
             column, evidence.weights * evidence.people.sum(0) / noise, evidence.totals.sum(0) / noise
         )
@@ -87,8 +90,8 @@ def _raked(shares: Floats, evidence: Evidence) -> Floats:
         if not (excess := residuals - residuals.clip(-UNEXPLAINED, UNEXPLAINED)).any():
             break
         slopes = shares[:, None] * (weights - shares @ weights) * people / deviation
-        step = np.linalg.solve(slopes @ slopes.T + np.diag(shares + 1e-12) / 10, slopes @ excess)
-        shares = softmax(np.log(shares + 1e-30) + step.clip(-2, 2))
+        step = np.linalg.solve(slopes @ slopes.T + RAKING_RIDGE * np.diag(shares + 1e-12), slopes @ excess)
+        shares = softmax(np.log(shares + 1e-30) + step.clip(-LONGEST_RAKING, LONGEST_RAKING))
     return shares
 
 
@@ -130,8 +133,8 @@ def _curves(column: Column) -> tuple[Floats, Floats]:
         return np.diff(below, prepend=0, append=1), chances.ravel()
 
     ends = edges(column).clip(1e-9)
-    plain = family(ends, np.linspace(0.025, 0.975, 20), [0.015, 0.04, 0.08, 0.14, 0.22, 0.35], *USUAL_PLAIN)
-    skewed = family(np.log(ends), np.linspace(-6.2, -0.7, 14), [0.3, 0.6, 1, 1.6], *USUAL_SKEWED)
+    plain = family(ends, *PLAIN_GRID, *USUAL_PLAIN)
+    skewed = family(np.log(ends), *SKEWED_GRID, *USUAL_SKEWED)
     return np.vstack([plain[0], skewed[0]]), np.r_[(1 - SKEWED) * plain[1], SKEWED * skewed[1]]
 
 

@@ -16,6 +16,7 @@ DRAWN, MOST_CELLS = 20_000, 10_000_000  # invented people on which the correctio
 MOST_INTERACTIONS, LEAST_INTERACTION = 30, 0.15  # the second is a deviation of the classes' correlations
 GAIN_RIDGE, SLOPE_RIDGE = 0.001, 0.03
 DOUBT = 10  # the prior odds that the noise has hidden every difference between the classes
+LEAST_BELIEF = 1e-3  # so that a swamped model still ranks its rows
 
 
 def fit_bayes(population: Population, generator: np.random.Generator) -> SummaryBayes:
@@ -32,7 +33,9 @@ def belief(population: Population) -> float:
     It scales the logits, so the probabilities of a swamped model fall back to the prevalence. Products are measured
     only far above the noise, and can show a difference that no column shows alone.
     """
-    return 1.0 if population.paired else max(float(expit(population.log_bayes_factor - np.log(DOUBT))), 1e-3)
+    if population.paired:
+        return 1.0
+    return max(float(expit(population.log_bayes_factor - np.log(DOUBT))), LEAST_BELIEF)
 
 
 def _usual_weight(population: Population, tables: list[Floats]) -> float:

@@ -21,12 +21,25 @@ WAVES, OWN_VALUES = 16, 64  # the size of a number's basis, and of a category's
 STEPS, LONGEST_STEP = 8, 2.0  # of Gauss-Newton, in logits
 # Owners' mixes of classes are alike, differ or have nothing in common: relative deviations, and their chances.
 MIX_SPREADS, MIX_CHANCES = np.array([[0.05, 0.3, 1.5], [0.6, 0.3, 0.1]])
+SURE = 3  # deviations of the noise
+TOLERATED_NOISE = 1 / 20  # of the people who are surely there: an owner with no more noise than this counts in full
+FAR_BELOW_ZERO = -30  # deviations. Beyond it, the normal tail's ratio loses its precision
+FITTING_STEPS = 10  # of the EM that learns how common each τ is
+LATE_RATE = 0.6  # the later steps are damped, so that they settle
+MOST_TELLING, TELLING_SHARES = 0.9, 4  # the prior on the share of columns that tell has so many values, up to this
+RESAMPLED = 3  # the people are a sample too, and the same one in each of a number's rounds
+LEAST_VARIANCE = 0.01  # of a bin's total, for an empty bin without noise
+# The size of each function of a basis, for a tilt of τ = 1. They make a τ about equally telling in any column.
+VALUE_TILT, WAVE_TILT = 1.4, 0.84
+END_TILT, MISSING_TILT = 0.5, 1
+OUTER_RANK = 0.01  # a trend's normal score goes no further into a tail
+LEAST_TREND_SPREAD = 0.8  # a column of nearly one value is not blown up to a deviation of 1
 
 
 def reliability(sizes: Floats, noise: Floats) -> Floats:
     """Each owner's weight in the pooled mix of classes: 1, unless its noise would drown the others' sizes."""
-    sure = (sizes.sum(1) - 3 * noise * np.sqrt(sizes.shape[1])).clip(0).sum()
-    return np.minimum(max(2 * noise.min(), sure / 20) / noise, 1) ** 2
+    sure = (sizes.sum(1) - SURE * noise * np.sqrt(sizes.shape[1])).clip(0).sum()
+    return np.minimum(max(2 * noise.min(), TOLERATED_NOISE * sure) / noise, 1) ** 2
 
 
 def class_sizes(sizes: Floats, noise: Floats) -> Floats:
@@ -43,7 +56,7 @@ def class_sizes(sizes: Floats, noise: Floats) -> Floats:
 
 def _positive(mean: Floats, deviation: Floats) -> Floats:
     """The mean of a normal distribution that is cut off at 0."""
-    score = np.maximum(mean / deviation, -30)
+    score = np.maximum(mean / deviation, FAR_BELOW_ZERO)
     return deviation * (score + np.exp(-(score**2) / 2 - log_ndtr(score)) / np.sqrt(2 * np.pi))
 
 
@@ -53,18 +66,18 @@ def class_shares(columns: Sequence[Column], evidence: Sequence[Evidence]) -> tup
     chances = TILT_CHANCES
     for step in range(STEPS):
         proposals, likelihoods = zip(*(fit.proposals() for fit in fits), strict=True)
-        for _ in range(10):
+        for _ in range(FITTING_STEPS):
             posterior = softmax(np.array(likelihoods) + np.log(chances))
             chances = posterior.sum(0) + PRIOR_COLUMNS * TILT_CHANCES
         for fit, proposal, weights in zip(fits, proposals, posterior, strict=True):
-            fit.move(np.tensordot(weights, proposal, 1), 1 if step < STEPS / 2 else 0.6)
+            fit.move(np.tensordot(weights, proposal, 1), 1 if step < STEPS / 2 else LATE_RATE)
     return [fit.shares for fit in fits], _log_bayes_factor(np.array(likelihoods))
 
 
 def _log_bayes_factor(likelihoods: Floats) -> float:
     """From columns by TILTS. It is the mean, over the share π of columns that tell, of Π (1 − π + π·BF of a column)."""
     by_column = logsumexp(likelihoods - likelihoods[:, :1], 1, TILT_CHANCES)
-    telling = np.geomspace(0.9 / len(by_column), 0.9, 4)[:, None]
+    telling = np.geomspace(MOST_TELLING / len(by_column), MOST_TELLING, TELLING_SHARES)[:, None]
     return float(logsumexp(np.logaddexp(np.log1p(-telling), np.log(telling) + by_column).sum(1), b=1 / len(telling)))
 
 
@@ -87,8 +100,8 @@ class _Fit:
         """Each class's log-likelihood near its θ, as g·θ − θ·H·θ/2."""
         weights, people, shares = self.evidence.weights, self.evidence.people, self.shares
         means = shares @ weights
-        # The people are a sample too, and the same one in each round: hence more than once its variance.
-        deviation = np.sqrt(self.evidence.noise**2 + 3 * people * (shares @ weights**2 - means**2).clip(0) + 0.01)
+        sampling = RESAMPLED * people * (shares @ weights**2 - means**2).clip(0)
+        deviation = np.sqrt(self.evidence.noise**2 + sampling + LEAST_VARIANCE)
         slopes = weights.T @ (shares[:, :, None] * (self.basis - (shares @ self.basis)[:, None]))
         slopes *= (people / deviation)[:, :, None]
         targets = (self.evidence.totals - people * means) / deviation + (slopes @ self.theta[:, :, None])[..., 0]
@@ -110,23 +123,23 @@ class _Fit:
 
 
 def _category_basis(pooled: Floats) -> Floats:
-    """The commonest values tilt on their own, and the rest together. 1.4 makes a τ as telling as it is in a number."""
+    """The commonest values tilt on their own, and the rest together."""
     places = np.argsort(np.argsort(-pooled)).clip(max=OWN_VALUES)
-    return 1.4 * np.eye(places.max() + 1)[places]
+    return VALUE_TILT * np.eye(places.max() + 1)[places]
 
 
 def _number_basis(pooled: Floats) -> Floats:
     """A trend in the rank, ever fainter waves, each bound, and being missing."""
     present = pooled[:-1]
     orders = np.arange(1, min(len(present), WAVES + 1))
-    waves = np.cos(np.pi * ranks(np.sqrt(present))[:, None] * orders) * 0.84 / orders.clip(2)
-    marks = np.eye(len(pooled))[:, [0, -2, -1]] * [0.5, 0.5, 1]
+    waves = np.cos(np.pi * ranks(np.sqrt(present))[:, None] * orders) * WAVE_TILT / orders.clip(2)
+    marks = np.eye(len(pooled))[:, [0, -2, -1]] * [END_TILT, END_TILT, MISSING_TILT]
     return np.c_[np.pad(np.c_[trend(present), waves], ((0, 1), (0, 0))), marks]
 
 
 def trend(shares: Floats) -> Floats:
     """A standardised score for each level, halfway between its rank and its normal score."""
     rank, weights = ranks(shares), shares / shares.sum()
-    score = ndtri(rank.clip(0.01, 0.99)) + (rank - 1 / 2) * np.sqrt(12)
+    score = ndtri(rank.clip(OUTER_RANK, 1 - OUTER_RANK)) + (rank - 1 / 2) * np.sqrt(12)
     score -= weights @ score
-    return score / max(np.sqrt(weights @ score**2), 0.8)
+    return score / max(np.sqrt(weights @ score**2), LEAST_TREND_SPREAD)

@@ -7,6 +7,7 @@ from statistics import median_low
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
 from ppml_hf.analyses.histograms.levels import Levels, cells_of
@@ -21,6 +22,9 @@ from ppml_hf.storage.records import Floats
 
 CORRELATIONS = np.array([0.01, 0.05, 0.15, 0.3, 0.6])  # the sizes that the prior mixes
 LEAST_VARIANCE = 0.1  # in any direction of the copula: noise must not make a column a function of the others
+SPIKE = 0.8  # cuts lie at quantiles, so levels that hold this share of the people and were never parted hide one value
+MOST_ARCSINE = 1.4  # a little below π/2, so that no two columns are wholly correlated
+FITTING_STEPS, PRIOR_PAIRS = 30, 0.3  # of the EM that fits the mixture, and the pairs that each size has beforehand
 
 
 @dataclass(frozen=True)
@@ -45,13 +49,19 @@ class Population:
         evidence = [Evidence.of(column, classes, totals) for column, totals in zip(columns, counted, strict=True)]
         (shares, factor), most_rows = class_shares(columns, evidence), _most_rows(summaries)
         census, prevalence = _pooled_census(summaries, most_rows)
+        spiked = set()
+        for place, column in enumerate(columns):
+            if column.type != "category" and (spike := _spike(evidence[place], prevalence @ shares[place])).any():
+                shares[place] = _alike_within(shares[place], spike)
+                spiked.add(column.name)
         orders = [
             class_order(by_class, prevalence) if column.type == "category" else np.arange(by_class.shape[1] - 1)
             for column, by_class in zip(columns, shares, strict=True)
         ]
         products = [(s.products, sizes) for s, sizes in owners if s.products]
         paired = [j for j, column in enumerate(columns) if any(column.name in p.scores for p, _ in products)]
-        correlations = _correlations({columns[j].name: (shares[j], orders[j]) for j in paired}, products, classes)
+        margins = {columns[j].name: (shares[j], orders[j]) for j in paired}
+        correlations = _correlations(margins, products, classes, spiked)
         return cls(schema, census, shares, factor, orders, paired, correlations, prevalence, most_rows)
 
     def levels(self, labels: Levels, generator: np.random.Generator) -> Levels:
@@ -79,6 +89,26 @@ def weighed_sizes(summaries: Sequence[TableSummary]) -> Floats:
     return class_sizes(np.array([total.values for total in weights]), np.array([total.noise for total in weights]))
 
 
+def _spike(evidence: Evidence, pooled: Floats) -> NDArray[np.bool_]:
+    """The levels of a number that hold nearly everyone, and that no histogram tells apart. Mostly there are none.
+
+    The people may all lie in any one of them. So what a smooth curve says of these levels, such as which class is
+    commoner in each or their mean score, is no finding.
+    """
+    _, groups = np.unique(evidence.weights, axis=0, return_inverse=True)
+    held = np.bincount(groups, pooled)
+    levels = groups == held.argmax()
+    is_hidden = held.max() > SPIKE and levels.sum() > 1
+    return levels if is_hidden else np.zeros_like(levels)
+
+
+def _alike_within(shares: Floats, levels: NDArray[np.bool_]) -> Floats:
+    """Each class keeps its share of these levels, and all spread it over them in the same way."""
+    spread, alike = shares[:, levels].sum(0), shares.copy()
+    alike[:, levels] = np.outer(shares[:, levels].sum(1), spread / spread.sum())
+    return alike
+
+
 def _most_rows(summaries: Sequence[TableSummary]) -> int:
     """The middle one of the owners' caps. An owner whose people show no repeats counts alike under any cap."""
     caps = [summary.cap for summary in summaries if summary.census.by_rows().any()]
@@ -102,9 +132,15 @@ def _pooled_census(summaries: Sequence[TableSummary], most_rows: int) -> tuple[C
 
 
 def _correlations(
-    margins: dict[str, tuple[Floats, Levels]], products: Sequence[tuple[Products, Floats]], classes: int
+    margins: dict[str, tuple[Floats, Levels]],
+    products: Sequence[tuple[Products, Floats]],
+    classes: int,
+    spiked: set[str],
 ) -> Floats:
-    """To first order, two scores' covariance is the latent correlation times each one's covariance with its latent."""
+    """To first order, two scores' covariance is the latent correlation times each one's covariance with its latent.
+
+    A `spiked` column's mean score is not known, so its products say nothing.
+    """
     count, places = len(margins), {name: place for place, name in enumerate(margins)}
     if not count:
         return np.zeros((classes, 0, 0))
@@ -113,6 +149,7 @@ def _correlations(
         scores = measured.scores.items()
         means = np.array([margins[name][0] @ score for name, score in scores]).T / TOP_SCORE
         loads = np.array([_latent_sums(*margins[name]) @ score for name, score in scores]).T / TOP_SCORE
+        loads[:, [name in spiked for name in measured.scores]] = 0
         (first, second), people = measured.pairs, sizes[:, None]
         slope = people * loads[:, first] * loads[:, second]
         variance = measured.noise**2 + people / 2 + (people / 100) ** 2  # noise, sampling, and the error of the means
@@ -124,7 +161,7 @@ def _correlations(
     shared = _shrunk(pulls[pair].sum(0), precisions[pair].sum(0))
     upper = np.zeros_like(pulls)
     estimates = shared + _shrunk(pulls[pair] - precisions[pair] * shared, precisions[pair])
-    upper[pair] = np.sin(estimates.clip(-1.4, 1.4))  # for scores of ±1, the first order gives the arcsine
+    upper[pair] = np.sin(estimates.clip(-MOST_ARCSINE, MOST_ARCSINE))  # for scores of ±1 they are arcsines
     variances, axes = np.linalg.eigh(upper + upper.mT + np.eye(count))
     roots = axes * np.sqrt(variances.clip(LEAST_VARIANCE))[:, None]
     roots /= np.linalg.norm(roots, axis=2, keepdims=True)
@@ -146,7 +183,7 @@ def _shrunk(pulls: Floats, precisions: Floats) -> Floats:
     variances = CORRELATIONS**2 / (1 + CORRELATIONS**2 * precisions)
     likelihoods = (variances * pulls**2 + np.log(variances / CORRELATIONS**2)) / 2
     chances = np.ones(len(CORRELATIONS))
-    for _ in range(30):
+    for _ in range(FITTING_STEPS):
         posterior = softmax(likelihoods + np.log(chances))
-        chances = posterior.reshape(-1, len(chances)).sum(0) + 0.3
+        chances = posterior.reshape(-1, len(chances)).sum(0) + PRIOR_PAIRS
     return (posterior * variances * pulls).sum(-1)
