@@ -109,7 +109,7 @@ def with_flags(*, without: Collection[str] = (), **groups: Command) -> Callable[
     """
 
     def decorate(command: Command) -> Command:
-        own = inspect.signature(command).parameters
+        declared = inspect.signature(command).parameters
         flags = {
             name: [flag for flag in inspect.signature(group).parameters.values() if flag.name not in without]
             for name, group in groups.items()
@@ -118,11 +118,12 @@ def with_flags(*, without: Collection[str] = (), **groups: Command) -> Callable[
         @wraps(command)
         def run(**given: Any) -> Any:
             made = {name: groups[name](**{flag.name: given[flag.name] for flag in flags[name]}) for name in groups}
-            return command(**{name: given[name] for name in own.keys() - made}, **made)
+            return command(**{name: given[name] for name in declared.keys() - made}, **made)
 
         shown: dict[str, inspect.Parameter] = {}
-        for flag in (flag for one in own.values() for flag in flags.get(one.name, [one])):
-            shown.setdefault(flag.name, flag.replace(kind=flag.KEYWORD_ONLY))
+        for parameter in declared.values():
+            for flag in flags.get(parameter.name, [parameter]):
+                shown.setdefault(flag.name, flag.replace(kind=flag.KEYWORD_ONLY))
         run.__signature__ = inspect.Signature(list(shown.values()))  # type: ignore[attr-defined]
         run.__annotations__ = {name: flag.annotation for name, flag in shown.items()}
         return run

@@ -14,10 +14,10 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=1)
     rows = {row.name: row for row in ROWS}
     parser.add_argument("--rows", nargs="+", choices=list(rows), default=list(rows))
-    own, rest = parser.parse_known_args()
+    experiment, rest = parser.parse_known_args()
     keep_freed_memory()
     with program(flags("_")):
-        reproduce(parse_command_line(rest, __doc__), own.repeats, [rows[name] for name in own.rows])
+        reproduce(parse_command_line(rest, __doc__), experiment.repeats, [rows[name] for name in experiment.rows])
 
 
 if __name__ == "__main__":

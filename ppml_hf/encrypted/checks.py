@@ -21,6 +21,10 @@ from ppml_hf.storage.column_names import named_column
 from ppml_hf.storage.locations import opening
 from ppml_hf.storage.shards import sound_batches, whole_shards
 
+MOSTLY_FIXED, LEAST_PATCH = 0.7, 16  # with more values in place, or in a smaller block, ciphertext can be smooth
+FLAT = 2  # grey levels. A picture that varies less says nothing either way
+SMOOTHER = 4  # a plain picture's neighbours are at least so many times more alike than its far values
+
 
 def unnamed_columns(features: Mapping[str, Any], image: str, named: Iterable[str] = ()) -> list[str]:
     """The columns that stay at home: all but the picture, its record, the evident label and the `named` ones."""
@@ -109,8 +113,8 @@ def looks_plain(pixels: pictures.Pixels, geometry: Geometry) -> bool:
     Without the key this is a test of smoothness, which catches a mix-up and cannot prove encryption.
     """
     patch = geometry.patch_size
-    if geometry.fixed_pixels > 0.7 * geometry.values or patch < 16:
+    if geometry.fixed_pixels > MOSTLY_FIXED * geometry.values or patch < LEAST_PATCH:
         return False  # a key that moves this little can leave a block smooth
     lines = pixels.reshape(-1, patch, 3).astype(np.int16)
     near, far = (np.abs(lines[:, step:] - lines[:, :-step]).mean() for step in (1, patch // 2))
-    return bool(far > 2 and near < far / 4)
+    return bool(far > FLAT and near < far / SMOOTHER)

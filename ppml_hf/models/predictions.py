@@ -50,12 +50,16 @@ def rankings(scores: NDArray[np.floating], classes: Sequence[str], top: int) -> 
 
 
 def check_predictions_file(
-    out: Path, overwrite: bool = False, inputs: Iterable[Any] = (), kept: Iterable[str] = (), own: Collection[str] = ()
+    out: Path,
+    overwrite: bool = False,
+    inputs: Iterable[Any] = (),
+    kept: Iterable[str] = (),
+    answers: Collection[str] = (),
 ) -> None:
     """Call this before long work, or before ε is spent on the answers."""
     if out.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet", ".json"):
         raise PpmlError(f"Predictions are written as CSV, so {out} would not open. Choose a name that ends in .csv.")
-    if taken := [name for name in kept if name in ("prediction", *own) or name.startswith("probability_")]:
+    if taken := [name for name in kept if name in ("prediction", *answers) or name.startswith("probability_")]:
         raise PpmlError(f"The predictions use the column name {listing(taken)} themselves. Rename yours to keep it.")
     check_free(out, LAYOUT, overwrite, inputs)
 

@@ -45,6 +45,7 @@ NUMBERS = {
 }
 MEANINGS = SHARES | NUMBERS
 Interval = tuple[float | None, float | None]
+TAIL = 0.025  # on each side of a 95% interval
 
 
 class Curves(Record, frozen=True):
@@ -112,7 +113,7 @@ def intervals_of(draws: Sequence[Mapping[str, float]]) -> dict[str, Interval]:
     """The middle 95% of each score's draws. A draw without the score counts against both ends."""
     found = {}
     for name in draws[0]:
-        scores, outside = np.array([draw[name] for draw in draws]), int(0.025 * (len(draws) + 1)) - 1
+        scores, outside = np.array([draw[name] for draw in draws]), int(TAIL * (len(draws) + 1)) - 1
         low, high = (
             np.sort(np.nan_to_num(scores, nan=worst, neginf=-np.inf, posinf=np.inf)) for worst in (-np.inf, np.inf)
         )

@@ -17,6 +17,8 @@ CALIBRATION_BINS = 10
 SURE = 1e-6  # probabilities are kept this far from 0 and 1, where their logits are infinite
 ROUNDING = 9  # decimals to which weights that were added and taken away again cancel
 Z_95 = 1.96
+MOST_STEPS, CONVERGED = 50, 1e-4  # of Newton's method: a fit that has a maximum needs under ten
+SINGULAR = 1e10  # the condition number of a fit whose classes are separated
 
 
 def expit(logits: ArrayLike) -> Any:
@@ -120,14 +122,14 @@ class Ranked:
 def logistic_fit(terms: Floats, offsets: Floats, truth: Truth, weights: Floats) -> list[float]:
     """A logistic regression by Newton's steps of limited length. NaN where it has no maximum."""
     fit = np.zeros(terms.shape[1])
-    for _ in range(50):
+    for _ in range(MOST_STEPS):
         chances = expit(offsets + terms @ fit)
         curvature = terms.T @ (terms * (np.abs(weights) * chances * (1 - chances))[:, None])
-        if not np.linalg.cond(curvature) < 1e10:
+        if not np.linalg.cond(curvature) < SINGULAR:
             break
         step = np.linalg.solve(curvature, terms.T @ (weights * (truth - chances)))
         fit += step / max(1, np.sqrt(step @ curvature @ step / np.trace(curvature[:1, :1])))
-        if np.abs(step).max() < 1e-4:
+        if np.abs(step).max() < CONVERGED:
             return fit.tolist()
     return [np.nan] * len(fit)
 

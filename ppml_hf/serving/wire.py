@@ -25,6 +25,7 @@ Login = tuple[str, str]
 Reply = dict[str, Any]
 Share = Annotated[float, Meta(ge=0, le=1)]
 RESEND = "See the query API in the manual."
+LEAD_KEPT, LEAST_LEAD = 1 / 3, 0.05  # noised answers must keep so much of a model's lead over guessing, and five points
 
 
 class PictureRequest(Record, frozen=True, forbid_unknown_fields=False):
@@ -50,8 +51,7 @@ class Outlook(Record, frozen=True):
 
     @property
     def is_guess(self) -> bool:
-        """Whether less than a third of the model's lead over guessing is left, or less than five points."""
-        return self.noised - self.chance < max((self.plain - self.chance) / 3, 0.05)
+        return self.noised - self.chance < max(LEAD_KEPT * (self.plain - self.chance), LEAST_LEAD)
 
 
 def is_loopback(host: str) -> bool:
@@ -81,12 +81,12 @@ def picture_request(pixels: Pixels, key_id: str, top: int) -> dict[str, Any]:
 
 
 def read_picture_request(request: Any, descriptor: Descriptor) -> tuple[Pixels, int]:
-    own, size = checked(request, PictureRequest, "The query", RESEND), descriptor.geometry.image_size
-    if own.key_id != descriptor.key_id:
+    query, size = checked(request, PictureRequest, "The query", RESEND), descriptor.geometry.image_size
+    if query.key_id != descriptor.key_id:
         raise PpmlError(f"The query is not under key {descriptor.key_id}, for which this server's model was made.")
-    if len(own.pixels) != size * size * 3:
+    if len(query.pixels) != size * size * 3:
         raise PpmlError(f"`pixels` is the base64 of {size}×{size}×3 bytes.")
-    return np.frombuffer(own.pixels, np.uint8).reshape(size, size, 3), own.top
+    return np.frombuffer(query.pixels, np.uint8).reshape(size, size, 3), query.top
 
 
 def table_requests(rows: pa.Table, mechanism: dict[str, Any], classifier: str | None) -> Iterator[dict[str, Any]]:
@@ -97,9 +97,9 @@ def table_requests(rows: pa.Table, mechanism: dict[str, Any], classifier: str | 
 
 
 def read_table_request(request: Any) -> tuple[pa.Table, Any, str | None]:
-    own = checked(request, TableRequest, "The query", RESEND)
+    query = checked(request, TableRequest, "The query", RESEND)
     columns = checked(
-        own.columns.encode(errors="replace"), dict[str, list[int | float | str | None]], "`columns`", RESEND
+        query.columns.encode(errors="replace"), dict[str, list[int | float | str | None]], "`columns`", RESEND
     )
     if sum(map(len, columns.values())) > MAX_CELLS:
         raise PpmlError(f"A query holds at most {MAX_CELLS:,} cells. Send the rows in parts.")
@@ -107,4 +107,8 @@ def read_table_request(request: Any) -> tuple[pa.Table, Any, str | None]:
         table = pa.table(columns)
     except (pa.ArrowException, OverflowError):
         raise PpmlError("The columns of a query have one length, and each holds either numbers or text.") from None
-    return table, checked(own.mechanism.encode(errors="replace"), dict, "`mechanism`", RESEND), own.classifier or None
+    return (
+        table,
+        checked(query.mechanism.encode(errors="replace"), dict, "`mechanism`", RESEND),
+        query.classifier or None,
+    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from ppml_hf.analyses.choice import method_of
 from ppml_hf.data.tables.source import Reading
@@ -25,7 +25,7 @@ def pool(
     token: str | None = None,
     compare: bool = False,
     different_people: bool = False,
-    **reading: Any,
+    **reading: Unpack[Reading],
 ) -> Any:
     """Train one model on the releases of one or more owners. This is the provider's step, and spends no ε.
 

@@ -14,9 +14,7 @@ from ppml_hf.noised_rows.mechanism import RowNoise
 
 FOLDS = 3
 FEWEST_ROWS = 3 * FOLDS  # with fewer shown cells, their mean is the estimate
-LEAST_DOUBT = (
-    0.05  # of a number's range: the regression is never trusted so far that the noised cell counts for nothing
-)
+LEAST_DOUBT = 0.05  # of a number's range, so that the noised cell always counts beside the regression
 LEAST_SHARE = 0.01  # likewise for a category: the regression rules no value out
 LEAST_KEPT = 1e-9  # keeps a column that is always redrawn from a division by zero
 

@@ -62,7 +62,9 @@ def predict(
     The rows stay on this machine: with --server, its model is fetched. Only with --epsilon are they noised and sent.
     """
     options.require_one_model(model, server)
-    if epsilon is not None and (not server or schema is None or site or time is not None):
+    can_send = server and schema is not None
+    asks_a_local_model = site or time is not None
+    if epsilon is not None and (not can_send or asks_a_local_model):
         raise PpmlError("--epsilon sends noised rows. It needs --server and your --schema, and no --site or --time.")
     if keep and not out:
         raise PpmlError("--keep needs --out.")

@@ -37,14 +37,14 @@ def summarize(
     from ppml_hf.reporting import say
     from ppml_hf.summaries.owner import tables as summarizing
 
-    own, reading = Schema.load(schema).with_person(person), reading | {"per_row": per_row}
+    loaded, reading = Schema.load(schema).with_person(person), reading | {"per_row": per_row}
     reading["skip_unlabelled"] = skip_unlabelled
     if spending.dry_run:
         from ppml_hf.workflows.forecast.tables import forecast_table
 
-        charge = summarizing.prepare(own, epsilon, delta, spending, out, overwrite, [table, schema])
-        forecast_table(table, own, epsilon, delta=delta, **reading).show()
+        charge = summarizing.prepare(loaded, epsilon, delta, spending, out, overwrite, [table, schema])
+        forecast_table(table, loaded, epsilon, delta=delta, **reading).show()
         say(spending.preview(charge), headline=True)
     else:
-        summarizing.summarize(table, own, epsilon, delta, spending, reading, out, overwrite, [schema])
+        summarizing.summarize(table, loaded, epsilon, delta, spending, reading, out, overwrite, [schema])
         say(f"Next: see what leaves with `ppml-hf audit {quote(str(out))}`, and send it to the provider to `pool`.")

@@ -174,12 +174,13 @@ class Pictures:
     def _read(self, split: str, also: Sequence[str]) -> Iterator[dict[str, list[Any]]]:
         rows = self.splits[split]
         kept = [column for column in features_of(rows) if column in (self.image, COLUMN, *also)]
+        is_stream = not isinstance(rows, Dataset)
+        may_hide_people = is_stream and not (self.person or self.reading.per_row)
         with self._opening():
             for table in tables_of(rows.select_columns(kept).cast_column(self.image, Image(decode=False))):
                 batch = table.to_pydict()
-                if not (isinstance(rows, Dataset) or self.person or self.reading.per_row) and any(
-                    is_dicom(((cell or {}).get("bytes") or b"")[:HEAD_BYTES]) for cell in batch[self.image]
-                ):
+                heads = (((cell or {}).get("bytes") or b"")[:HEAD_BYTES] for cell in batch[self.image])
+                if may_hide_people and any(map(is_dicom, heads)):
                     raise PpmlError(
                         f"Some later pictures of {self.name} are DICOM files, which may name their patients. "
                         f"Pass {argument('person', 'PatientID')} or {argument('per_row', True)}."

@@ -12,8 +12,9 @@ def is_available(syntax: str) -> bool:
 
 def decode_frame(data: bytes, runner: Any) -> bytes:
     """The stored values, with no change of colour space: pydicom makes that, as the file's tags say."""
-    colour = runner.samples_per_pixel > 1
-    shape, space = (runner.rows, runner.columns, *[3] * colour), "RGB" if colour else None
+    is_colour = runner.samples_per_pixel > 1
+    shape = (runner.rows, runner.columns, 3) if is_colour else (runner.rows, runner.columns)
+    space = "RGB" if is_colour else None
     runner.set_option("planar_configuration", 0)
 
     def decoded(bits: int) -> Any:  # into an array of the declared size, which a damaged frame cannot outgrow

@@ -160,7 +160,9 @@ def _white(entries: NDArray[np.uint16], bits: int) -> int:
 
 def _looked_up(values: NDArray[Any], entries: NDArray[Any], descriptor: Any, signed: bool) -> NDArray[Any]:
     """The first mapped value is signed if the table's input can be negative, however it was written."""
-    first = descriptor[1] - 2**16 * (signed and descriptor[1] >= 2**15)
+    first = descriptor[1]
+    if signed and first >= 2**15:
+        first -= 2**16
     return entries.take(np.nan_to_num(values).astype(np.int64) - first, axis=0, mode="clip")
 
 

@@ -19,6 +19,9 @@ from ppml_hf.storage.column_names import find_column
 if TYPE_CHECKING:
     from ppml_hf.data.pictures.dataset import Pictures
 
+# Labels are taken for people if so many have one person each, and those are this share of all labels.
+FEWEST_FOLDERS, FEWEST_LABELS, MOSTLY_ALONE = 3, 5, 0.8
+
 
 def require_people(pictures: "Pictures") -> None:
     remedy = f"Name each picture's person with {argument('person')}, or pass {argument('per_row', True)}."
@@ -52,11 +55,8 @@ def _may_name_people(pictures: "Pictures", column: str) -> bool:
     title, is_id = title_of(column), column == pictures.series or (column.startswith(TAG) and title_of(column) in IDS)
     hints = is_level(column) or column == find_column((pictures.reading.on or "").partition("=")[0], pictures.features)
     hints = hints or any(vocabulary.mentions(title, topic) for topic in ("identifier", "name", "numbered thing"))
-    if (
-        column in (pictures.label, pictures.image, FILE)
-        or not isinstance(pictures.features[column], Value)
-        or not (is_id or hints)
-    ):
+    is_spare = column not in (pictures.label, pictures.image, FILE) and isinstance(pictures.features[column], Value)
+    if not is_spare or not (is_id or hints):
         return False
     cells = pictures.cells(column)
     files = pictures.cells(FILE) if FILE in pictures.features else range(len(cells))
@@ -86,6 +86,7 @@ def refuse_people_as_classes(pictures: "Pictures", label: str) -> None:
         is_named = any(
             len(who) > 2 and re.search(rf"(?<![a-z]){re.escape(who)}(?![a-z])", name) for name, who in alone.items()
         )
-        many = len(set(alone.values())) >= (3 if pictures.label_is_folder else 5) and len(alone) >= 0.8 * len(held)
+        fewest = FEWEST_FOLDERS if pictures.label_is_folder else FEWEST_LABELS
+        many = len(set(alone.values())) >= fewest and len(alone) >= MOSTLY_ALONE * len(held)
         if is_named or (many and not spelled and pictures.reading.classes is None):
             raise labels.people_as_classes(label)

@@ -11,7 +11,14 @@ from ppml_hf.errors import PpmlError, argument
 from ppml_hf.storage.column_names import folded
 
 
-class PictureOptionsButClasses(TypedDict, total=False):
+class RenderingOptions(TypedDict, total=False):
+    window: WindowLike
+    mask: MaskLike
+
+
+class _Selection(RenderingOptions, total=False):
+    """A function cannot name an argument that its `**reading` has too, so the options come in several sets."""
+
     multi_label: bool
     renaming: Mapping[str, Any] | str | Path | None
     skip_unlisted: bool
@@ -19,17 +26,22 @@ class PictureOptionsButClasses(TypedDict, total=False):
     image_column: str | None
     labels: str | Path | None
     on: str | None
-    sheet: str | None
+    sheet: str | int | None
     split_by: str | None
     person: str | None
     per_row: bool
     near_ids: Literal["same", "different"] | None
     series: str | None
     frames: str | int | None
-    window: WindowLike
-    mask: MaskLike
     skip_bad: bool
     num_proc: int
+
+
+class PictureOptionsButHub(_Selection, total=False):
+    classes: Sequence[str] | None
+
+
+class PictureOptionsButClasses(_Selection, total=False):
     revision: str | None
     token: str | None
 
@@ -88,7 +100,7 @@ class PictureReading:
     image_column: str | None = None
     labels: str | Path | None = None
     on: str | None = None
-    sheet: str | None = None
+    sheet: str | int | None = None
     split_by: str | None = None
     person: str | None = None
     per_row: bool = False

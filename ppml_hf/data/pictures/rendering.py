@@ -69,7 +69,8 @@ class Rendering(Record, frozen=True):
 
     def __str__(self) -> str:
         boxes = " and ".join(",".join(f"{edge:g}" for edge in box) for box in self.mask or ())
-        return (f"the window {self.window}" if self.window else "no window") + (f" and the mask {boxes}" * bool(boxes))
+        window = f"the window {self.window}" if self.window else "no window"
+        return f"{window} and the mask {boxes}" if boxes else window
 
 
 def common(renderings: Iterable[Rendering], what: str) -> Rendering:
@@ -133,8 +134,9 @@ def _box(box: str | Sequence[float]) -> Box:
         left, top, right, bottom = (round(float(edge), 2) for edge in (box.split(",") if isinstance(box, str) else box))
     except (TypeError, ValueError):
         left = top = right = bottom = math.nan
-    # A box within the first percent was meant as fractions, and would hide nothing.
-    if not (0 <= left < right <= 100 and 0 <= top < bottom <= 100 and right > 1 and bottom > 1):
+    is_inside = 0 <= left < right <= 100 and 0 <= top < bottom <= 100
+    looks_like_fractions = right <= 1 or bottom <= 1  # as percent, such a box would hide nothing
+    if not is_inside or looks_like_fractions:
         raise PpmlError(
             f"{argument('mask')} takes a strip, such as top:12, or a box as LEFT,TOP,RIGHT,BOTTOM, such as 0,0,40,15. "
             "Both are in percent of the picture, from 2 to 100."

@@ -11,6 +11,8 @@ from ppml_hf.errors import BadPictureError, argument
 # A picture is faint if it spans no more grey levels than this. 14 bits in a 16-bit file span 64, as do 10 read as 12.
 FAINT_BY_DEFAULT, FAINT_IN_A_WINDOW = 64, 16
 ALL_16_BITS = "0:65535"
+TWELVE_BITS, SIXTEEN_BITS = 2**12 - 1, 2**16 - 1
+STUCK = 0.001  # the share of pixels at either end that may be stuck, and does not count
 
 
 def own_range(values: NDArray[Any]) -> Range:
@@ -45,7 +47,12 @@ def to_levels(values: NDArray[Any], rendering: Rendering, name: str) -> NDArray[
 def _default_range(values: NDArray[Any], rendering: Rendering, name: str) -> Range:
     """Floats run from 0 to 1. Whole numbers have 12 bits if they fit in them, and otherwise 16."""
     low, high = own_range(values)
-    full = 1 if values.dtype.kind == "f" else 4095 if high <= 4095 and rendering.edition != FIRST_EDITION else 65535
+    if values.dtype.kind == "f":
+        full = 1
+    elif high <= TWELVE_BITS and rendering.edition != FIRST_EDITION:
+        full = TWELVE_BITS
+    else:
+        full = SIXTEEN_BITS
     if low < 0 or high > full:
         raise BadPictureError(
             f"{name} holds signed, 32-bit or floating-point values, which have no fixed range. Say which are black and "
@@ -59,7 +66,7 @@ def check_contrast(
 ) -> None:
     """Refuse a picture that falls nearly whole into a few levels, and held much more than they can show."""
     shares = np.bincount(levels.ravel(), minlength=256).cumsum() / levels.size
-    darkest, brightest = np.searchsorted(shares, [0.001, 0.999])  # so that a few stuck pixels do not count
+    darkest, brightest = np.searchsorted(shares, [STUCK, 1 - STUCK])
     if brightest - darkest > faint:
         return
     body = (levels >= darkest) & (levels <= brightest)

@@ -48,7 +48,9 @@ def _readings(text: str) -> tuple[tuple[str, str, str, str], ...]:
     parts = [part for part in re.findall(r"\d+|[^\W\d]+", WEEKDAY.sub("", plain)) if part not in FILLERS]
     digits = [part for part in parts if part.isdecimal()]
     if len(parts) == len(digits) == 1 and len(plain) == 8 and plain.isdecimal():
-        if (plain[:2] in ("19", "20") and plain[4:6] <= "12") or (_is_far(plain[:4]) and plain[4:] in PLACEHOLDER_DAYS):
+        starts_with_the_year = plain[:2] in ("19", "20") and plain[4:6] <= "12"
+        is_placeholder = _is_far(plain[:4]) and plain[4:] in PLACEHOLDER_DAYS
+        if starts_with_the_year or is_placeholder:
             return (("", plain[:4], plain[4:6], plain[6:]),)
         return ("dmy", plain[4:], plain[2:4], plain[:2]), ("mdy", plain[4:], plain[:2], plain[2:4])
     if len(parts) != 3 or len(digits) < 2:

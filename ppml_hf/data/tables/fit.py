@@ -141,7 +141,9 @@ class Fit:
                 f"not measured. Give it `missing: [0]` in the schema, or translate 0 to an empty cell with "
                 f"{argument('renaming')}."
             )
-        if column.scale == "log" and column.type == "real" and column.bounds and not column.low and self.zeros >= FEW:
+        is_logarithmic = column.scale == "log" and column.type == "real"
+        starts_at_zero = column.bounds and column.low == 0
+        if is_logarithmic and starts_at_zero and self.zeros >= FEW:
             return (
                 f"{self._cells(self.zeros, column)} are 0, which has no logarithm. Raise its lower bound to the least "
                 "that can be measured, at which they then count, or give it `cuts` in place of `scale: log`."

@@ -134,7 +134,8 @@ def _with_index(frame: Any) -> tuple[Any, str | None]:
     require_names(list(map(str, frame.columns)), "The table")
     for level, title in enumerate(index.names):
         keys, name = index.get_level_values(level), str(title or ("index" if index.nlevels == 1 else f"level_{level}"))
-        if name not in frame.columns and (title or keys.dtype.kind != "i" or not keys.is_unique):
+        only_numbers_the_rows = not title and keys.dtype.kind == "i" and keys.is_unique
+        if name not in frame.columns and not only_numbers_the_rows:
             frame = frame.assign(**{name: keys})
         repeating = repeating or (None if index.is_unique else name)
     return frame, repeating

@@ -27,6 +27,7 @@ PLAIN_FRACTION = re.compile(r"-?(0\.[0-9]+|[0-9]+\.([0-9]{1,2}|[0-9]{4,}))")
 GLANCE = 8  # cells
 EXACT = 2**53  # a float holds every whole number up to here
 PLAINLY_WRITTEN = 1e9  # pyarrow writes smaller floats without an exponent
+HALF_A_THOUSANDTH = 0.05  # in hundredths: a number that is further from a whole one has a third decimal
 
 
 def as_text(cells: Any) -> pa.Array:
@@ -57,7 +58,7 @@ def _float_text(cells: pa.Array, text: pa.Array) -> pa.Array:
     if not small.all() and (long := ~small & (abs(numbers) <= EXACT) & (numbers == np.rint(numbers))).any():
         text = pc.if_else(long, pa.array(np.where(long, numbers, 0).astype(np.int64)).cast(pa.string()), text)
     hundredths = np.where(small, numbers, 0) * 100
-    if (abs(hundredths - np.rint(hundredths)) > 0.05).any():  # spares most columns the search
+    if (abs(hundredths - np.rint(hundredths)) > HALF_A_THOUSANDTH).any():  # spares most columns the search
         point = pc.find_substring(text, ".")
         doubtful = pc.and_(pc.greater(point, 0), pc.equal(pc.subtract(pc.binary_length(text), point), 4))
         text = pc.if_else(doubtful, pc.binary_join_element_wise(text, "0", ""), text)

@@ -89,10 +89,13 @@ def adapt(
 
 
 def _caveats(vit: Vit, size: int) -> list[str]:
-    resized = (
-        f"The original model takes pictures of {vit.image_size} pixels, and the key {size}. A changed size costs "
-        f"accuracy until the model is fine-tuned. Fine-tune it before you use it, or make a key of "
-        f"{vit.image_size} pixels."
-    )
-    headless = "The original model has no classifier, so fine-tune this one before you use it."
-    return [resized] * (size != vit.image_size) + [headless] * (not vit.has_head)
+    caveats = []
+    if size != vit.image_size:
+        caveats.append(
+            f"The original model takes pictures of {vit.image_size} pixels, and the key {size}. A changed size costs "
+            f"accuracy until the model is fine-tuned. Fine-tune it before you use it, or make a key of "
+            f"{vit.image_size} pixels."
+        )
+    if not vit.has_head:
+        caveats.append("The original model has no classifier, so fine-tune this one before you use it.")
+    return caveats

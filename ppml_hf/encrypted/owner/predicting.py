@@ -124,7 +124,12 @@ def _groups(pictures: Pictures) -> tuple[str, list[tuple[int | None, str]]]:
     """What an answer is for, and each row's group with its name. A picture that names nobody is answered alone."""
     reading, rows = pictures.reading, pictures.splits["train"]
     files = [name_of(cell) for cell in column_values(rows, pictures.image)]
-    column = pictures.series if reading.series else None if reading.per_row else pictures.person or pictures.series
+    if reading.series:
+        column = pictures.series
+    elif reading.per_row:
+        column = None
+    else:
+        column = pictures.person or pictures.series
     if column is None:
         return "file", list(enumerate(files))
     if column == pictures.person and column != FILE:
@@ -135,4 +140,6 @@ def _groups(pictures: Pictures) -> tuple[str, list[tuple[int | None, str]]]:
         (None, spelled.setdefault(person, name)) if person else (row, file)
         for row, (person, name, file) in enumerate(zip(ids, names, files, strict=True))
     ]
-    return "file" if column == FILE else "person" if column == pictures.person else "series", groups
+    if column == FILE:
+        return "file", groups
+    return "person" if column == pictures.person else "series", groups

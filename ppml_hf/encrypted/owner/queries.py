@@ -18,6 +18,8 @@ from ppml_hf.serving import wire
 from ppml_hf.serving.owner.remote import Remote
 from ppml_hf.storage.records import Floats, Integers
 
+CLEARLY_SMOOTHER = 0.8  # a ratio of roughness that chance does not reach
+
 
 def query_pixels(picture: Picture, key: Key, rendering: Rendering = DEFAULT, name: str = "The picture") -> Pixels:
     """The ciphertext of a picture. A PNG that `encrypt` wrote under this key is that already."""
@@ -28,7 +30,7 @@ def query_pixels(picture: Picture, key: Key, rendering: Rendering = DEFAULT, nam
         return encrypted_pixels(path_of(picture) or picture, size, name)
     pixels = plain_pixels(picture, size, name, rendering)
     # Permuting makes any plain picture rougher. Only one under this very key gets smoother.
-    if _roughness(decrypt_pixels(pixels, key)) < 0.8 * _roughness(pixels):
+    if _roughness(decrypt_pixels(pixels, key)) < CLEARLY_SMOOTHER * _roughness(pixels):
         raise PpmlError(
             f"{name} is encrypted already, and has lost its `ppml` record. Pass the plain picture, or score its "
             "dataset with `evaluate`."

@@ -24,7 +24,8 @@ def fit_to_data(vit: Vit, name: str, run: RunArguments, data: TrainingData) -> N
         new = [name for name in data.classes if name not in kept]
         say(f"The model keeps what it knows of {listing(kept)}." + (f" New to it: {listing(new)}." if new else ""))
     lost = [old for old, place in zip(before, places_among(before, data.classes), strict=True) if place is None]
-    if lost and (trained or (kept and len(before) < GENERAL)):
+    was_made_for_this_task = trained or (kept and len(before) < GENERAL)
+    if lost and was_made_for_this_task:
         warn(
             f"The data lacks {listing(lost)}, which the starting model knew, so the new model will never answer that. "
             f"Add a dataset that has it, or pass {argument('keep_classes', True)}."

@@ -1,15 +1,17 @@
 """Scoring a model of any kind on the owner's machine."""
 
-from dataclasses import fields, replace
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from ppml_hf.data.pictures.options import PictureReading
+from ppml_hf.data.options import DataOptionsButHub
+from ppml_hf.data.pictures.options import PictureOptionsButHub, PictureReading
 from ppml_hf.data.tables.owner.judging.second_look import unmarked_person
 from ppml_hf.data.tables.rows import typed_rows
-from ppml_hf.data.tables.source import Reading, open_table
+from ppml_hf.data.tables.source import CohortReading, Reading, open_table
 from ppml_hf.encrypted.owner.key import Key
 from ppml_hf.errors import PpmlError, argument, listing
 from ppml_hf.models import scored
@@ -25,11 +27,15 @@ if TYPE_CHECKING:
     from ppml_hf.data.pictures.sources import Source
     from ppml_hf.models.pictures.vit import Model
 
-OPTIONS = {
-    "tables": {"classifier", "site", "person", "per_row", "skip_unlabelled", *Reading.__annotations__},
-    "pictures": {"key", "split", *(field.name for field in fields(PictureReading))},
-}
+TABLE_OPTIONS = {"classifier", "site", *CohortReading.__annotations__}
+PICTURE_OPTIONS = {"key", "split", *PictureOptionsButHub.__annotations__}
 UNSEEN = "Scores are too high for people whom the model was trained on, so score it on others."
+
+
+class EvaluationOptions(DataOptionsButHub, total=False):
+    classifier: str | None
+    site: str | None
+    split: str | None
 
 
 def evaluate(
@@ -43,7 +49,7 @@ def evaluate(
     overwrite: bool = False,
     revision: str | None = None,
     token: str | None = None,
-    **options: Any,
+    **options: Unpack[EvaluationOptions],
 ) -> Any:
     """Score a table model or a picture model on your own labelled data. Nothing leaves, and no ε is spent.
 
@@ -71,12 +77,16 @@ def evaluate(
     inputs = [path for path in files if isinstance(path, str | Path)]
     if out is not None:
         check_free(Path(out), scored.LAYOUT, overwrite, inputs)
-    given = {name: value for name, value in {"key": key, **options}.items() if value is not None}
-    takes = "tables" if _is_table_model(model, revision, token) else "pictures"
-    if foreign := [argument(name) for name in given if name not in OPTIONS[takes]]:
+    given: dict[str, Any] = {name: value for name, value in {"key": key, **options}.items() if value is not None}
+    score: Callable[..., Scored]
+    if _is_table_model(model, revision, token):
+        takes, accepted, score = "tables", TABLE_OPTIONS, evaluate_table
+    else:
+        takes, accepted, score = "pictures", PICTURE_OPTIONS, evaluate_pictures
+    if foreign := [argument(name) for name in given if name not in accepted]:
         raise PpmlError(f"This is a model of {takes}, which does not take {listing(foreign)}.")
     given |= {"by": by, "specificity": specificity, "revision": revision, "token": token}
-    scores: Scored = (evaluate_table if takes == "tables" else evaluate_pictures)(model, data, **given)
+    scores = score(model, data, **given)
     scores.show()
     if out is not None:
         scores.save(out, overwrite, inputs)
@@ -160,7 +170,7 @@ def evaluate_pictures(
     specificity: float = 0.9,
     revision: str | None = None,
     token: str | None = None,
-    **reading: Any,
+    **reading: Unpack[PictureOptionsButHub],
 ) -> Any:
     """Score a picture model on labelled pictures. Where people are named, each gets one answer, as in `predict`.
 

@@ -26,6 +26,7 @@ UNSCORED = "The model has not been scored on real rows. Score it at home with `p
 TITLES = {"logistic": "Logistic", "linear": "Linear", "proportional_hazards": "Proportional-hazards"}
 COMPARED = ("accuracy", "balanced_accuracy", "precision", "recall", "f1", "auc")  # metrics.json has all scores
 CLEAR_GAIN = 0.01
+BAR = 0.28  # its height: three of them and a gap fill a classifier's line
 
 
 def protection_lines(model: ModelContents) -> list[str]:
@@ -142,9 +143,9 @@ def _draw(model: ModelContents, path: Path) -> None:
     metrics = model.origin.metrics
     figure = Figure(figsize=(8, 5.2), layout="constrained")
     axes, places = figure.subplots(), np.arange(len(metrics))
-    for shift, score in ((-0.28, "balanced_accuracy"), (0, "auc"), (0.28, "accuracy")):
+    for shift, score in ((-BAR, "balanced_accuracy"), (0, "auc"), (BAR, "accuracy")):
         scores = [metrics[name].get(score) for name in metrics]
-        bars = axes.barh(places + shift, [value or 0 for value in scores], 0.28, label=score)
+        bars = axes.barh(places + shift, [value or 0 for value in scores], BAR, label=score)
         axes.bar_label(bars, list(map(percent, scores)), padding=3, fontsize=7)
     axes.set_yticks(places, [_title(model, name) for name in metrics])
     axes.set_title(f"On {model.origin.scored_on}", parse_math=False)

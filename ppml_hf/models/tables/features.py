@@ -11,6 +11,7 @@ from ppml_hf.data.tables.schema import Column
 
 Floats = NDArray[np.float64]
 LARGEST = 1e18  # its square still fits a float32
+LARGEST_SCORE = 1e9  # so that the square of an absurd cell stays finite
 
 
 def finite_numbers(rows: Rows, column: Column) -> Floats:
@@ -61,4 +62,4 @@ class Features:
 
 
 def z_scores(cells: Floats, means: Floats, deviations: Floats) -> Floats:
-    return np.nan_to_num((cells - means) / deviations).clip(-1e9, 1e9)
+    return np.nan_to_num((cells - means) / deviations).clip(-LARGEST_SCORE, LARGEST_SCORE)

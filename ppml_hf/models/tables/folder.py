@@ -53,6 +53,7 @@ FROM_VERSION_1 = (
     "miss a rare class, and none has calibrated probabilities. Pool the releases again to get both."
 )
 UNMARKED = "Version 1 did not record whether the schema was taken from private rows. The releases' cards say so."
+ROUNDING = 0.01  # by which the classes' stored shares may miss 1
 
 
 @dataclass(frozen=True)
@@ -154,10 +155,7 @@ def read_contents(folder: Path, source: str | Path, only: str | None, everything
             origin = replace(origin, caveats=[UNMARKED], notes=[FROM_VERSION_1])
         else:
             prevalence = np.array(record["prevalence"], float)
-        classes = len(schema.outcome.classes)
-        if prevalence.shape != (classes,) or (
-            classes and not (prevalence.min() >= 0 and abs(prevalence.sum() - 1) < 0.01)
-        ):
+        if not _are_shares(prevalence, len(schema.outcome.classes)):
             raise ValueError("its classes' shares do not fit its schema")
         if not (equation.fits(schema) if equation else schema.outcome.type == "classes"):
             raise ValueError("its model does not fit its schema")
@@ -168,6 +166,12 @@ def read_contents(folder: Path, source: str | Path, only: str | None, everything
 def check_name(name: str, held: list[str]) -> None:
     if name not in held:
         raise PpmlError(f"This model has no classifier {name!r}. Choose from {listing(held, len(held))}.")
+
+
+def _are_shares(prevalence: Floats, classes: int) -> bool:
+    if prevalence.shape != (classes,):
+        return False
+    return not classes or bool(prevalence.min() >= 0 and abs(prevalence.sum() - 1) < ROUNDING)
 
 
 def _whole(read: Callable[..., Classifier], folder: Path, name: str, record: Any, schema: Schema) -> Classifier:

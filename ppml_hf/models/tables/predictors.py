@@ -145,7 +145,7 @@ class Forest:
         forks, places = len(self.features), np.concatenate([self.roots, self.children.ravel()])
         fits = self.children.shape == (forks, 2) and self.thresholds.shape == (forks,) and (self.leaves >= 0).all()
         whole = all(array.dtype.kind == "i" for array in (self.roots, self.children, self.features))
-        if not (fits and whole) or places.min() < -len(self.leaves) or places.max() >= forks:
+        if not (fits and whole and -len(self.leaves) <= places.min() <= places.max() < forks):
             raise ValueError("it holds a damaged tree")
         if ((self.children >= 0) & (self.children <= np.arange(forks)[:, None])).any():
             raise ValueError("it holds a damaged tree, in which a row would go round for ever")

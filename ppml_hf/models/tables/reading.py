@@ -21,6 +21,7 @@ from ppml_hf.errors import PpmlError, argument, listing
 from ppml_hf.reporting import say, warn
 
 FEWEST_ROWS = 4 * FEW  # in fewer, an empty column may be only a few missing cells
+MOST_CELLS = 0.8  # other units move nearly every cell
 
 
 def open_questions(table: Any, schema: Schema | None, **reading: Unpack[Reading]) -> Cells:
@@ -65,7 +66,7 @@ def _require_same_units(rows: Rows, usual: Mapping[str, Bounds], cells: Cells) -
         numbers, (lower, upper) = rows.numbers(name), usual[name]
         numbers = numbers[~np.isnan(numbers)]
         far = max(np.sum((numbers > 0) & (numbers < lower / UNITS_APART)), np.sum(numbers > upper * UNITS_APART))
-        if far >= max(FEW, 0.8 * len(numbers)):
+        if far >= max(FEW, MOST_CELLS * len(numbers)):
             raise PpmlError(
                 f"{name!r} of {cells.name} seems to be in other units: the model learned from values of about "
                 f"{lower:.3g} to {upper:.3g}, and {far:,} of {len(numbers):,} lie far from those. Convert them with "

@@ -21,6 +21,7 @@ FOLDS = 3
 ENOUGH = 300  # scored rows of the rarest class, after which no further fold is run
 MOST_SCORED, MOST_SCORES = 10_000, 1_000_000
 CLEAR_LEAD = 3  # standard errors
+LEAST_SPREAD = 0.1  # of the scores, in logits. It is the unit of the classes' shifts, so it may not vanish
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def _calibration(scores: Floats, labels: Places) -> Calibration:
     if len(met) < 2:
         return Calibration(1.0, tuple(bias))
     drawn_in, truth = tempered(scores)[:, met], labels[:, None] == np.arange(len(met))
-    spread = max(0.1, (drawn_in - drawn_in.mean(1, keepdims=True)).std())
+    spread = max(LEAST_SPREAD, (drawn_in - drawn_in.mean(1, keepdims=True)).std())
 
     def loss(parameters: Floats) -> tuple[float, Floats]:
         scale, shift = np.exp(parameters[0]), parameters[1:]

@@ -21,6 +21,15 @@ from ppml_hf.noised_rows.provider.design import Places, sample
 MOST_ROWS = {"svm": 10_000, "knn": 50_000}
 TREES, TRIAL_TREES = 100, 25
 MOST_LEAF_SHARES = 3_000_000  # in a whole forest, which bounds its memory and its file
+NUMBERS_A_FORK = 8  # about what a leaf's fork takes beside its shares
+HEAVIEST = 10  # a rare class's weight raises a penalty, or the size of a vote, by no more
+MOST_NEIGHBOURS = 200
+LEAF_DIVISOR, LARGEST_LEAF = 6, 20  # a leaf holds √n / 6 rows or more
+WORTH_THREADS = 2000  # rows. With fewer, starting the threads takes longer than the trees
+SMOOTHING = 0.02  # of a leaf's shares, so that no class is ever ruled out
+VARIANCE_FLOOR = 0.3  # of a z-score. Without it, a feature that one class never varies in would decide alone
+HIDDEN, BATCH, LEARNING_RATE, WEIGHT_DECAY = 64, 200, 5e-3, 5  # the network's. The decay is for a whole epoch
+ROWS_SEEN, FEWEST_EPOCHS, MOST_EPOCHS = 100_000, 5, 100  # so that its time hardly grows with the table
 
 
 def _weights(labels: Places) -> Floats:
@@ -30,7 +39,7 @@ def _weights(labels: Places) -> Floats:
 
 def _unevenness(labels: Places) -> float:
     """From 1, for classes of one size. A few heavy rows are quickly learned by heart, so the penalties grow with it."""
-    return min(float(_weights(labels).mean()), 10)
+    return min(float(_weights(labels).mean()), HEAVIEST)
 
 
 def _svm(x: Floats, labels: Places, seed: int) -> Predictor:
@@ -42,24 +51,27 @@ def _svm(x: Floats, labels: Places, seed: int) -> Predictor:
 def _knn(x: Floats, labels: Places, seed: int) -> Predictor:
     """Enough neighbours vote that a rare class can be among them."""
     weights = _weights(labels)
-    count = np.clip(round(np.sqrt(len(labels) * min(weights.max(), 10))), 1, min(200, len(labels) // 3 + 1))
+    count = np.clip(
+        round(np.sqrt(len(labels) * min(weights.max(), HEAVIEST))), 1, min(MOST_NEIGHBOURS, len(labels) // 3 + 1)
+    )
     return predictors.Neighbours(x, labels.astype(np.int32), np.array(count), weights, np.array(1.0))
 
 
 def _forest(x: Floats, labels: Places, seed: int, trees: int = TREES) -> Predictor:
     """A leaf of one row is pure whatever the weights, so leaves hold several."""
     classes = labels.max() + 1
+    rows_a_class = len(labels) * min(_weights(labels).max(), HEAVIEST) / classes
     forest = RandomForestClassifier(
         trees,
         class_weight="balanced",
-        min_samples_leaf=int(np.clip(np.sqrt(len(labels) * min(_weights(labels).max(), 10) / classes) / 6, 1, 20)),
-        max_leaf_nodes=int(max(classes, MOST_LEAF_SHARES // TREES // (classes + 8))),
-        n_jobs=-1 if len(labels) > 2000 else 1,
+        min_samples_leaf=int(np.clip(np.sqrt(rows_a_class) / LEAF_DIVISOR, 1, LARGEST_LEAF)),
+        max_leaf_nodes=int(max(classes, MOST_LEAF_SHARES // TREES // (classes + NUMBERS_A_FORK))),
+        n_jobs=-1 if len(labels) > WORTH_THREADS else 1,
         random_state=seed,
     )
 
     def arrays(tree: Any) -> list[Any]:
-        shares = (0.98 * tree.value[:, 0] + 0.02 / classes).astype(np.float32)  # no class is ever ruled out
+        shares = ((1 - SMOOTHING) * tree.value[:, 0] + SMOOTHING / classes).astype(np.float32)
         return [tree.children_left, tree.children_right, tree.feature, tree.threshold, shares]
 
     return predictors.Forest.of(arrays(member.tree_) for member in forest.fit(x, labels).estimators_)
@@ -67,17 +79,16 @@ def _forest(x: Floats, labels: Places, seed: int, trees: int = TREES) -> Predict
 
 def _naive_bayes(x: Floats, labels: Places, seed: int) -> Predictor:
     fitted = GaussianNB().fit(x, labels)
-    # Without a floor, a feature that one class never varies in would decide alone.
-    return predictors.Gaussians(fitted.theta_, fitted.var_ + 0.3, np.ones(len(fitted.classes_)))
+    return predictors.Gaussians(fitted.theta_, fitted.var_ + VARIANCE_FLOOR, np.ones(len(fitted.classes_)))
 
 
 def _mlp(x: Floats, labels: Places, seed: int) -> Predictor:
     rows, weights = len(labels), _weights(labels)[labels]
-    batch = math.ceil(rows / math.ceil(rows / 200))  # of one size, as a small last batch would jolt the weights
-    penalty = 5 * batch / rows * _unevenness(labels)
-    epochs = int(np.clip(100_000 / rows, 5, 100))
+    batch = math.ceil(rows / math.ceil(rows / BATCH))  # of one size, as a small last batch would jolt the weights
+    penalty = WEIGHT_DECAY * batch / rows * _unevenness(labels)
+    epochs = int(np.clip(ROWS_SEEN / rows, FEWEST_EPOCHS, MOST_EPOCHS))
     network = MLPClassifier(
-        (64,), alpha=penalty, batch_size=batch, learning_rate_init=5e-3, max_iter=epochs, random_state=seed
+        (HIDDEN,), alpha=penalty, batch_size=batch, learning_rate_init=LEARNING_RATE, max_iter=epochs, random_state=seed
     )
     return predictors.Network.of(network.fit(x, labels, sample_weight=weights))
 

@@ -161,13 +161,13 @@ class SharedGaussian(Gaussian):
         self._sites, self._honest = sites, sites - colluders
 
     def scale(self, sensitivity: float, share: float) -> float:
-        own = max(super().scale(sensitivity, share) / math.sqrt(self._honest), LEAST_SHARE_SCALE)
-        return own * math.sqrt(self._sites)
+        site_scale = max(super().scale(sensitivity, share) / math.sqrt(self._honest), LEAST_SHARE_SCALE)
+        return site_scale * math.sqrt(self._sites)
 
     def _cost(self, sensitivity: float, scale: float) -> Fraction:
-        own = scale / math.sqrt(self._sites)
-        tau = 10 * sum(math.exp(-2 * (math.pi * own) ** 2 * k / (k + 1)) for k in range(1, self._honest))
-        return Fraction(_measurement(own).map(sensitivity)) / self._honest + Fraction(tau * MAX_WORDS)
+        site_scale = scale / math.sqrt(self._sites)
+        tau = 10 * sum(math.exp(-2 * (math.pi * site_scale) ** 2 * k / (k + 1)) for k in range(1, self._honest))
+        return Fraction(_measurement(site_scale).map(sensitivity)) / self._honest + Fraction(tau * MAX_WORDS)
 
     def _noised(self, totals: Integers, scale: float) -> Integers:
         """Added here, modulo 2⁶⁴ as the masks are. OpenDP would saturate, which a sum of shares must not."""

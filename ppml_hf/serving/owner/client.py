@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, overload
+from typing import TYPE_CHECKING, Any, Self, Unpack, overload
 
+from ppml_hf.data.pictures.options import RenderingOptions
 from ppml_hf.data.tables.schema import Schema
+from ppml_hf.data.tables.source import Reading
 from ppml_hf.encrypted.owner.key import Key
 from ppml_hf.encrypted.owner.predicting import predict_remotely as ask_about_pictures
 from ppml_hf.errors import PpmlError
@@ -60,15 +62,22 @@ class Client:
         return self._remote.ask(wire.DESCRIBE, {}, dict)
 
     @overload
-    def classify(self, pictures: "OnePicture", key: Key | str | Path, *, top_k: int = 5, **reading: Any) -> Ranking: ...
+    def classify(
+        self, pictures: "OnePicture", key: Key | str | Path, *, top_k: int = 5, **reading: Unpack[RenderingOptions]
+    ) -> Ranking: ...
 
     @overload
     def classify(
-        self, pictures: "Sequence[OnePicture]", key: Key | str | Path, *, top_k: int = 5, **reading: Any
+        self,
+        pictures: "Sequence[OnePicture]",
+        key: Key | str | Path,
+        *,
+        top_k: int = 5,
+        **reading: Unpack[RenderingOptions],
     ) -> list[Ranking]: ...
 
     def classify(
-        self, pictures: Any, key: Key | str | Path, *, top_k: int = 5, **reading: Any
+        self, pictures: Any, key: Key | str | Path, *, top_k: int = 5, **reading: Unpack[RenderingOptions]
     ) -> Ranking | list[Ranking]:
         """Encrypt pictures here, and have the server classify them. That hinders a glance, not a provider who tries.
 
@@ -82,7 +91,8 @@ class Client:
             As from a `pipeline`: a list of {"label", "score"}, best first, or one such list for each picture of a list.
         """
         several = isinstance(pictures, Sequence) and not isinstance(pictures, str | bytes)
-        each = [Path(own) if isinstance(own, str) else own for own in (pictures if several else [pictures])]
+        given = pictures if several else [pictures]
+        each = [Path(picture) if isinstance(picture, str) else picture for picture in given]
         key = Key.load(key) if isinstance(key, str | Path) else key
         rankings = ask_about_pictures(each, self._remote, key, top_k, **reading)
         return rankings if several else rankings[0]
@@ -108,7 +118,7 @@ class Client:
         account: str = SHARED_ACCOUNT,
         budget: float | None = None,
         classifier: str | None = None,
-        **reading: Any,
+        **reading: Unpack[Reading],
     ) -> list[Any]:
         """Charge the ledger, noise the rows' sensitive cells here, and have the server classify them.
 

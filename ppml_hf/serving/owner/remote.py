@@ -23,8 +23,8 @@ class Remote:
         self.url = str(address.copy_with(userinfo=b"")).rstrip("/")  # messages show it
         self._auth = auth or wire.login()
         self._auth_name = "the login that you passed" if auth else f"the login in {wire.LOGIN}"
-        unencrypted, local = address.scheme == "http", wire.is_loopback(address.host)
-        if unencrypted and not local and (self._auth or address.userinfo):
+        can_be_overheard = address.scheme == "http" and not wire.is_loopback(address.host)
+        if can_be_overheard and (self._auth or address.userinfo):
             raise PpmlError(
                 f"{self} is plain http on another machine, so anyone on the way could read "
                 f"{self._auth_name if self._auth else 'the password in the URL'}. Use the server's https address, or "

@@ -36,11 +36,11 @@ def run_table_demo(out: Path, overwrite: bool) -> None:
     with tempfile.TemporaryDirectory() as scratch:  # the demo's ledger too, as these rows are not the user's
         releases = [Path(scratch, f"clinic-{number}") for number in range(1, len(EPSILONS) + 1)]
         for share, (folder, epsilon) in enumerate(zip(releases, EPSILONS, strict=True)):
-            own, noise = frame[share :: len(EPSILONS)], RowNoise(SCHEMA, epsilon)
+            patients, noise = frame[share :: len(EPSILONS)], RowNoise(SCHEMA, epsilon)
             spending = Spending(folder.name, ledger=Ledger(Path(scratch, "ledger.json")), site=folder.name)
-            say(f"{folder.name} noises {len(own)} rows on its own machine.")
+            say(f"{folder.name} noises {len(patients)} rows on its patients machine.")
             with warnings.catch_warnings(action="ignore", category=PpmlWarning):  # said once, below
-                release(*prepare(own, noise, spending, per_row=True), noise, spending, folder)
+                release(*prepare(patients, noise, spending, per_row=True), noise, spending, folder)
         say("The provider sees the three releases, and nothing else.")
         pool(releases, out, overwrite=overwrite)
     say("As in the paper, the clear columns single out every row. That takes `ppml-hf table sanitize --only-named`.")

@@ -31,8 +31,9 @@ from ppml_hf.storage.marks import says
 from ppml_hf.storage.outputs import check_free, staged
 from ppml_hf.studies.signing import study_keygen
 from ppml_hf.workflows.demos.patients import SCHEMA, TRUE_EFFECTS, invented_patients
+from ppml_hf.workflows.forecast.dry_run import dry_run
 from ppml_hf.workflows.forecast.result import NO_PRIVACY, STUDY, SUMMARY, Score
-from ppml_hf.workflows.forecast.tables import forecast_rows
+from ppml_hf.workflows.forecast.tables import TableTrials
 
 CLINICS, PATIENTS, EPSILON = ("clinic-a", "clinic-b", "clinic-c", "clinic-d"), 1000, 2
 UNLIKE = 0.6  # the sickest clinic's log odds lie this far above the middle, and the healthiest one's as far below
@@ -41,6 +42,7 @@ SITES, STRICT, REPEATS = (1, 3, 10, 20, 30), 0.5, 5  # the chart has the smaller
 CURVES = {NO_PRIVACY: ("no privacy", "k--"), STUDY: ("a study", "o-"), SUMMARY: ("separate summaries", "s-")}
 TITLE = "The same 569 patients, at more and more sites"
 CHART = Layout("the demo's chart", mark=says(TITLE))
+HEADROOM = 1.5  # a declared bound over the largest value, as real bounds are wider than the data
 
 
 def run_clinics_demo(out: Path, overwrite: bool = False) -> None:
@@ -118,16 +120,16 @@ def _breast_cancer() -> tuple[Rows, Schema]:
     data = load_breast_cancer(as_frame=True)
     frame = data.data.iloc[:, :10].assign(**{LABEL: data.target_names[data.target]}).sample(frac=1, random_state=0)
     # The table is public, so its ranges are too. Real clinics take theirs from what is known without their patients.
-    ranges = {name: (0, float(f"{1.5 * most:.1g}")) for name, most in frame.drop(columns=LABEL).max().items()}
+    ranges = {name: (0, float(f"{HEADROOM * most:.1g}")) for name, most in frame.drop(columns=LABEL).max().items()}
     schema = Schema.declare(LABEL, data.target_names.tolist(), ranges, positive="malignant")
     return typed_rows(open_table(frame, schema=schema), schema), schema
 
 
 def _compare(rows: Rows, schema: Schema) -> dict[str, list[Score]]:
-    plain = forecast_rows(rows, schema, STRICT, repeats=REPEATS, ways=[NO_PRIVACY]).baselines[NO_PRIVACY]
+    trials = TableTrials(rows, schema)
+    plain = dry_run(trials, STRICT, repeats=REPEATS, ways=[NO_PRIVACY]).baselines[NO_PRIVACY]
     forecasts = [
-        forecast_rows(rows, schema, STRICT, sites=n, colluders=min(n - 1, 1), repeats=REPEATS, ways=[STUDY, SUMMARY])
-        for n in SITES
+        dry_run(trials, STRICT, sites=n, colluders=min(n - 1, 1), repeats=REPEATS, ways=[STUDY, SUMMARY]) for n in SITES
     ]
     private = {way: [forecast.scores[way][STRICT] for forecast in forecasts] for way in (STUDY, SUMMARY)}
     return {NO_PRIVACY: [plain] * len(SITES)} | private

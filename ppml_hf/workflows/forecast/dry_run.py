@@ -105,23 +105,22 @@ def dry_run(
 
     chosen = {name: trials.ways[name] for name in ways or trials.ways if name in trials.ways}
     chosen = {name: way for name, way in chosen.items() if ways or name != STUDY or sites > 1}
-    runs = [(name, own) for name, way in chosen.items() for own in (epsilons if way.private else [epsilon])]
+    runs = [(name, loss) for name, way in chosen.items() for loss in (epsilons if way.private else [epsilon])]
     repeats = repeats or min(max(int(PATIENCE / (trials.effort * len(runs))), 2), MOST_REPEATS)
     generator, size = np.random.default_rng(seed), share * FOLDS / (FOLDS - 1)
     recalls: dict[tuple[str, float], dict[object, list[Floats]]] = {run: defaultdict(list) for run in runs}
     with progress("Simulating", repeats * len(runs)) as advance:
         for training, test in islice(_splits(trials, sites, generator, homes), repeats):
-            for name, own in runs:
-                trial = Trial(
-                    training, test, own, delta, colluders, generator, size * (1 - validating * (name == STUDY))
-                )
+            for name, loss in runs:
+                training_size = size * (1 - validating) if name == STUDY else size
+                trial = Trial(training, test, loss, delta, colluders, generator, training_size)
                 for answer in filter(None, (chosen[name].answer, chosen[name].otherwise)):
-                    recalls[name, own][answer].append(class_recalls(trials.labels[test], answer(trial), len(counts)))
+                    recalls[name, loss][answer].append(class_recalls(trials.labels[test], answer(trial), len(counts)))
                 advance(1)
-    best = {run: max(map(Score.of, own.values()), key=lambda score: score.mean) for run, own in recalls.items()}
+    best = {run: max(map(Score.of, models.values()), key=lambda score: score.mean) for run, models in recalls.items()}
     return replace(
         forecast,
-        scores={name: {own: best[name, own] for own in epsilons} for name, way in chosen.items() if way.private},
+        scores={name: {loss: best[name, loss] for loss in epsilons} for name, way in chosen.items() if way.private},
         baselines={name: best[name, epsilon] for name, way in chosen.items() if not way.private},
         exposes={name: way.exposes for name, way in chosen.items()},
         repeats=repeats,

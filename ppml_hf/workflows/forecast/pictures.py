@@ -40,6 +40,7 @@ EPSILONS = (1.0, 2.0, 4.0)
 FEATURES = "features: "  # starts the name of a way that reads one layer
 MOST_PLAIN = 4000  # pictures for the classifier without privacy, which needs them in memory
 PLANNER_SECONDS, PICTURES_A_SECOND = 0.05, 4000  # about what one simulated summary takes
+INVERSE_PENALTY = 30  # scikit-learn's C, for features of length 1, whose weights must be large
 
 
 def simulated_fit(
@@ -66,7 +67,7 @@ def plain_answers(train: Floats, labels: Integers, test: Floats) -> Integers:
     train, test = (np.nan_to_num(features, posinf=0, neginf=0) for features in (train, test))
     centre = train.mean(0)
     radius = max(float(np.linalg.norm(train - centre, axis=1).mean()), 1e-30)
-    fit = LogisticRegression(C=30, class_weight="balanced", tol=1e-3, max_iter=1000)
+    fit = LogisticRegression(C=INVERSE_PENALTY, class_weight="balanced", tol=1e-3, max_iter=1000)
     return fit.fit((train - centre) / radius, labels).predict((test - centre) / radius)
 
 

@@ -91,11 +91,11 @@ class Forecast:
         plain = self.baselines[NO_PRIVACY].mean
         if plain - self.chance < 2 * CLEAR_LEAD:
             return "Spend no ε yet. Even without noise, this data hardly predicts the label."
-        enough = [epsilon for epsilon, own in means.items() if own - self.chance >= ENOUGH * (plain - self.chance)]
+        enough = [epsilon for epsilon, mean in means.items() if mean - self.chance >= ENOUGH * (plain - self.chance)]
         least = min((epsilon for epsilon in enough if epsilon < WEAK_EPSILON), default=self.epsilon)
         scores = f"about {means[self.epsilon]:.0%} at ε = {self.epsilon:g}, against {plain:.0%} with no privacy"
         if self.epsilon in enough:
-            less = f" ε = {least:g} would already give most of that." * (least < self.epsilon)
+            less = f" ε = {least:g} would already give most of that." if least < self.epsilon else ""
             return f"{'Run the study' if way == STUDY else 'Release a summary'}: {scores}.{less}{self._rival(way)}"
         remedy = "find more sites or people" if way == STUDY else "join other owners in a study"
         remedy = f"Consider ε = {least:g}, or {remedy}" if least > self.epsilon else remedy.capitalize()
@@ -103,7 +103,7 @@ class Forecast:
         return f"{what} loses much: {scores}. {remedy}.{self._rival(way)}"
 
     def _rival(self, way: str) -> str:
-        others = {name: own.mean for name, own in self._at_epsilon().items() if name != NO_PRIVACY}
+        others = {name: score.mean for name, score in self._at_epsilon().items() if name != NO_PRIVACY}
         best = max(others, key=others.__getitem__)
         if others[best] < others[way] + CLEAR_LEAD or self.exposes[best] == "nothing":
             return ""
@@ -112,16 +112,17 @@ class Forecast:
         )
 
     def _at_epsilon(self) -> dict[str, Score]:
-        return {way: own[self.epsilon] for way, own in self.scores.items()} | dict(self.baselines)
+        return {way: by_epsilon[self.epsilon] for way, by_epsilon in self.scores.items()} | dict(self.baselines)
 
     def to_frame(self) -> "DataFrame":
         """A row for each `method` and `epsilon`, with `balanced_accuracy`, `spread` and a `recall_<class>` for each."""
         import pandas as pd
 
-        found = [(way, epsilon, score) for way, own in self.scores.items() for epsilon, score in own.items()]
+        found = [(way, epsilon, score) for way in self.scores for epsilon, score in self.scores[way].items()]
         found += [(way, math.inf, score) for way, score in self.baselines.items()]
         columns = ["method", "epsilon", "balanced_accuracy", "spread", *(f"recall_{name}" for name in self.sizes)]
-        return pd.DataFrame([(way, e, own.mean, own.spread, *own.recalls) for way, e, own in found], columns=columns)
+        rows = [(way, epsilon, score.mean, score.spread, *score.recalls) for way, epsilon, score in found]
+        return pd.DataFrame(rows, columns=columns)
 
     def _repr_html_(self) -> str:
         return (
@@ -142,19 +143,22 @@ class Forecast:
         epsilons = list(next(iter(self.scores.values())))
         titles = {SUMMARY: f"{self.sites} separate summaries", STUDY: f"a study of {self.sites} sites"}
         titles = titles if self.sites > 1 else {}
-        lines = {way: list(own.values()) for way, own in self.scores.items()}
-        lines |= {way: [own] * len(epsilons) for way, own in self.baselines.items()}
+        lines = {way: list(by_epsilon.values()) for way, by_epsilon in self.scores.items()}
+        lines |= {way: [score] * len(epsilons) for way, score in self.baselines.items()}
         say(
             f"Balanced accuracy to expect, in %, where chance is {100 * self.chance:.0f}: the mean ± deviation of "
             f"{self.repeats} simulated releases, each scored on people whom it left out."
         )
-        header = ["release", *(f"ε = {e:g}" + " (yours)" * (e == self.epsilon) for e in epsilons), "in the clear"]
-        show_table(header, [[titles.get(way, way), *own, self.exposes[way]] for way, own in lines.items()])
-        scores, rarest = self._at_epsilon(), sorted(enumerate(self.sizes.items()), key=lambda own: own[1][1])
-        which = "each class" if len(rarest) <= SHOWN_CLASSES else "the rarest classes"
+        headings = [f"ε = {epsilon:g}" + (" (yours)" if epsilon == self.epsilon else "") for epsilon in epsilons]
+        header = ["release", *headings, "in the clear"]
+        show_table(header, [[titles.get(way, way), *cells, self.exposes[way]] for way, cells in lines.items()])
+        scores, names = self._at_epsilon(), list(self.sizes)
+        rarest = sorted(names, key=self.sizes.__getitem__)[:SHOWN_CLASSES]
+        which = "each class" if len(names) <= SHOWN_CLASSES else "the rarest classes"
         say(f"The share of {which} that is recognised at ε = {self.epsilon:g}, in %:")
-        recalls = [
-            [name, f"{size:,}", *(f"{100 * own.recalls[place]:.0f}".replace("nan", "-") for own in scores.values())]
-            for place, (name, size) in sorted(rarest[:SHOWN_CLASSES])
-        ]
+        recalls = []
+        for place, name in enumerate(names):
+            if name in rarest:
+                shares = [f"{100 * score.recalls[place]:.0f}".replace("nan", "-") for score in scores.values()]
+                recalls.append([name, f"{self.sizes[name]:,}", *shares])
         show_table(["class", "records", *(titles.get(way, way) for way in scores)], recalls)

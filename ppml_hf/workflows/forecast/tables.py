@@ -24,7 +24,7 @@ from ppml_hf.analyses.rounds import Planner
 from ppml_hf.data.tables.owner.batches import checked_batches
 from ppml_hf.data.tables.rows import Rows
 from ppml_hf.data.tables.schema import MAX_BOUND, MAX_VALUES, Column, Schema
-from ppml_hf.data.tables.source import Reading
+from ppml_hf.data.tables.source import Reading, ReleaseReading
 from ppml_hf.data.tables.values import spelling
 from ppml_hf.errors import listing
 from ppml_hf.models.tables.classifier import BAYES, Classifier
@@ -47,6 +47,7 @@ if TYPE_CHECKING:
 
 OTHER_EPSILONS = (0.5, 1.0, 2.0, 4.0)
 MOST_ROWS, MOST_CELLS = 30_000, 500_000
+SECONDS_A_HISTOGRAM, ROWS_A_HISTOGRAM = 1 / 200, 2000  # to fit one class's, and the rows that take as long to count
 
 
 def forecast_table(
@@ -95,11 +96,6 @@ def forecast_table(
     return dry_run(trials, epsilon, epsilons, delta=delta, share=share, repeats=repeats)
 
 
-def forecast_rows(rows: Rows, schema: Schema, epsilon: float, epsilons: Sequence[float] = (), **how: Any) -> Forecast:
-    """Of rows that are typed already. `how` holds the options of `dry_run`."""
-    return dry_run(TableTrials(rows, schema), epsilon, epsilons, **how)
-
-
 @dataclass(frozen=True)
 class TableTrials:
     rows: Rows
@@ -122,7 +118,7 @@ class TableTrials:
 
     @property
     def effort(self) -> float:
-        return len(self.schema.released) * (len(self.classes) + len(self.rows) / 2000) / 200
+        return SECONDS_A_HISTOGRAM * len(self.schema.released) * (len(self.classes) + len(self.rows) / ROWS_A_HISTOGRAM)
 
     @cached_property
     def ways(self) -> dict[str, Way]:
@@ -140,7 +136,7 @@ class TableTrials:
 
     def _study(self, trial: Trial) -> Answers:
         count, noise = len(trial.sites), trial.noise()
-        sites = [TableSite(self._ranged, self.rows.take(own), place, count) for place, own in enumerate(trial.sites)]
+        sites = [TableSite(self._ranged, self.rows.take(held), place, count) for place, held in enumerate(trial.sites)]
         try:
             model = answer_at_home(plan_classifier(self._ranged, count, noise.scale(1, 1), self.model), sites, noise)
         except SwampedError:
@@ -149,7 +145,7 @@ class TableTrials:
 
     def pooled(self, trial: Trial) -> Population:
         """From a summary of each site."""
-        summaries = [_summary(self.rows.take(own), self._ranged, trial.noise(shared=False)) for own in trial.sites]
+        summaries = [_summary(self.rows.take(held), self._ranged, trial.noise(shared=False)) for held in trial.sites]
         return Population.of(aligned(summaries, summaries[0].schema))
 
     def _summaries(self, trial: Trial) -> Answers:
@@ -205,7 +201,7 @@ def _with_range(column: Column, rows: Rows) -> Column:
     return replace(column, type="real", bounds=(float(low), float(high if high > low else low + 1)))
 
 
-def sampled_rows(table: Any, schema: Schema, **reading: Any) -> tuple[Rows, float]:
+def sampled_rows(table: Any, schema: Schema, **reading: Unpack[ReleaseReading]) -> tuple[Rows, float]:
     """As many rows as a dry run can take, and how many times as many the table has."""
     batches = checked_batches(table, schema, _decoded, dry_run=True, **reading)
     rows, total = _sample(batches, min(MOST_ROWS, MOST_CELLS // len(schema.released)))

@@ -192,7 +192,8 @@ def drafted(described: list[Field], wishes: Wishes) -> tuple[Schema, dict[str, s
     columns, reasons, unbounded = [], {}, []
     for name, field in fields.items():
         column = field.column
-        if not column.bounds and not column.date and column.type != "category" and vocabulary.words(name) == ["age"]:
+        is_unbounded_number = column.type != "category" and not column.date and not column.bounds
+        if is_unbounded_number and vocabulary.words(name) == ["age"]:
             column = replace(column, bounds=AGES)
         identifies = (
             any(mentions(name, topic) for topic in ("identifier", "person number", "place")) and not column.bounds

@@ -312,7 +312,9 @@ def _notes_on_columns(schema: Schema, rows: Rows, released: list[RawColumn], k: 
 
 def _has_stray_zeros(column: RawColumn) -> bool:
     """A blood pressure of 0, where the others begin at 40."""
-    if column.kind != "number" or column.count <= FEW or column.finite.min() != 0 or np.sum(column.finite == 0) < ZEROS:
+    if column.kind != "number" or column.count <= FEW:
+        return False
+    if column.finite.min() != 0 or np.sum(column.finite == 0) < ZEROS:
         return False
     steps = np.diff(np.unique(column.finite)[: LOWEST + 1])
     return bool(steps[0] > GAPS * steps[1:].mean())

@@ -23,6 +23,7 @@ AGES = (0.0, 120.0)
 OLDEST = (50, 200)  # where an age's drafted upper bound lies between these, it is in years
 SMALL_SCALE, WIDE_SCALE = 10, 5  # the widest span of a grade or a count, and the one past which it gets a spare step
 ROUND_STEPS = (1, 2, 5)
+JUST_ABOVE = 1.001  # so that a largest value of 100 does not become the bound
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,7 @@ class Profiler:
         order = np.argsort(numbers)
         lowest, highest = (np.sort(np.unique(people[ranked], return_index=True)[1]) for ranked in (order, order[::-1]))
         if len(lowest) < 2 * self.k:  # too few to hide among, so only the order of magnitude shows
-            top = 10.0 ** math.ceil(math.log10(abs(numbers).max() * 1.001 or 1))
+            top = 10.0 ** math.ceil(math.log10(abs(numbers).max() * JUST_ABOVE or 1))
             return (-top if numbers.min() < 0 else 0.0), top
         low, high = np.percentile(numbers, [1, 99])
         inner = numbers[order[lowest[self.k - 1]]], numbers[order[::-1][highest[self.k - 1]]]

@@ -119,7 +119,8 @@ def judge_role(column: RawColumn, wishes: Wishes, profiler: Profiler) -> tuple[s
     if name in (*wishes.sensitive, *wishes.clear):
         role = "clear" if name in wishes.clear else "sensitive"
         profile = profiler.profile(column)
-        if column.kind == "empty" or (role == "sensitive" and not (profile.column.values or profile.column.bounds)):
+        has_range = profile.column.values or profile.column.bounds
+        if column.kind == "empty" or (role == "sensitive" and not has_range):
             raise PpmlError(f"{name!r} cannot be released: none of its values belongs to {k} people. Do not name it.")
         return role, f"named with {argument(role)}" + (f", although {suspected.reason}" if suspected else ""), profile
     if suspected:

@@ -80,7 +80,8 @@ class RawColumn:
         if self.share(DIAGNOSIS) < NEARLY_ALL:
             return False
         named = vocabulary.mentions(self.name, "code") and self.share(r"\d{3}(\.\d\d?)?") > 0.5
-        return named or self._has(r"^[A-Za-z]\d\d") or (self._has(r"\.\d0$") and self._has(r"\.\d$"))
+        keeps_a_last_zero = self._has(r"\.\d0$") and self._has(r"\.\d$")
+        return named or keeps_a_last_zero or self._has(r"^[A-Za-z]\d\d")
 
     @cached_property
     def finite(self) -> NDArray[np.float64]:

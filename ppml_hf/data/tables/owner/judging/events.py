@@ -27,7 +27,9 @@ def proposed_event(header: str, classes: Sequence[str]) -> int | None:
 def _could_go_either_way(header: str) -> bool:
     """Such as cens, vital_status, dead_or_alive and death_censored."""
     censored, spared, struck = (vocabulary.mentions(header, topic) for topic in ("censored", "spared", "struck"))
-    return (struck and (censored or spared)) or (vocabulary.mentions(header, "either way") and not censored)
+    names_both = struck and (censored or spared)
+    names_neither = vocabulary.mentions(header, "either way") and not censored
+    return names_both or names_neither
 
 
 def _says_event(text: str) -> bool | None:

@@ -20,6 +20,7 @@ SERIAL = r"(?![\[(<>≤≥]|\d{1,3}[.-]\d{1,3}$)(.*\d{4}.*|(\D*\d){5}.*)"
 ADDRESS = r"\d+\w?,? \D{3,} \D+.*|\D{6,} \d+\w?(, .*)?"
 NUMBER_AND_MORE = r"\d{2,3} ?/ ?\d{2,3}|[<>]?-?\d+([.,]\d+)? ?(%|°?[^\W\d]{1,4}(/\w{1,4})?)"
 CONTACT = r".*(\S@\S+\.\w|https?://|www\.).*"
+SEVERAL_WORDS = r"\S+\s\S+.*"
 FEW = 12  # values that a category may have, whatever they look like
 # Shares of a column's cells.
 SOME, HALF, NEARLY_ALL = 0.3, 0.5, 0.95
@@ -34,6 +35,10 @@ FEW_ROWS = 20  # so few numbers may all differ by chance
 FEW_NUMBERS = 30  # too few to show a measurement's shape
 NARROW, PINPOINT = 0.08, 0.02  # quartiles this close, as a share of the median: one region's postcodes, or coordinates
 SENTENCE_WORDS, SENTENCE_BYTES = 4, 45  # a category's name is seldom longer
+PROPER_SHARE, PHRASE_SHARE = 0.9, 0.6  # of the values: shaped like a name, and of three words or more
+FEW_GROUPS = 10  # fewer numbers may be a scale's grades
+FEW_NAMES = 3  # so few values, or one that so large a part of the people share, are a category's
+MOST_NAMESAKES = 50  # people for each value, on average
 
 
 @dataclass(frozen=True)
@@ -67,12 +72,8 @@ def _of_header(column: RawColumn) -> Suspicion | None:
     numbered = len(title) == 2 and mentions(title[0], "numbered thing") and mentions(title[1], "numbering")
     if vocabulary.names_the_person(name) and column.count > 2:
         return Suspicion("serial", "its header suggests an identifier")
-    if (
-        mentions(name, "identifier")
-        or (mentions(name, "person number") and column.count > FEW)
-        or numbered
-        or title == ["index"]
-    ):
+    numbers_people = mentions(name, "person number") and column.count > FEW
+    if mentions(name, "identifier") or numbers_people or numbered or title == ["index"]:
         return Suspicion("serial" if column.count > FEW else "shared", "its header suggests an identifier")
     if column.kind == "text" and mentions(name, "name") and not mentions(name, "named thing"):
         return Suspicion("shared", "its header suggests people's names")
@@ -132,9 +133,11 @@ def _numbers_rows(column: RawColumn, numbers: NDArray[np.float64]) -> bool:
 def _numbers_groups(column: RawColumn, numbers: NDArray[np.float64]) -> bool:
     """They count on from 1, or from some hundreds, with few gaps, and each one's rows lie together."""
     distinct = np.unique(numbers)
-    counted = (distinct[0] <= 1 or distinct[0] >= 100) and len(distinct) >= max(10, MOSTLY * np.ptp(distinct))
-    years = YEARS[0] <= np.median(numbers) <= YEARS[1]
-    return bool(counted and column.in_blocks and is_flat(numbers) and not years and not column.is_age)
+    if column.is_age or YEARS[0] <= np.median(numbers) <= YEARS[1]:
+        return False
+    starts_as_a_count = distinct[0] <= 1 or distinct[0] >= 100
+    has_few_gaps = len(distinct) >= max(FEW_GROUPS, MOSTLY * np.ptp(distinct))
+    return bool(starts_as_a_count and has_few_gaps and column.in_blocks and is_flat(numbers))
 
 
 def _may_be_codes(column: RawColumn, numbers: NDArray[np.float64], constant: bool) -> bool:
@@ -187,18 +190,22 @@ def _of_text(column: RawColumn, people: Integers, k: int) -> Suspicion | None:
     if _is_free_text(column, holders, k):
         return Suspicion("other", "it is free text")
     stems = {re.sub(r"\d+", "0", cell) for cell in distinct}
-    counted = column.count > FEW and len(stems) == 1 and not mentions(column.name, "code") and "." not in min(stems)
-    if column.share(SERIAL) > HALF or (counted and min(stems).count("0") == 1):
+    one_stem_and_a_number = len(stems) == 1 and min(stems).count("0") == 1 and "." not in min(stems)  # P1, P2, P3
+    counted = one_stem_and_a_number and column.count > FEW and not mentions(column.name, "code")
+    if column.share(SERIAL) > HALF or counted:
         return Suspicion("serial", "its cells look like identifiers, telephone numbers or addresses")
     if np.mean([_has_name(cell) for cell in distinct]) >= SOME:
         return Suspicion("shared", "it holds people's names")
     if column.count > MAX_VALUES or holders[holders >= k].sum() < holders.sum() / 2:
         sort = "serial" if column.share(r"(?=.*\d)[\w-]{6,}") > MOSTLY else "shared"
         return Suspicion(sort, f"most of its values belong to fewer than {k} people, as names and notes do")
-    proper = np.mean([_shaped_like_a_name(cell) for cell in distinct]) > 0.9 or column.share(ADDRESS) > MOSTLY
-    if proper and column.count > FEW and 3 * holders.max() < holders.sum() < 50 * column.count:
+    proper = np.mean([_shaped_like_a_name(cell) for cell in distinct]) > PROPER_SHARE or column.share(ADDRESS) > MOSTLY
+    if not proper:
+        return None
+    none_dominates = holders.max() * FEW_NAMES < holders.sum()
+    if column.count > FEW and none_dominates and holders.sum() < MOST_NAMESAKES * column.count:
         return Suspicion("shared", "its many values may be names of people or places")
-    if proper and column.count > 3 and column.in_blocks and column.share(r"\S+\s\S+.*") == 1:
+    if column.count > FEW_NAMES and column.in_blocks and column.share(SEVERAL_WORDS) == 1:
         return Suspicion("shared", "its values may be people's names")
     return None
 
@@ -209,8 +216,10 @@ def _is_free_text(column: RawColumn, holders: Integers, k: int) -> bool:
     lengthy = (
         np.mean([len(cell.split()) > SENTENCE_WORDS or len(cell.encode()) > SENTENCE_BYTES for cell in distinct]) > SOME
     )
-    phrases = np.mean([len(cell.split()) > 2 and not _shaped_like_a_name(cell) for cell in distinct]) > 0.6
-    return bool((lengthy and (column.count > FEW or holders.min() < k)) or (phrases and np.sum(holders == 1) > FEW))
+    phrases = np.mean([len(cell.split()) > 2 and not _shaped_like_a_name(cell) for cell in distinct]) > PHRASE_SHARE
+    many_or_rare = column.count > FEW or holders.min() < k
+    many_written_once = np.sum(holders == 1) > FEW
+    return bool((lengthy and many_or_rare) or (phrases and many_written_once))
 
 
 def may_tell_who(value: str) -> bool:

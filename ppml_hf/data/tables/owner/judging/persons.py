@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ppml_hf.data.tables import vocabulary
 from ppml_hf.data.tables.owner.judging.contents import MOSTLY, Integers, RawColumn
-from ppml_hf.data.tables.owner.judging.identifiers import FEW, Suspicion, is_flat, suspicion
+from ppml_hf.data.tables.owner.judging.identifiers import FEW, FEW_NAMES, Suspicion, is_flat, suspicion
 from ppml_hf.errors import listing
 
 MOST_COLUMNS, MOST_PAIRS = 200, 3000
@@ -23,6 +23,10 @@ COARSER = 1.35  # the ratio of groups within which two columns may name the same
 FULL = 0.97  # of the most groups among those columns, which allows for a few slips
 MOSTLY_FILLED = 0.7  # of an id's cells
 VARIES, BY_CHANCE = 0.1, 0.02  # how often strangers must differ in a column, and how seldom all pairs may agree by luck
+FEW_GROUPS = 4  # so few may agree in sex by chance
+CODED_SHARE = 0.9  # of an id's cells, which hold a digit
+# Plain numbers may be ids if there are so many of them, none fills more of the rows, and they repeat at least so much.
+FEWEST_NUMBERS, LARGEST_GROUP, REPEATING = 8, 1 / 4, 0.95
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,8 @@ class Grouping:
         sex = any(other.is_sex for other in self.agreeing)
         dated = any(other.kind == "date" for other in self.agreeing)
         varied = sum(other.count > min(FEW, self.column.count / 3) and not other.is_sex for other in self.agreeing)
-        return self.named or (self.column.count > 4 and ((sex and varied > 0) or (dated and varied > 1)))
+        has_personal_traits = (sex and varied > 0) or (dated and varied > 1)
+        return self.named or (self.column.count > FEW_GROUPS and has_personal_traits)
 
     @property
     def likely(self) -> bool:
@@ -77,9 +82,9 @@ class Grouping:
             return size <= MOST_VISITS if self.traits else self.small_groups and size > FEWEST_VISITS
         full_names = self.sort == "shared" and column.share(FULL_NAME) > MOSTLY
         if full_names:
-            return self.traits > 0 or (
-                column.in_blocks and column.count > 3 and column.present.sum() <= MOST_VISITS * column.count
-            )
+            few_rows_each = column.present.sum() <= MOST_VISITS * column.count
+            in_short_blocks = column.in_blocks and column.count > FEW_NAMES and few_rows_each
+            return self.traits > 0 or in_short_blocks
         if self.traits > 1 and any(other.is_age for other in self.agreeing):
             return True
         if column.kind == "number":
@@ -115,7 +120,7 @@ def find_person(columns: Mapping[str, RawColumn], among: list[str], k: int) -> G
     def preference(grouping: Grouping) -> tuple[bool, ...]:
         """A number is better than a name, which two people may share and one may spell in two ways."""
         column = grouping.column
-        coded = column.kind != "date" and column.share(r"[\w-]*\d[\w-]*") > 0.9
+        coded = column.kind != "date" and column.share(r"[\w-]*\d[\w-]*") > CODED_SHARE
         full = column.count >= FULL * most
         return (
             coded and (full or grouping.sort == "serial"),
@@ -135,8 +140,11 @@ def _may_be(column: RawColumn, suspected: Suspicion | None) -> bool:
         return suspected.sort != "other"
     if column.kind != "number":
         return column.kind == "text" or column.count < MOSTLY * filled  # strangers share a birthday now and then
-    numbering = column.whole and column.count >= 8 and column.finite.min() >= 0 and not column.is_age
-    spread = np.bincount(column.codes[column.codes >= 0]).max() < filled / 4 and column.count < 0.95 * filled
+    numbering = column.whole and column.count >= FEWEST_NUMBERS and column.finite.min() >= 0 and not column.is_age
+    spread = (
+        np.bincount(column.codes[column.codes >= 0]).max() < LARGEST_GROUP * filled
+        and column.count < REPEATING * filled
+    )
     return numbering and spread and is_flat(np.unique(column.finite))
 
 
@@ -154,13 +162,11 @@ def _grouping(column: RawColumn, suspected: Suspicion | None, witnesses: list[Ra
         # A measurement settles its own band and a date its year, but so do their neighbouring values.
         agreeing = [other for other in agreeing if not _agreement(other, across, strangers) > NEIGHBOURS]
     # Children's ages differ widely between their visits, so age counts only where no sex is known.
-    sexes, ages = (
-        [scores[other] for other in others if other.is_sex],
-        [scores[other] for other in others if other.is_age],
-    )
-    mixes = (
-        all(score < SAME_SEX for score in sexes) if sexes else bool(ages) and all(score < SAME_AGE for score in ages)
-    )
+    if sexes := [scores[other] for other in others if other.is_sex]:
+        mixes = all(score < SAME_SEX for score in sexes)
+    else:
+        ages = [scores[other] for other in others if other.is_age]
+        mixes = bool(ages) and all(score < SAME_AGE for score in ages)
     return Grouping(column, suspected, agreeing, mixes, len(agreeing) == len(others))
 
 

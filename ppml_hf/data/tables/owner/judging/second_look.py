@@ -77,7 +77,9 @@ class Attendance:
 
     def require_no_repeats(self, people: list[pa.Array], rows: int) -> None:
         """`people` are the ids of the schema's person. Where none repeats, it may be a visit's number."""
-        if not self._ids or self._schema.combine or (people and len(pc.unique(pa.chunked_array(people))) < rows):
+        if not self._ids or self._schema.combine:
+            return
+        if people and len(pc.unique(pa.chunked_array(people))) < rows:
             return
         for name, parts in self._ids.items():
             ids = pa.chunked_array(parts)
