@@ -4,7 +4,7 @@ from ppml_hf.auditing.findings import Findings, Overview, Table
 from ppml_hf.errors import argument, listing
 from ppml_hf.models.pictures.provenance import CONDITION, Provenance
 from ppml_hf.privacy import protection
-from ppml_hf.privacy.epsilon import best_guess, epsilon_caveats, epsilon_in_words
+from ppml_hf.privacy.epsilon import best_guess, delta_in_words, epsilon_caveats, epsilon_in_words
 from ppml_hf.summaries.picture_release import CLASSES_FROM_DATA, KIND, from_release
 from ppml_hf.summaries.release import Release
 from ppml_hf.summaries.sealed import read_sealed
@@ -62,7 +62,7 @@ def audit_picture_summary(release: Release) -> Findings:
     }
     note = f"The noise on each count has a standard deviation of {summary.count_noise:.3g}, so a count can be negative."
     table = Table("What the provider sees of the classes", ["class", "noisy count"], list(counts.items()), note)
-    headline = f"Only noisy totals leave, at ε = {epsilon:g} and δ = {delta:g} per {unit}."
+    headline = f"Only noisy totals leave, at ε = {epsilon:g} and δ = {delta_in_words(delta)} per {unit}."
     return Findings(headline, [protection.SUMMARY], [table], ADVICE, figures, overview=overview)
 
 

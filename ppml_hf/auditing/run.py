@@ -62,7 +62,7 @@ def audit(
     Example:
         >>> findings = ppml_hf.audit(ppml_hf.summarize_table(frame, schema, epsilon=1))
         >>> findings.overview.spent[0]
-        "The account 'default' has spent ε = 1 in total of a budget of 8, at δ = 1e-06."
+        "The account 'default' has spent ε = 1 in total of a budget of 8, at δ = 1 in 1,000,000."
     """
     inputs = [data, key, plain, model, base_model, reading.get("renaming"), Ledger().path]
     if out is not None:

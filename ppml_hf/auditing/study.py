@@ -7,7 +7,7 @@ from typing import Literal
 from ppml_hf.auditing.findings import Findings, Overview, Table
 from ppml_hf.errors import listing
 from ppml_hf.privacy import protection
-from ppml_hf.privacy.epsilon import best_guess, epsilon_caveats, epsilon_in_words
+from ppml_hf.privacy.epsilon import best_guess, delta_in_words, epsilon_caveats, epsilon_in_words
 from ppml_hf.storage.layouts import STUDY_RECORD
 from ppml_hf.storage.records import checked
 
@@ -33,9 +33,8 @@ class _StudyRecord:
 
 def audit_study(folder: Path) -> Findings:
     record = checked((folder / STUDY_RECORD).read_bytes(), _StudyRecord, folder / STUDY_RECORD)
-    headline = (
-        f"Only noisy sums over {len(record.sites)} site(s) left, at ε = {record.epsilon:g} and δ = {record.delta:g}."
-    )
+    loss = f"ε = {record.epsilon:g} and δ = {delta_in_words(record.delta)}"
+    headline = f"Only noisy sums over {len(record.sites)} site(s) left, at {loss}."
     against = f"That holds against the provider together with any {record.colluders} of the sites, and no more."
     overview = Overview(
         leaves=[

@@ -7,7 +7,7 @@ from ppml_hf.data.tables.owner.judging.second_look import listed_identifiers
 from ppml_hf.data.tables.source import Cells
 from ppml_hf.errors import listing
 from ppml_hf.privacy import protection
-from ppml_hf.privacy.epsilon import best_guess, epsilon_caveats
+from ppml_hf.privacy.epsilon import best_guess, delta_in_words, epsilon_caveats
 from ppml_hf.reporting import say
 from ppml_hf.summaries.release import Release
 from ppml_hf.summaries.table_release import OwnerSummary, from_release
@@ -35,7 +35,8 @@ def audit_table_summary(release: Release, plain: Cells | None = None) -> Finding
         "totals": sum(len(totals or ()) for totals in release.table["totals"].to_pylist()),
         "from_data": [column.name for column in schema.released if column.from_data],
     }
-    headline = f"Only noisy totals leave, at ε = {released.epsilon:g} and δ = {released.delta:g} per {released.unit}."
+    loss = f"ε = {released.epsilon:g} and δ = {delta_in_words(released.delta)}"
+    headline = f"Only noisy totals leave, at {loss} per {released.unit}."
     if epsilon_caveats(released.epsilon):
         headline = f"Only totals leave, but ε = {released.epsilon:g} promises nothing in practice."
     verdict = [*released.guarantee(), protection.SUMMARY, *schema.caveats()]

@@ -7,6 +7,7 @@ from typer import Option, Typer
 
 from ppml_hf.cli import options
 from ppml_hf.errors import PpmlError, listing
+from ppml_hf.privacy.epsilon import delta_in_words
 from ppml_hf.reporting import say, show_table
 
 if TYPE_CHECKING:
@@ -53,5 +54,5 @@ def ledger(
 
 def _line(charge: "Charge") -> list[str]:
     clear = "not recorded" if charge.clear is None else listing(charge.clear, 40)
-    cost = [f"{charge.epsilon:g}", f"{charge.delta:g}", charge.unit]
+    cost = [f"{charge.epsilon:g}", delta_in_words(charge.delta), charge.unit]
     return [charge.time, *cost, charge.kind or "", charge.id or "", charge.what, clear]

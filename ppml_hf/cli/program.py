@@ -12,9 +12,10 @@ from typer import Typer
 
 from ppml_hf.cli.terminal import err, printable, showing
 from ppml_hf.errors import Naming, PpmlError, first_line, naming_arguments
-from ppml_hf.storage.room import NoRoomError, lack_of_room
+from ppml_hf.storage.room import NoRoomError, lack_of_room, no_room_behind
 
 STOPS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+SOME_WORKING_FILE = "a working file in the temporary folder or the Hugging Face cache"
 
 
 class _Stopped(BaseException):
@@ -64,10 +65,8 @@ def _plain_errors() -> Iterator[None]:
             # A data loader's worker wraps the message in its traceback.
             message = str(error).rpartition("Error: ")[2] if "Traceback (most" in str(error) else str(error)
         elif reason := lack_of_room(error):  # outputs name themselves, so this is one of the files on the way
-            place = (
-                getattr(error, "filename", None) or "a working file in the temporary folder or the Hugging Face cache"
-            )
-            message = str(NoRoomError.at(place, reason))
+            place = getattr(error, "filename", None) or SOME_WORKING_FILE
+            message = str(no_room_behind(error) or NoRoomError.at(place, reason))
         elif isinstance(error, MemoryError):
             message = "There is not enough memory. Close other programs, or work on less at once."
         elif isinstance(error, OSError):

@@ -32,6 +32,13 @@ def lack_of_room(error: BaseException | None) -> str | None:
     return lack_of_room(error.__context__)
 
 
+def no_room_behind(error: BaseException | None) -> NoRoomError | None:
+    """The refusal that an error replaced. A file that could not be written fails once more when it is closed."""
+    if error is None or isinstance(error, NoRoomError):
+        return error
+    return no_room_behind(error.__context__)
+
+
 @contextmanager
 def writing(place: object) -> Iterator[None]:
     """Name `place` if the disk fills, as a failed write does not say what it wrote. The innermost place is named."""

@@ -16,7 +16,7 @@ from ppml_hf.errors import PpmlError
 from ppml_hf.models.pictures.heads import FINAL, Head
 from ppml_hf.models.pictures.provenance import CONDITION, Provenance
 from ppml_hf.privacy import protection
-from ppml_hf.privacy.epsilon import epsilon_in_words
+from ppml_hf.privacy.epsilon import delta_in_words, epsilon_in_words
 from ppml_hf.storage import cards
 from ppml_hf.storage.records import Floats, Record, checked, plain
 from ppml_hf.summaries.kinds import Kind
@@ -161,8 +161,8 @@ def write_release(release: Release, folder: Path) -> None:
         folder,
         {"task_categories": ["image-classification"], "tags": tags, **cards.data_files(["train"])},
         "# A summary of pictures",
-        f"Noisy totals at ε = {record.epsilon:g} and δ = {record.delta:g} per {record.unit}. It holds no picture, and "
-        f"no row for any one. Each row is a {kind}: its noisy size{sums}{head}.",
+        f"Noisy totals at ε = {record.epsilon:g} and δ = {delta_in_words(record.delta)} per {record.unit}. "
+        f"It holds no picture, and no row for any one. Each row is a {kind}: its noisy size{sums}{head}.",
         f"The backbone is {cards.text(record.backbone)}, and the features are {layer_in_words(record.layer)}.",
         cards.table([kind, "noisy size"], zip(map(cards.text, record.classes), counts, strict=True)),
         "## What is and is not protected",

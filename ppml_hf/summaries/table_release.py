@@ -26,7 +26,7 @@ from ppml_hf.analyses.sizes import CAPS, Cap, Census
 from ppml_hf.data.tables.schema import Column, Schema
 from ppml_hf.errors import PpmlError, listing
 from ppml_hf.privacy import protection
-from ppml_hf.privacy.epsilon import epsilon_in_words
+from ppml_hf.privacy.epsilon import delta_in_words, epsilon_in_words
 from ppml_hf.storage import cards
 from ppml_hf.storage.records import Floats, Record, checked
 from ppml_hf.summaries.kinds import Kind
@@ -116,8 +116,8 @@ def write_release(release: Release, folder: Path) -> None:
         {"task_categories": ["tabular-classification"], "tags": tags, **cards.data_files(["train"])},
         f"# A table summary, by {cards.text(schema.label)}",
         f"Noisy totals over {owner.summary.census.in_words()} {'people' if owner.unit == 'person' else 'rows'}, at "
-        f"ε = {owner.epsilon:g} and δ = {owner.delta:g} per {owner.unit}. Each line of this dataset is a total, "
-        "and none is a person. "
+        f"ε = {owner.epsilon:g} and δ = {delta_in_words(owner.delta)} per {owner.unit}. "
+        "Each line of this dataset is a total, and none is a person. "
         f"`totals` has one number for each class ({cards.text(listing(schema.outcome.classes))}), and "
         "`noise` is the standard deviation of the discrete Gaussian noise on it. A bin's total is its count less the "
         "mean count of the column's bins, so it can be negative. `release.json` holds the schema.",

@@ -12,11 +12,14 @@ import tempfile
 import traceback
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from ppml_hf.privacy.owner.gaussian import ExactGaussian
 from ppml_hf.privacy.owner.ledger import Ledger
 from tests.conftest import run_main
 from tests.support.samples import SCHEMA, all_bytes, class_folders
+from tests.support.training import without_curves
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*fork")]
 COMMANDS = [
@@ -38,6 +41,17 @@ COMMANDS = [
     "train_ppmd {clinics}/release0 --output_dir out",
     "train_vit --dataset {world}/encrypted --model_name_or_path {world}/tiny --output_dir out --num_train_epochs 2",
 ]
+
+
+@pytest.fixture(autouse=True)
+def quick_and_repeatable(monkeypatch):
+    """Each command runs a dozen times. The noise picks a summary's steps, so it is the same in every run."""
+
+    def noised(_, totals, scale):
+        return totals + np.rint(np.random.default_rng(0).normal(0, scale, len(totals))).astype(np.int64)
+
+    monkeypatch.setattr(ExactGaussian, "_noised", noised)
+    without_curves(monkeypatch)
 
 
 @pytest.fixture(params=COMMANDS, ids=lambda line: " ".join(line.split()[:3]))

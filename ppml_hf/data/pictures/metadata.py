@@ -61,7 +61,7 @@ def merged(rows: list[Row], keys: Iterable[Hashable], table: object, key_column:
     return first
 
 
-def table_rows(table: Path, sheet: str | None = None) -> list[Row]:
+def table_rows(table: Path, sheet: str | int | None = None) -> list[Row]:
     from ppml_hf.data.tables.source import open_table
 
     if table.suffix.casefold() == ".parquet" and table.is_file():  # whose lists of findings a table would leave out

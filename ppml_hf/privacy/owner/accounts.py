@@ -9,7 +9,7 @@ from decimal import ROUND_CEILING, Context, Decimal
 from typing import Any
 
 from ppml_hf.errors import PpmlError, argument, listing
-from ppml_hf.privacy.epsilon import checked_epsilon
+from ppml_hf.privacy.epsilon import checked_epsilon, delta_in_words
 from ppml_hf.privacy.owner.gaussian import checked_delta, epsilon_of, rho_of
 from ppml_hf.storage.column_names import folded
 
@@ -122,8 +122,9 @@ class Account:
             return self
         if charge.delta > self.delta_cap:
             raise PpmlError(
-                f"δ = {charge.delta:g} is above the cap of the account {self.name!r}, {self.delta_cap:g}. Nothing was "
-                "spent. δ is the chance that the bound of ε fails, so choose a smaller one, such as 1e-6."
+                f"δ = {delta_in_words(charge.delta)} is above the cap of the account {self.name!r}, "
+                f"{delta_in_words(self.delta_cap)}. Nothing was spent. δ is the chance that the bound of ε fails, so "
+                "choose a smaller one, such as 1e-6."
             )
         noised = {folded(name) for known in self.charges if known.rho is None for name in known.covered}
         if undone := [name for name in charge.clear or () if folded(name) in noised - set(map(folded, self.clear))]:
@@ -169,7 +170,7 @@ class Account:
 
     @property
     def spent(self) -> str:
-        delta = f", at δ = {self.delta:g}" if self.delta else ""
+        delta = f", at δ = {delta_in_words(self.delta)}" if self.delta else ""
         return (
             f"The account {self.name!r} has spent ε = {float(self.total):g} in total of a budget of "
             f"{self.limit:g}{delta}."

@@ -12,7 +12,7 @@ from typing import Any
 from filelock import FileLock
 
 from ppml_hf.errors import PpmlError, argument, listing
-from ppml_hf.privacy.epsilon import epsilon_caveats
+from ppml_hf.privacy.epsilon import delta_in_words, epsilon_caveats
 from ppml_hf.privacy.owner.accounts import Account, Charge, Reservation
 from ppml_hf.reporting import warn
 from ppml_hf.storage.column_names import folded
@@ -207,7 +207,7 @@ class Spending:
 
     def preview(self, charge: Charge, instead: Reservation | None = None) -> str:
         """The closing words of a dry run."""
-        cost = f"ε = {charge.epsilon:g}" + (f" and δ = {charge.delta:g}" if charge.delta else "")
+        cost = f"ε = {charge.epsilon:g}" + (f" and δ = {delta_in_words(charge.delta)}" if charge.delta else "")
         stored = "" if self.budget is None else " The budget was not stored."
         return f"Dry run: {charge.what} would cost {cost} per {charge.unit}. {self.check(charge, instead)}{stored}"
 

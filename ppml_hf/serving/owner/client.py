@@ -62,7 +62,7 @@ class Client:
         return self._remote.ask(wire.DESCRIBE, {}, dict)
 
     @overload
-    def classify(
+    def classify(  # type: ignore[overload-overlap]  # to mypy, a path as text is a sequence of paths too
         self, pictures: "OnePicture", key: Key | str | Path, *, top_k: int = 5, **reading: Unpack[RenderingOptions]
     ) -> Ranking: ...
 

@@ -23,7 +23,8 @@ class Remote:
         self.url = str(address.copy_with(userinfo=b"")).rstrip("/")  # messages show it
         self._auth = auth or wire.login()
         self._auth_name = "the login that you passed" if auth else f"the login in {wire.LOGIN}"
-        can_be_overheard = address.scheme == "http" and not wire.is_loopback(address.host)
+        unencrypted, local = address.scheme == "http", wire.is_loopback(address.host)
+        can_be_overheard = unencrypted and not local
         if can_be_overheard and (self._auth or address.userinfo):
             raise PpmlError(
                 f"{self} is plain http on another machine, so anyone on the way could read "

@@ -26,7 +26,7 @@ from ppml_hf.models.tables.classifier import BAYES, NAMES, Classifier
 from ppml_hf.models.tables.folder import Lineage
 from ppml_hf.models.tables.model import TableModel
 from ppml_hf.noised_rows.release import OwnerRows
-from ppml_hf.privacy.epsilon import epsilon_caveats
+from ppml_hf.privacy.epsilon import delta_in_words, epsilon_caveats
 from ppml_hf.reporting import say
 from ppml_hf.storage import cards
 from ppml_hf.storage.records import Floats
@@ -94,7 +94,14 @@ def train_table_summaries(releases: Sequence[Release], options: PoolOptions) -> 
 
 def _line(number: int, owner: OwnerSummary) -> list[str]:
     columns = str(len(owner.summary.histograms))
-    return [str(number), owner.summary.census.in_words(), f"{owner.epsilon:g}", f"{owner.delta:g}", owner.unit, columns]
+    return [
+        str(number),
+        owner.summary.census.in_words(),
+        f"{owner.epsilon:g}",
+        delta_in_words(owner.delta),
+        owner.unit,
+        columns,
+    ]
 
 
 def require_people(census: Census, noise: float = 0.0, holdout: float = 0.0) -> None:
