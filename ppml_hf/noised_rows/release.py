@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ppml_hf.data.tables import values
-from ppml_hf.data.tables.rows import Rows
+from ppml_hf.data.tables.rows import ARROW_TYPES, Rows
 from ppml_hf.data.tables.schema import Schema
 from ppml_hf.errors import PpmlError
 from ppml_hf.noised_rows.anonymity import Exposure, exposure
@@ -21,7 +21,6 @@ from ppml_hf.summaries.kinds import Kind
 from ppml_hf.summaries.release import Release
 
 INSTEAD_OF_PLAIN = "Mark columns as sensitive in the schema, or release a summary with `ppml-hf table summarize`."
-STORED = {"integer": pa.int64(), "real": pa.float64(), "category": pa.string()}
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class OwnerRows:
 def to_release(rows: Rows, mechanism: RowNoise, exposed: Exposure) -> Release:
     """`exposed` counts people, which the rows alone no longer allow."""
     schema = mechanism.schema
-    columns = {c.name: rows.features[c.name].cast(STORED[str(c.type)], safe=False) for c in schema.released}
+    columns = {c.name: rows.features[c.name].cast(ARROW_TYPES[str(c.type)], safe=False) for c in schema.released}
     labels = pa.array(schema.outcome.typed_classes).take(rows.labels)
     record = mechanism.to_dict() | {"exposure": asdict(exposed) | {"rare": list(exposed.rare)}}
     return Release.new(KIND.name, pa.table(columns | {schema.label: labels}), record)
@@ -47,7 +46,7 @@ def from_release(release: Release, shared: Schema | None = None) -> OwnerRows:
     schema, table = mechanism.schema, release.table
     if shared is not None and (difference := shared.difference(schema)):
         raise PpmlError(f"{release.name} does not pool with the first release: {difference}. Owners share one schema.")
-    types = {column.name: STORED[str(column.type)] for column in schema.released}
+    types = {column.name: ARROW_TYPES[str(column.type)] for column in schema.released}
     types[schema.label] = pa.array(schema.outcome.typed_classes).type
     if table.schema != pa.schema(types) or not table.num_rows:
         raise PpmlError(f"The columns of {release.name} are not those of its schema. Sanitize the table again.")
@@ -60,7 +59,7 @@ def from_release(release: Release, shared: Schema | None = None) -> OwnerRows:
 
 
 def stored_rows(table: pa.Table, schema: Schema, shared: Schema | None = None) -> Rows:
-    """From columns of the types in STORED, and the label's."""
+    """From columns of the types in ARROW_TYPES, and the label's."""
     features = {
         c.name: table[c.name] if c.type == "category" else table[c.name].cast(pa.float64(), safe=False)
         for c in schema.released

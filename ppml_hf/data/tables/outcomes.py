@@ -32,12 +32,13 @@ class Outcome:
 
     type: ClassVar[str]
     metrics: ClassVar[tuple[str, ...]]
+    answers_in_words: ClassVar[str] = "risks"  # what a model of it gives
+    main_answer: ClassVar[str] = "prediction"  # the one that `TableModel.predict` returns
+    usual_method: ClassVar[str]  # of `TableModel`, which a model's card shows
     label: str = ""
     classes: tuple[str, ...] = ()
     positive: str | None = None
-    title: str | None = field(
-        default=None, compare=False
-    )  # for people. A schema's file has it as the outcome's `label`
+    title: str | None = field(default=None, compare=False)  # for people. A schema's file calls it the outcome's `label`
     value_labels: Mapping[str, str] = field(default_factory=dict, compare=False)  # of the classes
 
     def problem(self) -> str | None:
@@ -122,6 +123,7 @@ class Outcome:
 @dataclass(frozen=True, kw_only=True)
 class Classes(Outcome):
     type = "classes"
+    usual_method = "predict_proba"
     metrics = ("balanced_accuracy", "auc", "brier", "calibration_slope", "calibration_intercept")
 
 
@@ -130,6 +132,8 @@ class Number(Outcome):
     """All rows are of class 0, so totals by class need no case of their own."""
 
     type = "number"
+    answers_in_words = "predictions"
+    usual_method = "predict"
     metrics = ("rmse", "mae", "r2", "calibration_slope", "calibration_intercept")
     bounds: tuple[float, float]
     missing: tuple[str, ...] = ()
@@ -162,6 +166,8 @@ class Survival(Outcome):
     """
 
     type = "survival"
+    main_answer = "risk"
+    usual_method = "predict_survival"
     metrics = ("concordance",)
     time: str
     horizon: float

@@ -27,6 +27,7 @@ Text = dict[str, Any]  # columns of cells, under the schema's names
 FEW_ROWS = 5  # fewer show no pattern
 HARDLY = 0.2  # as a share of how often a column is filled in elsewhere
 THREE_DIGITS = 100  # beside such whole numbers, 3.250 is more likely the next order of magnitude than a fraction
+ARROW_TYPES = {"integer": pa.int64(), "real": pa.float64(), "category": pa.string()}  # in which a column is written
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,6 @@ EMBEDS_ROWS = (
 )
 PLAIN = "The training rows were PLAIN: no column was sensitive."
 UNSCORED = "The model has not been scored on real rows. Score it at home with `ppml-hf evaluate`."
-TITLES = {"logistic": "Logistic", "linear": "Linear", "proportional_hazards": "Proportional-hazards"}
 COMPARED = ("accuracy", "balanced_accuracy", "precision", "recall", "f1", "auc")  # metrics.json has all scores
 CLEAR_GAIN = 0.01
 BAR = 0.28  # its height: three of them and a gap fill a classifier's line
@@ -40,7 +39,7 @@ def prediction_lines(model: ModelContents, time: float | None = None) -> list[st
     outcome, most_rows, lines = model.schema.outcome, model.origin.most_rows, []
     if isinstance(outcome, Survival):
         lines.append(f"Survival and risk are at time {outcome.horizon if time is None else time:,.10g}.")
-    what = "predictions" if outcome.type == "number" else "risks"
+    what = outcome.answers_in_words
     if most_rows is None:
         return [*lines, f"The model's {what} are taken as a row's: it has no record of people with several rows."]
     whose = "person" if most_rows == 1 else "row"
@@ -50,7 +49,7 @@ def prediction_lines(model: ModelContents, time: float | None = None) -> list[st
 def write_card(model: ModelContents, folder: Path) -> None:
     """With its chart, where there are scores."""
     origin, tags, opening = model.origin, ["ppml-hf"], []
-    title = f"{TITLES[model.equation.family]} regression" if model.equation else "Classifier"
+    title = f"{model.equation.family.replace('_', '-').capitalize()} regression" if model.equation else "Classifier"
     if len(model.classifiers) > 1:
         title = "Classifiers"
         tags.append("safetensors")
@@ -81,12 +80,11 @@ def write_card(model: ModelContents, folder: Path) -> None:
 
 def _use(model: ModelContents) -> list[str]:
     outcome = model.schema.outcome
-    call = {"classes": "predict_proba", "number": "predict", "survival": "predict_survival"}[outcome.type]
     lines = [
         f"```sh\nppml-hf table predict rows.csv --model {cards.THIS_REPO} --out predictions.csv\n"
         f"ppml-hf evaluate {cards.THIS_REPO} labelled.csv --out scores\n```",
         f'```python\nfrom ppml_hf import TableModel\n\nmodel = TableModel.from_pretrained("{cards.THIS_REPO}")\n'
-        f'model.{call}("rows.csv")\n```',
+        f'model.{outcome.usual_method}("rows.csv")\n```',
         f"The rows need these columns: {', '.join(cards.text(column.name) for column in model.schema.released)}.",
         *prediction_lines(model),
     ]

@@ -163,7 +163,7 @@ class TableModel(ModelContents):
             number it is the number, and for survival the risk of the event by the horizon.
         """
         answers = self.answers(self._read(table, reading), classifier, site)
-        return answers["risk" if self.schema.outcome.type == "survival" else "prediction"]
+        return answers[self.schema.outcome.main_answer]
 
     def predict_proba(
         self, table: Table, classifier: str | None = None, *, site: str | None = None, **reading: Unpack[Reading]

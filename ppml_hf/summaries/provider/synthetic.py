@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ppml_hf.analyses.histograms.provider.population import Population
-from ppml_hf.data.tables.rows import Rows
+from ppml_hf.data.tables.rows import ARROW_TYPES, Rows
 from ppml_hf.data.tables.schema import Schema
 from ppml_hf.storage import cards
 from ppml_hf.storage.shards import ShardWriter
@@ -16,7 +16,6 @@ from ppml_hf.storage.shards import ShardWriter
 FOLDER = "synthetic"
 FEWEST_ROWS, MOST_ROWS, MOST_CELLS = 4000, 20_000, 1_500_000
 RAREST_CLASS = 500  # the rows that it should get, if the limits allow
-STORED = {"integer": pa.int64(), "real": pa.float64(), "category": pa.string()}
 
 
 def synthetic_rows(population: Population, generator: np.random.Generator) -> Rows:
@@ -29,7 +28,7 @@ def synthetic_rows(population: Population, generator: np.random.Generator) -> Ro
 
 def synthetic_files(rows: Rows, schema: Schema, notes: Sequence[str]) -> dict[str, bytes]:
     """The dataset and its card, by their paths in a model's folder."""
-    columns = {c.name: rows.features[c.name].cast(STORED[str(c.type)]) for c in schema.released}
+    columns = {c.name: rows.features[c.name].cast(ARROW_TYPES[str(c.type)]) for c in schema.released}
     table = pa.table(columns | {schema.label: pa.array(schema.outcome.typed_classes).take(rows.labels)})
     table = table.replace_schema_metadata({"ppml-synthetic": "Invented rows. None is a person."})
     tags = ["ppml-hf", "synthetic", "differential-privacy"]

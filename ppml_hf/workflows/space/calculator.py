@@ -13,15 +13,17 @@ from ppml_hf.models.tables.model import TableModel
 from ppml_hf.privacy.epsilon import delta_in_words
 from ppml_hf.storage.records import plain
 
+SCRIPTED_FAMILIES = ("logistic", "linear", "proportional_hazards")  # those that calculator.js computes
 SCORES = {"balanced_accuracy": "balanced accuracy", "auc": "AUC"}
 UNSCORED = "None. Score it on your own people with `ppml-hf evaluate` before you rely on it."
 
 
 def calculator_of(model: TableModel) -> dict[str, Any] | None:
-    """None for a model that holds rows, or whose default classifier the scripts do not know."""
+    """None for a model that holds rows, or whose regression or default classifier the scripts do not know."""
     default = model.classifiers.get(model.best)
     bayes = default.scorer if default and not default.calibration else None
-    if model.holds_rows or not (model.equation or isinstance(bayes, SummaryBayes)):
+    is_known = model.equation.family in SCRIPTED_FAMILIES if model.equation else isinstance(bayes, SummaryBayes)
+    if model.holds_rows or not is_known:
         return None
     schema, outcome = model.schema, model.schema.outcome
     record = {
@@ -69,7 +71,7 @@ def card_of(model: TableModel) -> dict[str, str]:
 
 
 def _whose(model: TableModel) -> str:
-    what = "predictions" if model.schema.outcome.type == "number" else "risks"
+    what = model.schema.outcome.answers_in_words
     if model.most_rows is None:
         return f"Its {what} are for one row of a table, such as a visit. It has no record of people with several rows."
     if model.risk_of == "person":
