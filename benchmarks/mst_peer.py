@@ -87,7 +87,9 @@ def main() -> None:
         file, label = TABLES[name]
         table = coded(args.folder / file)
         runs = 100 * pd.DataFrame(scores(table, label, RHO[args.epsilon], seed) for seed in range(args.repeats))
-        shown = ", ".join(f"{classifier} {own.mean():.1f} ± {own.std():.1f}" for classifier, own in runs.items())
+        shown = ", ".join(
+            f"{classifier} {scores.mean():.1f} ± {scores.std():.1f}" for classifier, scores in runs.items()
+        )
         print(f"{name}, ε = {args.epsilon}, {args.repeats} runs: {shown}", flush=True)
 
 

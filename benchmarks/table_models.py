@@ -42,7 +42,7 @@ def rare_class_table(repeats: int) -> str:
             lines.append((name, scores["balanced_accuracy"], scores["auc"], mean))
     header = ["classifier", "balanced accuracy", "AUC", "mean probability of ill"]
     means = pd.DataFrame(lines, columns=header).groupby("classifier", sort=False).mean()
-    return cards.table(header, ([name, *(f"{value:.1%}" for value in own)] for name, own in means.iterrows()))
+    return cards.table(header, ([name, *(f"{value:.1%}" for value in scores)] for name, scores in means.iterrows()))
 
 
 def wide_memory(rows: int, scratch: Path) -> str:
@@ -73,7 +73,7 @@ def noised_queries(path: Path, label: str, repeats: int) -> str:
             lines.append((query, recalls.mean(), recalls.min(), outlook.noised, float(outlook.is_guess)))
     header = ["query", "balanced accuracy", "lowest recall", "the server's estimate", "refused"]
     means = pd.DataFrame(lines, columns=header).groupby("query", sort=False).mean()
-    return cards.table(header, ([name, *map(percent, own)] for name, own in means.iterrows()))
+    return cards.table(header, ([name, *map(percent, scores)] for name, scores in means.iterrows()))
 
 
 def percent(share: float) -> str:

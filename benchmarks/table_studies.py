@@ -60,7 +60,9 @@ def scores(trials: TableTrials, splits: Sequence[Trial], one_class: bool = True)
 
     def score(way: str, arranged: Callable[[Trial], Trial] = lambda trial: trial) -> str:
         answers = (trials.ways[way].answer(arranged(trial)) for trial in splits)
-        found = [balanced_accuracy_score(trials.labels[t.test], own) for t, own in zip(splits, answers, strict=True)]
+        found = [
+            balanced_accuracy_score(trials.labels[t.test], answer) for t, answer in zip(splits, answers, strict=True)
+        ]
         return f"{100 * np.mean(found):.1f} ± {100 * np.std(found, ddof=1):.1f}"
 
     apart = score(STUDY, lambda trial: by_class(trial, trials.labels)) if one_class else ""
@@ -81,7 +83,7 @@ def hospitals(args: argparse.Namespace) -> str:
     lines = []
     for epsilon in (1, 4):
         splits = [split(rows, repeat, 4, epsilon) for repeat in range(args.repeats)]
-        splits = [replace(t, sites=[t.training[homes[t.training] == own] for own in range(4)]) for t in splits]
+        splits = [replace(t, sites=[t.training[homes[t.training] == site] for site in range(4)]) for t in splits]
         lines.append(["heart, 4 real hospitals", epsilon, *scores(TableTrials(rows, schema), splits, one_class=False)])
     return cards.table(["data", "ε", *COLUMNS], lines)
 
@@ -122,15 +124,15 @@ def checks(args: argparse.Namespace) -> str:
         rows, schema = public_table(args.folder / file, label, args.schemas)
         for epsilon in (1, 4):
             stops = np.zeros((len(dict(faults(glucose))), len(repeats), 8), bool)
-            for own, (_, changed) in zip(stops, faults(glucose), strict=True):
+            for of_fault, (_, changed) in zip(stops, faults(glucose), strict=True):
                 for repeat in repeats:
                     order = np.random.default_rng(repeat).permutation(len(rows))
                     first, *others = map(rows.take, np.array_split(order, 8))
-                    own[repeat] = stopped([changed(first), *others], schema, epsilon, repeat)
-            counted = [f"{own.sum()} of {own.size}" for own in (*stops[:, :, 0], stops[:, :, 1:])]
+                    of_fault[repeat] = stopped([changed(first), *others], schema, epsilon, repeat)
+            counted = [f"{stopped.sum()} of {stopped.size}" for stopped in (*stops[:, :, 0], stops[:, :, 1:])]
             lines.append([f"{Path(file).stem}, {len(rows) // 8} a site", epsilon, *counted])
     rows, schema, homes = hospitals_table(args.folder)
-    parts = [rows.take(np.flatnonzero(homes == own)) for own in range(4)]
+    parts = [rows.take(np.flatnonzero(homes == site)) for site in range(4)]
     for epsilon in (1, 4):
         stops = np.array([stopped(parts, schema, epsilon, repeat) for repeat in repeats])
         lines.append(

@@ -105,14 +105,14 @@ def runs(rows: Rows, schema: Schema, repeats: int, summaries_only: bool) -> Iter
 def draw(results: pd.DataFrame) -> Figure:
     figure, tables = Figure(figsize=(13, 3.6), layout="constrained"), results.table.unique()
     for axes, table in zip(figure.subplots(1, len(tables), squeeze=False)[0], tables, strict=True):
-        own = results[results.table == table]
-        for release, group in own[(own.owners == OWNERS) & (own.classifier == "default")].groupby(
+        of_table = results[results.table == table]
+        for release, group in of_table[(of_table.owners == OWNERS) & (of_table.classifier == "default")].groupby(
             "release", sort=False
         ):
             curve = 100 * group.groupby("epsilon").score.agg(["mean", "std"])
             style = "o-" if release == "summary" else "s--"
             axes.errorbar(curve.index, curve["mean"], curve["std"], label=release, fmt=style, capsize=2)
-        plain = own[own.release == "no privacy"].groupby("classifier").score.mean().max()
+        plain = of_table[of_table.release == "no privacy"].groupby("classifier").score.mean().max()
         axes.axhline(100 * plain, color="grey", linestyle=":", label="no privacy")
         axes.set(xscale="log", title=table, ylabel="balanced accuracy, %")
         axes.set_xticks(EPSILONS, [f"ε = {epsilon}" for epsilon in EPSILONS])
@@ -127,11 +127,11 @@ def report(results: pd.DataFrame) -> str:
         scores = (100 * group[group.table == table].score for table in tables)
         shown = *setting[:2], f"{setting[2]:g}".replace("inf", "")
         lines.append(
-            [*shown, setting[3], *(f"{own.mean():.1f} ± {own.std():.1f}" if len(own) else "" for own in scores)]
+            [*shown, setting[3], *(f"{found.mean():.1f} ± {found.std():.1f}" if len(found) else "" for found in scores)]
         )
         if setting[:2] == ("summary", OWNERS) and group.auc.notna().any():
             aucs = (group[group.table == table].auc.dropna() for table in tables)
-            lines.append([*shown, "default, AUC", *(f"{own.mean():.3f}" if len(own) else "" for own in aucs)])
+            lines.append([*shown, "default, AUC", *(f"{found.mean():.3f}" if len(found) else "" for found in aucs)])
     return cards.table(["release", "owners", "ε", "classifier", *tables], lines)
 
 

@@ -98,7 +98,7 @@ def seeded(monkeypatch):
     def drawn(scale):
         return lambda values: values + np.rint(generator.normal(0, scale, len(values))).astype(np.int64)
 
-    monkeypatch.setattr(SharedGaussian, "_noised", lambda own, totals, scale: drawn(scale / own._sites**0.5)(totals))
+    monkeypatch.setattr(SharedGaussian, "_noised", lambda self, totals, scale: drawn(scale / self._sites**0.5)(totals))
     monkeypatch.setattr(ExactGaussian, "_noised", lambda _, totals, scale: drawn(scale)(totals))
     monkeypatch.setattr(joining, "holding_out", lambda share, _: holding_out(share, bytes(32)))
 

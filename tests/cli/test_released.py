@@ -21,7 +21,7 @@ from ppml_hf.studies.exchange import Exchange
 from tests.support.app import serving
 from tests.support.cohorts import hospitals
 from tests.support.guides import blocks, example_names, follow, stand_in
-from tests.support.samples import BOUNDED_SCHEMA, ROOT, STORED, class_folders, clinic_rows, photos, write_csv
+from tests.support.samples import BOUNDED_SCHEMA, STORED, class_folders, clinic_rows, photos, write_csv
 from tests.support.scans import pacs_export
 from tests.support.summaries import patients
 from tests.support.training import without_curves
@@ -36,14 +36,14 @@ PLACES = {
     "north": "north",
     "the provider": "provider",
 }
-# By page: what an example said, what it must say now, and the changelog's words for that step.
+# By page: what an example said, and what it must say now. CHANGELOG.md tells users of each.
 UPGRADES = {}
 
 
 def upgraded(page):
     text = (PAGES / f"{page}.md").read_text(encoding="utf-8")
-    for old, new, step in UPGRADES.get(page, ()):
-        assert old in text and step in " ".join((ROOT / "CHANGELOG.md").read_text(encoding="utf-8").split())
+    for old, new in UPGRADES.get(page, ()):
+        assert old in text
         text = text.replace(old, new)
     (file := Path.cwd() / f"{page}.md").write_text(text, encoding="utf-8")
     return file

@@ -64,10 +64,10 @@ def test_the_same_test_fails_where_each_kept_row_gets_all_of_epsilon(monkeypatch
 
 @given(st.floats(1e-3, 100), st.integers(1, 20), st.integers(1, 50))
 def test_the_shares_of_rows_and_columns_never_pass_epsilon_and_a_server_learns_the_same_noise(epsilon, count, rows):
-    own = mechanism.RowNoise(schema(who=PERSON, **{f"c{n}": SEX for n in range(count)}), epsilon, "split", rows)
-    assert Fraction(own.column_epsilon) * count * rows <= Fraction(epsilon)
-    for record in (own.to_dict(), own.for_query().to_dict()):
-        assert mechanism.RowNoise.from_dict(record).column_epsilon == own.column_epsilon
+    row_noise = mechanism.RowNoise(schema(who=PERSON, **{f"c{n}": SEX for n in range(count)}), epsilon, "split", rows)
+    assert Fraction(row_noise.column_epsilon) * count * rows <= Fraction(epsilon)
+    for record in (row_noise.to_dict(), row_noise.for_query().to_dict()):
+        assert mechanism.RowNoise.from_dict(record).column_epsilon == row_noise.column_epsilon
 
 
 def test_the_kept_row_is_drawn_evenly_and_spellings_of_one_person_count_as_one():
@@ -162,6 +162,11 @@ def test_the_label_cannot_be_the_person_and_there_is_one_person():
 
 def test_a_stored_schema_and_release_with_people_and_dates_open():
     stored = Schema.load(STORED / "v2/people/schema.yaml")
-    own = from_release(Release.open(STORED / "v2/people/release")).mechanism
+    row_noise = from_release(Release.open(STORED / "v2/people/release")).mechanism
     assert (stored.person, str(stored.released[0].date), stored.k) == ("who", "whole years until seen", 3)
-    assert (own.unit, own.rows_per_person, own.column_epsilon, own.schema) == ("person", 2, 1, stored.published())
+    assert (row_noise.unit, row_noise.rows_per_person, row_noise.column_epsilon, row_noise.schema) == (
+        "person",
+        2,
+        1,
+        stored.published(),
+    )

@@ -77,7 +77,7 @@ def test_plain_and_encrypted_pictures_score_as_in_training(world):
     encrypted = evaluate_pictures(world / "model", world / "encrypted")
     assert np.array_equal(plain.probabilities, encrypted.probabilities)
     assert plain.accuracy == pytest.approx(results(world / "model")["eval_accuracy"], abs=0.05)
-    assert [own["count"] for own in plain.per_class.values()] == [12, 12]
+    assert [of_class["count"] for of_class in plain.per_class.values()] == [12, 12]
     for model, source, cause in (("model", "plain", "Pass it with"), ("tiny", "plain", "does not know: flower")):
         with pytest.raises(PpmlError, match=cause):
             evaluate_pictures(world / model, world / source)

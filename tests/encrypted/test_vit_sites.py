@@ -171,7 +171,7 @@ def test_the_providers_own_split_keeps_each_patient_on_one_side(way, patients):
 @pytest.mark.parametrize("names", [("benign", "malignant"), ("1", "2")])
 def test_sites_that_may_name_one_class_differently_need_a_list(names):
     rows = pictures({"acne": 4, "eczema": 4})
-    first, second = (rows.cast_column("label", ClassLabel(names=list(own))) for own in (("0", "1"), names))
+    first, second = (rows.cast_column("label", ClassLabel(names=list(classes))) for classes in (("0", "1"), names))
     with pytest.raises(PpmlError, match="give them one name"):
         load_training_data(RunArguments([first, second]))
     listed = list(dict.fromkeys(["0", "1", *names]))

@@ -34,7 +34,7 @@ def test_a_tables_scores_are_drawn_over_people_and_given_by_group(run, clinics):
     run("evaluate", clinics / "model", "visits.csv", "--by", "sex", "--specificity", 0.8, "--out", "r")
     report, alone = json.loads(Path("r/report.json").read_text()), ppml_hf.evaluate(clinics / "model", once)
     assert np.ptp(report["intervals"]["accuracy"]) == pytest.approx(np.ptp(alone.intervals["accuracy"]), rel=0.35)
-    assert {name: own["count"] for name, own in report["groups"].items()} == dict(4 * once.sex.value_counts())
+    assert {name: group["count"] for name, group in report["groups"].items()} == dict(4 * once.sex.value_counts())
     women = ppml_hf.evaluate(clinics / "model", once[once.sex == "Female"], specificity=0.8).scores
     assert report["groups"]["Female"]["sensitivity_at_specificity"] == women["sensitivity_at_specificity"]
 

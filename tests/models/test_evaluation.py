@@ -58,8 +58,8 @@ def test_a_spreadsheet_runs_no_cell_of_the_predictions():
 def test_the_scores_of_probabilities_agree_with_the_references():
     import statsmodels.api as sm
 
-    own = people("two", 500)
-    truth, chances = own.labels, own.probabilities[:, 1]
+    scored = people("two", 500)
+    truth, chances = scored.labels, scored.probabilities[:, 1]
     logits = np.log(chances / (1 - chances))
     false, true, _ = metrics.roc_curve(truth, chances)
     expected = {
@@ -68,7 +68,7 @@ def test_the_scores_of_probabilities_agree_with_the_references():
         "calibration_intercept": sm.Logit(truth, np.ones(500), offset=logits).fit(disp=0).params[0],
         "sensitivity_at_specificity": true[false <= 0.1].max(),
     }
-    assert {name: own.scores[name] for name in expected} == pytest.approx(expected, abs=1e-4)
+    assert {name: scored.scores[name] for name in expected} == pytest.approx(expected, abs=1e-4)
 
 
 def test_the_concordance_is_the_share_of_comparable_pairs_with_ties_and_weights():
@@ -122,24 +122,24 @@ def test_scores_at_a_time_name_that_time():
 
 
 def test_copies_of_a_persons_example_do_not_narrow_the_interval():
-    own = people("two", 100)
+    scored = people("two", 100)
     copies = Evaluation.of(
-        own.classes, *(part.repeat(9, 0) for part in (own.labels, own.probabilities, own.predictions))
+        scored.classes, *(part.repeat(9, 0) for part in (scored.labels, scored.probabilities, scored.predictions))
     )
     named = replace(copies, people=np.arange(100).repeat(9))
-    once, by_person, by_row = (np.ptp(each.intervals["auc"]) for each in (own, named, copies))
+    once, by_person, by_row = (np.ptp(each.intervals["auc"]) for each in (scored, named, copies))
     assert by_person == pytest.approx(once, rel=0.2) and by_row < once / 2
 
 
 def test_five_patients_who_were_all_found_do_not_prove_a_sensitivity_of_100():
-    own = Evaluation.of(["No", "Yes"], [0] * 50 + [1] * 5, [[0.9, 0.1]] * 50 + [[0.1, 0.9]] * 5)
-    assert own.intervals["sensitivity"][0] < 0.6 and own.intervals["auc"][0] < 0.9
+    scored = Evaluation.of(["No", "Yes"], [0] * 50 + [1] * 5, [[0.9, 0.1]] * 50 + [[0.1, 0.9]] * 5)
+    assert scored.intervals["sensitivity"][0] < 0.6 and scored.intervals["auc"][0] < 0.9
 
 
 @pytest.mark.parametrize("kind", ["findings", "number", "survival"])
 def test_each_kind_of_outcome_has_a_report(kind):
-    own = people(kind, 100)
-    own.save("out")
+    scored = people(kind, 100)
+    scored.save("out")
     report = json.loads(Path("out/report.json").read_text())
-    low, high = report["intervals"][own.HEADLINE]
-    assert low < report[own.HEADLINE] < high and "data:image/png" in Path("out/report.html").read_text()
+    low, high = report["intervals"][scored.HEADLINE]
+    assert low < report[scored.HEADLINE] < high and "data:image/png" in Path("out/report.html").read_text()

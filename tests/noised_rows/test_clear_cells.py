@@ -42,7 +42,7 @@ def test_k_counts_people_and_not_their_visits():
 def test_which_rows_leave_depends_on_no_sensitive_cell(seed):
     frame = patients(50, seed)
     changed = frame.assign(**patients(50, seed + 9)[["age", "sex"]])
-    assert np.array_equal(*(anonymous_places(typed(own, SCHEMA), SCHEMA) for own in (frame, changed)))
+    assert np.array_equal(*(anonymous_places(typed(table, SCHEMA), SCHEMA) for table in (frame, changed)))
 
 
 def test_a_table_that_would_lose_many_rows_or_most_of_a_class_is_refused():

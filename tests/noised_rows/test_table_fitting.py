@@ -79,8 +79,8 @@ def test_the_default_follows_the_noise_and_only_a_clear_lead_on_plain_columns():
 def test_wide_categories_take_little_memory_and_are_still_learned(tmp_path):
     generator = np.random.default_rng(0)
     codes = generator.integers(1000, size=(5, 22_000))
-    whole = plain({f"c{n}": own.astype(str) for n, own in enumerate(codes)}, codes[0] % 2)
-    training, test = (replace(whole, rows=whole.rows.take(own)) for own in np.split(np.arange(22_000), [20_000]))
+    whole = plain({f"c{n}": column.astype(str) for n, column in enumerate(codes)}, codes[0] % 2)
+    training, test = (replace(whole, rows=whole.rows.take(part)) for part in np.split(np.arange(22_000), [20_000]))
     tracemalloc.start()
     try:
         model = fit_model([training], ["logistic", "knn"])

@@ -36,20 +36,20 @@ def summaries(*owners):
     """Each owner is a table, with a schema and an ε where they are not the usual ones. The noise is seeded."""
 
     def summary(seed, frame, schema=SCHEMA, epsilon=1):
-        own = simulated_summary(typed(frame, schema), schema, epsilon, seed=seed)
-        return OwnerSummary(own, epsilon, 1e-6, "row", f"owner {seed}")
+        released = simulated_summary(typed(frame, schema), schema, epsilon, seed=seed)
+        return OwnerSummary(released, epsilon, 1e-6, "row", f"owner {seed}")
 
-    return [summary(n, *(own if isinstance(own, tuple) else [own])) for n, own in enumerate(owners)]
+    return [summary(n, *(owner if isinstance(owner, tuple) else [owner])) for n, owner in enumerate(owners)]
 
 
 def population(*owners):
     made = summaries(*owners)
-    return Population.of(aligned([own.summary for own in made], joint_schema(made)))
+    return Population.of(aligned([owner.summary for owner in made], joint_schema(made)))
 
 
 def releases(*owners, unit="row"):
     terms = {"epsilon": 1, "delta": 1e-6, "rho": 0.02}
-    return [to_release(own.summary, terms, unit) for own in summaries(*owners)]
+    return [to_release(owner.summary, terms, unit) for owner in summaries(*owners)]
 
 
 def score(pooled, test=TEST):
@@ -62,7 +62,7 @@ def number(low, high, **more):
 
 
 def test_three_small_clinics_learn_a_skewed_value_in_wide_bounds():
-    assert np.mean([score(population(*(patients(100, 3 * n + own) for own in range(3)))) for n in range(5)]) > 0.8
+    assert np.mean([score(population(*(patients(100, 3 * n + site) for site in range(3)))) for n in range(5)]) > 0.8
 
 
 def test_synthetic_rows_have_each_classs_distribution_and_its_correlations():
@@ -73,9 +73,17 @@ def test_synthetic_rows_have_each_classs_distribution_and_its_correlations():
     drawn = pooled.rows(labels, np.random.default_rng(0)).features.to_pandas().assign(ill=frame.ill)
 
     def facts(table):
-        own = table.assign(male=table.sex == "Male", log=np.log(table.crp + 1), none=table.crp.isna()).groupby("ill")
-        moments = own.age.mean() / 30, own.age.std() / 20, own.male.mean(), own.log.median() / 2, own.none.mean()
-        return np.r_[*moments, own.age.corr(own.male.obj)]
+        by_class = table.assign(male=table.sex == "Male", log=np.log(table.crp + 1), none=table.crp.isna()).groupby(
+            "ill"
+        )
+        moments = (
+            by_class.age.mean() / 30,
+            by_class.age.std() / 20,
+            by_class.male.mean(),
+            by_class.log.median() / 2,
+            by_class.none.mean(),
+        )
+        return np.r_[*moments, by_class.age.corr(by_class.male.obj)]
 
     assert facts(drawn) == pytest.approx(facts(frame), abs=0.06)
     assert pooled.prevalence[1] == pytest.approx(0.3, abs=0.01)
@@ -248,7 +256,7 @@ def test_owners_of_sicker_patients_are_not_taken_for_ones_with_other_units():
 )
 def test_stated_units_and_the_days_to_which_ages_count_must_agree(cause, first, second):
     frame = patients(20).assign(x=None)
-    owners = [(frame, with_columns(x={"role": "clear"} | own)) for own in (number(0, 120), first, second)]
+    owners = [(frame, with_columns(x={"role": "clear"} | entry)) for entry in (number(0, 120), first, second)]
     with pytest.raises(PpmlError, match=f"owner 2 .*{cause}"):
         population(*owners)
 
@@ -311,7 +319,9 @@ def test_a_changed_summary_is_refused():
     changes = [{"totals": [1.0]}, {"totals": [np.nan, 1]}, {"totals": None}, {"noise": 0.0}, {"column": "other"}]
     changes += [{"statistic": "row"}, {"last_level": 30_000}, {"score": 100}]
     tables = [[*rows[:n], rows[n] | change, *rows[n + 1 :]] for change in changes for n in (0, 1, len(rows) - 1)]
-    damaged = [replace(release, table=pa.Table.from_pylist(own, fields)) for own in (*tables, rows[1:], rows[:-1], [])]
+    damaged = [
+        replace(release, table=pa.Table.from_pylist(lines, fields)) for lines in (*tables, rows[1:], rows[:-1], [])
+    ]
     damaged += [
         replace(release, record=release.record | {name: None}) for name in ("epsilon", "delta", "schema", "unit")
     ]
@@ -320,9 +330,9 @@ def test_a_changed_summary_is_refused():
     damaged.append(replace(release, table=release.table.append_column("name", release.table["values"])))
     shuffled = replace(release, table=pa.Table.from_pylist(rows[::-1], fields))
     assert (from_release(shuffled).summary.products.totals == from_release(release).summary.products.totals).all()
-    for own in damaged:
+    for broken in damaged:
         with pytest.raises(PpmlError, match="damaged"):
-            from_release(own)
+            from_release(broken)
 
 
 @pytest.mark.slow
@@ -366,9 +376,9 @@ def study(frames, epsilon, schema=SCHEMA, rounds=99):
             for _ in range(rounds):
                 totals = yield (questions := planner.send(totals))
                 if isinstance(questions[0], BayesCheck):
-                    for [own] in (site.answer(questions) for site in sites):
-                        deviations = own.values.max() / noise.scale(own.sensitivity, questions[0].share)
-                        alarms.append(own.faults[own.values.argmax()] if deviations > 3.5 else deviations)
+                    for [answer] in (site.answer(questions) for site in sites):
+                        deviations = answer.values.max() / noise.scale(answer.sensitivity, questions[0].share)
+                        alarms.append(answer.faults[answer.values.argmax()] if deviations > 3.5 else deviations)
             planner.throw(OutOfRounds)
         except StopIteration as end:
             return end.value

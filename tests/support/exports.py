@@ -54,7 +54,7 @@ def export(seed, count=120, visits=4):
     born = [date(1935, 1, 1) + timedelta(int(days)) for days in generator.integers(0, 22_000, count)]
     ids = [[f"P{n}" for n in unique(10_000, 99_999)], unique(10**6, 10**7), range(1, count + 1), unique(1000, 9999)]
     codes = generator.integers(10_000, 99_999, 12)
-    own = {
+    personal = {
         "id": pick([*ids, [f"{n:08}" for n in unique(10**4, 10**6)]]),
         "name": [pick(["{} {}", "{1}, {0}"]).format(*pair) for pair in zip(first, words, strict=False)],
         "first": first,
@@ -73,7 +73,7 @@ def export(seed, count=120, visits=4):
     rows = len(people)
     seen = [date(2021, 1, 1) + timedelta(int(days)) for days in generator.integers(0, 1000, rows)]
     ill = generator.random(rows) < 0.3
-    columns = {name: np.array(list(cells)).astype(str)[people] for name, cells in own.items()} | {
+    columns = {name: np.array(list(cells)).astype(str)[people] for name, cells in personal.items()} | {
         "visit": 40_000_000 + generator.choice(10**6, rows, replace=False),
         "seen": [day.strftime(spelling) for day in seen],
         "note": [pick(["stable", "stable", "", f"called {words[count + person]} at home"]) for person in people],

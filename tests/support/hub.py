@@ -106,7 +106,7 @@ class Handler(BaseHTTPRequestHandler):
         private = request.get("private") or request.get("visibility") == "private"
         self.server.repos.setdefault((kind, name), Repo(private, {"README.md": blank} if kind == "space" else {}))
         return self.answer(
-            {"url": f"{self.server.url}/{f'{kind}s/' * (kind != 'model')}{name}"}, 409 if exists else 200
+            {"url": f"{self.server.url}/{'' if kind == 'model' else f'{kind}s/'}{name}"}, 409 if exists else 200
         )
 
     def revision(self, repo, name, *_):

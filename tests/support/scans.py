@@ -32,7 +32,7 @@ def pacs_export(root, people=4, slices=2, **tags):
     for person in range(people):
         for series in range(2):
             for number in range(slices):
-                own = {
+                usual = {
                     "PatientID": f"MRN{person:05}",
                     "PatientName": f"Hollis^{'ABCDEFGHIJKL'[person % 12]}{person}",
                     "AccessionNumber": f"A{70 + person}",
@@ -40,5 +40,5 @@ def pacs_export(root, people=4, slices=2, **tags):
                     "InstitutionName": "North" if person else "South",
                 }
                 place = f"DOE_MRN{person:05}/A{70 + person}/SE{series}/IM{number:04}"
-                write_dicom(root / place, CT + 100 * person + number, **(own | tags))
+                write_dicom(root / place, CT + 100 * person + number, **(usual | tags))
     return root

@@ -28,7 +28,9 @@ LOGIN = ("ward", "open sesame")
 def requests(monkeypatch):
     """Each request that leaves."""
     sent, send = [], httpx.Client.send
-    monkeypatch.setattr(httpx.Client, "send", lambda self, own, **how: sent.append(own) or send(self, own, **how))
+    monkeypatch.setattr(
+        httpx.Client, "send", lambda self, request, **how: sent.append(request) or send(self, request, **how)
+    )
     return sent
 
 

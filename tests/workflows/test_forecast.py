@@ -28,7 +28,7 @@ def test_a_person_is_never_on_both_sides_nor_cut_by_the_sample():
     visits = typed(pd.concat([patients(50)] * 4), SCHEMA.with_person("patient"))
     turns, tested = dry_run._splits(TableTrials(visits, SCHEMA), 3, np.random.default_rng(0)), []
     for sites, test in (next(turns) for _ in range(5)):
-        assert sum(len(set(visits.take(own).people.to_pylist())) for own in (*sites, test)) == 50
+        assert sum(len(set(visits.take(part).people.to_pylist())) for part in (*sites, test)) == 50
         tested += test.tolist()
     assert sorted(tested) == list(range(200))
     sample, total = tables._sample((visits.take(part) for part in np.array_split(np.arange(200), 7)), 80)

@@ -18,13 +18,18 @@ def visits(count=200, each=3):
     def days(first, span, size):
         return (pd.Timestamp(first) + pd.to_timedelta(random.integers(0, span, size), "D")).strftime("%d.%m.%Y")
 
-    own = {"Pat_No": 4_100_000 + 7 * who, "Pat_Name": [f"Hollis {chr(65 + n // 26)}{chr(97 + n % 26)}" for n in who]}
-    own |= {"Born": days("1935", 22_000, count)[who], "Seen": days("2023", 900, len(who))}
-    own |= {"Postcode": random.choice(["02141", "02139"], count)[who], "Sex": random.choice(["F", "M"], count)[who]}
-    own["CRP"] = [f"{value:.1f}" if value > 5 else "<5" for value in random.lognormal(2 + 2.5 * ill, 0.6)]
-    own["Xray"] = np.where(random.random(len(who)) < 0.3, "", np.where(ill, "abnormal", "normal"))
-    own |= {"Ward": random.choice(["East", "West"], len(who)), "Notes": [f"rang Hollis on line {n}" for n in who]}
-    return pd.DataFrame(own | {"Pneumonia": np.where(np.arange(len(who)) % 50 == 1, "", np.where(ill, "Yes", "No"))})
+    columns = {
+        "Pat_No": 4_100_000 + 7 * who,
+        "Pat_Name": [f"Hollis {chr(65 + n // 26)}{chr(97 + n % 26)}" for n in who],
+    }
+    columns |= {"Born": days("1935", 22_000, count)[who], "Seen": days("2023", 900, len(who))}
+    columns |= {"Postcode": random.choice(["02141", "02139"], count)[who], "Sex": random.choice(["F", "M"], count)[who]}
+    columns["CRP"] = [f"{value:.1f}" if value > 5 else "<5" for value in random.lognormal(2 + 2.5 * ill, 0.6)]
+    columns["Xray"] = np.where(random.random(len(who)) < 0.3, "", np.where(ill, "abnormal", "normal"))
+    columns |= {"Ward": random.choice(["East", "West"], len(who)), "Notes": [f"rang Hollis on line {n}" for n in who]}
+    return pd.DataFrame(
+        columns | {"Pneumonia": np.where(np.arange(len(who)) % 50 == 1, "", np.where(ill, "Yes", "No"))}
+    )
 
 
 @pytest.mark.slow

@@ -61,7 +61,9 @@ def moves(extra, questions, schema=BY_PERSON):
     """How far the extra rows move each answer, as a share of the sensitivity that it claims."""
     both = pd.concat([OTHERS.astype(str), extra]).sample(frac=1, random_state=0)
     first, second = (SummarySite.of(schema, typed(frame, schema)).answer(questions) for frame in (OTHERS, both))
-    assert [(own.sensitivity, own.unit) for own in first] == [(own.sensitivity, own.unit) for own in second]
+    assert [(answer.sensitivity, answer.unit) for answer in first] == [
+        (answer.sensitivity, answer.unit) for answer in second
+    ]
     return [
         np.linalg.norm((a.values - b.values).ravel(), np.inf if a.faults else 2) / a.sensitivity
         for a, b in zip(first, second, strict=True)
@@ -160,9 +162,9 @@ def separation(runs):
         summary = totals(rows, schema, ExactGaussian(8))
         found = (summary.census.people[label] - alike.sum()) / summary.census.people_noise**2
         for column, histograms in zip(levels, summary.histograms.values(), strict=True):
-            for own in histograms:
-                added = own.weights[column[alike]]
-                found += (own.totals[label] - added.sum(0)) @ added[-1] / own.noise**2
+            for histogram in histograms:
+                added = histogram.weights[column[alike]]
+                found += (histogram.totals[label] - added.sum(0)) @ added[-1] / histogram.noise**2
         return found
 
     absent, present = ([evidence(rows) for _ in range(runs)] for rows in (without, both))
@@ -190,7 +192,7 @@ def test_no_exact_count_name_or_undeclared_value_leaves(run):
     assert not [
         word for word in (b"Hollis", b"patient", b"notes", b"Huntington", b"Isolation", b"987654") if word in text
     ]
-    first, second = (np.concatenate(own.totals.dropna().tolist()) for own in (a, b))
+    first, second = (np.concatenate(release.totals.dropna().tolist()) for release in (a, b))
     assert np.mean(first % 1 == 0) < 0.01 and np.isin(first, second).mean() < 0.01
     record = json.loads(Path("a/release.json").read_text())
     assert (record["epsilon"], record["delta"], record["unit"], record["rows"]) == (1, 1e-6, "person", len(a))

@@ -75,8 +75,8 @@ def sources(draw):
     """Records that mostly can be read, and those of one more person, whose cells may be anything."""
     splits = draw(st.sampled_from([[""], ["train", "train", "test"]]))
     people = draw(st.lists(st.sampled_from(["P001", "P002", "aB7", "12"]), min_size=2, max_size=4, unique=True))
-    own = [(draw(st.sampled_from(splits)), draw(st.sampled_from(CLASSES)), person) for person in people]
-    others = [record for record in own for _ in range(draw(st.integers(1, 2)))]
+    placed = [(draw(st.sampled_from(splits)), draw(st.sampled_from(CLASSES)), person) for person in people]
+    others = [record for record in placed for _ in range(draw(st.integers(1, 2)))]
     person = draw(st.sampled_from(["Q9", "Q9", "Q9", "P1", "P 001", "Ab7", "012", "12.0", "1", "test", None]))
     places = st.sampled_from([*splits, *splits, "new", "test", "val", "train/new", ""])
     labels = st.sampled_from(["1", "-1", "0", "-2", "1.0", "1|-1", "other", "train", "1/-1", None])
@@ -94,7 +94,7 @@ def test_with_any_added_person_everyone_else_is_read_the_same_or_the_source_is_r
     @example(([("train", "1", "P001"), ("train", "-1", "12"), ("test", "1", "P002")], [("new", "1", "Q9")]), False)
     def check(records, multi_label):
         others, added = records
-        before, after = (read_as(layout, own, multi_label) for own in (others, others + added))
+        before, after = (read_as(layout, pictures, multi_label) for pictures in (others, others + added))
         if before is not None and after is not None:
             compared.append(before)
             assert {mark: found for mark, found in after.items() if mark < len(others)} == before

@@ -76,8 +76,8 @@ def test_laboratory_values_are_numbers_at_their_limit():
 
 
 def places(cells, values):
-    own = schema(type="category", values=values)
-    return list(typed_rows(open_table(pd.DataFrame({"x": cells})), own, labelled=False).codes(own.columns[0]))
+    declared = schema(type="category", values=values)
+    return list(typed_rows(open_table(pd.DataFrame({"x": cells})), declared, labelled=False).codes(declared.columns[0]))
 
 
 def test_codes_keep_their_zeros_and_words_may_be_joined_in_any_way():
@@ -88,14 +88,14 @@ def test_codes_keep_their_zeros_and_words_may_be_joined_in_any_way():
 
 
 def test_a_cell_that_a_query_withholds_is_not_taken_for_a_missing_one():
-    own = schema(role="sensitive", type="category", values=["a", "(missing)"])
+    declared = schema(role="sensitive", type="category", values=["a", "(missing)"])
     cells = open_table(pd.DataFrame({"x": ["A", None, "(missing)"]}))
-    assert sent_rows(cells, own).features["x"].to_pylist() == ["a", None, "(missing)"]
+    assert sent_rows(cells, declared).features["x"].to_pylist() == ["a", None, "(missing)"]
     assert sent_rows(open_table(pd.DataFrame({"x": [-7]})), schema(type="date")).numbers("x") == [-7]
 
 
 def test_a_missing_category_can_be_a_value_of_its_own():
     table = pd.DataFrame({"x": ["abnormal"] * 47 + [None] * 140 + ["normal"] * 100 + ["Hollis"], "y": 0})
-    own = schema(role="sensitive", type="category", values=["normal", "abnormal", "(missing)", "(other)"])
-    codes = typed_rows(open_table(table), own).codes(own.columns[0])
+    declared = schema(role="sensitive", type="category", values=["normal", "abnormal", "(missing)", "(other)"])
+    codes = typed_rows(open_table(table), declared).codes(declared.columns[0])
     assert np.bincount(codes).tolist() == [100, 47, 140, 1]

@@ -95,7 +95,7 @@ def test_a_few_odd_cells_and_wide_bounds_fit():
 
 
 def with_outcome(**top):
-    return Schema.of({name: own for name, own in (SCHEMA.to_dict() | top).items() if own is not None})
+    return Schema.of({name: entry for name, entry in (SCHEMA.to_dict() | top).items() if entry is not None})
 
 
 NUMBER = with_outcome(label="stay", classes=None, positive=None, outcome={"type": "number", "bounds": [0, 120]})

@@ -27,19 +27,19 @@ def test_no_planted_name_number_or_date_is_in_any_file_that_leaves(seed, monkeyp
     words = np.random.default_rng(seed).integers  # which visit is drawn decides which rows break k
     monkeypatch.setattr(noise, "_words", lambda count: words(2**64, size=count, dtype=np.uint64))
     count, visits = [(120, 4), (30, 10), (200, 1), (60, 2)][seed // 2 % 4]
-    own = export(seed, count, visits)
-    schema = plan_table(own.frame, own.header["ill"], only_named=seed % 3 == 2).as_public()
+    exported = export(seed, count, visits)
+    schema = plan_table(exported.frame, exported.header["ill"], only_named=seed % 3 == 2).as_public()
     schema.save("schema.yaml")
-    save_release(sanitize_dataset(own.frame, "schema.yaml", 4), "release")
+    save_release(sanitize_dataset(exported.frame, "schema.yaml", 4), "release")
     rows = Release.open("release").table.to_pandas()
     texts = [Path(name).read_text() for name in ("schema.yaml", "release/release.json", "release/README.md")]
     # Noise may hit a planted number by chance, so noised numbers are left out, as are random ids, checksums and times.
     shown = rows.drop(columns=[column.name for column in schema.sensitive if column.bounds]).to_csv()
     leaving = re.sub(r"[0-9a-f]{16,}|:\d\d\.\d{6}", "", "".join([*texts, shown]))
-    assert not [text for text in own.planted if text in leaving]
+    assert not [text for text in exported.planted if text in leaving]
     dates = {column.name for column in schema.sensitive if column.date}
-    assert {own.header[name] for name in (*MEASURED, "ill")} <= set(rows) - dates - {own.header.get("id")}
-    assert set(rows) - dates <= {own.header.get(name) for name in (*MEASURED, "ill", "note")}
+    assert {exported.header[name] for name in (*MEASURED, "ill")} <= set(rows) - dates - {exported.header.get("id")}
+    assert set(rows) - dates <= {exported.header.get(name) for name in (*MEASURED, "ill", "note")}
     assert 0.9 * count <= len(rows) <= count
 
 
@@ -156,4 +156,4 @@ def test_a_measurement_is_proposed_as_a_number(label):
 def test_the_public_tables_keep_every_measurement_and_have_no_person(name):
     cells = open_table(SHARED / "tables" / f"{name}.csv")
     schema = suggest(cells, Wishes(cells.table.column_names[-1], all_sensitive=True)).schema
-    assert [c.name for c in schema.columns if not c.released] == ["column1"] * (name == "heart_cleveland")
+    assert [c.name for c in schema.columns if not c.released] == (["column1"] if name == "heart_cleveland" else [])

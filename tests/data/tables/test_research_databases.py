@@ -31,10 +31,10 @@ def schema(top=None, **columns):
     return Schema.of({"version": 1, "label": "ill", "classes": ["no", "yes"], "columns": listed} | (top or {}))
 
 
-def read(source, own=None, **options):
-    own = own or schema()
-    rows = checked_rows(source, own, **options)
-    return rows.features.to_pandas().assign(ill=np.array(own.classes)[rows.labels]).to_numpy().tolist()
+def read(source, declared=None, **options):
+    declared = declared or schema()
+    rows = checked_rows(source, declared, **options)
+    return rows.features.to_pandas().assign(ill=np.array(declared.classes)[rows.labels]).to_numpy().tolist()
 
 
 def workbook(rows, merged=(), others=()):
@@ -145,8 +145,8 @@ def test_values_on_other_rows_than_the_label_are_refused_until_the_schema_combin
 @pytest.mark.parametrize(("how", "shift"), [("last", 0), ("first", 2), ("mean", 1), ("min", 0), ("max", 2)])
 def test_a_persons_rows_combine_as_the_schema_says(how, shift, monkeypatch):
     monkeypatch.setattr("ppml_hf.data.tables.source.ROWS_AT_ONCE", 50)
-    for top, own in (({"combine": how}, {}), ({"combine": "last"}, {"combine": how})):
-        found = read(redcap(), schema(top, record_id={"role": "person"}, crp=own))
+    for top, of_column in (({"combine": how}, {}), ({"combine": "last"}, {"combine": how})):
+        found = read(redcap(), schema(top, record_id={"role": "person"}, crp=of_column))
         assert found == [[age, pytest.approx(crp + shift), ill] for age, crp, ill in LINES]
 
 
@@ -260,10 +260,15 @@ ill,base,dropdown,"1, Yes | 2, No",,,,,
 def test_a_redcap_dictionary_gives_a_schema_that_is_public_as_it_is(run):
     Path("d.csv").write_text(DICTIONARY)
     assert "dropped until then: bmi" in run("table", "plan", "d.csv", "s.yaml", "--label", "ill").out
-    own = Schema.load("s.yaml")
-    own.require_public()
-    assert (own.person, own.classes, own.positive, own.released[-1].unit) == ("study_no", ("1", "2"), "1", "mg/L")
-    assert {column.name: column.bounds or column.values[:-1] for column in own.released} == {
+    declared = Schema.load("s.yaml")
+    declared.require_public()
+    assert (declared.person, declared.classes, declared.positive, declared.released[-1].unit) == (
+        "study_no",
+        ("1", "2"),
+        "1",
+        "mg/L",
+    )
+    assert {column.name: column.bounds or column.values[:-1] for column in declared.released} == {
         "age": (0, 120),
         "sex": ("1", "2"),
         "drugs___1": ("0", "1"),
@@ -277,9 +282,13 @@ def test_a_statistics_files_metadata_gives_a_public_schema_that_reads_it():
     table = CODED.assign(patient_id=range(40), pain=3, sex=[1, 2, 9, 1] * 10, seen=date(2026, 1, 1))
     labels = {"pain": {0: "none", 10: "worst"}, "sex": {1: "F", 2: "M", 9: "refused"}, "crp": {999: "not done"}}
     pyreadstat.write_sav(table, "t.sav", variable_value_labels=WORDS | labels, missing_ranges={"sex": [9]})
-    own = plan_table("t.sav", "ill", metadata_only=True, bounds={"crp": (0, 300)})
-    assert (own.person, own.released[1].missing, own.released[2].bounds) == ("patient_id", ("999",), (0, 10))
-    assert read("t.sav", own)[1:3] == [[*LINES[1][:2], 3, "M", "yes"], [*LINES[2][:2], 3, "(missing)", "no"]]
+    drafted = plan_table("t.sav", "ill", metadata_only=True, bounds={"crp": (0, 300)})
+    assert (drafted.person, drafted.released[1].missing, drafted.released[2].bounds) == (
+        "patient_id",
+        ("999",),
+        (0, 10),
+    )
+    assert read("t.sav", drafted)[1:3] == [[*LINES[1][:2], 3, "M", "yes"], [*LINES[2][:2], 3, "(missing)", "no"]]
 
 
 @needs_shared
@@ -291,5 +300,7 @@ def test_the_public_cases_give_their_right_values():
     assert read(cases / "merged_cells.xlsx", schema(patient_id=person))[::3] == clean
     coded = read(cases / "missing_codes.csv", schema(age={"missing": [999]}, crp={"missing": [-99]}))
     assert all(
-        own == right or own != own for rows in zip(coded, clean, strict=True) for own, right in zip(*rows, strict=True)
+        cell == right or cell != cell
+        for rows in zip(coded, clean, strict=True)
+        for cell, right in zip(*rows, strict=True)
     )

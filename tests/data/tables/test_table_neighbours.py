@@ -30,7 +30,7 @@ CELLS = {
     "y": (["0", "1"], ["", "1.0", "NA"]),
     "note": (["", "a", "a"], ["a;b;c;d;e;f;g", "a\tb", '"', "a\nb", "mg/L"]),
 }
-OTHERS = st.lists(st.tuples(*(st.sampled_from(own) for own, _ in CELLS.values())), min_size=1, max_size=3)
+OTHERS = st.lists(st.tuples(*(st.sampled_from(cells) for cells, _ in CELLS.values())), min_size=1, max_size=3)
 ADDED = st.tuples(st.sampled_from(CELLS["id"][1]), *(st.sampled_from(a + b) for a, b in list(CELLS.values())[1:]))
 
 
