@@ -3,6 +3,7 @@
 from typing import assert_never
 
 from ppml_hf.analyses.analysis import Analysis, ReleaseMethod
+from ppml_hf.analyses.effects.analysis import Analyses, AnalysesAndModel
 from ppml_hf.analyses.head.analysis import Head, Sealed
 from ppml_hf.analyses.histograms.analysis import Histograms
 from ppml_hf.analyses.regression.analysis import TableModelling
@@ -18,6 +19,10 @@ def analysis_of(study: Study) -> Analysis:
     match study.subject:
         case TableTerms(validate=dict()) | PictureTerms(validate=dict()):
             return Validating()
+        case TableTerms(analyses=dict(), model=None):
+            return Analyses()
+        case TableTerms(analyses=dict()):
+            return AnalysesAndModel()
         case TableTerms(model="histograms"):
             return Histograms()
         case TableTerms():

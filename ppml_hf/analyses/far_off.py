@@ -7,12 +7,16 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from ppml_hf.analyses.sizes import Census
 from ppml_hf.storage.records import Record
 
 # The lower is so high that a site whose cells are all 0 hides nothing, as long as it holds less of the pool than that.
 QUANTILE_LEVELS = (0.4, 0.5, 0.75)
 SKEWED = 2.0  # a median this many times the lower quantile says little of any one site's
 NARROW = 1.7  # where the upper quantile is at most this many times the lower one, 0 is far from all usual values
+FEWEST_CHECKED, CHECK_SHARES = 3, (0.02, 0.08)  # sites, and the least and most of the budget
+CHECK_SIGNAL = 20  # a typical site's people, in deviations of the noise on its check
+HOPELESS_CHECK = 40  # a check that needs so many times the largest share would find nothing
 
 
 class Median(Record, frozen=True):
@@ -27,3 +31,12 @@ def comparable_median(lower: float, median: float, upper: float) -> Median | Non
     if not 0 < median < SKEWED * lower:
         return None
     return Median(float(median), rarely_zero=bool(upper <= NARROW * lower))
+
+
+def check_share(census: Census, sites: int, noise: float) -> float:
+    """Enough that the noise is a twentieth of a typical site's people; the least, where the most would find nothing."""
+    if sites < FEWEST_CHECKED:
+        return 0
+    least, most = CHECK_SHARES
+    needed = (CHECK_SIGNAL * noise * sites / census.rows(1).sum()) ** 2
+    return least if needed > HOPELESS_CHECK * most else min(max(needed, least), most)

@@ -18,6 +18,8 @@ VALIDATION = "validation.json"
 COMPARISON = "comparison.json"
 REPORT = "report.html"
 STUDY_FILES = (STUDY_RECORD, VALIDATION, REPORT)  # beside the model of a study
+TABLE_1, SURVIVAL, FLOW = "table1.csv", "kaplan_meier.csv", "flow.csv"
+PAPER_FILES = (TABLE_1, SURVIVAL, FLOW, "analyses/*/*.json", "analyses/*/effects.csv")  # of a study's `analyses`
 STUDY_RESULT_TAG = "study-result"  # on the card of a study that trains no model
 LOCK = ".ppml-hf.lock"
 # What file browsers and Python leave in any folder that they open, and our own lock.
@@ -79,7 +81,7 @@ PICTURE_MODEL = Layout(
 STUDY_RESULT = Layout(
     "the result of a study",  # that trains no model
     (STUDY_RECORD, REPORT, CARD),
-    (COMPARISON, f"models/*/{VALIDATION}", f"models/*/{CARD}", "figures/*.svg", "tables/*.csv"),
+    (COMPARISON, f"models/*/{VALIDATION}", f"models/*/{CARD}", *PAPER_FILES, "figures/*.svg", "tables/*.csv"),
     mark=says(rf"^- {STUDY_RESULT_TAG}\s*$", CARD),
 )
 AUDIT_REPORT = Layout(

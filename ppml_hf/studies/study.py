@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
+from ppml_hf.analyses.effects.plan import Plan, plan_of
+from ppml_hf.analyses.regression.description import table_1_column
 from ppml_hf.analyses.validation.groups import Grouping
 from ppml_hf.analyses.validation.terms import SITE
 from ppml_hf.data.tables.schema import Schema
@@ -85,9 +87,7 @@ class Study(Record, frozen=True, kw_only=True, dict=True):
         if isinstance(study, Study):
             return study
         if isinstance(study, Mapping):
-            fields, name, folder = dict(study), "The study", Path.cwd()
-            if isinstance(table := study.get("table"), Mapping) and isinstance(table.get("schema"), Schema):
-                fields["table"] = {**table, "schema": table["schema"].to_dict()}
+            fields, name, folder = _with_schemas_as_entries(study), "The study", Path.cwd()
         else:
             path = Path(study).expanduser()
             fields, name, folder = read_yaml(path), str(path), path.absolute().parent
@@ -103,7 +103,23 @@ class Study(Record, frozen=True, kw_only=True, dict=True):
                 .replace("Object ", "It ")
             )
             raise PpmlError(f"{name} is not a valid study. {reason}.") from None
-        return msgspec.structs.replace(read, **{read.subject.field: read.subject.located(folder)})
+        located = msgspec.structs.replace(read, **{read.subject.field: read.subject.located(folder)})
+        try:
+            located.require_a_sound_plan()
+        except PpmlError as error:
+            raise PpmlError(f"{name} is not a valid study. {error}") from None
+        return located
+
+    def require_a_sound_plan(self) -> None:
+        """A mistake in whom the study takes, or in what it estimates, shows when the file is read."""
+        if not (terms := self.table):
+            return
+        if terms.analyses is not None:
+            _ = self.plan
+        elif terms.describe_by:
+            table_1_column(terms.describe_by, self.schema)
+        elif terms.include:
+            _ = self.schema
 
     @property
     def _usual_min_sites(self) -> int:
@@ -147,7 +163,14 @@ class Study(Record, frozen=True, kw_only=True, dict=True):
     @property
     def schema(self) -> Schema:
         assert self.table
-        return self.table.loaded_schema
+        return self.table.cohort_schema
+
+    @cached_property
+    def plan(self) -> Plan:
+        """Of its `analyses`."""
+        terms = self.table
+        assert terms and terms.analyses is not None
+        return plan_of(terms.loaded_schema, terms.include, terms.describe_by, terms.analyses, self.names, self.by_site)
 
     @property
     def backbone(self) -> "Backbone":
@@ -168,6 +191,8 @@ class Study(Record, frozen=True, kw_only=True, dict=True):
             if name in ALWAYS_IN_TERMS or getattr(self, name) != defaults[name]
         }
         fields[self.subject.field] = self.subject.agreed()
+        if self.table and self.table.analyses:
+            fields["table"]["analyses"] = self.plan.agreed()
         _ = self.groupings  # a mistake in `by` shows before anything begins
         return msgspec.json.decode(encoded(fields))
 
@@ -213,6 +238,12 @@ class Study(Record, frozen=True, kw_only=True, dict=True):
         else:
             sentences.append(f"Every round needs all {_sites(self.min_sites)} (`min_sites`).")
         return sentences
+
+
+def _with_schemas_as_entries(fields: Any) -> Any:
+    if isinstance(fields, Mapping):
+        return {name: _with_schemas_as_entries(value) for name, value in fields.items()}
+    return fields.to_dict() if isinstance(fields, Schema) else fields
 
 
 def _sites(count: int, kind: str = "") -> str:

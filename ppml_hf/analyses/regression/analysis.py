@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from ppml_hf.analyses.analysis import ModelAnalysis, Simulation
 from ppml_hf.analyses.rounds import Planner, Question
 from ppml_hf.analyses.sizes import Sizes
+from ppml_hf.data.tables.criteria import inclusion_sentence
 from ppml_hf.errors import listing
 from ppml_hf.models.tables.folder import LAYOUT
 from ppml_hf.studies.owner.cohort import Cohort, Seat
@@ -25,13 +26,18 @@ if TYPE_CHECKING:
 MOST_COLUMNS = 40  # that `join` names
 
 
+def inclusion(study: Study) -> list[str]:
+    """A sentence on the study's `include`, where it has one."""
+    return [inclusion_sentence(study.table.criteria)] if study.table and study.table.criteria else []
+
+
 class TableModelling(ModelAnalysis):
     """A regression. Without `model: regression` it gives way to the histograms, where those will predict better."""
 
     layout = LAYOUT
 
     def consent(self, study: Study, cohort: Cohort) -> list[str]:
-        return [self.only_totals_leave(study, listing(cohort.covered, MOST_COLUMNS))]
+        return [self.only_totals_leave(study, listing(cohort.covered, MOST_COLUMNS)), *inclusion(study)]
 
     def open_cohort(
         self, study: Study, data: Any, seat: Seat, reading: Mapping[str, Any]
@@ -46,17 +52,20 @@ class TableModelling(ModelAnalysis):
         return simulate_table_model(study, data, simulation)
 
     def check(self, study: Study) -> None:
-        study.schema.require_public()
+        assert study.table
+        study.table.reading_schema.require_public()
 
     def plan(self, study: Study, noise: float) -> Planner[Fitted]:
         from ppml_hf.analyses.regression.provider.training import plan
 
-        return plan(study, noise)
+        fitted = yield from plan(study, noise)
+        origin = replace(fitted.model.origin, notes=[*inclusion(study), *fitted.model.origin.notes])
+        return replace(fitted, model=replace(fitted.model, origin=origin))
 
     def recount(self, study: Study) -> Question | None:
         """Only the histograms need one. A regression reads the roster of each total."""
         assert study.table
-        may_be_histograms = study.table.model != "regression" and study.schema.outcome.type == "classes"
+        may_be_histograms = study.table.wanted_model != "regression" and study.schema.outcome.type == "classes"
         return Sizes(share=1) if may_be_histograms else None
 
     def question(self, study: Study) -> str:

@@ -19,12 +19,17 @@ from ppml_hf.analyses.sizes import Census
 from ppml_hf.data.tables.column import Column
 from ppml_hf.data.tables.outcomes import Number, Survival
 from ppml_hf.data.tables.schema import Schema
+from ppml_hf.errors import PpmlError
+from ppml_hf.storage.column_names import named_column
 from ppml_hf.storage.records import Floats
 
 FEWEST_BINS, MOST_BINS, MOST_TIMES = 4, 40, 60
 MOST_CURVES, MOST_GROUPS = 6, 4  # columns that get survival curves, and the values that such a column may have
 CLEAR_CURVE = 25  # a group's curve needs about this many people for each deviation of the noise on a cell
 DRAWS = 400  # copies of noisy counts, over which a figure's noise is measured
+MOST_TABLE_1_GROUPS = 8  # each has a column in Table 1, and a colour for its curve
+CLEAR_GROUP = 3  # deviations of the noise, from which the rows that lack their group count as a group
+EXTREME_RATE = 0.002  # no guess at the share of events lies nearer to 0 or 1
 EVENT = Axis("event")
 MEASURED = ""  # stands for the outcome's number or time among the names of columns
 
@@ -46,6 +51,9 @@ class Counts:
     @property
     def pooled_noise(self) -> float:
         return self.noise * math.sqrt(len(self.values))
+
+    def scaled(self, factor: float) -> "Counts":
+        return replace(self, values=factor * self.values, noise=factor * self.noise)
 
     def is_clear(self, column: Column) -> bool:
         """Whether they are of a measurement, and the noise leaves its quantiles known."""
@@ -70,18 +78,44 @@ class Counts:
 
 
 @dataclass(frozen=True)
+class Grouped:
+    """The groups of a column, by which a cohort was counted in place of its outcome."""
+
+    column: Column  # a number has the `cuts` that part them
+    sizes: Total  # a last group, of the rows that lack the column, is there only if it stands out of the noise
+    outcome: Counts  # groups by the bins of a number, or by rows without and with the event
+
+
+@dataclass(frozen=True)
 class Description:
     """The cohort. Its two groups are the rows without and with the event, or those up to and above `middle`."""
 
-    columns: Mapping[str, Counts]
-    sizes: Floats  # of the groups
+    columns: Mapping[str, Counts]  # by those groups, or else by those of `grouped`
+    sizes: Floats  # of the two groups
     size_noise: float
     middle: float = 0.0
     outcome: Counts | None = None  # of a number. For survival, the people by their time of follow-up, roughly
     tick: float = 0.0  # the step on which the times of follow-up lie. 0 where there is none, or the noise hides it
     life_table: LifeTable | None = None  # of everyone
-    life_tables: Mapping[str, list[LifeTable]] = field(default_factory=dict)  # by column, one for each listed value
+    life_tables: Mapping[str, list[LifeTable]] = field(default_factory=dict)  # by column, one for each of its groups
     cap: int = 1  # the most rows that a person counts for. In a life table everyone counts once
+    grouped: Grouped | None = None
+
+    @property
+    def rows(self) -> float:
+        return float(self.sizes.clip(max(self.size_noise, 0.5)).sum())
+
+    @property
+    def rate(self) -> float:
+        """The share of the second group."""
+        return float(max(self.sizes[1], self.size_noise, 0.5) / self.rows)
+
+    def of_part(self, share: float, rate: float) -> "Description":
+        """A guess at a part of the cohort, which has that `share` of the rows and otherwise looks like the whole."""
+        rate = float(np.clip(rate, EXTREME_RATE, 1 - EXTREME_RATE))
+        sizes = share * self.rows * np.array([1 - rate, rate])
+        columns = {name: counts.scaled(share) for name, counts in self.columns.items()}
+        return replace(self, columns=columns, sizes=sizes, size_noise=share * self.size_noise)
 
 
 def redrawn(values: Floats, noise: float, seed: int = 0) -> Floats:
@@ -187,43 +221,117 @@ def _bin_count(signal: float, most: int = MOST_BINS) -> int:
 
 
 def describe(
-    schema: Schema, magnitudes: Total | None, census: Census, cap: int, noise: float, shares: Mapping[str, float]
+    schema: Schema,
+    magnitudes: Total | None,
+    census: Census,
+    cap: int,
+    noise: float,
+    shares: Mapping[str, float],
+    by: Column | None = None,
 ) -> Planner[Description]:
-    """One round. `magnitudes` answers `ask_magnitudes`, and `shares` has the `columns`, `outcome` and `life_tables`."""
+    """One round. `magnitudes` answers `ask_magnitudes`, and `shares` has the `columns`, `outcome` and `life_tables`.
+
+    The columns are counted by the outcome, or else by the groups of `by`, which are then the only ones to get curves.
+    """
     (rough, tick), numbers = _read_magnitudes(schema, magnitudes), _numbers(schema)
-    signal = census.rows(cap).sum() / (cap * noise)
-    bins = _bin_count(signal * math.sqrt(shares["columns"] / (2 * len(schema.released))))
+    by = _with_groups(by, rough) if by else None
+    groups, signal = len(group_names(by)) if by else 2, census.rows(cap).sum() / (cap * noise)
+    bins = _bin_count(signal * math.sqrt(shares["columns"] / (groups * len(schema.released))))
     edges = {name: _finer(column, rough[name], bins) for name, column in numbers.items() if name != MEASURED}
     axes = {column.name: _axis(column.name, edges.setdefault(column.name, np.zeros(0))) for column in schema.released}
 
-    grouping, middle = EVENT, 0.0
+    by_outcome, outcome_axis, middle = EVENT, EVENT, 0.0
     asked: dict[str, Question] = {}
     if isinstance(schema.outcome, Number):
         edges[MEASURED] = _finer(numbers[MEASURED], rough[MEASURED], _bin_count(signal * math.sqrt(shares["outcome"])))
-        asked["outcome"] = Crosstabs(share=shares["outcome"], tables=((_axis(MEASURED, edges[MEASURED]),),), cap=cap)
         middle = float(f"{_denoised(rough[MEASURED]).quantiles(np.array(0.5)):.2g}")
-        grouping = Axis("measured", cuts=(middle,))
-    elif isinstance(schema.outcome, Survival):
-        asked |= _ask_life_tables(schema, axes, rough[MEASURED], tick, census.rows(1).sum() / noise, cap, shares)
-    by_group = tuple((grouping, axis) for axis in axes.values())
-    asked["columns"] = Crosstabs(share=shares["columns"], tables=by_group, cap=cap)
+        by_outcome, outcome_axis = Axis("measured", cuts=(middle,)), _axis(MEASURED, edges[MEASURED])
+    if isinstance(schema.outcome, Number) or by:
+        asked["outcome"] = Crosstabs(share=shares["outcome"], tables=((outcome_axis,),), cap=cap)
+    if isinstance(schema.outcome, Survival):
+        people = census.rows(1).sum() / noise
+        asked |= _ask_life_tables(schema, by, rough[MEASURED], tick, people, cap, shares)
+    grouping = _group_axis(by) if by else by_outcome
+    tables = [(grouping, axis) for axis in axes.values()]
+    if by:
+        tables.append((grouping, outcome_axis))
+    asked["columns"] = Crosstabs(share=shares["columns"], tables=tuple(tables), cap=cap)
     totals = dict(zip(asked, (yield list(asked.values())), strict=True))
 
-    groups = 2 if grouping == EVENT else 3  # a number's axis has a bin for missing cells, which stays empty
-    shapes = [(groups, len(edges[column.name]) or len(column.values) + 1) for column in schema.released]
+    lines = 2 if grouping == EVENT else groups + 1  # any other axis has a bin for missing cells
+    widths = [len(edges[column.name]) or len(column.values) + 1 for column in schema.released]
+    widths += [len(totals["outcome"].values)] if by else []
+    counted = unpacked(totals["columns"].values, [(lines, width) for width in widths])
+    cell_noise = totals["columns"].noise
+    sums = [Total(table.sum(1), cell_noise * math.sqrt(table.shape[1])) for table in counted]
+    if by and _averaged(sums).values[-1] > CLEAR_GROUP * _averaged(sums).noise:
+        groups += 1
+    sums = [replace(total, values=total.values[:groups]) for total in sums]
     columns = {
-        column.name: _counts(column, table[:2], totals["columns"].noise, edges[column.name])
-        for column, table in zip(schema.released, unpacked(totals["columns"].values, shapes), strict=True)
+        column.name: _counts(column, table[:groups], cell_noise, edges[column.name])
+        for column, table in zip(schema.released, counted, strict=False)
     }
-    outcome, everyone = None, None
+
+    outcome, everyone, grouped = None, None, None
     by_column: dict[str, list[LifeTable]] = {}
     if isinstance(schema.outcome, Number):
         outcome = _counts(numbers[MEASURED], totals["outcome"].values[None], totals["outcome"].noise, edges[MEASURED])
     elif isinstance(schema.outcome, Survival):
         outcome = _denoised(rough[MEASURED])
-        everyone, by_column = _read_life_tables(schema, asked, totals)
-    sizes = _group_sizes(list(columns.values()), everyone, schema, census, cap)
-    return Description(columns, sizes.values, sizes.noise, middle, outcome, tick, everyone, by_column, cap)
+        everyone, by_column = _read_life_tables([by] if by else curve_columns(schema), asked, totals, groups)
+    if by:
+        grouped = Grouped(by, _averaged(sums), _outcome_counts(schema, counted[-1][:groups], cell_noise, outcome))
+        sums = [_outcome_sizes(grouped, totals["outcome"], schema)]
+    sizes = _averaged([*sums, *_other_sizes(everyone, schema, census, cap)])
+    return Description(columns, sizes.values, sizes.noise, middle, outcome, tick, everyone, by_column, cap, grouped)
+
+
+def table_1_column(name: str, schema: Schema) -> Column:
+    """The column that `describe_by` names."""
+    columns = {column.name: column for column in schema.released}
+    column = columns[named_column(name, columns, "`describe_by` among those that vary in the cohort")]
+    if len(group_names(column)) > MOST_TABLE_1_GROUPS:
+        raise PpmlError(
+            f"Table 1 takes at most {MOST_TABLE_1_GROUPS} groups, and {column.name!r} has more. Name another column "
+            "in `describe_by`."
+        )
+    return column
+
+
+def _with_groups(column: Column, rough: Mapping[str, Counts]) -> Column:
+    """A number without groups is cut at a round value near its median, or above the value that most rows share."""
+    if group_names(column):
+        return column
+    cells = _denoised(rough[column.name]).quantiles(np.linspace(0.01, 0.99, 99))
+    above = cells[cells > cells[0]]
+    middle = float(np.median(above if len(above) and np.median(cells) == cells[0] else cells))
+    digits = -math.floor(math.log10(max(cells.std(), 1e-9 * column.span) / 2))
+    cut = round(middle, min(digits, 0) if column.type == "integer" else digits)
+    return replace(column, cuts=(cut,), scale=None, curved=False)
+
+
+def _group_axis(column: Column) -> Axis:
+    """A column's cut begins a group, where that of an axis ends one."""
+    if column.type == "category":
+        return Axis("column", column.name)
+    firsts = column.cuts or tuple(map(float, listed_values(column)[1:]))
+    return Axis("column", column.name, tuple(math.nextafter(first, -math.inf) for first in firsts))
+
+
+def _outcome_counts(schema: Schema, table: Floats, noise: float, of_a_number: Counts | None) -> Counts:
+    if isinstance(schema.outcome, Number) and of_a_number:
+        return replace(of_a_number, values=table, noise=noise)
+    return Counts(np.c_[table, np.zeros(len(table))], noise, np.zeros(0))
+
+
+def _outcome_sizes(grouped: Grouped, outcome: Total, schema: Schema) -> Total:
+    """Those of a description's two groups, which a number's middle parts evenly."""
+    rows, noise = grouped.sizes.values.sum(), grouped.sizes.noise * math.sqrt(len(grouped.sizes.values))
+    if isinstance(schema.outcome, Number):
+        return Total(np.full(2, rows / 2), noise / math.sqrt(2))
+    sizes = _averaged([outcome, Total(grouped.outcome.pooled[:2], grouped.outcome.pooled_noise)])
+    trust = 2 * sizes.noise**2 / (2 * sizes.noise**2 + noise**2)  # in `rows`, against their own sum
+    return replace(sizes, values=sizes.values + trust * (rows - sizes.values.sum()) / 2)
 
 
 def _counts(column: Column, values: Floats, noise: float, edges: Floats) -> Counts:
@@ -237,15 +345,9 @@ def _denoised(rough: Counts) -> Counts:
 
 
 def _ask_life_tables(
-    schema: Schema,
-    axes: Mapping[str, Axis],
-    rough: Counts,
-    tick: float,
-    signal: float,
-    cap: int,
-    shares: Mapping[str, float],
+    schema: Schema, by: Column | None, rough: Counts, tick: float, signal: float, cap: int, shares: Mapping[str, float]
 ) -> dict[str, LifeTables]:
-    """For everyone, and by as many of the `curve_columns` as the noise leaves room for.
+    """For everyone, and by as many of the `curve_columns` as the noise leaves room for, or by `by` alone.
 
     `signal` is the people, in deviations of the noise of the whole budget. Where not even one column's curves would
     stand out of the noise, their share goes to everyone's.
@@ -253,53 +355,61 @@ def _ask_life_tables(
     has_entry, share = bool(schema.outcome.entry_column), shares["life_tables"]
     stretches = max(cap, 2) if has_entry else 1  # someone who changes group has a stretch in each
     by_group = signal * math.sqrt(share / (2 * stretches if has_entry else 1))
-    columns, asked = curve_columns(schema) if share else [], {}
+    columns, asked = [by] if by else curve_columns(schema), {}
     while len(columns) > 1 and _group_signal(columns, by_group) < 2 * CLEAR_CURVE:
         columns = columns[:-1]
     if columns and _group_signal(columns, by_group) >= CLEAR_CURVE / 3:
         times = _times(rough, tick, _bin_count(_group_signal(columns, by_group) / 2, MOST_TIMES))
-        groupings = tuple((axes[column.name],) for column in columns)
+        groupings = tuple((_group_axis(column),) for column in columns)
         asked["groups"] = LifeTables(share=share, times=tuple(times.tolist()), groupings=groupings, stretches=stretches)
-    share = shares["outcome"] + (0 if asked else share)
+        if by:
+            return asked
+    share = (0 if by else shares["outcome"]) + (0 if asked else share)
     times = _times(rough, tick, _bin_count(signal * math.sqrt(share), MOST_TIMES))
     return asked | {"everyone": LifeTables(share=share, times=tuple(times.tolist()), groupings=((),))}
 
 
 def _group_signal(columns: Sequence[Column], signal: float) -> float:
     """That of a typical group, where these columns part a share."""
-    return float(signal / math.sqrt(len(columns)) / np.mean([len(listed_values(column)) for column in columns]))
+    return float(signal / math.sqrt(len(columns)) / np.mean([len(group_names(column)) for column in columns]))
 
 
 def _read_life_tables(
-    schema: Schema, asked: Mapping[str, Question], totals: Mapping[str, Total]
+    columns: Sequence[Column], asked: Mapping[str, Question], totals: Mapping[str, Total], groups: int
 ) -> tuple[LifeTable, dict[str, list[LifeTable]]]:
-    question, total = asked["everyone"], totals["everyone"]
-    assert isinstance(question, LifeTables)
-    everyone = LifeTable(np.array(question.times), total.values.reshape(2, -1), total.noise)
-    if "groups" not in asked:
-        return everyone, {}
-    question = asked["groups"]
-    assert isinstance(question, LifeTables)
-    columns, times, total = curve_columns(schema)[: len(question.groupings)], np.array(question.times), totals["groups"]
-    tables = unpacked(total.values, [(len(listed_values(column)) + 1, 2, len(times)) for column in columns])
-    return everyone, {
-        column.name: [LifeTable(times, values, total.noise) for values in table[:-1]]
-        for column, table in zip(columns, tables, strict=True)
-    }
+    """Where everyone's was not asked, it is the sum of the first `groups` of the only column."""
+    by_column = {}
+    if isinstance(question := asked.get("groups"), LifeTables):
+        columns, times, total = columns[: len(question.groupings)], np.array(question.times), totals["groups"]
+        tables = unpacked(total.values, [(len(group_names(column)) + 1, 2, len(times)) for column in columns])
+        everyone = LifeTable(times, tables[0][:groups].sum(0), total.noise * math.sqrt(groups))
+        for column, table in zip(columns, tables, strict=True):
+            by_column[column.name] = [LifeTable(times, values, total.noise) for values in table[:-1]]
+    if isinstance(question := asked.get("everyone"), LifeTables):
+        total = totals["everyone"]
+        everyone = LifeTable(np.array(question.times), total.values.reshape(2, -1), total.noise)
+    return everyone, by_column
 
 
-def _group_sizes(
-    tables: Sequence[Counts], everyone: LifeTable | None, schema: Schema, census: Census, cap: int
-) -> Total:
-    """Each table sums to them, and so may the census or the life table. They are weighed by their precision."""
-    sums = [Total(table.values.sum(1), table.noise * math.sqrt(table.values.shape[1])) for table in tables]
+def _other_sizes(everyone: LifeTable | None, schema: Schema, census: Census, cap: int) -> list[Total]:
+    """What the census or the life table says of the sizes of a description's two groups."""
     if schema.outcome.type == "classes":
         weights, event = census.weights(cap), event_class(schema)
-        sums.append(Total(cap * weights.values[[1 - event, event]], cap * weights.noise))
+        return [Total(cap * weights.values[[1 - event, event]], cap * weights.noise)]
     if everyone and cap == 1 and not schema.outcome.entry_column:
-        sums.append(Total(everyone.values.sum(1), everyone.noise * math.sqrt(len(everyone.times))))
-    precisions = np.array([total.noise**-2 for total in sums])
-    return Total(np.average([total.values for total in sums], axis=0, weights=precisions), precisions.sum() ** -0.5)
+        return [Total(everyone.values.sum(1), everyone.noise * math.sqrt(len(everyone.times)))]
+    return []
+
+
+def _averaged(totals: Sequence[Total]) -> Total:
+    """Of several counts of the same, each weighed by its precision."""
+    precisions = np.array([total.noise**-2 for total in totals])
+    return Total(np.average([total.values for total in totals], axis=0, weights=precisions), precisions.sum() ** -0.5)
+
+
+def group_names(column: Column) -> tuple[str, ...]:
+    """Empty for a number that has no groups."""
+    return column.group_names or listed_values(column)
 
 
 def listed_values(column: Column) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec import structs
 
-from ppml_hf.analyses.regression.description import Counts, Description, listed_values
+from ppml_hf.analyses.regression.description import Counts, Description, group_names, listed_values
 from ppml_hf.analyses.regression.equation import MOST_TERMS, Factor, Term, design_matrix
 from ppml_hf.data.tables.column import MAX_BOUND, Column
 from ppml_hf.data.tables.schema import Schema
@@ -140,11 +140,6 @@ def group_factors(column: Column, cells: Floats) -> dict[str, Factor]:
     return {
         f"{column.name}={f.value}": structs.replace(f, fill=share) for f, share in zip(factors, shares, strict=True)
     }
-
-
-def group_names(column: Column) -> tuple[str, ...]:
-    """Empty for a number that has no groups."""
-    return column.group_names or listed_values(column)
 
 
 def design_of(schema: Schema, description: Description, reach: float, exposure: Exposure | None = None) -> Design:

@@ -109,7 +109,11 @@ def bounding_allowance(model: WorkingModel, point: Point, root: Floats) -> Float
     """
     stand_in, lines = model.stand_in, np.c_[np.zeros(len(root)), root]
     plain, weighted = (stand_in.influences(point, lines, weights) for weights in (1.0, stand_in.weights(point)))
-    apart, effects, signal = weighted - plain, lines @ point.coefficients, np.std(stand_in.z @ point.coefficients)
+    apart, effects, signal = (
+        weighted - plain,
+        lines @ point.coefficients,
+        float(np.std(stand_in.z @ point.coefficients)),
+    )
     bends = stand_in.bends(point, root) * np.hypot(OWN_BEND * effects, ANY_BEND * min(signal, MODERATE_SIGNAL))
     allowance = ((bends.T @ apart) ** 2).sum(0) + (MISFIT * signal) ** 2 * (apart**2).sum(0) + model.capping_bias**2
     if model.period_ends:

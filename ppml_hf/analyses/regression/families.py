@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ppml_hf.data.tables.outcomes import Number, Survival
 from ppml_hf.data.tables.rows import Rows
@@ -50,6 +51,14 @@ class Observed:
 def event_class(schema: Schema) -> int:
     """The class whose risk is modelled: `positive`, or else the second."""
     return 1 if schema.outcome.positive_number is None else schema.outcome.positive_number
+
+
+def has_event(rows: Rows, schema: Schema) -> NDArray[np.bool_]:
+    """Of each row. For survival it must come by the horizon, and a number has none."""
+    labels, outcome = np.asarray(rows.labels), schema.outcome
+    if isinstance(outcome, Survival):
+        return outcome.censored(labels, np.asarray(rows.measured))[1]
+    return labels == event_class(schema)  # the rows of a number are all of class 0
 
 
 @dataclass(frozen=True)

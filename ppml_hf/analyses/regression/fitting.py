@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ppml_hf.analyses.far_off import QUANTILE_LEVELS, comparable_median
+from ppml_hf.analyses.far_off import QUANTILE_LEVELS, Median, comparable_median
 from ppml_hf.analyses.regression.budget import AS_GOOD, Asked, Plan, plan_steps, room_for
 from ppml_hf.analyses.regression.description import Description
 from ppml_hf.analyses.regression.design import Exposure, Limits, design_of, term_count
@@ -29,8 +29,23 @@ REFINING = 0.07
 USUAL_SCORE, USUAL_CURVATURE = 0.5, 0.1  # about what the steps give these of the same budget
 STEPS = (0.14, 0.25, 0.45, 1.0)  # what each step takes of all that is left
 EXPOSURE_STEPS = (0.25, 0.47, 1.0)
+MOST_CHECK_SHARE = 0.04
 FURTHER_STEP, MOST_FURTHER = 0.2, 3
 VISITS_UNLIKE = 0.15  # how far a standardised coefficient may lie from the others' among rows that a cap weighs away
+
+
+@dataclass(frozen=True)
+class FarOffCheck:
+    """Has each site compare its outcomes with the pooled model, and its numbers with the pool's medians."""
+
+    share: float
+    medians: dict[str, Median]
+
+    def question(self, model: WorkingModel, point: Point, sites: Sequence[str]) -> RegressionCheck:
+        equation, rate = model.equation(point, list(sites)), model.stand_in.rate
+        at_means = equation.intercept + float(equation.coefficients @ model.design.means)
+        typical = model.family.intercept(rate) if model.family.saturates else at_means
+        return RegressionCheck(share=self.share, equation=equation, typical=typical, rate=rate, medians=self.medians)
 
 
 @dataclass(frozen=True)
@@ -46,13 +61,12 @@ class Fitting:
     exposure: Exposure | None = None
     site_intercepts: bool = True
     leaning: float = AS_GOOD  # the variance that the sites' own intercepts may cost, over that of the provider's
-    check_share: float = 0.0
+    check: FarOffCheck | None = None
+    most_reach: float = math.inf  # lets two fits that are to be compared cap their numbers alike
 
     def rounds(self) -> Planner["Steps"]:
         noise, cap, census = self.noise, self.description.cap, self.census
-        model = working_model(
-            self.schema, self.description, len(self.sites), noise / math.sqrt(self.budget), self.exposure
-        )
+        model = self.model(self.reach())
         if cap > 1:
             model = replace(model, capping_bias=VISITS_UNLIKE * (1 - census.rows(cap).sum() / census.rows().sum()))
         by_site = self.site_intercepts and len(self.sites) > 1
@@ -62,25 +76,22 @@ class Fitting:
         yield from steps.take(self._check)
         return steps
 
+    def model(self, reach: float) -> WorkingModel:
+        """Its numbers are capped no nearer to their means than `reach` deviations."""
+        design = design_of(self.schema, self.description, reach, self.exposure)
+        return WorkingModel.of(design, family_of(self.schema), self.description, reach, len(self.sites))
+
+    def reach(self) -> float:
+        """As far as the noise leaves room for."""
+        tight, noises = (
+            self.model(LEAST_REACH),
+            self.noise / np.sqrt(self.budget * np.array([USUAL_SCORE, USUAL_CURVATURE])),
+        )
+        room, _ = room_for(tight, tight.origin(), noises.tolist(), self.description.cap)
+        return min(room.reach(term_count(self.schema)), self.most_reach)
+
     def _check(self, model: WorkingModel, point: Point) -> list[Question]:
-        if not self.check_share:
-            return []
-        return [far_off_check(model, point, list(self.sites), self.description, self.check_share)]
-
-
-def working_model(
-    schema: Schema, description: Description, sites: int, noise: float, exposure: Exposure | None
-) -> WorkingModel:
-    """Its numbers are capped as loosely as `noise`, that of a count under all of its budget, leaves room for."""
-    family = family_of(schema)
-
-    def capped(reach: float) -> WorkingModel:
-        return WorkingModel.of(design_of(schema, description, reach, exposure), family, description, reach, sites)
-
-    tight, noises = capped(LEAST_REACH), noise / np.sqrt([USUAL_SCORE, USUAL_CURVATURE])
-    room, _ = room_for(tight, tight.origin(), noises.tolist(), description.cap)
-    reach = room.reach(term_count(schema))
-    return capped(reach) if reach > LEAST_REACH else tight
+        return [self.check.question(model, point, self.sites)] if self.check else []
 
 
 def start(
@@ -218,17 +229,13 @@ def methods(model: WorkingModel) -> list[str]:
     return list(filter(None, sentences))
 
 
-def far_off_check(
-    model: WorkingModel, point: Point, sites: list[str], description: Description, share: float
-) -> RegressionCheck:
-    schema, medians = model.family.schema, {}
+def pool_medians(schema: Schema, description: Description) -> dict[str, Median]:
+    """Of the numbers that the noise has left clear, the outcome's included."""
     counted = [(column, description.columns[column.name]) for column in schema.released]
     if schema.outcome.measure and description.outcome:
         counted.append((replace(schema.outcome.measure, bounds=(0, 1)), description.outcome))
+    medians = {}
     for column, counts in counted:
         if counts.is_clear(column) and (median := comparable_median(*counts.quantiles(np.array(QUANTILE_LEVELS)))):
             medians[column.name] = median
-    equation, rate = model.equation(point, sites), model.stand_in.rate
-    at_means = equation.intercept + float(equation.coefficients @ model.design.means)
-    typical = model.family.intercept(rate) if model.family.saturates else at_means
-    return RegressionCheck(share=share, equation=equation, typical=typical, rate=rate, medians=medians)
+    return medians

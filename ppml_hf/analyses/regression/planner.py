@@ -18,15 +18,24 @@ from ppml_hf.analyses.regression.design import Limits, term_count
 from ppml_hf.analyses.regression.effects import Effect
 from ppml_hf.analyses.regression.equation import Equation
 from ppml_hf.analyses.regression.families import OutcomeScale
-from ppml_hf.analyses.regression.fitting import VISITS_UNLIKE, Fitting, methods, printed_limits
+from ppml_hf.analyses.regression.fitting import (
+    VISITS_UNLIKE,
+    FarOffCheck,
+    Fitting,
+    methods,
+    pool_medians,
+    printed_limits,
+)
 from ppml_hf.analyses.rounds import Planner, Total
 from ppml_hf.analyses.sizes import CAPS, Census, count_people
+from ppml_hf.data.tables.column import Column
 from ppml_hf.data.tables.outcomes import Survival
 from ppml_hf.data.tables.schema import Schema
 
 SIZE_SHARE, MAGNITUDE_SHARE, OVERLAP_SHARE = 0.02, 0.05, 0.015
 LEAST_OVERLAP = 0.35  # the share of the rarer class that lies beside the other one, below which sites stand for classes
 DESCRIBING = {"columns": 0.08, "outcome": 0.035, "life_tables": 0.025}
+DESCRIBING_BY_GROUP = {"columns": 0.07, "outcome": 0.01, "life_tables": 0.04}
 FOR_PREDICTING = 0.5  # the sites' own intercepts add noise to the predictions, so they must halve an effect's variance
 MOST_LOST, LOST_STRETCHES = 0.25, 0.02  # the share of the rows that a cap may weigh away, and of stretches of follow-up
 
@@ -40,6 +49,11 @@ class FirstRound:
     budget: float
     predicting: bool = False  # whether the study named no model, and so wants the one that predicts best
     segregated: bool = False  # whether the site nearly tells the class, so intercepts would leave nothing to learn
+
+    @property
+    def left(self) -> float:
+        """Of the budget, for the later rounds."""
+        return self.budget - self.census.spent
 
 
 @dataclass(frozen=True)
@@ -81,19 +95,29 @@ def row_cap(schema: Schema, census: Census, noise: float) -> int:
     return int(caps[lost <= MOST_LOST][errors[lost <= MOST_LOST].argmin()])
 
 
-def describing_shares(schema: Schema) -> dict[str, float]:
-    needed = {"columns": True, "outcome": schema.outcome.measure, "life_tables": curve_columns(schema)}
+def describing_shares(schema: Schema, by: Column | None = None, curves: bool = True) -> dict[str, float]:
+    if by:
+        is_timed = isinstance(schema.outcome, Survival)
+        return DESCRIBING_BY_GROUP | ({} if is_timed else {"life_tables": 0})
+    needed = {"columns": True, "outcome": schema.outcome.measure, "life_tables": curves and curve_columns(schema)}
     return {name: share if needed[name] else 0 for name, share in DESCRIBING.items()}
 
 
 def plan_regression(
-    schema: Schema, sites: Sequence[str], noise: float, opening: FirstRound, check_share: float = 0.0
+    schema: Schema,
+    sites: Sequence[str],
+    noise: float,
+    opening: FirstRound,
+    check_share: float = 0.0,
+    describe_by: Column | None = None,
+    curves: bool = True,
 ) -> Planner[Regression]:
     """The rounds from the second on."""
-    cap, shares = row_cap(schema, opening.census, noise), describing_shares(schema)
-    description = yield from describe(schema, opening.magnitudes, opening.census, cap, noise, shares)
-    budget = opening.budget - opening.census.spent - check_share - sum(shares.values())
-    fitting = Fitting(schema, description, opening.census, sites, noise, budget, check_share=check_share)
+    cap, shares = row_cap(schema, opening.census, noise), describing_shares(schema, describe_by, curves)
+    description = yield from describe(schema, opening.magnitudes, opening.census, cap, noise, shares, describe_by)
+    budget = opening.left - check_share - sum(shares.values())
+    check = FarOffCheck(check_share, pool_medians(schema, description)) if check_share else None
+    fitting = Fitting(schema, description, opening.census, sites, noise, budget, check=check)
     if opening.predicting:
         fitting = replace(fitting, leaning=FOR_PREDICTING, site_intercepts=not opening.segregated)
     steps = yield from fitting.rounds()

@@ -1,4 +1,4 @@
-"""What a regression asks of its sites. `owner/regression/site.py` answers, and bounds each person's part.
+"""What a regression asks of its sites. `site.py` answers, and bounds each person's part.
 
 Under a `cap`, a person with m rows counts as min(m, cap) rows. Totals come back in rows.
 """

@@ -54,12 +54,9 @@ class WorkingModel:
 
     @classmethod
     def of(cls, design: Design, family: Family, description: Description, reach: float, sites: int) -> "WorkingModel":
-        sizes = description.sizes.clip(max(description.size_noise, 0.5))
         outcome = outcome_scale(family, description, reach)
         can_bend = np.array([len(np.unique(cells)) > MOST_CODES for cells in design.invented.T[1:]])
-        stand_in = StandIn(
-            family, outcome, design.invented, float(sizes.sum()), float(sizes[1] / sizes.sum()), can_bend
-        )
+        stand_in = StandIn(family, outcome, design.invented, description.rows, description.rate, can_bend)
         period_ends = (len(outcome.times) - 1,) if family.is_timed else ()
         return cls(design, stand_in, np.eye(len(design.terms) + 1), sites, tuple(range(sites)), period_ends=period_ends)
 

@@ -239,6 +239,11 @@ class Schema:
             "columns": {column.name: column.to_dict() for column in self.columns},
         }
 
+    def agreed(self) -> dict[str, Any]:
+        """What a study's digest covers. The order of the columns counts."""
+        entries = self.to_dict()
+        return entries | {"columns": list(entries["columns"].items())}
+
     def __repr__(self) -> str:
         return self.notes or self.to_yaml()
 

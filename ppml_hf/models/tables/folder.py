@@ -21,13 +21,13 @@ from ppml_hf.models.tables.classifier import BASELINES, BAYES, NAMES, Calibratio
 from ppml_hf.models.tables.features import Features
 from ppml_hf.models.tables.predictors import KINDS, Constant, Floats
 from ppml_hf.noised_rows.bayes import DebiasedBayes
-from ppml_hf.storage.layouts import CARD, STUDY_FILES, VALIDATION, Layout
+from ppml_hf.storage.layouts import CARD, PAPER_FILES, STUDY_FILES, VALIDATION, Layout
 from ppml_hf.storage.locations import opening, read_json
 from ppml_hf.storage.records import Record, checked, plain
 
 VERSION = 3
 RECORD, METRICS, CHART = "table_model.json", "metrics.json", "comparison.png"
-EFFECTS, EFFECTS_CSV, TABLE_1, SURVIVAL = "effects.json", "effects.csv", "table1.csv", "kaplan_meier.csv"
+EFFECTS, EFFECTS_CSV = "effects.json", "effects.csv"
 LIMITS = "limits.json"  # at which a regression caps its numbers
 REGRESSION = "regression"  # its name where a classifier's is asked for
 CARRIED = Layout(
@@ -36,8 +36,9 @@ CARRIED = Layout(
     (
         *(f"synthetic/{CARD}", "synthetic/data/*.parquet"),
         *STUDY_FILES,
-        *(EFFECTS, EFFECTS_CSV, LIMITS, TABLE_1, SURVIVAL),
-        *("figures/*.svg", "tables/*.csv", "analyses/*/*.json"),
+        *(EFFECTS, EFFECTS_CSV, LIMITS),
+        *PAPER_FILES,
+        *("figures/*.svg", "tables/*.csv"),
     ),
 )
 FILES = [f"{name}.{suffix}" for suffix in ("safetensors", "skops") for name in NAMES if name != BAYES]

@@ -23,10 +23,8 @@ from ppml_hf.studies.study import Study
 from ppml_hf.workflows.forecast.plain_fit import plain_effects
 
 REPEATS = (5, 20)  # the fewest and the most studies at each ε
-ROWS_IN_ALL, SITE_ROWS = (
-    150_000,
-    500,
-)  # about five seconds' work at each ε, in which a site takes as long as so many rows
+# About five seconds' work at each ε, in which a site takes as long as so many rows.
+ROWS_IN_ALL, SITE_ROWS = 150_000, 500
 NO_NOISE = 1e6  # an ε at which the noise is negligible
 
 
@@ -55,6 +53,10 @@ def dealt(rows: Rows, sites: int, generator: np.random.Generator) -> Integers:
     return generator.permutation(people.max() + 1)[people] % sites
 
 
+def repeats_for(rows: int, sites: int, fits: int = 1) -> int:
+    return int(np.clip(ROWS_IN_ALL // (fits * (rows + SITE_ROWS * sites)), *REPEATS))
+
+
 def interval_widths(
     study: Study, rows: Rows, homes: Integers | None = None, repeats: int | None = None, seed: int = 0
 ) -> tuple[str, list[str], list[list[str]]] | None:
@@ -69,7 +71,7 @@ def interval_widths(
     training = generator.random(people.max() + 1)[people] >= study.holdout
     parts = [rows.take(np.flatnonzero(training & (homes == site))) for site in range(homes.max() + 1)]
     colluders, epsilons = min(study.colluders, len(parts) - 1), [study.epsilon, 2 * study.epsilon]
-    repeats = repeats or int(np.clip(ROWS_IN_ALL // (len(rows) + SITE_ROWS * len(parts)), *REPEATS))
+    repeats = repeats or repeats_for(len(rows), len(parts))
 
     def compared(epsilon: float) -> list[tuple[Effect, Effect]]:
         regression = simulated_regression(study.schema, parts, epsilon, colluders, generator, study.delta)
@@ -80,8 +82,8 @@ def interval_widths(
     family, lines = family_of(study.schema), []
     for name in sorted(_by_term(studies[0][0]), key=lambda name: name.endswith(MISSING_VALUE)):
         pairs = [[_by_term(study)[name] for study in at_epsilon] for at_epsilon in studies]
-        if known := [plain for _, plain in pairs[0] if plain.estimate is not None]:
-            lines.append([name, _plain_cell(known), *(cell for found in pairs for cell in _study_cells(found))])
+        if any(plain.estimate is not None for _, plain in pairs[0]):
+            lines.append([name, plain_cell(pairs[0]), *(cell for found in pairs for cell in study_cells(found))])
     scale = f"log {family.measure}" if family.is_ratio else family.measure
     title = (
         f"Each term's {scale} for one unit, with half of its 95% interval: in the plain fit of these rows at a study's "
@@ -95,12 +97,14 @@ def _by_term(pairs: Sequence[tuple[Effect, Effect]]) -> dict[str, tuple[Effect, 
     return {effect.term.name: (effect, plain) for effect, plain in pairs}
 
 
-def _plain_cell(fits: Sequence[Effect]) -> str:
-    estimate, error = np.median([(fit.estimate, fit.error) for fit in fits], axis=0)
+def plain_cell(pairs: Sequence[tuple[Effect, Effect]]) -> str:
+    if not (fits := [(plain.estimate, plain.error) for _, plain in pairs if plain.estimate is not None]):
+        return "undetermined"
+    estimate, error = np.median(fits, axis=0)
     return f"{estimate:.3g} ± {Z_95 * error:.2g}"
 
 
-def _study_cells(pairs: Sequence[tuple[Effect, Effect]]) -> list[str]:
+def study_cells(pairs: Sequence[tuple[Effect, Effect]]) -> list[str]:
     """The median width, also as a multiple of the plain fit's, and how often the interval held that fit."""
     width = float(np.median([Z_95 * effect.error for effect, _ in pairs]))
     held = [holds(effect, plain) for effect, plain in pairs if None not in (effect.estimate, plain.estimate)]

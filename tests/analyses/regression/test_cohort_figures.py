@@ -13,8 +13,8 @@ from ppml_hf.analyses.owner.answering import answer_at_home
 from ppml_hf.analyses.regression.description import ask_magnitudes, describe
 from ppml_hf.analyses.regression.owner.counting import CountingSite
 from ppml_hf.analyses.regression.provider import cohort_sections
-from ppml_hf.analyses.regression.provider.wording import with_noise
 from ppml_hf.analyses.regression.survival import baseline
+from ppml_hf.analyses.regression.wording import with_noise
 from ppml_hf.analyses.sizes import Census
 from ppml_hf.data.tables.column import Column
 from ppml_hf.data.tables.outcomes import Survival

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ppml_hf.analyses.enough_people import FEWEST_DEVIATIONS, SwampedError, require_enough
-from ppml_hf.analyses.far_off import QUANTILE_LEVELS, Median, comparable_median
+from ppml_hf.analyses.far_off import QUANTILE_LEVELS, Median, check_share, comparable_median
 from ppml_hf.analyses.histograms.bayes import BayesCheck, BayesFit
 from ppml_hf.analyses.histograms.levels import quantiles
 from ppml_hf.analyses.histograms.planner import plan_summary
@@ -40,13 +40,10 @@ from ppml_hf.summaries.release import Release
 from ppml_hf.summaries.table_release import OwnerSummary, from_release
 
 OWNERS = ("summary", "size, with noise", "ε", "δ", "per", "columns")
-FEWEST_CHECKED, CHECK_SHARES = 3, (0.02, 0.08)  # sites, and the least and most of the budget
 CLEAR_MEDIAN = 10  # people / noise of a histogram, from which a site is compared with its median
 WIDEST_CODE = 10  # whole numbers of a range up to this may be codes, which have no unit
 MOST_MISSING = 2 / 3  # of a number's cells, beyond which its quantiles rest on too few
 QUARTILES = [0.25, 0.75]
-CHECK_SIGNAL = 20  # a typical site's people, in deviations of the noise on its check
-HOPELESS_CHECK = 40  # a check that needs so many times the largest share would find nothing
 SWAMPED = (
     "The noise hides how the classes differ, if they do. So the model's probabilities stay near the prevalence, and "
     "its answers are little better than guesses. More people, fewer columns or a larger ε would help."
@@ -172,15 +169,6 @@ def plan_population(
         except OutOfRounds:
             return summary, population, False
     return summary, population, True
-
-
-def check_share(census: Census, sites: int, noise: float) -> float:
-    """Enough that the noise is a twentieth of a typical site's people; the least, where the most would find nothing."""
-    if sites < FEWEST_CHECKED:
-        return 0
-    least, most = CHECK_SHARES
-    needed = (CHECK_SIGNAL * noise * sites / census.rows(1).sum()) ** 2
-    return least if needed > HOPELESS_CHECK * most else min(max(needed, least), most)
 
 
 def _clear_numbers(summaries: Sequence[TableSummary], population: Population) -> Iterator[tuple[Column, Floats]]:

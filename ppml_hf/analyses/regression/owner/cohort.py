@@ -1,6 +1,6 @@
 """A site of a study of tables. It answers the questions of a regression and of the histogram model alike."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
@@ -95,14 +95,18 @@ def scored(scorer: Scorer, schema: Schema, rows: Rows, site: str | None) -> Scor
         return TableModel.of_regression(schema, _fitting(scorer.equation, schema), scorer.rate).scored(rows, site=site)
 
 
-def open_cohort(study: Study, data: Any, seat: Seat, **reading: Any) -> AbstractContextManager[Cohort]:
+def model_halves(study: Study, seat: Seat) -> tuple[Callable[[Rows], TableSite], Callable[[Rows], ValidationSite]]:
+    """What makes the site that trains the study's model, and the one that validates it."""
     schema = summary_schema(study.schema)
-    require_model(schema, study.table.model if study.table else None)
+    require_model(schema, study.table.wanted_model if study.table else None)
 
     def validator(rows: Rows) -> ValidationSite:
         score = partial(scored, schema=schema, rows=rows, site=study.names[seat.place])
         work = partial(scorer_work, schema=schema, site=study.names[seat.place])
         return ValidationSite(Scorer, score, work, Validated.of(schema.outcome))
 
-    site = partial(TableSite, study.schema, place=seat.place, sites=len(study.names))
-    return nullcontext(histograms.cohort_of(study, data, seat, site, validator, **reading))
+    return partial(TableSite, study.schema, place=seat.place, sites=len(study.names)), validator
+
+
+def open_cohort(study: Study, data: Any, seat: Seat, **reading: Any) -> AbstractContextManager[Cohort]:
+    return nullcontext(histograms.cohort_of(study, data, seat, *model_halves(study, seat), **reading))

@@ -6,33 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from ppml_hf.analyses.regression.description import Description, curve_columns, listed_values
-from ppml_hf.analyses.regression.equation import event_class
-from ppml_hf.analyses.regression.provider.cohort_tables import (
-    Grouping,
-    Statistic,
-    Variable,
-    group_sizes,
-    ungrouped_variable,
-    variable,
-)
+from ppml_hf.analyses.regression.description import Description, curve_columns, group_names
 from ppml_hf.analyses.regression.provider.curves import Curve, kaplan_meier
-from ppml_hf.analyses.regression.provider.wording import (
+from ppml_hf.analyses.regression.provider.table_1 import table_1, table_1_csv, table_1_section
+from ppml_hf.analyses.regression.wording import (
     HIDDEN,
-    PRESENT,
-    decimals_of,
     in_words,
     outcome_name,
     plain_number,
     with_noise,
-    with_unit,
 )
 from ppml_hf.analyses.rounds import Total
 from ppml_hf.data.tables.column import Column
 from ppml_hf.data.tables.outcomes import Survival
 from ppml_hf.data.tables.schema import Schema
 from ppml_hf.models.predictions import csv_bytes
-from ppml_hf.models.tables.folder import SURVIVAL, TABLE_1
+from ppml_hf.storage.layouts import SURVIVAL, TABLE_1
 from ppml_hf.storage.records import Floats
 from ppml_hf.storage.reports import COLOURS, Section, figure_label
 
@@ -49,109 +38,28 @@ class Arm:
     curve: Curve
 
 
-def cohort_report(schema: Schema, description: Description) -> tuple[list[Section], dict[str, bytes]]:
-    """The cohort by outcome, and for survival its curves."""
-    names, labels = _outcome_groups(schema, description.middle)
-    grouping = Grouping(description.sizes, description.size_noise, description.columns)
-    sizes, variables = group_sizes(grouping), [variable(column, grouping) for column in schema.released]
-    if schema.outcome.type == "number":
-        assert schema.outcome.measure and description.outcome
-        variables.insert(0, ungrouped_variable(schema.outcome.measure, description.outcome, len(names)))
-    sections = [
-        table_1_section(labels, sizes, variables, None if _counts_people(schema, description) else description.cap)
-    ]
-    files = {TABLE_1: table_1_csv(names, sizes, variables)}
-    if isinstance(schema.outcome, Survival):
-        everyone = _everyone(schema, description)
-        asked = [column for column in curve_columns(schema) if column.name in description.life_tables]
-        by_column = {column: _arms(column, schema, description) for column in asked}
-        left_out = [column.shown_name for column in curve_columns(schema) if column not in asked]
-        notes = [f"With so few people at this ε, the noise left no room for curves by {in_words(left_out, 'or')}."]
-        sections.append(curves_section(None, [everyone], schema, notes if left_out else []))
-        sections += [curves_section(column, arms, schema) for column, arms in by_column.items()]
-        files[SURVIVAL] = curves_csv([everyone, *(arm for arms in by_column.values() for arm in arms)], schema.outcome)
-    return sections, files
-
-
-def _outcome_groups(schema: Schema, middle: float) -> tuple[list[str], list[str]]:
-    """The names of a description's two groups: in the CSV file, and for people."""
-    outcome = schema.outcome
-    if outcome.type == "number":
-        labels = [f"{outcome.shown_name} {side} {plain_number(middle)}" for side in ("up to", "above")]
-        return [f"{outcome.label} {sign} {middle:g}" for sign in "≤>"], labels
-    event = outcome.classes[event_class(schema)]
-    if outcome.type == "survival":
-        return ["no event seen", f"{outcome.label}={event} by the horizon"], ["no event seen", outcome_name(schema)]
-    classes = [outcome.classes[1 - event_class(schema)], event]
-    labels = [outcome.shown_value(name) for name in classes]
-    if labels[1].casefold() in PRESENT or labels[1].isdigit():
-        labels = [f"{outcome.shown_name}: {label}" for label in labels]
-    return [f"{outcome.label}={name}" for name in classes], labels
-
-
-def table_1_csv(groups: Sequence[str], sizes: Statistic, variables: Sequence[Variable]) -> bytes:
-    lines = [("rows", sizes.name, sizes)]
-    for shown in variables:
-        column = shown.column
-        name = f"{column.name} ({column.unit})" if column.unit else column.name
-        lines += [(name, quartile.name, quartile) for quartile in shown.quartiles]
-        lines += [(name, f"{share.name}, %", share) for share in shown.all_shares]
-    header = ["variable", "statistic", *(name + part for name in ("all", *groups) for part in ("", ", noise"))]
-    return csv_bytes(header, ([name, what, *np.c_[line.values, line.noise].ravel()] for name, what, line in lines))
-
-
-def table_1_section(groups: Sequence[str], sizes: Statistic, variables: Sequence[Variable], cap: int | None) -> Section:
-    """`cap` is the most records that a person counts for, where the figures are of records and not of people."""
-    counted = [with_noise(size, noise, 0) for size, noise in zip(sizes.values, sizes.noise, strict=True)]
-    rows: list[Sequence[str]] = [("records" if cap else "people", *counted)]
-    for shown in variables:
-        rows.append((with_unit(shown.column),))
-        rows += [(line.name, *_quartile_cells(line, shown.column)) for line in shown.quartiles]
-        if shown.all_shares:
-            names = [shown.column.shown_value(share.name) for share in shown.shares]
-            names += [shown.missing.name] if shown.missing else []
-            rows += [(f"{name}, %", *cells) for name, cells in zip(names, _share_cells(shown), strict=True)]
-    text = [
-        "The people to whom the model was fitted. After ± stands one standard deviation of the noise, so the true "
-        "figure nearly always lies within twice that."
-    ]
-    if cap:
-        text.append(f"The figures are of records, and a person counts for at most {cap} of them.")
-    after = [
-        "A variable has a line for missing cells only where they stand out of the noise. Otherwise its shares are "
-        "those of the known cells."
-    ]
-    if any(HIDDEN in row for row in rows):
-        after.append("A dash stands where a figure was not counted, or the noise hides it.")
-    return Section("Table 1", [" ".join(text)], ("", "all", *groups), rows, after=[" ".join(after)])
-
-
-def _quartile_cells(line: Statistic, column: Column) -> list[str]:
-    cells = []
-    for value, noise in zip(line.values, line.noise, strict=True):
-        decimals = 0 if np.isnan(value) else decimals_of(noise, value)
-        cells.append(with_noise(value, noise, min(decimals, 0) if column.type == "integer" else decimals))
-    return cells
-
-
-def _share_cells(shown: Variable) -> Sequence[Sequence[str]]:
-    """By line and group. A group's shares have the same decimals, and a category's add up to 100 as they are shown."""
-    shares = np.array([share.values for share in shown.all_shares])
-    noises = np.array([share.noise for share in shown.all_shares])
-    groups = []
-    for values, noise in zip(shares.T, noises.T, strict=True):
-        decimals = 1 if noise.min() < 1 else 0
-        rounded = _adding_up(values, decimals) if shown.shares and not np.isnan(values).any() else values
-        groups.append([with_noise(value, spread, decimals) for value, spread in zip(rounded, noise, strict=True)])
-    return list(zip(*groups, strict=True))
-
-
-def _adding_up(percent: Floats, decimals: int) -> Floats:
-    """Those with the largest remainders are rounded up, and the others down."""
-    steps = percent * 10**decimals
-    rounded = np.floor(steps)
-    rounded[np.argsort(rounded - steps)[: round(steps.sum() - rounded.sum())]] += 1
-    return rounded / 10**decimals
+def cohort_report(
+    schema: Schema, description: Description, whom: str = "The people to whom the model was fitted."
+) -> tuple[list[Section], dict[str, bytes]]:
+    """Table 1, and for survival the curves. A cohort that was counted by a column has the curves of that alone."""
+    table = table_1(schema, description)
+    sections = [table_1_section(table, whom, None if _counts_people(schema, description) else description.cap)]
+    files = {TABLE_1: table_1_csv(table)}
+    if not isinstance(schema.outcome, Survival):
+        return sections, files
+    wanted = [description.grouped.column] if description.grouped else curve_columns(schema)
+    by_column = {c: _arms(c, schema, description) for c in wanted if c.name in description.life_tables}
+    arms = [arm for its_arms in by_column.values() for arm in its_arms]
+    left_out = [column.shown_name for column in wanted if column not in by_column]
+    notes = [f"With so few people at this ε, the noise left no room for curves by {in_words(left_out, 'or')}."]
+    if not description.grouped:
+        arms.insert(0, _everyone(schema, description))
+        sections.append(curves_section(None, arms[:1], schema, notes if left_out else []))
+    elif left_out:
+        sections.append(Section(f"Kaplan–Meier by {left_out[0]}", notes))
+    explained = description.grouped is not None  # as no curve of everyone comes before
+    sections += [curves_section(column, its, schema, explained=explained) for column, its in by_column.items()]
+    return sections, files | {SURVIVAL: curves_csv(arms, schema.outcome)}
 
 
 def _counts_people(schema: Schema, description: Description) -> bool:
@@ -169,8 +77,9 @@ def _everyone(schema: Schema, description: Description) -> Arm:
 
 def _arms(column: Column, schema: Schema, description: Description) -> list[Arm]:
     counts, arms = description.columns[column.name], []
-    for place, value in enumerate(listed_values(column)):
-        size = Total(counts.pooled[[place]], counts.pooled_noise) if _counts_people(schema, description) else None
+    sizes = description.grouped.sizes if description.grouped else Total(counts.pooled, counts.pooled_noise)
+    for place, value in enumerate(group_names(column)):
+        size = Total(sizes.values[[place]], sizes.noise) if _counts_people(schema, description) else None
         table = description.life_tables[column.name][place]
         curve = kaplan_meier(table, description.tick, bool(schema.outcome.entry_column), size)
         arms.append(Arm(f"{column.name}={value}", f"{column.shown_name}: {column.shown_value(value)}", curve))
@@ -202,35 +111,40 @@ def curves_csv(arms: Sequence[Arm], outcome: Survival) -> bytes:
     return csv_bytes(header, lines)
 
 
-def curves_section(by: Column | None, arms: Sequence[Arm], schema: Schema, notes: Sequence[str] = ()) -> Section:
+def curves_section(
+    by: Column | None, arms: Sequence[Arm], schema: Schema, notes: Sequence[str] = (), explained: bool = False
+) -> Section:
     outcome = schema.outcome
     assert isinstance(outcome, Survival)
     title = f"Kaplan–Meier by {by.shown_name}" if by else "Kaplan–Meier"
-    explained = []
+    remarks = []
     for arm in arms:
         if gaps := _gaps(arm.curve, outcome.horizon):
-            explained.append(f"{f'The group “{arm.label}”' if by else 'The cohort'} {', and '.join(gaps)}.")
+            remarks.append(f"{f'The group “{arm.label}”' if by else 'The cohort'} {', and '.join(gaps)}.")
     drawn = [(arm, colour) for arm, colour in zip(arms, COLOURS, strict=False) if len(arm.curve.times)]
     if not drawn:
-        return Section(title, [*explained, *notes])
-    if by:
-        text = "These curves are not adjusted for the other variables or the site, so their gap is no effect."
-    else:
-        text = (
+        return Section(title, [*remarks, *notes])
+    sentences = []
+    if explained or not by:
+        sentences.append(
             f"The share who are free of {outcome_name(schema)}. It is measured at the ends of intervals of time, and "
             "drawn straight between them. The band is a 95% interval for the sampling and the noise together."
         )
         if outcome.entry:
-            text += f" Someone is at risk from their {outcome.entry} on, so the number at risk can rise."
+            sentences.append(f"Someone is at risk from their {outcome.entry} on, so the number at risk can rise.")
+    if by:
+        sentences.append(
+            "These curves are not adjusted for the other variables or the site, so their gap is no effect."
+        )
     times = _shown_times([arm.curve for arm, _ in drawn])
     return Section(
         title,
-        [text],
+        [" ".join(sentences)],
         (f"at risk at {outcome.time}", *map(plain_number, times)),
         [(arm.label, *(_at_risk_cell(arm.curve, time) for time in times)) for arm in arms],
         _curves_figure(drawn, outcome),
         legend=[(arm.label, colour) for arm, colour in drawn] if by else [],
-        after=[*explained, *notes],
+        after=[*remarks, *notes],
         figure_first=True,
     )
 

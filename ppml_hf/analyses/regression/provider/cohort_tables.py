@@ -10,6 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppml_hf.analyses.regression.description import Counts, listed_values, redrawn, rising
+from ppml_hf.analyses.regression.design import limits_of
+from ppml_hf.analyses.regression.room import LEAST_REACH
 from ppml_hf.data.tables.column import Column
 from ppml_hf.storage.records import Floats
 
@@ -17,6 +19,8 @@ CLEAR = 3  # a group's cells need this many deviations of their sum's noise, or 
 CLEAR_MISSING = 3.5  # and missing cells this many, which noise alone reaches in one column of 4,000
 QUARTILES = {"median": 0.5, "lower quartile": 0.25, "upper quartile": 0.75}
 MISSING = "missing"
+BINNING = 0.12  # the share of a standardised difference that a number's bins may hide, as public tables show
+VAGUEST_DIFFERENCE = 0.5  # with more noise than this, one says nothing
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,14 @@ class Statistic:
     name: str  # of a quartile, or the value whose share it is
     values: Floats
     noise: Floats  # one deviation
+
+
+@dataclass(frozen=True)
+class Differences:
+    """Standardised, of each group against the first. A category has a line for each value, and a number has one."""
+
+    values: Floats  # lines by groups, without the first group. NaN stands where the noise hides one
+    noise: Floats
 
 
 @dataclass(frozen=True)
@@ -57,12 +69,15 @@ def group_sizes(grouping: Grouping) -> Statistic:
     return Statistic("count", np.r_[sizes.sum(), sizes], noise)
 
 
+def _redrawn_groups(counts: Counts, grouping: Grouping) -> Floats:
+    """Copies by groups by bins. Each group's bins are moved alike, so that they sum to its size."""
+    drawn, sizes = redrawn(counts.values, counts.noise), redrawn(grouping.sizes, grouping.size_noise, seed=1)
+    return drawn + (sizes - drawn.sum(2))[..., None] / drawn.shape[2]
+
+
 def variable(column: Column, grouping: Grouping) -> Variable:
     counts = grouping.counts[column.name]
-    drawn = redrawn(counts.values, counts.noise)
-    # Each group's bins are moved alike, so that they sum to its size.
-    sizes = redrawn(grouping.sizes, grouping.size_noise, seed=1)
-    drawn += (sizes - drawn.sum(2))[..., None] / drawn.shape[2]
+    drawn = _redrawn_groups(counts, grouping)
     drawn = np.concatenate([drawn.sum(1, keepdims=True), drawn], 1)
 
     has_missing = drawn[0, 0, -1] > max(CLEAR_MISSING * drawn[1:, 0, -1].std(), 0.01)
@@ -73,6 +88,33 @@ def variable(column: Column, grouping: Grouping) -> Variable:
         return Variable(column, shares=shares, missing=missing)
     _, missing = _shares(["known", MISSING], np.stack([drawn[..., :-1].sum(2), drawn[..., -1]], 2))
     return Variable(column, _quartiles(counts, drawn[..., :-1]), missing=missing if has_missing else None)
+
+
+def standardised_differences(column: Column, grouping: Grouping, groups: int) -> Differences:
+    """(mean − the first group's) / √(the mean of their two variances), among the known cells of so many groups.
+
+    A number counts as the middle of its bin, within the tightest limits that a regression gives it.
+    """
+    counts = grouping.counts[column.name]
+    drawn = _redrawn_groups(counts, grouping)[:, :groups, :-1]
+    if listed_values(column):
+        scores, widths = np.eye(drawn.shape[2]), np.zeros(drawn.shape[2])
+    else:
+        edges = counts.edges.clip(*limits_of(column, counts, LEAST_REACH))
+        scores, widths = (edges[None, :-1] + edges[None, 1:]) / 2, np.diff(edges)
+    shares = drawn / drawn.sum(2, keepdims=True).clip(1e-9)
+    means = shares @ scores.T
+    variances = (shares @ (scores**2).T - means**2).clip(0)
+    # Noise can take a rare value's share to 0 in both groups. Its variance is then taken as that of the noise's size.
+    least = np.ptp(scores) ** 2 * means[1:].std(0).clip(0, 0.25) if listed_values(column) else widths.max() ** 2 / 50
+    variances = np.maximum(variances, least) + 1e-300
+    found = (means[:, 1:] - means[:, :1]) / np.sqrt((variances[:, 1:] + variances[:, :1]) / 2)
+    noise = np.diff(np.quantile(found[1:], [0.025, 0.975], axis=0), axis=0)[0] / 4
+    if widths.any():
+        noise = np.hypot(noise, BINNING * np.hypot(found[0], BINNING))
+    clear = _is_clear(drawn)
+    is_shown = (clear[1:] & clear[0])[:, None] & (noise < VAGUEST_DIFFERENCE)
+    return Differences(np.where(is_shown, found[0], np.nan).T, np.where(is_shown, noise, np.nan).T)
 
 
 def ungrouped_variable(column: Column, counts: Counts, groups: int) -> Variable:

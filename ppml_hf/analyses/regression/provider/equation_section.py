@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from ppml_hf.analyses.regression.equation import Equation, Factor
-from ppml_hf.analyses.regression.provider.wording import (
+from ppml_hf.analyses.regression.wording import (
     capped_numbers,
     column_of,
     factor_value,

@@ -5,15 +5,19 @@ from dataclasses import replace
 import numpy as np
 from msgspec import structs
 
+from ppml_hf.analyses.far_off import check_share
 from ppml_hf.analyses.histograms.provider import training as histograms
 from ppml_hf.analyses.histograms.questions import summary_schema
 from ppml_hf.analyses.regression import report
+from ppml_hf.analyses.regression.description import table_1_column
 from ppml_hf.analyses.regression.design import refusal, require_model, term_count
+from ppml_hf.analyses.regression.fitting import MOST_CHECK_SHARE
 from ppml_hf.analyses.regression.planner import FirstRound, Regression, open_regression, plan_regression
 from ppml_hf.analyses.regression.questions import Scorer
 from ppml_hf.analyses.rounds import Planner
 from ppml_hf.analyses.sizes import Census
 from ppml_hf.analyses.validation.planner import Scale
+from ppml_hf.data.tables.column import Column
 from ppml_hf.data.tables.fit import is_steady
 from ppml_hf.data.tables.schema import Schema
 from ppml_hf.models.tables.folder import Lineage
@@ -22,7 +26,6 @@ from ppml_hf.privacy.epsilon import epsilon_caveats
 from ppml_hf.studies.provider.fitted import Fitted
 from ppml_hf.studies.study import Study
 
-MOST_CHECK_SHARE = 0.04
 LEAST_SIGNAL = 2.8
 UNADJUSTED = (
     "This model is built from each column's histograms. It adjusts for nothing, so it shows no effects: for those, "
@@ -60,12 +63,14 @@ def choose(
 
 
 def plan(study: Study, noise: float) -> Planner[Fitted]:
-    schema, wanted = summary_schema(study.schema), study.table.model if study.table else None
-    chosen, opening = yield from choose(study.schema, wanted, len(study.names), noise, study.holdout)
+    assert study.table
+    schema, terms = summary_schema(study.schema), study.table
+    chosen, opening = yield from choose(study.schema, terms.wanted_model, len(study.names), noise, study.holdout)
     if not (chosen and opening):
         begun = (opening.census, opening.budget) if opening else (None, 1)
         return _unadjusted((yield from histograms.plan(study, noise, *begun)))
-    regression = yield from plan_sites(schema, study.names, noise, opening)
+    by = table_1_column(terms.describe_by, schema) if terms.describe_by and not terms.analyses else None
+    regression = yield from plan_sites(schema, study.names, noise, opening, by, curves=not terms.analyses)
     if not study.by_site and len(study.names) > 1:  # the figures of a single site are the study's
         regression = replace(regression, equation=structs.replace(regression.equation, sites={}))
 
@@ -84,10 +89,12 @@ def plan(study: Study, noise: float) -> Planner[Fitted]:
     return Fitted(model, model.write, scorer, _scale(model, regression), float(opening.census.people.sum()), sections)
 
 
-def plan_sites(schema: Schema, sites: list[str], noise: float, opening: FirstRound) -> Planner[Regression]:
+def plan_sites(
+    schema: Schema, sites: list[str], noise: float, opening: FirstRound, by: Column | None = None, curves: bool = True
+) -> Planner[Regression]:
     """The regression's own rounds, with the sites' check among them."""
-    share = min(histograms.check_share(opening.census, len(sites), noise), MOST_CHECK_SHARE)
-    return plan_regression(schema, sites, noise, opening, share)
+    share = min(check_share(opening.census, len(sites), noise), MOST_CHECK_SHARE)
+    return plan_regression(schema, sites, noise, opening, share, by, curves)
 
 
 def _usual(schema: Schema, regression: Regression) -> dict[str, tuple[float, float]]:

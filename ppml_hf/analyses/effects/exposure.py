@@ -16,7 +16,8 @@ from ppml_hf.analyses.regression.design import Limits
 from ppml_hf.analyses.regression.effects import Effect
 from ppml_hf.analyses.regression.equation import Term
 from ppml_hf.analyses.regression.fitting import Fitting, methods, printed_limits
-from ppml_hf.analyses.rounds import Planner
+from ppml_hf.analyses.regression.room import LEAST_REACH
+from ppml_hf.analyses.rounds import OutOfRounds, Planner
 from ppml_hf.storage.records import Floats
 
 ORTHOGONAL = (
@@ -32,23 +33,37 @@ class ExposureFit:
     terms: tuple[Term, ...]  # all of the model's, for a plain fit to compare with
     limits: dict[str, Limits]
     methods: list[str]
-    roster: tuple[int, ...]  # the places of the sites whose people it covers
+    roster: tuple[int, ...]  # the places of the sites whose people it covers. Empty where it took no step
+    indicated: tuple[str, ...] = ()  # the columns whose missing cells had a term that was fitted
 
 
 def plan_exposure(fitting: Fitting) -> Planner[ExposureFit]:
     """Five rounds, or up to eight where the steps do not settle. `fitting` names the exposure."""
-    steps = yield from fitting.rounds()
+    try:
+        steps = yield from fitting.rounds()
+    except OutOfRounds:
+        return undetermined_fit(fitting)
+    if not steps.estimates:
+        return undetermined_fit(fitting)
     model, design = steps.model, steps.model.design
-    places, effects = list(design.exposed), steps.effects
-    covariance = np.full((len(places), len(places)), np.nan)
-    if steps.estimates:
-        units = model.stand_in.outcome.deviation / design.scales[places]
-        covariance = steps.estimates.covariance[np.ix_(places, places)] * np.outer(units, units)
-    sentences = [*methods(model), ORTHOGONAL] if len(places) < len(design.terms) else methods(model)
-    terms = (*design.terms, *design.unseen)
+    places = list(design.exposed)
+    units = model.stand_in.outcome.deviation / design.scales[places]
     return ExposureFit(
-        [effects[place] for place in places], covariance, terms, printed_limits(model), sentences, model.roster
+        effects=[steps.effects[place] for place in places],
+        covariance=steps.estimates.covariance[np.ix_(places, places)] * np.outer(units, units),
+        terms=(*design.terms, *design.unseen),
+        limits=printed_limits(model),
+        methods=[*methods(model), ORTHOGONAL] if len(places) < len(design.terms) else methods(model),
+        roster=model.roster,
+        indicated=tuple(term.factors[0].column for term in design.terms if term.factors[0].kind == "missing"),
     )
+
+
+def undetermined_fit(fitting: Fitting) -> ExposureFit:
+    """Of a model that took no step."""
+    design = fitting.model(LEAST_REACH).design
+    effects = [Effect(design.terms[place]) for place in design.exposed]
+    return ExposureFit(effects, np.zeros((len(effects), len(effects))), design.terms, {}, [], ())
 
 
 def difference_p_value(effects: list[Effect], covariance: Floats, groups: int) -> float | None:
@@ -65,5 +80,5 @@ def difference_p_value(effects: list[Effect], covariance: Floats, groups: int) -
         return None
     lines = np.array(contrasts)
     differences = lines @ [effect.estimate or 0 for effect in effects]
-    statistic = differences @ np.linalg.solve(lines @ np.nan_to_num(covariance) @ lines.T, differences)
+    statistic = differences @ np.linalg.solve(lines @ covariance @ lines.T, differences)
     return float(chdtrc(len(lines), statistic))

@@ -1,0 +1,1 @@
+"""A site's table, read for the analyses of a study."""

@@ -1,0 +1,1 @@
+"""What the provider makes of a study's analyses."""

@@ -1,0 +1,87 @@
+"""The methods of a paper, which say only what a study's analyses did."""
+
+from ppml_hf.analyses.effects.plan import SITE, TIME
+from ppml_hf.analyses.effects.planner import Estimate, Paper
+from ppml_hf.analyses.effects.wording import adjustment, outcome_in_words
+from ppml_hf.analyses.regression.families import family_of
+from ppml_hf.analyses.regression.provider.effect_wording import privacy_methods
+from ppml_hf.analyses.regression.wording import capped_numbers, in_words, plain_number, term_label
+from ppml_hf.data.tables.outcomes import Survival
+from ppml_hf.studies.study import Study
+
+
+def methods(paper: Paper, study: Study) -> list[str]:
+    """A paragraph on the cohort, one for each analysis, one on the estimator and one on privacy."""
+    sites, criteria = len(study.names), study.plan.sources[0].criteria
+    cohort = [f"The plan of analysis was agreed by {f'all {sites} sites' if sites > 1 else 'the site'} beforehand."]
+    if criteria:
+        cohort.append(f"We included the records in which {'; and '.join(map(str, criteria))}.")
+    if study.holdout:
+        cohort.append(f"A random {study.holdout:.0%} of the people were held out of all analyses, to validate a model.")
+    cohort.append(f"The cohort is described by {study.plan.describe_by.shown_name}, from noisy counts.")
+
+    fitted = [estimate for estimate in paper.estimates if estimate.fit.roster]
+    done = [[said for fit in estimate.fits.values() for said in fit.methods] for estimate in fitted]
+    common = [said for said in dict.fromkeys(done[0] if done else ()) if all(said in its for its in done)]
+    analyses = [
+        " ".join([*_analysis(estimate, sites), *(said for said in dict.fromkeys(its) if said not in common)])
+        for estimate, its in zip(fitted, done, strict=True)
+    ]
+    if unfitted := [f"“{estimate.estimand.name}”" for estimate in paper.estimates if not estimate.fit.roster]:
+        analyses.append(f"No model was fitted for {in_words(unfitted)}, for want of people or of rounds.")
+    return list(filter(None, [" ".join(cohort), *analyses, " ".join(common), privacy_methods(study)]))
+
+
+def _analysis(estimate: Estimate, sites: int) -> list[str]:
+    estimand, schema = estimate.estimand, estimate.estimand.schema
+    fit, adjusted = estimate.fit, adjustment(estimand, sites)
+    sentences = [
+        f"For the analysis “{estimand.name}” we fitted {family_of(schema).model} of {outcome_in_words(schema)} on "
+        f"{estimand.column(estimand.exposure.column).shown_name}"
+        + (f", adjusted for {in_words(adjusted)}." if adjusted else ".")
+    ]
+    if estimand.criteria:
+        sentences.append(f"It took only the records in which {'; and '.join(map(str, estimand.criteria))}.")
+    if isinstance(schema.outcome, Survival) and schema.outcome.entry:
+        sentences.append(f"A record was at risk only after its entry ({schema.outcome.entry}).")
+    sentences += _groups(estimate)
+    products = [
+        term for term in fit.terms if len(term.factors) > 1 and term.factors[0].column != estimand.exposure.column
+    ]
+    if products:
+        sentences.append(f"The model also held {in_words([term_label(term, schema) for term in products])}.")
+    if logged := [column.shown_name for column in schema.released if column.scale == "log"]:
+        sentences.append(f"We took the logarithm to base 2 of {in_words(logged)}.")
+    if capped := capped_numbers(fit.limits, schema):
+        sentences.append(f"Numbers were capped (winsorised) at limits that were found with noise: {capped}.")
+    needed = [criterion.column.shown_name for criterion in estimand.known]
+    sentences.append(f"Records that lacked {in_words(needed, 'or')} were left out.")
+    if estimand.adjust and not estimand.complete_cases:
+        indicated = [estimand.column(name).shown_name for name in fit.indicated]
+        indicator = f", with an indicator of missingness for {in_words(indicated)}" if indicated else ""
+        sentences.append(f"Any other missing cell was replaced by its variable's mean{indicator}.")
+    if estimate.cap > 1:
+        sentences.append(
+            f"A person counted for at most {estimate.cap} records, and intervals allow for their likeness."
+        )
+    elif schema.person:
+        sentences.append("Each person counted as one, and their records shared that weight.")
+    return sentences
+
+
+def _groups(estimate: Estimate) -> list[str]:
+    estimand = estimate.estimand
+    if estimand.split == TIME:
+        split = plain_number(max(period[0] for period in estimate.fits if period))
+        return [
+            f"Follow-up was parted at {split}, near the median time of the events by noisy counts. Each period got a "
+            "model of its own, and their effects were compared by Wald's test."
+        ]
+    if not estimand.exposure.by:
+        return []
+    group = (
+        "at each site"
+        if estimand.split == SITE
+        else f"in each group of {estimand.column(estimand.exposure.by).shown_name}"
+    )
+    return [f"The exposure had an effect of its own {group}, and these were compared by Wald's test."]

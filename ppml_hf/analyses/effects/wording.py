@@ -1,0 +1,60 @@
+"""A plan in plain words, for the sites that are to agree to it and for the report."""
+
+from ppml_hf.analyses.effects.plan import SITE, TIME, Estimand, Plan
+from ppml_hf.analyses.regression.families import family_of
+from ppml_hf.analyses.regression.wording import in_words, outcome_name, plain_number
+from ppml_hf.data.tables.criteria import inclusion_sentence
+from ppml_hf.data.tables.outcomes import Survival
+from ppml_hf.data.tables.schema import Schema
+
+
+def outcome_in_words(schema: Schema) -> str:
+    if isinstance(outcome := schema.outcome, Survival):
+        return f"the time to {outcome_name(schema)}, up to {plain_number(outcome.horizon)} ({outcome.time})"
+    return f"the risk of {outcome_name(schema)}" if outcome.type == "classes" else outcome_name(schema)
+
+
+def adjustment(estimand: Estimand, sites: int) -> list[str]:
+    """All that its effect is adjusted for."""
+    names = [estimand.column(name).shown_name for name in estimand.adjust]
+    if estimand.exposure.by and not estimand.split and estimand.exposure.by not in estimand.adjust:
+        names.append(estimand.column(estimand.exposure.by).shown_name)
+    return [*names, "the site"] if sites > 1 else names
+
+
+def estimand_in_words(estimand: Estimand, sites: int) -> str:
+    schema, exposure = estimand.schema, estimand.column(estimand.exposure.column).shown_name
+    adjusted = adjustment(estimand, sites)
+    sentences = [
+        f"The {family_of(schema).measure} of {exposure} for {outcome_in_words(schema)}, "
+        + (f"adjusted for {in_words(adjusted)}." if adjusted else "with no adjustment.")
+    ]
+    if estimand.split == TIME:
+        sentences.append("It is given for early and for late follow-up, with a test of their difference.")
+    elif estimand.split == SITE:
+        sentences.append("It is given for each site under its name, with a test of their difference.")
+    elif estimand.exposure.by:
+        column = estimand.column(estimand.exposure.by).shown_name
+        sentences.append(f"It is given in each group of {column}, with a test of their difference.")
+    if estimand.criteria:
+        sentences.append(f"It takes only the records in which {'; and '.join(map(str, estimand.criteria))}.")
+    if estimand.complete_cases:
+        sentences.append("It leaves out the records that lack any of its variables.")
+    return " ".join(sentences)
+
+
+def plan_in_words(plan: Plan, sites: int, has_model: bool) -> list[str]:
+    """What `join` shows."""
+    count, study = len(plan.estimands), plan.sources[0]
+    curves = ", survival curves" if isinstance(study.schema.outcome, Survival) else ""
+    sentences = [inclusion_sentence(study.criteria)] if study.criteria else []
+    sentences.append(
+        f"The study counts the people for a flow diagram, gives a Table 1{curves} by {plan.describe_by.shown_name}, "
+        f"and makes {'this analysis' if count == 1 else f'these {count} analyses'}:"
+    )
+    for estimand in plan.estimands:
+        part = f" It gets {plan.part_of([estimand]):.0%} of the analyses' privacy budget." if count > 1 else ""
+        sentences.append(f"- {estimand.name}: {estimand_in_words(estimand, sites)}{part}")
+    if has_model:
+        sentences.append(f"It also trains a model that predicts, on {plan.model_part:.0%} of the whole budget.")
+    return sentences
