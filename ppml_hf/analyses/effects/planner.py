@@ -6,8 +6,10 @@ round 2   the cohort by exposure: Table 1, the life tables, and the scales and l
 """
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 from typing import Any
 
 from msgspec import structs
@@ -86,10 +88,9 @@ def plan_paper(plan: Plan, sites: Sequence[str], noise: float) -> Planner[Paper]
     spent += sum(question.share for question in flows) + sum(check.share for check in checks.values())
 
     included, planners = populations[EVERYONE].people, []
+    turnouts = _turnouts(plan, counted, included)
     for estimand in plan.estimands:
-        before = included if estimand.source == 0 else None
-        turnout = Turnout.of(counted[estimand.selection], before, bool(estimand.criteria))
-        population = populations[estimand.population]
+        turnout, population = turnouts[estimand.selection], populations[estimand.population]
         fitting = Fitting(
             summary_schema(estimand.schema),
             population.description_for(estimand, turnout),
@@ -104,6 +105,20 @@ def plan_paper(plan: Plan, sites: Sequence[str], noise: float) -> Planner[Paper]
         planners.append(_plan_estimate(estimand, turnout, fitting))
     estimates = yield from together(planners)
     return Paper(populations[EVERYONE].description, included, _left_out(counted.get(EVERYONE)), estimates)
+
+
+def _turnouts(plan: Plan, counted: Mapping[int, Total], included: People) -> dict[int, Turnout]:
+    """Selections of one population that are not seen to lack a cell share one count of their events."""
+    turnouts, complete = {}, defaultdict(list)
+    for place, estimand in {estimand.selection: estimand for estimand in plan.estimands}.items():
+        turnouts[place] = Turnout.of(counted[place], None if estimand.source else included, bool(estimand.criteria))
+        if not turnouts[place].left_out[-1].stands_out:
+            complete[estimand.population].append(place)
+    for places in complete.values():
+        count = fmean(turnouts[place].events.count for place in places)
+        for place in places:
+            turnouts[place] = replace(turnouts[place], events=replace(turnouts[place].events, count=count))
+    return turnouts
 
 
 def _left_out(flow: Total | None) -> list[People]:

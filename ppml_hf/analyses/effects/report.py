@@ -9,7 +9,7 @@ from ppml_hf.analyses.effects.plan import EVERYONE, SITE, TIME, Estimand
 from ppml_hf.analyses.effects.planner import Estimate, Paper
 from ppml_hf.analyses.effects.provider.flow_diagram import counts_of, flow_csv, flow_section
 from ppml_hf.analyses.effects.provider.methods import methods
-from ppml_hf.analyses.effects.wording import adjustment, estimand_in_words, outcome_in_words
+from ppml_hf.analyses.effects.wording import adjustment, outcome_in_words, planned
 from ppml_hf.analyses.histograms.questions import summary_schema
 from ppml_hf.analyses.regression.effects import Effect
 from ppml_hf.analyses.regression.equation import Term
@@ -112,10 +112,10 @@ def written(paper: Paper, study: Study) -> tuple[list[Section], dict[str, bytes]
         files |= {f"analyses/{estimate.estimand.name}/{name}": content for name, content in _files(estimate).items()}
     sources = dict.fromkeys(estimand.source for estimand in plan.estimands)
     by_source = [[e for e in paper.estimates if e.estimand.source == source] for source in sources]
-    lines = [(e.name, estimand_in_words(e, sites), f"{plan.part_of([e]):.0%}") for e in plan.estimands]
+    lines = [(estimand.name, planned(plan, estimand, sites)) for estimand in plan.estimands]
     sections = [
         *(_effects_section(estimates, is_only=len(by_source) == 1) for estimates in by_source),
-        Section("The plan", header=("analysis", "estimates", "part of the budget"), rows=lines),
+        Section("The plan", header=("analysis", "estimates"), rows=lines),
         flow_section(counts),
         *cohort,
         Section(METHODS, ["To paste into a paper:", *methods(paper, study)]),

@@ -22,7 +22,7 @@ def adjustment(estimand: Estimand, sites: int) -> list[str]:
     return [*names, "the site"] if sites > 1 else names
 
 
-def estimand_in_words(estimand: Estimand, sites: int) -> str:
+def planned(plan: Plan, estimand: Estimand, sites: int) -> str:
     schema, exposure = estimand.schema, estimand.column(estimand.exposure.column).shown_name
     adjusted = adjustment(estimand, sites)
     sentences = [
@@ -40,6 +40,8 @@ def estimand_in_words(estimand: Estimand, sites: int) -> str:
         sentences.append(f"It takes only the records in which {'; and '.join(map(str, estimand.criteria))}.")
     if estimand.complete_cases:
         sentences.append("It leaves out the records that lack any of its variables.")
+    if len(plan.estimands) > 1:
+        sentences.append(f"It gets {plan.part_of([estimand]):.0%} of the analyses' privacy budget.")
     return " ".join(sentences)
 
 
@@ -52,9 +54,7 @@ def plan_in_words(plan: Plan, sites: int, has_model: bool) -> list[str]:
         f"The study counts the people for a flow diagram, gives a Table 1{curves} by {plan.describe_by.shown_name}, "
         f"and makes {'this analysis' if count == 1 else f'these {count} analyses'}:"
     )
-    for estimand in plan.estimands:
-        part = f" It gets {plan.part_of([estimand]):.0%} of the analyses' privacy budget." if count > 1 else ""
-        sentences.append(f"- {estimand.name}: {estimand_in_words(estimand, sites)}{part}")
+    sentences += [f"- {estimand.name}: {planned(plan, estimand, sites)}" for estimand in plan.estimands]
     if has_model:
         sentences.append(f"It also trains a model that predicts, on {plan.model_part:.0%} of the whole budget.")
     return sentences

@@ -21,18 +21,20 @@ def methods(paper: Paper, study: Study) -> list[str]:
     cohort.append(f"The cohort is described by {study.plan.describe_by.shown_name}, from noisy counts.")
 
     fitted = [estimate for estimate in paper.estimates if estimate.fit.roster]
-    done = [[said for fit in estimate.fits.values() for said in fit.methods] for estimate in fitted]
-    common = [said for said in dict.fromkeys(done[0] if done else ()) if all(said in its for its in done)]
+    done = [list(dict.fromkeys(_steps(estimate))) for estimate in fitted]
+    common = [step for step in done[0] if all(step in steps for steps in done)] if done else []
     analyses = [
-        " ".join([*_analysis(estimate, sites), *(said for said in dict.fromkeys(its) if said not in common)])
-        for estimate, its in zip(fitted, done, strict=True)
+        " ".join([*_model(estimate, sites), *(step for step in steps if step not in common)])
+        for estimate, steps in zip(fitted, done, strict=True)
     ]
+    if len(fitted) > 1:
+        common.insert(0, "The following holds for every analysis.")
     if unfitted := [f"“{estimate.estimand.name}”" for estimate in paper.estimates if not estimate.fit.roster]:
         analyses.append(f"No model was fitted for {in_words(unfitted)}, for want of people or of rounds.")
     return list(filter(None, [" ".join(cohort), *analyses, " ".join(common), privacy_methods(study)]))
 
 
-def _analysis(estimate: Estimate, sites: int) -> list[str]:
+def _model(estimate: Estimate, sites: int) -> list[str]:
     estimand, schema = estimate.estimand, estimate.estimand.schema
     fit, adjusted = estimate.fit, adjustment(estimand, sites)
     sentences = [
@@ -50,6 +52,13 @@ def _analysis(estimate: Estimate, sites: int) -> list[str]:
     ]
     if products:
         sentences.append(f"The model also held {in_words([term_label(term, schema) for term in products])}.")
+    return sentences
+
+
+def _steps(estimate: Estimate) -> list[str]:
+    """What was done to the records, and by the estimator. Analyses have most of it in common."""
+    estimand, schema, fit = estimate.estimand, estimate.estimand.schema, estimate.fit
+    sentences = []
     if logged := [column.shown_name for column in schema.released if column.scale == "log"]:
         sentences.append(f"We took the logarithm to base 2 of {in_words(logged)}.")
     if capped := capped_numbers(fit.limits, schema):
@@ -66,7 +75,7 @@ def _analysis(estimate: Estimate, sites: int) -> list[str]:
         )
     elif schema.person:
         sentences.append("Each person counted as one, and their records shared that weight.")
-    return sentences
+    return [*sentences, *(sentence for fit in estimate.fits.values() for sentence in fit.methods)]
 
 
 def _groups(estimate: Estimate) -> list[str]:
