@@ -25,7 +25,7 @@ from ppml_hf.data.tables.schema import Schema
 # What the round at the origin takes, of the budget that is left by then.
 STARTING: dict[Part, float] = {"moments": 0.13, "score": 0.04, "strata_scores": 0.015, "strata_rows": 0.008}
 STARTING_AN_EXPOSURE: dict[Part, float] = {"moments": 0.05, "score": 0.04}
-REFINING = 0.07
+REFINING = 0.07  # for an exposure's lines of the moments
 USUAL_SCORE, USUAL_CURVATURE = 0.5, 0.1  # about what the steps give these of the same budget
 STEPS = (0.14, 0.25, 0.45, 1.0)  # what each step takes of all that is left
 EXPOSURE_STEPS = (0.25, 0.47, 1.0)
@@ -111,8 +111,9 @@ def start(
     sums = StrataSums.of(totals, "sites") if by_site else None
     model, point, strata = model.started(moments, score, sums, room)
     if is_confounded:  # the exposure's residuals can now be measured against the confounders, which corrects γ
-        model = model.bounded(point, room, limit)
-        questions.append(Derivative(share=budget * REFINING, part="moments", fit=model.fit(point)))
+        model = model.bounded(point, room, limit).for_exposure_lines(room)
+        fit, lines = model.fit(point), model.exposure_lines
+        questions.append(Derivative(share=budget * REFINING, part="moments", fit=fit, lines=lines))
         [moments] = yield questions[-1:]
         model, point = model.refined(point, moments, room)
     return model, point, strata, sum(question.share for question in questions)

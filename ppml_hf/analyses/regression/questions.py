@@ -84,7 +84,7 @@ Part = Literal[
 class Derivative(Question, frozen=True, kw_only=True):
     """A sum at `fit`, in which r is a row's residual, v its variance under the model, and w its weight.
 
-    moments             Σ z·zᵀ, in which z is shortened to the bound on its length
+    moments             Σ z·zᵀ, in which a row's part is shortened to the square of the bound on z's length
     score               Σ w·r·z                                                      *
     level               Σ w·r
     curvature           Σ w·v·z·zᵀ
@@ -104,6 +104,7 @@ class Derivative(Question, frozen=True, kw_only=True):
     part: Part
     fit: Iterate
     strata: Strata = "sites"
+    lines: tuple[Annotated[int, Meta(ge=0)], ...] = ()  # for the moments: only these lines of the matrix, and not all
 
 
 class RegressionCheck(Check, frozen=True, kw_only=True):

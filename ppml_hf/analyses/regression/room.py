@@ -8,7 +8,6 @@ from dataclasses import dataclass
 LEAST_LENGTH, LEAST_SQUARE = 0.85, 1.2
 SCORE_BURDEN, CURVATURE_BURDEN, LOOSENING = 0.7, 0.1, 0.72
 EXPOSURE_BURDEN = 0.4  # a confounder takes so little of a row's length that it seldom costs the row any weight
-LEAST_EXPOSURE_LENGTH = 0.9
 MOST_LENGTH, MOST_SQUARE = 100, 3000  # beyond these, the sites' whole numbers would be too coarse for a usual row
 MOST_STRETCH = 2.5  # times its own room, up to which the bound on the curvature follows that on the score
 LEAST_REACH = 2.5  # deviations from the mean, within which no number is capped
@@ -34,7 +33,7 @@ class Room:
         square = min(LEAST_SQUARE * max(square / LEAST_SQUARE, 1) ** LOOSENING, MOST_SQUARE)
         length = min(LEAST_LENGTH * max(length / LEAST_LENGTH, 1) ** LOOSENING, MOST_LENGTH)
         if is_exposure:  # the confounders' entries are short, and their noise large, so the curvature has none to spare
-            length = max(min(length, math.sqrt(square)), LEAST_EXPOSURE_LENGTH)
+            length = min(length, math.sqrt(square))
             return cls(length, max(length**2, LEAST_SQUARE), cap)
         # The score comes first: it is the estimate, and the stand-in can make up for a noisy curvature.
         length = min(length, math.sqrt(MOST_STRETCH * square))

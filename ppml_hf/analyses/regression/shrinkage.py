@@ -8,6 +8,7 @@ from ppml_hf.analyses.rounds import Total
 from ppml_hf.storage.records import Floats
 
 STANDS_OUT = 4  # times the noise's variance, from which a lone squared deviation is believed whatever was expected
+NEVER = 1e-30  # an entry that was not measured counts as measured so often
 HOPELESS = 16  # times the expected variance, from which noise is so large that only chance stands out of it
 
 
@@ -48,17 +49,26 @@ def entry_errors(size: int, on_diagonal: float, off_diagonal: float) -> Floats:
 
 
 def shrunk_matrix(
-    total: Total, guess: Floats, size_error: float, errors: Floats, emphasis: Floats | float = 1.0
+    total: Total,
+    guess: Floats,
+    size_error: float,
+    errors: Floats,
+    emphasis: Floats | float = 1.0,
+    lines: Sequence[int] = (),
 ) -> tuple[Floats, Floats]:
     """A symmetric matrix that is drawn to `guess`, and the variance that is left on each entry.
 
     The guess as a whole may be off by the share `size_error`. Each entry may be off by its `errors`, as shares of a
-    typical one on the diagonal. The total's noise is divided by the `emphasis` of an entry's line and column.
+    typical one on the diagonal. The total's noise is divided by the `emphasis` of an entry's line and column. It
+    has the whole matrix, or only its `lines`.
     """
     size = len(guess)
-    measured = total.values.reshape(size, size)
-    measured, typical = (measured + measured.T) / 2, np.trace(guess) / size
-    variances = entry_errors(size, 1, 1 / 2) * (total.noise / np.outer(emphasis, emphasis)) ** 2
+    values, is_told = np.zeros((size, size)), np.zeros((size, size))
+    values[list(lines) or slice(None)], is_told[list(lines) or slice(None)] = total.values.reshape(-1, size), 1
+    tellings = np.where(np.eye(size, dtype=bool), is_told, is_told + is_told.T)  # how often an entry was measured
+    measured = np.where(tellings, (values + values.T) / (is_told + is_told.T).clip(1), guess)
+    typical = np.trace(guess) / size
+    variances = (total.noise / np.outer(emphasis, emphasis)) ** 2 / tellings.clip(NEVER)
     # The size is told by each entry on the diagonal, as far as its noise and its own error allow.
     precisions = 1 / (variances.diagonal() + (errors.diagonal() * typical) ** 2)
     told = precisions @ guess.diagonal() ** 2

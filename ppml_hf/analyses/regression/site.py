@@ -66,6 +66,8 @@ class RegressionSite:
         expected = [(size - 1,), (size - 1,), (size, size), (size,), (self.sites,)]
         if shapes != expected or not fit_schema(fit.terms, self.schema):
             raise PpmlError("A question holds a model that does not fit the study's schema and sites.")
+        if len(set(question.lines)) < len(question.lines) or max(question.lines, default=0) >= size:
+            raise PpmlError("A question names a line of the moments twice, or one that its model lacks.")
         if self.family.is_timed and not _has_follow_up(fit):
             raise PpmlError("A question about survival needs a baseline hazard, and periods that rise.")
         if question.strata == "periods" and not self.family.is_timed:
@@ -121,7 +123,8 @@ class FittedRows:
         bounds, strata, own_intercept = self.bounds, question.strata, self.fit.own_intercept
         match question.part:
             case "moments":
-                return self._sum(lambda block: (block.z, block.z), bounds.length**2)
+                lines = list(question.lines) or slice(None)
+                return self._sum(lambda block: (block.z[:, lines], block.z), bounds.length**2)
             case "score" if own_intercept:
                 radius = bounds.score / bounds.residual
                 return self._at_own_intercept(lambda block: block.weights * block.z, radius, diameter=2)

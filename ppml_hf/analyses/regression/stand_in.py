@@ -3,7 +3,7 @@
 They set the bounds on a row, say how a step bends, and are what a noisy curvature is drawn towards.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,6 +17,7 @@ from ppml_hf.storage.records import Floats
 
 LONGEST_MOVE = 3.0  # of any row's η in one step
 BENDING_STEPS, MATCHING_STEPS = 12, 2
+LEAST_CHANCE = 0.005  # of being exposed, or not, where a straight fit gives a row less
 SIZE_ERROR = 0.1  # the share by which the cohort's noisy size may be off
 
 
@@ -43,20 +44,27 @@ class StandIn:
         """The usual H of a row, were its η 0."""
         return float(-np.log1p(-self.rate))
 
-    def matched(self, moments: Total, length: float, errors: Floats) -> tuple["StandIn", Floats]:
+    def matched(
+        self, moments: Total, length: float, errors: Floats, lines: Sequence[int] = ()
+    ) -> tuple["StandIn", Floats]:
         """With the measured number, means and correlations, and what is left of the `errors` that they had."""
 
         def moments_of(z: Floats, rows: float) -> Floats:
-            shortened = z / (np.linalg.norm(z * self.emphasis, axis=1, keepdims=True) / length).clip(1)
-            return matrix_power(shortened.T @ shortened * rows / len(z), 1, 1e-6 * rows)
+            weights = 1 / (replace(self, z=z).sizes(lines) / length**2).clip(1)
+            return matrix_power(z.T * weights @ z * rows / len(z), 1, 1e-6 * rows)
 
         z, rows = self.z, self.rows
-        measured, variances = shrunk_matrix(moments, moments_of(z, rows), SIZE_ERROR, errors, self.emphasis)
+        measured, variances = shrunk_matrix(moments, moments_of(z, rows), SIZE_ERROR, errors, self.emphasis, lines)
         measured = matrix_power(measured, 1, max(2 * np.sqrt(variances.mean()), 1e-6 * np.trace(measured)))
         for _ in range(MATCHING_STEPS):  # shortening hides a part of each change
             z = z @ np.linalg.solve(np.linalg.cholesky(moments_of(z, rows)).T, np.linalg.cholesky(measured).T)
             z, rows = z / z[0, 0], rows * z[0, 0] ** 2
         return replace(self, z=z, rows=float(rows)), np.sqrt(variances) / measured[0, 0]
+
+    def sizes(self, lines: Sequence[int] = ()) -> Floats:
+        """Of each row's part in these lines of the moments, or in all."""
+        z = self.z * self.emphasis
+        return np.linalg.norm(z[:, list(lines) or slice(None)], axis=1) * np.linalg.norm(z, axis=1)
 
     def eta(self, point: Point) -> Floats:
         """The rows are dealt out to the sites in turn."""
@@ -143,3 +151,18 @@ class StandIn:
             return move
         longest = LONGEST_MOVE / abs(z).max(0).clip(1)
         return move.clip(-longest, longest)
+
+
+def with_drawn_exposure(terms: Floats, place: int, codes: Floats) -> Floats:
+    """The same moments, with an exposure of two `codes` that is drawn by each row's propensity.
+
+    Its residuals are then large where it is likely, as real ones are. Those are often the rows of high risk, which tell
+    most, so rows whose residuals are alike everywhere would understate the curvature.
+    """
+    others = np.delete(terms, place, axis=1)
+    fitted = others @ np.linalg.lstsq(others, terms[:, place])[0]
+    chances, order = ((fitted - codes[0]) / np.ptp(codes)).clip(LEAST_CHANCE, 1 - LEAST_CHANCE), np.argsort(fitted)
+    drawn = terms.copy()
+    drawn[order, place] = codes[np.diff(np.floor(chances[order].cumsum() + 0.5), prepend=0).astype(int)]
+    before, after = (np.linalg.cholesky(matrix_power(x.T @ x, 1, 1e-6 * len(x))) for x in (terms, drawn))
+    return drawn @ np.linalg.solve(after.T, before.T)

@@ -16,7 +16,7 @@ from ppml_hf.analyses.regression.newton import Guesses
 from ppml_hf.analyses.regression.questions import LEAST_BOUND, MOST_BOUND, RESIDUAL_CUTS, Bounds, Iterate, Part
 from ppml_hf.analyses.regression.room import MOST_STRETCH, Room
 from ppml_hf.analyses.regression.shrinkage import entry_errors, matrix_power, shrunk_coefficients
-from ppml_hf.analyses.regression.stand_in import Point, StandIn
+from ppml_hf.analyses.regression.stand_in import Point, StandIn, with_drawn_exposure
 from ppml_hf.analyses.regression.strata import Strata, StrataSums
 from ppml_hf.analyses.regression.survival import baseline
 from ppml_hf.analyses.rounds import Total
@@ -30,6 +30,7 @@ INDEPENDENT_ERRORS = (0.35, 0.2)  # of the moments of invented rows whose column
 CURVATURE_ERRORS = (0.13, 0.03)  # of the stand-in's curvature once it has the measured moments, on and off the diagonal
 LINEAR_ERRORS = (0.03, 0.01)  # the same where it does not depend on the coefficients
 CONFOUNDERS_PART, INTERCEPT_PART = 1.0, 0.1  # of a row's |z|², where the exposure's entries have a length of 1
+OWN_MOMENTS = 0.6  # the emphasis on the exposure where its lines are measured: its own entry matters less there
 MOST_CODES = 3  # values of a term that cannot bend: 0, 1, and what stands in for a missing cell
 LEAST_EMPHASIS = 0.05
 BIN_RATIO = RESIDUAL_CUTS[1] / RESIDUAL_CUTS[0]
@@ -148,7 +149,7 @@ class WorkingModel:
         match part:
             case "score":
                 return replace(total, values=total.values / emphasis)
-            case "moments" | "curvature" | "spread":
+            case "curvature" | "spread":
                 return replace(total, values=total.values / np.outer(emphasis, emphasis).ravel())
             case "strata_means" | "strata_row_means":
                 return replace(total, values=(total.values.reshape(-1, len(emphasis) - 1) / emphasis[1:]).ravel())
@@ -177,10 +178,28 @@ class WorkingModel:
 
         return *replace(self, stand_in=stand_in, moment_errors=errors).whitened(point, room), strata
 
-    def refined(self, point: Point, moments: Total, room: Room) -> tuple["WorkingModel", Point]:
-        """From moments that were measured again, in the coordinates that the first ones gave."""
-        errors = np.broadcast_to(self.moment_errors, self.whitening.shape)
-        stand_in, errors = self.stand_in.matched(self.read("moments", moments), self.bounds.length, errors)
+    @property
+    def exposure_lines(self) -> tuple[int, ...]:
+        """The exposure's places in z."""
+        return tuple(1 + place for place in self.design.exposed)
+
+    def for_exposure_lines(self, room: Room) -> "WorkingModel":
+        """With the emphasis and the bound under which its lines of the moments tell most about the confounders."""
+        lines, emphasis = list(self.exposure_lines), np.ones(len(self.whitening))
+        emphasis[lines] = OWN_MOMENTS
+        stand_in = replace(self.stand_in, emphasis=emphasis)
+        usual = np.average(stand_in.sizes(lines), weights=(stand_in.z[:, lines] ** 2).sum(1) + 1e-9)
+        length = min(math.sqrt(usual) * room.length, MOST_BOUND)
+        return replace(self, stand_in=replace(stand_in, bounds=structs.replace(self.bounds, length=length)))
+
+    def refined(self, point: Point, lines: Total, room: Room) -> tuple["WorkingModel", Point]:
+        """From the exposure's lines of the moments, measured in the coordinates that the first moments gave."""
+        errors, emphasis = np.broadcast_to(self.moment_errors, self.whitening.shape), np.asarray(self.stand_in.emphasis)
+        lines = replace(lines, values=lines.values / np.outer(emphasis[list(self.exposure_lines)], emphasis).ravel())
+        stand_in, errors = self.stand_in.matched(lines, self.bounds.length, errors, self.exposure_lines)
+        if len(self.exposure_lines) == 1 and len(codes := np.unique(self.design.invented[:, self.exposure_lines])) == 2:
+            terms = with_drawn_exposure(stand_in.z @ np.linalg.inv(self.whitening), *self.exposure_lines, codes)
+            stand_in = replace(stand_in, z=terms @ self.whitening)
         return replace(self, stand_in=stand_in, moment_errors=errors).whitened(point, room)
 
     def whitened(self, point: Point, room: Room) -> tuple["WorkingModel", Point]:
