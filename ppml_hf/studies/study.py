@@ -114,12 +114,12 @@ class Study(Record, frozen=True, kw_only=True, dict=True):
         """A mistake in whom the study takes, or in what it estimates, shows when the file is read."""
         if not (terms := self.table):
             return
+        if terms.include:
+            _ = self.schema
         if terms.analyses is not None:
             _ = self.plan
         elif terms.describe_by:
             table_1_column(terms.describe_by, self.schema)
-        elif terms.include:
-            _ = self.schema
 
     @property
     def _usual_min_sites(self) -> int:

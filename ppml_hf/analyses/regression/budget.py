@@ -83,7 +83,7 @@ def _parts(model: WorkingModel, cap: int, own_intercept: bool) -> dict[Asked, fl
     parts: dict[Asked, float] = {("score", "sites"): SCORE, ("curvature", "sites"): CURVATURE}
     if family.is_linear:
         parts["residuals", "sites"] = RESIDUALS
-    if family.is_linear or cap > 1:
+    if family.has_dispersion or cap > 1:
         parts["spread", "sites"] = SPREAD
     if own_intercept:
         parts["level", "sites"] = LEVEL

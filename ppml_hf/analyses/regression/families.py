@@ -68,8 +68,10 @@ class Family(ABC):
     name: ClassVar[FamilyName]
     model: ClassVar[str]  # in a sentence
     measure: ClassVar[str]  # what an effect is shown as
+    formula: ClassVar[str]  # of a prediction, with a place for the outcome's name
     is_ratio: ClassVar[bool] = True  # whether that is e to the coefficient
     is_linear: ClassVar[bool] = False  # whether μ is η itself. The size of the residuals must then be measured
+    has_dispersion: ClassVar[bool] = False  # whether μ leaves the variance open, so that the scores' spread is measured
     is_timed: ClassVar[bool] = False  # whether there is a baseline hazard
     saturates: ClassVar[bool] = False  # whether a site of high or low risk tells less than its events suggest
     bounding: ClassVar[str] = ""  # what the limit on a residual does, for the methods
@@ -78,6 +80,11 @@ class Family(ABC):
     def intercept(self, rate: float) -> float:
         """Of the model with no terms, where `rate` is the share of rows with an event."""
         return 0.0
+
+    def scale_of(self, limits: tuple[float, float], numbers: Floats) -> OutcomeScale:
+        """For an outcome that is a number. `numbers` are spread as the cohort's are, within the `limits`."""
+        least = 1e-9 * (self.schema.outcome.measure.span if self.schema.outcome.measure else 1)
+        return OutcomeScale(limits, float(numbers.mean()), float(max(numbers.std(), least)))
 
     @abstractmethod
     def residual_limit(self, scale: OutcomeScale, room: float, is_tight: bool) -> float:
@@ -116,6 +123,7 @@ class Family(ABC):
 
 class Logistic(Family):
     name, model, measure, saturates = "logistic", "a logistic regression", "odds ratio", True
+    formula = "risk of {} = 1 / (1 + exp(−η))"
 
     def intercept(self, rate: float) -> float:
         return float(logit(rate))
@@ -149,7 +157,8 @@ class Logistic(Family):
 
 class Linear(Family):
     name, model, measure = "linear", "a linear regression", "difference"
-    is_ratio, is_linear, usual_variance = False, True, 0.3
+    is_ratio, is_linear, has_dispersion, usual_variance = False, True, True, 0.3
+    formula = "{} = η"
     bounding = "Residuals beyond {:.2g} standard deviations of the outcome counted as that much (Huber's loss)."
 
     def residual_limit(self, scale: OutcomeScale, room: float, is_tight: bool) -> float:
@@ -189,6 +198,7 @@ class ProportionalHazards(Family):
 
     name, measure, is_timed = "proportional_hazards", "hazard ratio", True
     model = "a proportional-hazards regression with a piecewise constant baseline hazard"
+    formula = "share free of {} at the time t = exp(−H₀(t) × exp(η))"
     bounding = "A record was censored once its fitted cumulative hazard reached {:.2g}."
 
     def residual_limit(self, scale: OutcomeScale, room: float, is_tight: bool) -> float:

@@ -88,7 +88,7 @@ class Step:
             [abs(self._remainder(last, round.point) * stand_in.emphasis)[1:].max() for round in self.rounds]
         )
         apart = np.array([np.std(stand_in.eta(round.point) - stand_in.eta(last)) for round in self.rounds])
-        apart *= stand_in.curvature(last)[0, 0] * (not stand_in.family.is_linear)
+        apart *= 0 if stand_in.family.is_linear else stand_in.curvature(last)[0, 0]
         scores = 1 / (
             np.array([round.score.noise for round in self.rounds]) ** 2 + missed**2 + (SCORE_DRIFT * apart) ** 2
         )

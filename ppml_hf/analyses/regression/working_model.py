@@ -252,8 +252,7 @@ def outcome_scale(family: Family, description: Description, reach: float) -> Out
     if not (column := family.schema.outcome.measure) or not description.outcome:
         return OutcomeScale()
     limits = limits_of(column, description.outcome, reach)
-    numbers = description.outcome.quantiles(LEVELS).clip(*limits)
-    return OutcomeScale(limits, float(numbers.mean()), float(max(numbers.std(), 1e-9 * column.span)))
+    return family.scale_of(limits, description.outcome.quantiles(LEVELS).clip(*limits))
 
 
 def _tilt(cumulative_hazard: Floats, eta: Floats) -> Floats:

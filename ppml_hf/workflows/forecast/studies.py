@@ -10,6 +10,7 @@ import numpy as np
 from ppml_hf.analyses.analysis import Simulation
 from ppml_hf.analyses.choice import analysis_of
 from ppml_hf.analyses.enough_people import SwampedError, shortfall
+from ppml_hf.data.tables.criteria import meets
 from ppml_hf.errors import PpmlError, argument
 from ppml_hf.privacy.owner.gaussian import SimulatedGaussian
 from ppml_hf.storage.records import Integers
@@ -100,11 +101,16 @@ def simulate_table_model(study: Study, data: Any, simulation: Simulation) -> For
 
     assert study.table
     reading = dict(simulation.reading)
-    schema = study.schema.with_person(reading.pop("person", None))
-    rows, size, homes = rows_and_sites(data, schema, study.names, simulation.site_column, **reading)
+    person = reading.pop("person", None)
+    schema, read = study.schema.with_person(person), study.table.reading_schema.with_person(person)
+    rows, size, homes = rows_and_sites(data, read, study.names, simulation.site_column, **reading)
+    if not len(included := np.flatnonzero(meets(rows, study.table.criteria))):
+        raise PpmlError("No row of the table meets the study's `include`.")
+    rows = replace(rows, features=rows.features.select([column.name for column in schema.released])).take(included)
+    homes = None if homes is None else np.unique(homes[included], return_inverse=True)[1]
     forecast = Forecast(study.epsilon, {}, len(study.sites))
     if schema.outcome.type == "classes":
-        forecast = _scored(study, TableTrials(rows, schema, model=study.table.model), simulation, size, homes)
+        forecast = _scored(study, TableTrials(rows, schema, model=study.table.wanted_model), simulation, size, homes)
     forecast = replace(forecast, shortfall=_shortfall(study, size * (rows.person_numbers().max() + 1)))
     with suppress(SwampedError):
         if widths := interval_widths(study, rows, homes, simulation.repeats):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from ppml_hf.analyses.regression.site import RegressionSite
 from ppml_hf.analyses.validation.site import Validated, ValidationSite
 from ppml_hf.data.tables.rows import Rows
 from ppml_hf.data.tables.schema import Schema
+from ppml_hf.data.tables.source import CohortReading
 from ppml_hf.errors import PpmlError
 from ppml_hf.models.scored import Scored
 from ppml_hf.models.tables.model import TableModel
@@ -108,5 +109,7 @@ def model_halves(study: Study, seat: Seat) -> tuple[Callable[[Rows], TableSite],
     return partial(TableSite, study.schema, place=seat.place, sites=len(study.names)), validator
 
 
-def open_cohort(study: Study, data: Any, seat: Seat, **reading: Any) -> AbstractContextManager[Cohort]:
+def open_cohort(
+    study: Study, data: Any, seat: Seat, **reading: Unpack[CohortReading]
+) -> AbstractContextManager[Cohort]:
     return nullcontext(histograms.cohort_of(study, data, seat, *model_halves(study, seat), **reading))

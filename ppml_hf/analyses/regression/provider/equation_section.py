@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from ppml_hf.analyses.regression.equation import Equation, Factor
+from ppml_hf.analyses.regression.families import family_of
 from ppml_hf.analyses.regression.wording import (
     capped_numbers,
     column_of,
@@ -16,11 +17,6 @@ from ppml_hf.storage.reports import Section
 
 BASELINE = "tables/baseline_hazard.csv"
 DIGITS = 4  # of a coefficient
-PREDICTIONS = {
-    "classes": "risk of {} = 1 / (1 + exp(−η))",
-    "number": "{} = η",
-    "survival": "share free of {} at the time t = exp(−H₀(t) × exp(η))",
-}
 
 
 def written_factor(factor: Factor, schema: Schema) -> str:
@@ -46,7 +42,7 @@ def equation_section(
         if coefficient:
             factors = " × ".join(written_factor(factor, schema) for factor in term.factors)
             lines.append(f"  {_signed(coefficient)} × {factors}{'  †' if term.name in undetermined else ''}")
-    code = "\n".join([*lines, "", PREDICTIONS[schema.outcome.type].format(outcome_name(schema))])
+    code = "\n".join([*lines, "", family_of(schema).formula.format(outcome_name(schema))])
 
     text = [
         "The model predicts with this equation. Its coefficients are drawn towards 0 as far as they are noise, so "
