@@ -34,10 +34,13 @@ def every_kind():
     return leaves(Question)
 
 
-def without_none(kind):
-    if isinstance(kind, inspect.UnionType):
-        return next(member for member in kind.types if not isinstance(member, inspect.NoneType))
-    return kind
+def without_none(kind, value):
+    """Of several kinds of question, the one that `value` is."""
+    if not isinstance(kind, inspect.UnionType):
+        return kind
+    members = [member for member in kind.types if not isinstance(member, inspect.NoneType)]
+    tag = value.get("ask") if isinstance(value, dict) else None
+    return next((member for member in members if tag and getattr(member, "tag", None) == tag), members[0])
 
 
 def part_type(kind, key):
@@ -55,7 +58,7 @@ def fields(value, kind, generator, path=()):
     """The path, value and declared type of every part. Of a list, one item stands for all."""
     if isinstance(kind, inspect.UnionType):
         yield path, value, inspect.NoneType()
-    kind = without_none(kind)
+    kind = without_none(kind, value)
     yield path, value, kind
     keys = []
     if isinstance(value, dict):
@@ -179,7 +182,7 @@ def stretched(items, length):
 
 def resized(value, kind, sizes):
     """Every list whose length is a key of `sizes` gets the new one, so that shapes that agreed still do."""
-    kind = without_none(kind)
+    kind = without_none(kind, value)
     if isinstance(value, dict):
         return {name: resized(item, part_type(kind, name), sizes) for name, item in value.items()}
     if not isinstance(value, list):

@@ -30,6 +30,9 @@ CLEAR_CURVATURE, LEAST_CURVATURE = 0.15, 0.25  # where its noise passes that sha
 EXPOSURE_CURVATURE = 3  # in place of CURVATURE: the moments have told most of what an exposure needs
 SITE_FACTORS = (0.4, 0.7, 1, 1.5, 2.2)  # on SITES, of which the best is taken
 UNLIKE_MEANS = 0.25  # the share of a term's variance that is expected between sites whose risks differ
+FAR_APART = (
+    2.5  # logits after one step, from which sites may hold nearly one class each, and tell far less than it seems
+)
 AS_GOOD = 1.1  # the sites' own intercepts need no total by site to be right, so they may cost this much more variance
 RESIDUALS_PART = 0.7  # the power of the room to spare by which the bound on a residual is loosened
 USUAL_PERIODS = 8
@@ -50,7 +53,7 @@ def plan_steps(
     """The best plan in which the provider fits the intercepts, and then the one in which the sites do, if any."""
 
     def planned(parts: dict[Asked, float], own_intercept: bool) -> Plan:
-        parts = _parts(model, cap, own_intercept) | parts
+        parts = _parts(model, point, cap, own_intercept) | parts
         shares = {asked: budget * part / sum(parts.values()) for asked, part in parts.items()}
         return _plan(model, point, sites, noise, cap, shares, own_intercept)
 
@@ -78,7 +81,7 @@ def plan_steps(
     ]
 
 
-def _parts(model: WorkingModel, cap: int, own_intercept: bool) -> dict[Asked, float]:
+def _parts(model: WorkingModel, point: Point, cap: int, own_intercept: bool) -> dict[Asked, float]:
     family = model.family
     parts: dict[Asked, float] = {("score", "sites"): SCORE, ("curvature", "sites"): CURVATURE}
     if family.is_linear:
@@ -87,7 +90,7 @@ def _parts(model: WorkingModel, cap: int, own_intercept: bool) -> dict[Asked, fl
         parts["spread", "sites"] = SPREAD
     if own_intercept:
         parts["level", "sites"] = LEVEL
-    if own_intercept and family.saturates:
+    if family.saturates and (own_intercept or np.ptp(point.offsets.get("sites", 0)) > FAR_APART):
         parts["own_information", "sites"] = OWN_INFORMATION
     return parts
 

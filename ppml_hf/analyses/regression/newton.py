@@ -39,6 +39,7 @@ SIZE_ERROR = 0.25  # the share by which the stand-in may miss the size of the cu
 DRIFT = 0.1  # the share by which it may miss the curvature's change, where η moves by one deviation
 SCORE_DRIFT = 0.02  # likewise for the change in the score
 ROUNDED = 2e-3  # the share of the curvature that the sites' whole numbers may lose
+LEAST_KEPT = 0.02  # of the curvature, where each site holds one class and so tells nothing
 LEAST_RIDGE = 0.005
 STEP_NOISE = 2  # times its variance, which a squared step must pass to show a distance, as it is picked for being large
 
@@ -137,8 +138,9 @@ class Step:
         if self.rounds[-1].own_information:  # offsets that the noise hides make the sites seem more telling
             at_home = averaged([round.own_information for round in self.rounds if round.own_information], near)
             whole = self.curvature[0, 0]
-            lost, _ = shrunk_entries(at_home.values / whole - 1, (at_home.noise / whole) ** 2, SIZE_ERROR**2)
-            within = within * np.clip(1 + lost[0], 0.3, 1)
+            lost, doubt = shrunk_entries(at_home.values / whole - 1, (at_home.noise / whole) ** 2, SIZE_ERROR**2)
+            kept = np.clip(1 + lost[0], LEAST_KEPT, 1)
+            within, variances = within * kept, variances * kept + np.diag(doubt[0] * within.diagonal() ** 2)
         return within, variances
 
     def _solved(self, shrunk_means: bool) -> tuple[Floats, Floats]:

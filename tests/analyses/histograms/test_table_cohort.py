@@ -10,6 +10,7 @@ import pytest
 from ppml_hf import Schema
 from ppml_hf.analyses.histograms.owner.cohort import cohort_of
 from ppml_hf.studies.owner.cohort import Seat, holding_out
+from ppml_hf.studies.terms import TableTerms
 
 RANDOM = np.random.default_rng(0)
 TABLE = pd.DataFrame({"x": RANDOM.integers(0, 5, 400), "days": 9, "entered": 1, "died": RANDOM.integers(0, 2, 400)})
@@ -21,7 +22,10 @@ def opened(table, **reading):
     def tally(rows):
         return Counter(zip(rows.numbers("x"), rows.labels, strict=True))
 
-    study, seat = SimpleNamespace(schema=SCHEMA, holdout=0.25), Seat(0, holding_out(0.25, b"secret"))
+    study, seat = (
+        SimpleNamespace(table=TableTerms(SCHEMA.to_dict()), holdout=0.25),
+        Seat(0, holding_out(0.25, b"secret")),
+    )
     return cohort_of(study, table, seat, tally, tally, **reading)
 
 
