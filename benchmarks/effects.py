@@ -81,8 +81,8 @@ def adjusted(cohort: Hospitals, exposure: str, **entries: Any) -> dict[str, Any]
 def five_analyses(seed: int, folder: Path) -> Trial:
     """Those of docs/paper.md."""
     cohorts = [table.cohort(seed, folder=folder) for table in (TABLES["Rotterdam"], RELAPSE)]
-    main = {"exposure": "hormon", "adjust": ("age", "nodes", "size")}
-    analyses = {
+    main: dict[str, Any] = {"exposure": "hormon", "adjust": ("age", "nodes", "size")}
+    analyses: dict[str, dict[str, Any]] = {
         "main": main | {"weight": 3},
         "crude": {"exposure": "hormon"},
         "by_menopause": main | {"by": "meno"},

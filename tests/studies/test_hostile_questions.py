@@ -20,6 +20,7 @@ from PIL import Image
 
 from ppml_hf import PpmlError
 from ppml_hf.analyses.choice import analysis_of
+from ppml_hf.analyses.effects.planner import plan_paper
 from ppml_hf.analyses.head.planner import plan_pictures
 from ppml_hf.analyses.head.site import PictureSite
 from ppml_hf.analyses.owner import gate
@@ -31,6 +32,7 @@ from ppml_hf.data.tables.source import open_table
 from ppml_hf.privacy.owner.gaussian import SimulatedGaussian
 from ppml_hf.storage.records import encoded
 from ppml_hf.studies.owner.cohort import Seat
+from ppml_hf.studies.study import Study
 from tests.studies.toy import Consortium
 from tests.support import features, questions, samples
 
@@ -141,6 +143,29 @@ def table_study(root, outcome, model):
     return Consortium(root, schema=schema, table=table, epsilon=EPSILON, holdout=0.5).study
 
 
+def analysing(root, stack):
+    """With criteria, groups, periods, a second outcome, and exposures that some rows lack."""
+    fields = table_study(root, "late entry", None)
+    stay = fields.schema.to_dict() | {"label": "days", "classes": [], "positive": None}
+    stay["outcome"] = {"type": "number", "bounds": [0, 2000]}
+    analyses = {
+        "time": {"exposure": "glucose", "adjust": ["age"], "by": "time", "complete_cases": True},
+        "sites": {"exposure": "age", "by": "site", "include": {"ward": ["East", "South"]}},
+        "stay": {"exposure": "ward", "adjust": ["age"], "schema": stay},
+    }
+    table = {"schema": str(root / "schema.yaml"), "include": {"age": [20, None]}, "analyses": analyses}
+    agreed = {"version": 1, "name": "x", "epsilon": EPSILON, "by_site": True, "sites": fields.sites, "table": table}
+    study = Study.of(agreed)
+
+    def site_of(groups):
+        seat = Seat(0, lambda people: np.array([group_of(person) not in groups for person in people], bool))
+        return stack.enter_context(analysis_of(study).open_cohort(study, patients(), seat, {})).training
+
+    sites = Sites(list(map(site_of, COHORTS)))
+    sites.overhear(lambda noise: plan_paper(study.plan, study.names, noise))
+    return sites
+
+
 def pictures(findings):
     ids = ["odd"] + ["often"] * 4 + ["first", "second"] + [f"P{number}" for number in range(40)]
     choices = [["flower"], ["temple"], ["flower", "temple"]] if findings else ["flower", "temple"]
@@ -185,6 +210,7 @@ TABLES = {
 PICTURES = {"classes": False, "findings": True}
 STUDIES = [*TABLES, *PICTURES]
 KINDS_OF_SITE = [*STUDIES, *(f"{name}, held out" for name in STUDIES), "features of classes", "features of findings"]
+KINDS_OF_SITE.append("analyses")
 
 
 @pytest.fixture(scope="module")
@@ -197,6 +223,7 @@ def sites(tmp_path_factory):
         for name, terms in TABLES.items():
             study = table_study(tmp_path_factory.mktemp("table"), *terms)
             found[name], found[f"{name}, held out"] = studied(study, patients(), stack)
+        found["analyses"] = analysing(tmp_path_factory.mktemp("table"), stack)
         backbone = samples.tiny_vit(tmp_path_factory.mktemp("tiny"))
         for name, findings in PICTURES.items():
             study = picture_study(tmp_path_factory.mktemp("pictures"), backbone, findings)
@@ -278,6 +305,16 @@ def test_neighbours_get_one_verdict_and_answers_within_the_sensitivity(sites, na
                 error.add_note(f"The question: {json.dumps(fields)[:2000]}")
                 raise
         assert admitted > len(here[-3:]) + 1 or not here, f"No bent {kind.__name__} passed the gate"
+
+
+def test_each_sort_of_question_about_a_selection_keeps_within_its_sensitivity(sites):
+    def sort_of(question):
+        asked = question.get("asked", {})
+        return str([question["selection"], question.get("period"), *map(asked.get, ("ask", "part", "lines"))])
+
+    overheard = [json.loads(encoded(question)) for question in sites["analyses"].overheard]
+    sorts = {sort_of(question): question for question in overheard}
+    assert all(hold_to_the_promise(sites["analyses"].cohorts, question) for question in sorts.values())
 
 
 def peak_memory(site, question):
