@@ -2,22 +2,29 @@
 
 python -m benchmarks.lost_site TABLE LABEL [--model histograms] [--repeats 20]
 python -m benchmarks.lost_site TRAIN.npz TEST.npz --layer 6 [--repeats 5]
+python -m benchmarks.lost_site effects [--repeats 60]
 
 An .npz holds a backbone's `features` at that layer, with `labels` and `monochrome`. One site may collude, a fifth of
 the people are held out, and δ is 10⁻⁶. In round 0 the site never joins. In any other, the round is abandoned.
+
+`effects` holds a regression's intervals to the plain fit of the sites that it says it covers, on ten sites of the
+cohorts that benchmarks/regression.py draws.
 """
 
 import argparse
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from sklearn.metrics import balanced_accuracy_score
 
+from benchmarks.regression import lines_of
 from benchmarks.tables import public_table, split
 from ppml_hf.analyses.head.planner import plan_pictures
 from ppml_hf.analyses.head.pooling import pooled_fit
@@ -26,6 +33,8 @@ from ppml_hf.analyses.head.site import Examples, PictureSite
 from ppml_hf.analyses.owner.answering import Site
 from ppml_hf.analyses.regression.analysis import TableModelling
 from ppml_hf.analyses.regression.owner.cohort import TableSite
+from ppml_hf.analyses.regression.planner import Regression, open_regression
+from ppml_hf.analyses.regression.provider.training import plan_sites
 from ppml_hf.analyses.rounds import Built, Check, Planner, Question, Total
 from ppml_hf.analyses.sizes import Sizes
 from ppml_hf.models.pictures.backbone import Backbone
@@ -38,8 +47,12 @@ from ppml_hf.studies.provider.pacing import Pacing
 from ppml_hf.studies.provider.rescaling import rescaled
 from ppml_hf.studies.signing import public_text
 from ppml_hf.studies.study import Study
+from ppml_hf.workflows.forecast.plain_fit import plain_effects
+from tests.support.cohorts import Hospitals
+from tests.support.drawn_cohorts import NULL_TERM, drawn_cohort
 
 SITES, MIN_SITES, HOLDOUT = 10, 8, 0.2
+MOST_PEOPLE = 600  # at a site of a drawn cohort
 
 
 class SimulatedRounds:
@@ -124,16 +137,58 @@ def picture_trials(args: argparse.Namespace) -> Iterator[Trial]:
         yield [PictureSite(task, train, np.sort(part)) for part in parts], score
 
 
+def cohorts_of_ten() -> Iterator[Hospitals]:
+    for seed in count():
+        cohort = drawn_cohort(seed, MOST_PEOPLE).cohort
+        if cohort.frame.site.nunique() >= SITES:
+            yield Hospitals(cohort.schema, cohort.frame[cohort.frame.site < SITES])
+
+
+def effects_after_losses(cohort: Hospitals, epsilon: float, seed: int) -> Iterator[dict[str, Any]]:
+    """A line for each term, and for each round in which the site is lost. That is −1 where it is not."""
+    schema, parts, names = cohort.schema, cohort.parts(), list(map(str, range(SITES)))
+    sites = [TableSite(schema, rows, place, SITES) for place, rows in enumerate(parts)]
+
+    def planner(noise: float) -> Planner[Regression]:
+        return (yield from plan_sites(schema, names, noise, (yield from open_regression(schema))))
+
+    def lines(rounds: SimulatedRounds, lost: int) -> list[dict[str, Any]]:
+        regression = rounds.run(planner, None)
+        covered = [parts[int(name)] for name in regression.equation.sites]
+        plain = plain_effects(schema, covered, [effect.term for effect in regression.effects], regression.limits)
+        return [line | {"lost": lost} for line in lines_of(regression.effects, plain, epsilon)]
+
+    yield from lines(whole := SimulatedRounds(sites, epsilon, None, seed), -1)
+    for lost in range(whole.rounds + 1):
+        yield from lines(SimulatedRounds(sites, epsilon, lost, seed), lost)
+
+
+def effects_table(epsilon: float, cohorts: int) -> str:
+    studies = enumerate(islice(cohorts_of_ten(), cohorts))
+    found = pd.DataFrame(line for seed, cohort in studies for line in effects_after_losses(cohort, epsilon, seed))
+    lines = []
+    for lost, terms in found.groupby("lost"):
+        nulls = terms[terms.term == NULL_TERM]
+        shares = terms.held.mean(), terms.undetermined.mean(), nulls.significant.mean()
+        cells = [*(f"{100 * share:.1f}" for share in shares), f"{terms.width.median():.2f}"]
+        lines.append(["none" if lost == -1 else lost, len(nulls), *cells])
+    header = ["lost in round", "studies", "held, %", "undetermined, %", "null significant, %", "width over plain"]
+    return cards.table(header, lines)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("first")
-    parser.add_argument("second")
+    parser.add_argument("second", nargs="?")
     parser.add_argument("--model", choices=["regression", "histograms"])
     parser.add_argument("--backbone", default=STOCK_MODEL)
     parser.add_argument("--layer", type=int)
     parser.add_argument("--epsilon", type=float, default=4)
     parser.add_argument("--repeats", type=int, default=20)
     args = parser.parse_args()
+    if args.first == "effects":
+        print(effects_table(args.epsilon, args.repeats))
+        return
     whole, costs = [], defaultdict(list)
     for seed, (sites, score) in enumerate(table_trials(args) if args.layer is None else picture_trials(args)):
         rounds = SimulatedRounds(sites, args.epsilon, None, seed)

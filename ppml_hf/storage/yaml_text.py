@@ -27,11 +27,14 @@ class _Loader(yaml.BaseLoader):
 def read_yaml(path: Path) -> Any:
     if path.stat().st_size > MAX_BYTES:
         raise PpmlError(f"{path} is past the limit of {MAX_BYTES:,} bytes. Is it the right file?")
+    content = path.read_bytes()
     try:
-        return yaml.load(path.read_bytes(), _Loader)
+        return yaml.load(content, _Loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise PpmlError(f"{path} is not valid YAML: {error.problem}, at line {line}.") from None
+        is_pasted = "\N{NO-BREAK SPACE}".encode() in content
+        hint = " It holds no-break spaces, as text from a web page does. Retype them." if is_pasted else ""
+        raise PpmlError(f"{path} is not valid YAML: {error.problem}, at line {line}.{hint}") from None
     except (yaml.YAMLError, RecursionError):
         raise PpmlError(f"{path} is not valid YAML in UTF-8.") from None
 

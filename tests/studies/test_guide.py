@@ -65,4 +65,6 @@ def test_the_guide_takes_a_consortium_from_nothing_to_a_published_model(run, hub
     assert published.private and "report.html" in published.files
     assert all(part in card for part in ("lungs-2026-q4", "north, south, west", "ε = 2", "1 colluding site"))
     assert validation["auc"]["low"] <= validation["auc"]["estimate"] <= validation["auc"]["high"]
-    assert json.loads(published.files["study.json"])["rounds"] <= 10
+    assert (
+        json.loads(published.files["study.json"])["rounds"] <= 14
+    )  # 7, a second count, 3 further steps, 3 to validate

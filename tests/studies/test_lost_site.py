@@ -5,8 +5,10 @@ import math
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
+from benchmarks.lost_site import effects_after_losses
 from ppml_hf import PpmlError, run_study, study_status
 from ppml_hf.analyses.histograms.ranges import Magnitudes
 from ppml_hf.analyses.rounds import Loss, Total
@@ -16,6 +18,7 @@ from ppml_hf.studies.provider.rescaling import rescaled
 from tests.studies.hospitals import hospitals, patients
 from tests.studies.test_secrecy import looks_uniform
 from tests.studies.toy import NAMES, Above, Count, asking
+from tests.support import cohorts
 
 ROUNDS = [Count(share=0.2)], [Count(share=0.2), Above(1000, share=0.1)], [Count(share=0.25)], [Count(share=0.25)]
 RHO, OTHERS = rho_of(4, 1e-6), (0, 2, 3)
@@ -154,3 +157,15 @@ def test_a_table_study_gives_a_validated_model_that_says_whose_people_it_covers(
     assert covered in Path("model/README.md").read_text().replace("\\", "")
     assert "went on without north" in Path("model/report.html").read_text()
     assert trial.join("east").ended and trial.account("east").total <= 4
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["number", "survival"])
+def test_effects_hold_the_plain_fit_whichever_round_loses_a_site_unlike_the_others(kind):
+    """The site that is lost is the sickest and treats most, and only there does the treatment harm."""
+    cohort = cohorts.hospitals(
+        kind, confounding=1, effect=lambda rows: 2.0 * (rows.site == 9) * (rows.treated == "yes")
+    )
+    by_round = pd.DataFrame(effects_after_losses(cohort, 4, seed=0)).groupby("lost")
+    assert len(by_round) >= 9 and by_round.undetermined.mean().max() < 0.2
+    assert by_round.held.mean().mean() >= 0.95 and by_round.held.mean().min() > 0.8

@@ -99,6 +99,12 @@ def test_numbers_and_switches_may_be_written_as_yaml_allows(consortium):
     assert Study.of(trial.file).digest == Study.of(plain).digest
 
 
+def test_a_no_break_space_from_a_web_page_is_named(tmp_path):
+    (tmp_path / "study.yaml").write_text("version:\N{NO-BREAK SPACE}1\nname: pasted\n", "utf-8")
+    with pytest.raises(PpmlError, match="no-break spaces"):
+        Study.of(tmp_path / "study.yaml")
+
+
 def test_a_schemas_numbers_may_start_with_a_point_and_its_texts_stay_texts(tmp_path):
     columns = "{dose: {role: sensitive, type: real, bounds: [.5, 2.]}}"
     (tmp_path / "schema.yaml").write_text(f"version: 1\nlabel: grade\nclasses: [.5, No]\ncolumns: {columns}")
