@@ -16,6 +16,7 @@ from ppml_hf.analyses.rounds import Question
 PAST_THE_GATE = 2.0**600
 REALS = 0.0, -1.0, 5e-324, 1e-29, 1e15, LARGEST, -LARGEST, PAST_THE_GATE, 1.7e308
 WHOLES = 0, -1, 1, 2, 7, 10**6, LARGEST_WHOLE, -(2**63)
+TIES = 4  # draws of each tie. Where a site rounds wrongly, one draw shows it only about two times in three
 UNTYPED = inspect.AnyType()
 type_info = cache(inspect.type_info)
 
@@ -161,7 +162,8 @@ def tied(question, kind, generator):
         if array is None or array.ndim != 2 or array.dtype.kind != "f":
             continue
         rows, columns = array.shape
-        for size, shape, apart in product((LARGEST / 2, PAST_THE_GATE), ((1, columns), (rows, 1)), (0, 1e-16)):
+        sizes = (LARGEST / 2, PAST_THE_GATE) * TIES
+        for size, shape, apart in product(sizes, ((1, columns), (rows, 1)), (0, 1e-16)):
             matrix = size * generator.uniform(-1, 1, shape) * (1 + apart * generator.normal(size=array.shape))
             yield replaced(question, path, matrix.tolist())
 
