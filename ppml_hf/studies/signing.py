@@ -10,8 +10,7 @@ from ppml_hf.errors import PpmlError
 from ppml_hf.storage.key_files import MAX_KEY_BYTES
 from ppml_hf.storage.room import NoRoomError, writing
 
-PUBLIC_PREFIX, SECRET_PREFIX = "ppml-site-1-", "ppml-signing-key-2-"
-FIRST_SECRET_PREFIX = "ppml-signing-key-1-"  # of a key from ppml-hf 0.3, which made no record beside it
+PUBLIC_PREFIX, SECRET_PREFIX = "ppml-site-1-", "ppml-signing-key-1-"
 
 
 def _text(prefix: str, key: bytes) -> str:
@@ -31,7 +30,7 @@ def public_text(key: Ed25519PrivateKey) -> str:
 
 
 def public_key(text: str, site: str) -> Ed25519PublicKey:
-    if text.startswith((SECRET_PREFIX, FIRST_SECRET_PREFIX)):
+    if text.startswith(SECRET_PREFIX):
         raise PpmlError(
             f"The key of {site} is its secret key, which must not leave the site. It needs a new one from "
             "`ppml-hf study keygen`, and should share only the line that the command prints."
@@ -42,31 +41,15 @@ def public_key(text: str, site: str) -> Ed25519PublicKey:
 
 
 def signing_key(path: str | Path) -> Ed25519PrivateKey:
-    text = _secret_text(path)
-    if (key := _parsed(SECRET_PREFIX, text) or _parsed(FIRST_SECRET_PREFIX, text)) is None:
+    with Path(path).expanduser().open("rb") as file:
+        text = file.read(MAX_KEY_BYTES).decode("utf-8-sig", "replace").strip()
+    if (key := _parsed(SECRET_PREFIX, text)) is None:
         raise PpmlError(f"{path} is not a site's signing key. Pass the file that `ppml-hf study keygen` wrote.")
     return Ed25519PrivateKey.from_private_bytes(key)
 
 
-def _secret_text(path: str | Path) -> str:
-    with Path(path).expanduser().open("rb") as file:
-        return file.read(MAX_KEY_BYTES).decode("utf-8-sig", "replace").strip()
-
-
-def record_folder(key_file: Path) -> Path:
-    """Where the studies that the key has answered are recorded."""
-    return key_file.with_name(f"{key_file.name}.joined")
-
-
-def has_lost_its_record(key_file: Path) -> bool:
-    """A key is made together with its record, so one that lies alone is a copy, and may have answered anything."""
-    return not record_folder(key_file).is_dir() and _secret_text(key_file).startswith(SECRET_PREFIX)
-
-
 def study_keygen(path: str | Path) -> str:
     """Write a site's signing key, which only you can read, and return its public key for the study file.
-
-    The folder `<path>.joined` is made beside it, to record the studies that it answers. Move the two together.
 
     Args:
         path: A new file. One that exists is never replaced.
@@ -83,7 +66,6 @@ def study_keygen(path: str | Path) -> str:
             open(path, "x", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file,
         ):
             file.write(_text(SECRET_PREFIX, key.private_bytes_raw()) + "\n")
-            record_folder(path).mkdir(mode=0o700, exist_ok=True)
     except FileExistsError:
         raise PpmlError(f"{path} already exists, and a key never replaces a file. Choose another name.") from None
     except NoRoomError:

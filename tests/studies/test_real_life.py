@@ -13,7 +13,7 @@ import time
 import numpy as np
 import pytest
 
-from ppml_hf import PpmlError, join_study
+from ppml_hf import PpmlError
 from ppml_hf.analyses.regression.owner import cohort as table_cohort
 from ppml_hf.analyses.rounds import OutOfRounds
 from ppml_hf.privacy.owner.accounts import Charge
@@ -285,18 +285,6 @@ def test_a_key_answers_a_study_once_although_its_home_and_the_exchange_are_wiped
             trial.join("east", dry_run=dry_run)
     assert not trial.exchange.exists()
     assert trial.join("east", trial.copy(name="second")).round == 0
-
-
-def test_a_key_that_was_copied_without_its_record_answers_nothing(consortium, tmp_path):
-    """As where a container is handed the key afresh at each start."""
-    trial = consortium()
-    (container := tmp_path / "container").mkdir()
-    copy = shutil.copy(trial.key("east"), container)
-    with pytest.raises(PpmlError, match=r"without site0\.key\.joined.*Move the two together"):
-        join_study(trial.file, trial.data["east"], copy, trial.exchange, once=True)
-    assert not trial.exchange.exists()
-    shutil.move(tmp_path / "site0.key.joined", container)
-    assert join_study(trial.file, trial.data["east"], copy, trial.exchange, once=True).round == 0
 
 
 def test_two_homes_that_share_a_key_do_not_both_answer(consortium, tmp_path):

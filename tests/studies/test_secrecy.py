@@ -55,13 +55,8 @@ def test_no_mask_is_used_in_two_rounds_or_two_runs(consortium):
     trial = consortium()
     trial.complete(WIDE, WIDE)
     first, second = trial.words(1, "east"), trial.words(2, "east")
-    for folder in (
-        trial.exchange,
-        *trial.root.glob("site*/studies"),
-    ):
+    for folder in (trial.exchange, *trial.root.glob("site*/studies"), *trial.root.glob("*.joined")):
         shutil.rmtree(folder)
-    for entry in trial.root.glob("*.joined/*"):
-        entry.unlink()
     trial.complete(WIDE)
     assert looks_uniform(first - second) and looks_uniform(first - trial.words(1, "east"))
     assert trial.rho("east") == pytest.approx(1.5 * rho_of(4, 1e-6))  # a lost state pays again

@@ -79,7 +79,6 @@ def test_a_real_site_answers_the_frozen_questions_with_the_frozen_reply(name, si
     journal, cohort = Journal(tmp_path, study), Cohort(Numbers([]), None, "vectors", "person", (), "")
     state = State(2, bytes.fromhex(site["x25519"]), bytes(32))
     journal.take_up(0, Turn(study.digest), state, bytes.fromhex(site["hello"]))
-    Path("site.key.joined").mkdir()
     member = Member(study, name, key, KeyRecord("site.key", study), journal, Spending(), lambda: cohort)
     member.answer(1, messages.opened(ASKING, messages.Asking)[0], messages.digest_of(ASKING), study.places, False)
     assert journal.answer(1).hex() == site["reply"]

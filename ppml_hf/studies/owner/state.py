@@ -18,7 +18,6 @@ from ppml_hf.storage.records import Record, checked, encoded
 from ppml_hf.storage.room import writing
 from ppml_hf.studies.mailbox import file_name
 from ppml_hf.studies.messages import Roster, digest_of
-from ppml_hf.studies.signing import has_lost_its_record, record_folder
 from ppml_hf.studies.study import Study
 
 START_AGAIN = "The sites can start again under a new `name`, which is charged anew."
@@ -137,17 +136,11 @@ class KeyRecord:
 
     def __init__(self, key_file: str | Path, study: Study) -> None:
         self._key, self._study = real_path(Path(key_file).expanduser()), study
-        self._folder = record_folder(self._key)
+        self._folder = self._key.with_name(f"{self._key.name}.joined")
         self._prefix = f"{file_name(study.name)}.{study.digest[:16]}."
 
     def check(self, run: str) -> None:
         """Refuse, without writing, a run that `claim` would refuse."""
-        if has_lost_its_record(self._key):
-            raise PpmlError(
-                f"The key {self._key} lies here without {self._folder.name}, the folder that was made with it to "
-                "record which studies it has answered. Without that it could answer one twice. Move the two together, "
-                "and in a container mount the lasting folder that holds both. If the record is lost, make a new key."
-            )
         runs = {entry.name.removeprefix(self._prefix) for entry in self._folder.glob(f"{self._prefix}*")}
         if runs - {run}:
             raise PpmlError(
