@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from ppml_hf.analyses.choice import analysis_of
+from ppml_hf.data.options import DataOptions
 from ppml_hf.privacy.owner.ledger import SHARED_ACCOUNT, Spending
 from ppml_hf.studies.mailbox import StudyLike, StudyStatus
 from ppml_hf.studies.owner.joining import join
@@ -23,7 +24,7 @@ def join_study(
     account: str = SHARED_ACCOUNT,
     budget: float | None = None,
     dry_run: bool = False,
-    **reading: Any,
+    **reading: Unpack[DataOptions],
 ) -> StudyStatus:
     """Answer each round of a study, with totals that are noised and masked. No row or picture leaves.
 

@@ -10,7 +10,7 @@ import pytest
 
 from benchmarks.lost_site import effects_after_losses
 from ppml_hf import PpmlError, run_study, study_status
-from ppml_hf.analyses.histograms.ranges import Magnitudes
+from ppml_hf.analyses.histograms.questions import Magnitudes
 from ppml_hf.analyses.rounds import Loss, Total
 from ppml_hf.analyses.sizes import Repeats, Sizes
 from ppml_hf.privacy.owner.gaussian import ExactGaussian, rho_of

@@ -2,6 +2,7 @@
 
 import shutil
 import warnings
+from collections.abc import Mapping
 from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
@@ -34,7 +35,7 @@ def join(
     spending: Spending,
     once: bool,
     accept_outlier: bool,
-    reading: dict[str, Any],
+    reading: Mapping[str, Any],
 ) -> StudyStatus:
     key = signing_key(key_file)
     site = next((name for name, listed in study.sites.items() if listed == public_text(key)), None)

@@ -1,8 +1,10 @@
 """Totals over fewer people, for the planners that divide every total by the sizes of round 1.
 
-Those are the histograms' and the pictures'. A lost site's people would look to them like missing values, or like a
-weaker signal. So each later total is scaled up by (people in round 1) / (people who are left), class by class where it
-has a row for each. A regression reads `Total.roster` instead, and nothing is scaled for it or for the validation.
+Those are the planners of the histogram model and of pictures. A lost site's people would look to them like missing
+values, or like a weaker signal. So each later total is scaled up by (people in round 1) / (people who are left), class
+by class where it has a row for each.
+
+A regression reads `Total.roster` instead, and nothing is scaled for it or for the validation.
 """
 
 from dataclasses import replace

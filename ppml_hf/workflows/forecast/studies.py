@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from ppml_hf.analyses.analysis import Simulation
 from ppml_hf.analyses.choice import analysis_of
 from ppml_hf.analyses.enough_people import SwampedError, shortfall
+from ppml_hf.data.options import DataOptions
 from ppml_hf.data.tables.criteria import meets
 from ppml_hf.errors import PpmlError, argument
 from ppml_hf.privacy.owner.gaussian import SimulatedGaussian
@@ -27,7 +28,7 @@ def simulate_study(
     epsilons: Sequence[float] | None = None,
     repeats: int | None = None,
     site_column: str | None = None,
-    **reading: Any,
+    **reading: Unpack[DataOptions],
 ) -> Forecast:
     """Simulate a study on your own or public data, beside separate summaries and no privacy. Nothing is spent or sent.
 

@@ -1,1 +1,0 @@
-from ppml_hf.analyses.histograms.questions import Magnitudes as Magnitudes
