@@ -48,7 +48,7 @@ def planned(plan: Plan, estimand: Estimand, sites: int) -> str:
 def plan_in_words(plan: Plan, sites: int, has_model: bool) -> list[str]:
     """What `join` shows."""
     count, study = len(plan.estimands), plan.sources[0]
-    curves = ", survival curves" if isinstance(study.schema.outcome, Survival) else ""
+    curves = " and survival curves" if isinstance(study.schema.outcome, Survival) else ""
     sentences = [inclusion_sentence(study.criteria)] if study.criteria else []
     sentences.append(
         f"The study counts the people for a flow diagram, gives a Table 1{curves} by {plan.describe_by.shown_name}, "
