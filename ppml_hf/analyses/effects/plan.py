@@ -22,6 +22,8 @@ from ppml_hf.errors import PpmlError, listing
 from ppml_hf.storage.column_names import find_column, folded, named_column
 
 MOST_ANALYSES = 20  # each takes its part of ε from the others
+# Over all fits, the squares of their terms. It keeps a round within what a site takes (`analyses/owner/gate.py`).
+MOST_SQUARED_TERMS = 4 * MOST_TERMS**2
 TIME, SITE = "time", "site"
 EVERYONE = 0  # the place of the study's own cohort among the selections
 
@@ -67,6 +69,17 @@ class Estimand:
         if self.split == TIME:
             return "early", "late"
         return group_names(self.column(self.exposure.by)) if self.exposure.by else ()
+
+    @property
+    def terms(self) -> int:
+        """Without those for missing cells."""
+        of_exposure = term_count(restricted(self.schema, [self.column(self.exposure.column)]))
+        return term_count(self.schema) + of_exposure * (len(self.groups[1:]) if self.exposure.by else 0)
+
+    @property
+    def squared_terms(self) -> int:
+        """What its questions' size grows with, were every confounder to have missing cells."""
+        return min(self.terms + len(self.adjust), MOST_TERMS) ** 2 * (len(self.groups) if self.split == TIME else 1)
 
     def agreed(self) -> dict[str, Any]:
         return {
@@ -139,6 +152,11 @@ def plan_of(
         except PpmlError as error:
             raise PpmlError(f"The analysis {name}: {error}") from None
 
+    if sum(estimand.squared_terms for estimand in estimands) > MOST_SQUARED_TERMS:
+        raise PpmlError(
+            f"The analyses are too large together. There is room for {MOST_ANALYSES} with about 40 confounders each, "
+            f"or for four of {MOST_TERMS} terms. Leave out analyses or confounders."
+        )
     cohort = narrowed(schema, sources[0].criteria)
     selections = _populations(cohort, sources, estimands, sites)
     for place, estimand in enumerate(estimands):
@@ -261,10 +279,8 @@ def _require_few_terms(estimand: Estimand) -> None:
         )
     if problem := refusal(estimand.schema):
         raise PpmlError(problem)
-    of_exposure = term_count(restricted(estimand.schema, [estimand.column(estimand.exposure.column)]))
-    count = term_count(estimand.schema) + of_exposure * (len(estimand.groups[1:]) if estimand.exposure.by else 0)
-    if count > MOST_TERMS:
-        raise PpmlError(f"With an effect in each group it has {count:,} terms, and the limit is {MOST_TERMS}.")
+    if estimand.terms > MOST_TERMS:
+        raise PpmlError(f"With an effect in each group it has {estimand.terms:,} terms, and the limit is {MOST_TERMS}.")
 
 
 def _populations(

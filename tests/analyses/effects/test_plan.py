@@ -65,6 +65,15 @@ def test_by_time_needs_survival_and_every_schema_must_mean_the_same_person(write
         write_study(analysis(schema=relapse | {"columns": relapse["columns"] | {"visit": {"role": "person"}}}))
 
 
+def test_analyses_whose_rounds_no_site_would_take_are_refused_before_the_first(write_study):
+    wide = ppml_hf.Schema.declare("ill", [0, 1], {f"x{number}": (0, 1) for number in range(60)}).to_dict()
+    entry = {"exposure": "x0", "adjust": [f"x{number}" for number in range(1, 60)]}
+    with pytest.raises(PpmlError, match="too large together"):
+        write_study(
+            {"schema": wide, "include": None, "describe_by": None, "analyses": dict.fromkeys("abcdefghijkl", entry)}
+        )
+
+
 def test_a_study_of_analyses_holds_nobody_out_unless_it_names_a_model(write_study):
     assert (write_study().holdout, write_study({"model": "regression"}).holdout) == (0, 0.2)
     with pytest.raises(PpmlError, match="holds nobody out"):
