@@ -18,6 +18,7 @@ import pytest
 from ppml_hf.privacy.owner.gaussian import ExactGaussian
 from ppml_hf.privacy.owner.ledger import Ledger
 from tests.conftest import run_main
+from tests.support.guides import with_few_repeats
 from tests.support.samples import SCHEMA, all_bytes, class_folders
 from tests.support.training import without_curves
 
@@ -52,6 +53,7 @@ def quick_and_repeatable(monkeypatch):
 
     monkeypatch.setattr(ExactGaussian, "_noised", noised)
     without_curves(monkeypatch)
+    with_few_repeats(monkeypatch)
 
 
 @pytest.fixture(params=COMMANDS, ids=lambda line: " ".join(line.split()[:3]))

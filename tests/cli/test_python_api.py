@@ -10,7 +10,6 @@ import pytest
 from mypy import api as mypy
 
 import ppml_hf
-from tests.support.app import serving
 from tests.support.guides import example_names
 from tests.support.samples import ROOT
 from tools.python_reference import api_reference, documented
@@ -18,17 +17,10 @@ from tools.python_reference import api_reference, documented
 DOCUMENTED = dict(documented())
 
 
-@pytest.fixture(scope="module")
-def url(world, clinics):
-    models = "--model", world / "model", "--table-model", clinics / "model"
-    with serving("-m", "ppml_hf", "serve", "--api-only", *models) as url:
-        yield url
-
-
 @pytest.mark.parametrize("name", [name for name, value in DOCUMENTED.items() if ">>>" in (value.__doc__ or "")])
 def test_each_example_runs_as_written(name, world, clinics, request):
     names = example_names(world, clinics)
-    names["url"] = request.getfixturevalue("url") if name.startswith("Client") else None
+    names["url"] = request.getfixturevalue("api_url") if name.startswith("Client") else None
     example, report = doctest.DocTestParser().get_doctest(DOCUMENTED[name].__doc__, names, name, None, None), []
     runner = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
     assert not runner.run(example, out=report.append).failed, "".join(report)

@@ -18,9 +18,8 @@ import ppml_hf
 from ppml_hf.auditing import encrypted as audit
 from ppml_hf.storage.locations import STOCK_MODEL
 from ppml_hf.studies.exchange import Exchange
-from tests.support.app import serving
 from tests.support.cohorts import hospitals
-from tests.support.guides import blocks, example_names, follow, stand_in
+from tests.support.guides import blocks, example_names, follow, stand_in, with_few_repeats
 from tests.support.samples import BOUNDED_SCHEMA, STORED, class_folders, clinic_rows, photos, write_csv
 from tests.support.scans import pacs_export
 from tests.support.summaries import patients
@@ -50,8 +49,7 @@ def upgraded(page):
 
 
 @pytest.fixture
-def guide(run, hub, world, monkeypatch):
-    monkeypatch.setattr("ppml_hf.workflows.forecast.dry_run.MOST_REPEATS", 1)
+def guide(run, hub, world):
     for name in (STOCK_MODEL, "facebook/dinov2-small"):
         stand_in(hub, name, world / "tiny")
     return lambda page: follow(upgraded(page), run, PLACES)[1]
@@ -195,18 +193,18 @@ def test_the_web_app(guide, world):
     assert len(guide("web-app")["labels"]) == 8
 
 
-def test_the_python_reference(world, clinics, hub, monkeypatch, tmp_path):
+def test_the_python_reference(world, clinics, api_url, hub, monkeypatch, tmp_path):
     examples, failures = [text for _, text in blocks(upgraded("python"))], {}
-    models = "--model", world / "model", "--table-model", clinics / "model"
-    with serving("-m", "ppml_hf", "serve", "--api-only", *models) as url:
-        for number, text in enumerate(examples):
-            (folder := tmp_path / str(number)).mkdir()
-            monkeypatch.chdir(folder)
-            monkeypatch.setenv("PPML_HF_HOME", str(folder / "home"))
-            names = example_names(world, clinics) | {"url": url}
-            try:
-                for example in doctest.DocTestParser().get_examples(text):
-                    exec(example.source, names)
-            except Exception as error:
-                failures[text] = error
+    with_few_repeats(monkeypatch)
+    without_curves(monkeypatch)
+    for number, text in enumerate(examples):
+        (folder := tmp_path / str(number)).mkdir()
+        monkeypatch.chdir(folder)
+        monkeypatch.setenv("PPML_HF_HOME", str(folder / "home"))
+        names = example_names(world, clinics) | {"url": api_url}
+        try:
+            for example in doctest.DocTestParser().get_examples(text):
+                exec(example.source, names)
+        except Exception as error:
+            failures[text] = error
     assert len(examples) > 25 and not failures

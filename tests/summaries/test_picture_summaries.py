@@ -370,8 +370,7 @@ def test_a_sealed_releases_vectors_are_those_that_were_frozen(frozen):
     assert "".join("+" if sign == 1 else "-" for sign in signs) == frozen["signs"]
 
 
-def test_the_guide_runs_as_written(run, tiny, hub, monkeypatch):
-    monkeypatch.setattr("ppml_hf.workflows.forecast.dry_run.MOST_REPEATS", 1)
+def test_the_guide_runs_as_written(run, tiny, hub):
     for name in ("google/vit-base-patch16-224", "facebook/dinov2-small"):
         stand_in(hub, name, tiny)
     for seed, clinic in enumerate("ab"):

@@ -4,7 +4,6 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from ppml_hf.workflows.forecast import dry_run
 from tests.support.guides import blocks, follow
 from tests.support.summaries import patients
 
@@ -13,8 +12,7 @@ PLACES = {"clinic A": "a", "clinic B": "b", "clinic C": "c", "the provider": "pr
 
 
 @pytest.mark.slow
-def test_the_guide_takes_three_clinics_to_a_useful_model(run, monkeypatch):
-    monkeypatch.setattr(dry_run, "MOST_REPEATS", 2)
+def test_the_guide_takes_three_clinics_to_a_useful_model(run):
     for seed, name in enumerate(["a", "b", "c", "exchange"]):
         Path(name).mkdir()
         first = patients(200, seed)

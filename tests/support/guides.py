@@ -32,6 +32,13 @@ def stand_in(hub, repo_id, folder):
     hub.repos["model", repo_id] = Repo(False, {file.name: file.read_bytes() for file in Path(folder).iterdir()})
 
 
+def with_few_repeats(patch):
+    """For a test that a command runs. Dry runs and bootstrap intervals have tests of their own, at their full size."""
+    patch.setattr("ppml_hf.workflows.forecast.dry_run.MOST_REPEATS", 1)
+    patch.setattr("ppml_hf.workflows.forecast.intervals.REPEATS", (2, 2))
+    patch.setattr("ppml_hf.models.scored.MOST_DRAWS", 40)  # the fewest that give a 95% interval
+
+
 def example_names(world, clinics):
     """Lay out here what the examples of the Python reference take for granted, and return their variables."""
     for ours, theirs in (("vit", "tiny"), ("encrypted", "encrypted"), ("model", "model")):
@@ -59,6 +66,7 @@ def follow(page, run, places=None):
     with ExitStack() as stack:
         patch, root = stack.enter_context(pytest.MonkeyPatch.context()), Path.cwd()
         stack.enter_context(chdir(root))
+        with_few_repeats(patch)
         for language, text in blocks(page):
             if language == "python":
                 exec(compile(text.replace(EXAMPLE_URL, url), str(page), "exec"), variables)
