@@ -20,7 +20,7 @@ MOST_IN_CONFUSION = 30
 
 
 def _curves(names: Sequence[str], ranked: Sequence[Ranked], weights: Floats) -> list[Curves]:
-    """Of the commonest that occur, as many as there are colours."""
+    """The curves of the commonest classes or findings, as many as there are colours."""
     common = sorted(zip(names, ranked, strict=True), key=lambda pair: -pair[1].truth.sum())
     curves: list[Curves] = []
     for name, target in common:
@@ -97,7 +97,9 @@ class Evaluation(Scored):
     @property
     def detected(self) -> int | None:
         """Of two classes, the one that sensitivity refers to: `positive`, or else the second."""
-        return None if len(self.classes) != 2 else 1 if self.positive is None else self.positive
+        if len(self.classes) != 2:
+            return None
+        return 1 if self.positive is None else self.positive
 
     @cached_property
     def _ranked(self) -> dict[str, Ranked]:
@@ -138,7 +140,7 @@ class Evaluation(Scored):
         return found
 
     def _wilson(self, among: Truth) -> tuple[float, float] | None:
-        """Of the share of right answers, with each person counted once."""
+        """Wilson's interval for the share of right answers, with each person counted once."""
         right, people = (self.labels == self.predictions)[among], np.unique(self.person_numbers[among])
         return scores.wilson(mean(right, self.weights[among]), len(people)) if len(people) else None
 

@@ -80,7 +80,7 @@ def write_answers(
 
 
 def csv_bytes(header: Iterable[str], lines: Iterable[Iterable[Any]]) -> bytes:
-    """With floats to six digits, and None and NaN as empty cells."""
+    """A CSV file, with floats to six digits, and None and NaN as empty cells."""
     return _csv([header, *(map(_rounded, line) for line in lines)])
 
 
@@ -91,7 +91,9 @@ def _csv(lines: Iterable[Iterable[Any]]) -> bytes:
 
 
 def _rounded(cell: Any) -> Any:
-    return cell if not isinstance(cell, float | np.floating) else "" if np.isnan(cell) else f"{cell:.6g}"
+    if not isinstance(cell, float | np.floating):
+        return cell
+    return "" if np.isnan(cell) else f"{cell:.6g}"
 
 
 def _inert(cell: Any) -> str:

@@ -49,7 +49,7 @@ TAIL = 0.025  # on each side of a 95% interval
 
 
 class Curves(Record, frozen=True):
-    """Of one class, finding or outcome."""
+    """The curves that a report draws for one class, finding or outcome."""
 
     name: str
     predicted: list[float]  # the points of the calibration curve

@@ -160,7 +160,7 @@ def auc(truth: ArrayLike, chances: Floats) -> float:
 
 
 def slope(predicted: Floats, observed: Floats, weights: Floats) -> float:
-    """Of the least-squares line of the outcomes on the predictions."""
+    """The slope of the least-squares line of the outcomes on the predictions."""
     apart = predicted - mean(predicted, weights)
     return float(ratio(weights @ (apart * observed), weights @ apart**2)) if len(set(predicted[:999])) > 1 else np.nan
 

@@ -59,7 +59,7 @@ def from_release(release: Release, shared: Schema | None = None) -> OwnerRows:
 
 
 def stored_rows(table: pa.Table, schema: Schema, shared: Schema | None = None) -> Rows:
-    """From columns of the types in ARROW_TYPES, and the label's."""
+    """A release's rows, from its label and from columns of the types in ARROW_TYPES."""
     features = {
         c.name: table[c.name] if c.type == "category" else table[c.name].cast(pa.float64(), safe=False)
         for c in schema.released

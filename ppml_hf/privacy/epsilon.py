@@ -31,7 +31,7 @@ def best_guess(epsilon: float) -> float:
 
 
 def epsilon_caveats(epsilon: float) -> list[str]:
-    """For the terminal, for Python's warnings and for cards."""
+    """The warning that a weak ε gets in the terminal, in Python and on cards. A strong one gets none."""
     if epsilon < WEAK_EPSILON:
         return []
     return [
@@ -41,7 +41,7 @@ def epsilon_caveats(epsilon: float) -> list[str]:
 
 
 def delta_in_words(delta: float) -> str:
-    """As a chance, and never a smaller one than it is."""
+    """δ as a chance, such as "1 in 1,000,000", and never a smaller one than it is."""
     if not 0 < delta < 0.01:
         return f"{delta:g}"
     return f"1 in {math.floor(1 / delta * (1 + 1e-12)):,}"

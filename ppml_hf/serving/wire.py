@@ -55,7 +55,7 @@ class Outlook(Record, frozen=True):
 
 
 def is_loopback(host: str) -> bool:
-    """By its spelling alone. What another name resolves to can change."""
+    """Whether a host is this machine, by its spelling alone. What another name resolves to can change."""
     try:
         return ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:
@@ -90,7 +90,7 @@ def read_picture_request(request: Any, descriptor: Descriptor) -> tuple[Pixels, 
 
 
 def table_requests(rows: pa.Table, mechanism: dict[str, Any], classifier: str | None) -> Iterator[dict[str, Any]]:
-    """In parts that the server's limits allow."""
+    """The rows as requests, each within the server's limits."""
     step = max(1, min(CELLS_AT_ONCE // rows.num_columns, MAX_REQUEST_BYTES // 16 * len(rows) // max(rows.nbytes, 1)))
     for start in range(0, len(rows), step):
         yield plain(TableRequest(json.dumps(mechanism), json.dumps(rows.slice(start, step).to_pydict()), classifier))

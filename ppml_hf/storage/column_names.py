@@ -23,7 +23,7 @@ def find_column(name: str, columns: Iterable[str]) -> str | None:
 
 
 def is_named(column: str, named: str | Iterable[str] | None) -> bool:
-    """By an argument that takes one column or several."""
+    """Whether the column is named by an argument that takes one column or several."""
     return find_column(column, [named] if isinstance(named, str) else named or ()) is not None
 
 

@@ -39,10 +39,10 @@ def checked(data: object, kind: type[Kind], name: object, remedy: str = "Restore
 
 
 def plain(record: object) -> Any:
-    """As dictionaries, lists and numbers, which `checked` turns back."""
+    """The record as dictionaries, lists and numbers, which `checked` turns back."""
     return msgspec.to_builtins(record, enc_hook=lambda array: array.tolist())
 
 
 def encoded(record: object) -> bytes:
-    """As JSON. Equal records give equal bytes."""
+    """The record as JSON. Equal records give equal bytes."""
     return msgspec.json.encode(record, enc_hook=lambda array: array.tolist(), order="deterministic")

@@ -73,7 +73,7 @@ def _unedited(stored: dict[str, Any], name: object) -> dict[str, Any]:
 
 
 def holds_release(folder: Path) -> bool:
-    """As `Release.write` or a dataset's `save_to_disk` stores one."""
+    """Whether a folder holds a release, as `Release.write` or a dataset's `save_to_disk` stores one."""
     return (folder / RELEASE_RECORD).is_file() or says(r'"description": "\{\\"version\\".*\\"kind\\"', SAVED_INFO)(
         folder
     )

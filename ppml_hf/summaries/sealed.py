@@ -58,7 +58,7 @@ class Sealed:
         return float((1 - redraw_chance(record.size, record.epsilon / record.rows_per_person)) * highest)
 
     def sums(self) -> Floats:
-        """Of each class's vectors."""
+        """The sum of each class's vectors."""
         sums = np.zeros((len(self.record.classes), self.record.dimension))
         for seed, index, label in zip(self.seeds, self.indices.tolist(), self.labels, strict=True):
             sums[label] += vector(seed, index, self.record.dimension)

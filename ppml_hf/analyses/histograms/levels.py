@@ -88,7 +88,7 @@ def level_numbers(column: Column, within: Floats | float = 0.5, levels: Levels |
 
 
 def quantiles(column: Column, shares: Floats, levels: Sequence[float]) -> list[float]:
-    """Of a number's filled cells, from each level's share."""
+    """The quantiles of a number's filled cells, from each level's share."""
     below = np.cumsum(shares[:-1])
     return level_numbers(column)[np.searchsorted(below, np.multiply(levels, below[-1]))].tolist()
 

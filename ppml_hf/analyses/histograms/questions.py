@@ -107,7 +107,7 @@ class TableSummary:
 
     @cached_property
     def columns(self) -> list[Column]:
-        """With the bounds on which the bins and scores are laid."""
+        """The released columns, with the bounds on which the bins and scores are laid."""
         return [narrowed(column, self.bulks.get(column.name)) for column in self.schema.released]
 
 

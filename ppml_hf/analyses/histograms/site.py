@@ -129,7 +129,7 @@ class SummarySite:
                 return Cost(votes.values, votes.work + bayes_work(question.fit, self.schema))
 
     def votes_cost(self, medians: Mapping[str, Median]) -> Cost:
-        """Of `votes`, without the work that gives its `evidence`."""
+        """The cost of `votes`, without the work that gives its `evidence`."""
         for name in medians:
             self._compared(name)
         sums = len(medians) * (2 * len(FENCES) + 1)

@@ -80,7 +80,9 @@ def predict(
 
     inputs, noised = [table, model, schema, reading.get("renaming")], server and schema and epsilon is not None
     with redirect_stdout(sys.stderr):  # standard output holds the answers alone
-        loaded = None if noised else fetch_model(server) if server else TableModel.load(str(model), classifier)
+        loaded = None
+        if not noised:
+            loaded = fetch_model(server) if server else TableModel.load(str(model), classifier)
         columns = loaded.schema if loaded else Schema.load(str(schema)).with_person(person)
         cells = open_questions(table, columns, **reading)
         names = [named_column(name, cells.table.column_names, "--keep") for name in keep or ()]

@@ -61,7 +61,7 @@ def level_column(depth: int) -> str:
 
 
 def title_of(column: str) -> str:
-    """As users write it."""
+    """A column's name as users write it, without the mark of a DICOM tag."""
     return column.removeprefix(TAG)
 
 

@@ -277,7 +277,7 @@ def _with_rows(splits: Splits, name: str, *reasons: str) -> Splits:
 
 
 def _in_place(splits: Splits) -> dict[str, Dataset]:
-    """As datasets that a column can be added to, without a copy in a cache."""
+    """The same rows as datasets that a column can be added to, without a copy in a cache."""
     return {
         name: gathered(tables_of(split), features_of(split), not isinstance(split, Dataset) or bool(split.cache_files))
         for name, split in splits.items()
@@ -402,7 +402,7 @@ def _offered_label(pictures: Pictures, offered: list[str]) -> str | None:
 
 
 def _with_findings(pictures: Pictures, each: dict[str, str]) -> Pictures:
-    """With one column of lists in place of a column for each finding."""
+    """The same rows, with one column of lists in place of a column for each finding."""
     reading, splits = pictures.reading, {}
     for side, split in _in_place(pictures.splits).items():
         cells = {name: column_values(split, column) for name, column in each.items()}

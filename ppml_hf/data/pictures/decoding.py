@@ -86,12 +86,14 @@ def rendering_of(picture: Picture, rendering: Rendering) -> Rendering:
 
 
 def count_frames(file: IO[bytes], name: str) -> int:
-    """Of a file that is not DICOM."""
+    """The number of frames in a file that is not DICOM."""
     if (image := _open(file)) is not None:
         return len(_frames(image))
     head = file.read(dicom.HEAD_BYTES)
     file.seek(0)
-    if count := len(_heif(file, name)) if HEIF.match(head) else len(_tiff_pages(file)) if TIFF.match(head) else 0:
+    if HEIF.match(head) and (count := len(_heif(file, name))):
+        return count
+    if TIFF.match(head) and (count := len(_tiff_pages(file))):
         return count
     raise Image.UnidentifiedImageError
 

@@ -256,7 +256,7 @@ def _padding(scan: Any, stored: NDArray[Any], first_edition: bool) -> NDArray[np
 
 
 def _own_window(scan: Any, tags: Any, values: Values, name: str) -> NDArray[np.uint8] | None:
-    """By the file's first VOI table or window. None where it has neither."""
+    """The grey levels under the file's first VOI table or window. None where it has neither."""
     if (table := _table(tags, "VOILUTSequence")) is not None:
         entries = _entries(scan, table.LUTDescriptor, table.LUTData)
         signed = scan.get("PixelRepresentation") == 1 or (_number(scan, "RescaleIntercept", name) or 0) < 0

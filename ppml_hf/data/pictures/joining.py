@@ -91,7 +91,7 @@ def _keys(splits: dict[str, Dataset], image: str, ids: list[str]) -> dict[str, l
 
 
 def _bare_path(text: str) -> str:
-    """With forward slashes, and without a picture's suffix."""
+    """The path with forward slashes, and without a picture's suffix."""
     text = text.replace("\\", "/").removeprefix("./")
     stem, dot, suffix = text.rpartition(".")
     return stem if dot + suffix.lower() in SUFFIXES else text

@@ -140,7 +140,9 @@ def _translated(held: dict[Any, list[str]], translations: Mapping[str, str], mul
 
 
 def _hashable(cell: Any) -> Any:
-    return tuple(cell) if isinstance(cell, list) else None if cell != cell else cell
+    if isinstance(cell, list):
+        return tuple(cell)
+    return None if cell != cell else cell  # NaN differs from itself
 
 
 def _declared(splits: list[Any], column: str) -> list[str] | None:

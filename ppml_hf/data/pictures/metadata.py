@@ -92,5 +92,5 @@ def _json_lines(table: Path) -> list[Row]:
 
 
 def _text(cell: Any) -> str | None:
-    """As a CSV would hold it."""
+    """The cell as a CSV file would hold it."""
     return ("|".join(map(label_text, cell)) if isinstance(cell, list) else label_text(cell)) or None

@@ -59,7 +59,13 @@ def by_split_column(splits: Splits, source: str, named: str | None = None, test:
     )
     if tested - set(texts):
         raise PpmlError(f"A value of {argument('split_by')} is in no picture's {column!r}. Check its spelling.")
-    sides = [("test" if text in tested else "train") if test and text else split_called(text) for text in texts]
+
+    def side_of(text: str) -> str | None:
+        if not (test and text):
+            return split_called(text)
+        return "test" if text in tested else "train"
+
+    sides = list(map(side_of, texts))
     if not (any(sides) or named):
         say(f"The column {column!r} of {source} holds none of train, validation and test, so it divides nothing.")
         return splits

@@ -252,7 +252,7 @@ class Column:
 
 
 def read_label(written: object, what: str) -> str | None:
-    """As one line of text."""
+    """A label for people, which must be one line of text."""
     label = " ".join(cell_text(written).split())
     if isinstance(written, Mapping | list) or len(label) > MAX_LABEL or not label.isprintable():
         raise PpmlError(f"{what} needs labels that are plain text, of at most {MAX_LABEL} characters each.")
@@ -260,7 +260,7 @@ def read_label(written: object, what: str) -> str | None:
 
 
 def read_value_labels(written: Mapping[Any, Any], values: tuple[str, ...], what: str) -> dict[str, str]:
-    """By the values as they are listed, where there is a list."""
+    """Each value's label. Where the values are listed, the keys are spelled as in that list."""
     labels = {}
     for key, text in written.items():
         value = cell_text(key).strip()

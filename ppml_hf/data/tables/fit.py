@@ -84,7 +84,7 @@ class Extremes:
 
 @dataclass(frozen=True)
 class Fit:
-    """Of one column. Those of batches add up."""
+    """How one column's cells fit the schema. The fits of several batches add up."""
 
     rows: int = 0
     filled: int = 0

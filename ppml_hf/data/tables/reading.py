@@ -115,7 +115,7 @@ def _sheet_rows(path: Path, sheet: str | int | None, header: bool | None) -> Tex
 
 
 def _named_sheet(sheet: str, names: list[str], path: Path) -> str:
-    """By its name, or by its number from 1."""
+    """The sheet of this name, or of this number, counted from 1."""
     if (found := find_column(sheet, names) or {str(n): name for n, name in enumerate(names, 1)}.get(sheet)) is None:
         raise PpmlError(f"{path} has no sheet {sheet!r}. Its sheets are: {listing(names, 20)}.")
     return found

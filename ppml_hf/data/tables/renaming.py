@@ -126,6 +126,8 @@ def _translated(cells: Any, pairs: dict[str, str]) -> pa.Array:
     blank = next((new for old, new in pairs.items() if not old.strip()), None)
 
     def translated(text: str | None) -> str | None:
-        return (blank if text is None else text if place(text) < 0 else shared[place(text)]) or None
+        if text is None:
+            return blank or None
+        return (text if place(text) < 0 else shared[place(text)]) or None
 
     return values.per_value(cells, translated, pa.string())

@@ -209,7 +209,7 @@ def _without(rows: Rows, bad: NDArray[np.bool_], what: str, cells: Cells, skip: 
 
 
 def is_filled(cells: Any) -> NDArray[np.bool_]:
-    """Of a column of `Rows.features`."""
+    """Which cells of a column of `Rows.features` are not missing."""
     filled = cells.is_valid() if pa.types.is_floating(cells.type) else pc.not_equal(cells, MISSING_VALUE)
     return filled.fill_null(False).to_numpy(zero_copy_only=False)
 

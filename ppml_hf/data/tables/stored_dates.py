@@ -20,7 +20,7 @@ class Count:
     weeks: bool = False  # Stata's, of which every year has 52
 
     def dates(self, numbers: pa.Array) -> pa.Array:
-        """As text, like 2026-03-31."""
+        """The dates as text, like 2026-03-31."""
         stored = numbers.cast(pa.float64()).to_numpy(zero_copy_only=False)
         steps = np.floor(np.nan_to_num(stored / self.per_day)).clip(-LARGEST_COUNT, LARGEST_COUNT).astype(np.int64)
         if self.months:
@@ -62,6 +62,6 @@ FORMATS = {
 
 
 def date_count(program: str, stored_format: str | None) -> Count | None:
-    """None for a format that is no date's."""
+    """How a program's format counts its dates. None for a format that is no date's."""
     matching = (count for pattern, count in FORMATS[program].items() if re.fullmatch(pattern, stored_format or ""))
     return next(matching, None)

@@ -81,7 +81,7 @@ def names_an_entry(header: str, time: str) -> bool:
 
 
 def names_a_vital_measure(header: str) -> bool:
-    """Such as chol or systolic_bp_mmHg, but neither weight_loss nor bp_meds."""
+    """Whether it names what is never 0 in the living: chol or systolic_bp_mmHg, but not weight_loss or bp_meds."""
     beside = (mentions(word, "vital measure") or mentions(word, "beside a measure") for word in words(header))
     return mentions(header, "vital measure") and all(beside)
 

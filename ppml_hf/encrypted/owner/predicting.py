@@ -88,7 +88,7 @@ def predict(
     server: str | None = None,
     **reading: Unpack[PictureOptions],
 ) -> Predictions:
-    """With a `model` that runs here, or else at a `server`."""
+    """Classify pictures with a `model` that runs here, or else at a `server`."""
     pictures = open_pictures(list(paths), options := PictureReading(**reading), labelled=False)
     if model:
         from ppml_hf.encrypted.owner.local_model import LocalModel

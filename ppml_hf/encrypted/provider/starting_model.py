@@ -33,7 +33,7 @@ def fit_to_data(vit: Vit, name: str, run: RunArguments, data: TrainingData) -> N
 
 
 def check_fits(vit: Vit, checkpoint: str | Path, run: RunArguments, data: TrainingData) -> None:
-    """For a model that goes on as it is."""
+    """Refuse data that does not fit a checkpoint, whose model goes on as it is."""
     if vit.descriptor != data.descriptor:
         raise _other_key(vit, str(checkpoint), data)
     if vit.classes != data.classes or vit.multi_label != data.findings:

@@ -24,7 +24,7 @@ class _SaveStream(TrainerCallback):
 
 
 class _Reporting(TrainerCallback):
-    """In place of Trainer's own bar and log, which print."""
+    """Reports progress in place of Trainer's own bar and log, which print."""
 
     def __init__(self) -> None:
         self.following = ExitStack()

@@ -47,7 +47,7 @@ def prediction_lines(model: ModelContents, time: float | None = None) -> list[st
 
 
 def write_card(model: ModelContents, folder: Path) -> None:
-    """With its chart, where there are scores."""
+    """Write the model's card, and its chart where there are scores."""
     origin, tags, opening = model.origin, ["ppml-hf"], []
     title = f"{model.equation.family.replace('_', '-').capitalize()} regression" if model.equation else "Classifier"
     if len(model.classifiers) > 1:
@@ -108,7 +108,9 @@ def _results(model: ModelContents, folder: Path) -> list[str]:
 
 
 def _title(model: ModelContents, name: str) -> str:
-    return name + (" (baseline)" if name in BASELINES else " (default)" if name == model.best else "")
+    if name in BASELINES:
+        return f"{name} (baseline)"
+    return f"{name} (default)" if name == model.best else name
 
 
 def score_table(model: ModelContents) -> tuple[list[str], list[list[str]]]:

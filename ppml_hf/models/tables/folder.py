@@ -149,8 +149,8 @@ def read_contents(folder: Path, source: str | Path, only: str | None, everything
         for name in (best, only or best):
             check_name(name, [REGRESSION] if equation else held)
         read = _classifier_of_version_1 if old else _classifier
-        wanted = [] if equation else held if everything else [only or best]
-        classifiers = {name: _whole(read, folder, name, record, schema) for name in wanted}
+        wanted = held if everything else [only or best]
+        classifiers = {} if equation else {name: _whole(read, folder, name, record, schema) for name in wanted}
         if old:
             prevalence = _prevalence_of_version_1(folder, record, schema)
             origin = replace(origin, caveats=[UNMARKED], notes=[FROM_VERSION_1])
@@ -214,7 +214,7 @@ def _classifier_of_version_1(folder: Path, name: str, record: Any, schema: Schem
 
 
 def _prevalence_of_version_1(folder: Path, record: Any, schema: Schema) -> Floats:
-    """Only the majority baseline kept it."""
+    """Version 1 kept the classes' shares only in its majority baseline."""
     scorer = _whole(_classifier_of_version_1, folder, "majority", record, schema).scorer
     if not isinstance(scorer, FeatureScorer) or not isinstance(scorer.predictor, Constant):
         raise ValueError("its majority baseline is not one")

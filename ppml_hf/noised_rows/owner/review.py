@@ -71,7 +71,7 @@ def _to_release_anyway() -> str:
 
 
 def anonymous_rows(rows: Rows, schema: Schema) -> Rows:
-    """Without the rows that break k, if few do."""
+    """The rows without those that break k-anonymity, if few do."""
     kept, classes = rows.take(anonymous_places(rows, schema)), schema.outcome.classes
     before, after = (np.bincount(np.asarray(table.labels), minlength=len(classes)) for table in (rows, kept))
     sizeable = before >= 2 * schema.k  # a smaller class could not fill two groups, so its loss is no sign of distortion

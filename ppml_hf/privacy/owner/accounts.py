@@ -17,7 +17,7 @@ DEFAULT_BUDGET, DEFAULT_DELTA_CAP = 8.0, 1e-5
 
 
 def _exact(number: float) -> Decimal:
-    """As it was typed, so that three charges of 0.1 fit a budget of 0.3."""
+    """The number as it was typed, so that three charges of 0.1 fit a budget of 0.3."""
     return Decimal(repr(float(number)))
 
 
@@ -151,7 +151,7 @@ class Account:
 
     @property
     def committed(self) -> "Account":
-        """As it will be if each study under way answers all of its rounds."""
+        """The account as it will be if each study under way answers all of its rounds."""
         wholes = {reservation.whole.id: reservation.whole for reservation in self.reservations}
         charges = [charge for charge in self.charges if charge.id not in wholes]
         return replace(self, charges=(*charges, *wholes.values()), reservations=())
@@ -160,7 +160,7 @@ class Account:
         return any(reservation.whole.id == charge_id for reservation in self.reservations)
 
     def released(self, study: str, site: str | None = None) -> "Account":
-        """Without what is reserved for a study, at one site or at any."""
+        """The account without what is reserved for a study, at one site or at any."""
         kept = (held for held in self.reservations if held.study != study or site not in (None, held.site))
         return replace(self, reservations=tuple(kept))
 

@@ -107,7 +107,7 @@ class Remote:
 
 
 def _address(url: str) -> httpx.URL:
-    """Without what a browser's address bar adds, such as ?__theme=dark."""
+    """The server's URL without what a browser's address bar adds, such as ?__theme=dark."""
     try:
         address = httpx.URL(url.strip())
         if address.scheme in ("http", "https") and address.host and (address.port or 0) < 2**16:

@@ -152,5 +152,8 @@ def _names_a_file(data: list[Any]) -> bool:
         value = waiting.pop()
         if isinstance(value, dict) and "path" in value:
             return True
-        waiting += value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+        if isinstance(value, dict):
+            waiting += value.values()
+        elif isinstance(value, list):
+            waiting += value
     return False

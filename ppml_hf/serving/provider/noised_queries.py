@@ -135,7 +135,7 @@ def _number_bins(column: Column, rows: Rows, examples: Rows, noise: RowNoise) ->
 
 
 def _simulated(rows: Rows, noise: RowNoise, generator: np.random.Generator) -> Rows:
-    """As an owner would send them. This noise is seeded, and protects nothing."""
+    """The rows as an owner would send them. This noise is seeded, and protects nothing."""
     noised, sent = noise.schema.sensitive, {}
     chosen = generator.integers(max(1, len(noised)), size=len(rows))
     for place, column in enumerate(noised):

@@ -32,7 +32,7 @@ class Score:
 
     @classmethod
     def of(cls, runs: Sequence[Floats]) -> "Score":
-        """From each run's recalls."""
+        """The score of several runs, from each run's recalls."""
         recalls = np.ma.masked_invalid(runs)
         balanced = recalls.mean(1)
         return cls(float(balanced.mean()), float(balanced.std()), tuple(recalls.mean(0).filled(np.nan).tolist()))

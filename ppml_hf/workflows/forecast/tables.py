@@ -144,7 +144,7 @@ class TableTrials:
         return model.classify(OwnerRows(self.rows.take(trial.test)))
 
     def pooled(self, trial: Trial) -> Population:
-        """From a summary of each site."""
+        """The population that a provider estimates from a summary of each site."""
         summaries = [_summary(self.rows.take(held), self._ranged, trial.noise(shared=False)) for held in trial.sites]
         return Population.of(aligned(summaries, summaries[0].schema))
 

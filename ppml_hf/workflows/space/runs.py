@@ -30,7 +30,7 @@ class Scores:
 
     @property
     def beats_guessing(self) -> bool:
-        """In most runs, and not only on average: a real release is a single run."""
+        """Whether it does so in most runs, and not only on average: a real release is a single run."""
         return self.mean - self.spread > GUESSING
 
     def beats(self, other: "Scores") -> bool:

@@ -234,7 +234,7 @@ def counting_round(sites: int, people: int, epsilon: float) -> CountingRound:
 
 
 def demo_table_model() -> TableModel:
-    """Of a simulated study, with a score on further patients."""
+    """The model of a simulated study, with a score on further patients."""
     keys = {name: public_text(Ed25519PrivateKey.generate()) for name in ("north", "south", "west")}
     with TemporaryDirectory() as scratch:
         STUDY_SCHEMA.save(schema := Path(scratch, "schema.yaml"))

@@ -108,7 +108,7 @@ def _without_markup(text: str) -> str:
 
 
 def _one_line(text: str | None) -> str | None:
-    """As a schema's label has to be."""
+    """The text as one short, printable line, which a schema's label has to be."""
     line = " ".join("".join(letter if letter.isprintable() else " " for letter in text or "").split())
     return (line if len(line) <= MAX_LABEL else f"{line[: MAX_LABEL - 1]}…") or None
 

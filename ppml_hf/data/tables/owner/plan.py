@@ -174,7 +174,7 @@ def make_plan(table: Any, wishes: Wishes, metadata_only: bool = False, **reading
 
 
 def suggest(cells: Cells, wishes: Wishes) -> Plan:
-    """From private rows. It shows nothing, and writes nothing."""
+    """Draft a plan from private rows. It shows nothing, and writes nothing."""
     names = cells.table.column_names
     cells.renaming.require_known(None, names, cells.name)
     wishes = wishes.resolved(names)

@@ -45,7 +45,7 @@ class Wishes:
     entry: str | None = None
 
     def resolved(self, names: list[str]) -> "Wishes":
-        """With each column under the table's own name for it."""
+        """The same wishes, with each column under the table's own name for it."""
         for first, second in (("only_named", "all_sensitive"), ("per_row", "person")):
             if getattr(self, first) and getattr(self, second):
                 raise PpmlError(f"Pass {argument(first, True)} or {argument(second)}, not both.")
@@ -104,7 +104,7 @@ class Wishes:
         return classes[place]
 
     def bounded(self, column: Column) -> Column:
-        """With the public range that the owner has given, if any."""
+        """The column with the public range that the owner has given, if any."""
         if column.name not in self.bounds or not column.type:
             return column
         low, high = map(float, self.bounds[column.name])

@@ -34,7 +34,7 @@ class RawColumn:
     bad: NDArray[np.bool_]  # cells that are no number
 
     def without(self, cells: NDArray[np.bool_]) -> "RawColumn":
-        """With these cells missing."""
+        """The same column with these cells missing."""
         return RawColumn(self.name, pc.if_else(cells, None, self.text), np.where(cells, np.nan, self.numbers), self.bad)
 
     @cached_property
@@ -47,7 +47,7 @@ class RawColumn:
         return self.text.take(np.random.default_rng(0).permutation(places)[:SAMPLE]).to_pylist()
 
     def share(self, pattern: str) -> float:
-        """Of the sampled cells, those that match."""
+        """The share of the sampled cells that match."""
         return sum(bool(re.fullmatch(pattern, cell)) for cell in self.sample) / max(1, len(self.sample))
 
     @cached_property
@@ -119,7 +119,7 @@ class RawColumn:
 
     @cached_property
     def count(self) -> int:
-        """Of distinct values."""
+        """The number of distinct values."""
         return int(self.codes.max()) + 1
 
     def holders(self, people: Integers) -> Integers:

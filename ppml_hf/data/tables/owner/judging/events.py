@@ -25,7 +25,7 @@ def proposed_event(header: str, classes: Sequence[str]) -> int | None:
 
 
 def _could_go_either_way(header: str) -> bool:
-    """Such as cens, vital_status, dead_or_alive and death_censored."""
+    """Whether a header leaves open what 1 means, as cens, vital_status, dead_or_alive and death_censored do."""
     censored, spared, struck = (vocabulary.mentions(header, topic) for topic in ("censored", "spared", "struck"))
     names_both = struck and (censored or spared)
     names_neither = vocabulary.mentions(header, "either way") and not censored

@@ -92,7 +92,7 @@ def later_columns(names: Iterable[str], times: Sequence[str], dated: Sequence[st
 
 
 def is_filled_for_one_class(column: RawColumn, labels: Integers, k: int) -> bool:
-    """As a cause of death is, which only those who died have."""
+    """Whether only one class has the column filled, as only those who died have a cause of death."""
     with_cell = np.unique(labels[column.present & (labels >= 0)])
     if len(with_cell) != 1 or np.sum((labels >= 0) & (labels != with_cell[0])) < 2 * k:
         return False
@@ -108,7 +108,7 @@ def _require_classes(column: RawColumn, names: list[str]) -> None:
 
 
 def proposed_positive(classes: tuple[str, ...], numbers: Integers) -> str:
-    """By its wording, or else the rarer one."""
+    """The class whose wording says that it is the positive one, or else the rarer one."""
     plain = ["".join(vocabulary.words(name)) for name in classes]
     for stated, negated in ((0, 1), (1, 0)):
         if plain[stated] and re.fullmatch(f"(not?|non|kein){re.escape(plain[stated])}", plain[negated]):

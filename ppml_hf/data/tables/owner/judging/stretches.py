@@ -67,7 +67,7 @@ def _precedes(starts: Floats, stops: Floats) -> bool:
 
 
 def _follows_the_row_above(starts: Floats, stops: Floats) -> bool:
-    """As `are_joined_by`, for a table that names no person."""
+    """Whether late rows start where the row above stops. It is `are_joined_by` for a table that names no person."""
     late = np.flatnonzero(starts[1:] > 0) + 1
     joined = len(late) >= FEW and np.mean(starts[late] == stops[late - 1]) >= NEARLY_ALL
     return bool(joined and (starts == 0).sum() >= FEW and _precedes(starts, stops))
