@@ -40,9 +40,11 @@ def audit_study(folder: Path) -> Findings:
         leaves=[
             f"The sums of {record.rounds} rounds of totals over all sites, each with noise. The model and its reports "
             "follow from those alone, so publishing them costs no further ε.",
+            "The provider may also have learned one site's noisy totals: a regression asks for some by site, and a "
+            "site that is lost shows in a difference. The same ε covers them.",
             f"The study file: the sites' names ({listing(record.sites, 40)}), and the schema or the classes.",
         ],
-        stays=["Every row, picture, label and exact count.", "Each site's own totals, which its masks hide."],
+        stays=["Every row, picture, label and exact count.", "Each site's exact totals."],
         guarantee=[
             *epsilon_in_words(record.epsilon, "person", record.delta),
             against,
