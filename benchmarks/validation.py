@@ -37,7 +37,7 @@ def classes(
     evidence = apart * (generator.normal(size=count) + apart * (ill - 0.5))
     evidence = step * np.round(evidence / step) if step else evidence
     chances = expit(np.log(rate / (1 - rate)) + shift + slope * evidence)
-    scored = Evaluation(("well", "ill"), ill.astype(int), np.c_[1 - chances, chances], (evidence > 0).astype(int))
+    scored = Evaluation(("well", "ill"), ill.astype(int), np.c_[1 - chances, chances], (chances > rate).astype(int))
     return scored, Scale("classes", ["well", "ill"], [1 - rate, rate])
 
 

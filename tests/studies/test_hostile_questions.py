@@ -8,7 +8,7 @@ import json
 import math
 import tracemalloc
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import get_args
 
 import numpy as np
@@ -18,7 +18,7 @@ import yaml
 from datasets import Dataset
 from PIL import Image
 
-from ppml_hf import PpmlError
+from ppml_hf import PpmlError, Schema, pool, sanitize_dataset
 from ppml_hf.analyses.choice import analysis_of
 from ppml_hf.analyses.effects.planner import plan_paper
 from ppml_hf.analyses.head.planner import plan_pictures
@@ -26,7 +26,8 @@ from ppml_hf.analyses.head.site import PictureSite
 from ppml_hf.analyses.owner import gate
 from ppml_hf.analyses.owner.answering import answer_at_home
 from ppml_hf.analyses.rounds import Check
-from ppml_hf.analyses.validation.planner import plan_validation
+from ppml_hf.analyses.validation.planner import Reporting, plan_validation
+from ppml_hf.analyses.validation.provider.result import plan as plan_comparison
 from ppml_hf.data.tables.rows import typed_rows
 from ppml_hf.data.tables.source import open_table
 from ppml_hf.privacy.owner.gaussian import SimulatedGaussian
@@ -75,19 +76,28 @@ def group_of(person):
     return "usual" if person.startswith("P") else person
 
 
-def studied(study, data, stack):
-    """The training sites and the held-out ones. All read the same data, and put their cohort on their side."""
+def cohorts(study, data, stack, held_out):
+    """All read the same data, and put their cohort on their side."""
+    for groups in COHORTS:
 
-    def cohort(groups, held_out):
-        def side(people):
+        def side(people, groups=groups):
             return np.array([(group_of(person) in groups) == held_out for person in people], bool)
 
-        return stack.enter_context(analysis_of(study).open_cohort(study, data, Seat(0, side), {}))
+        yield stack.enter_context(analysis_of(study).open_cohort(study, data, Seat(0, side), {}))
 
-    training = Sites([cohort(groups, False).training for groups in COHORTS])
-    held_out = Sites([cohort(groups, True).held_out for groups in COHORTS])
+
+def validating(study, data, stack):
+    sites = Sites([cohort.training for cohort in cohorts(study, data, stack, False)])
+    sites.overhear(lambda noise: plan_comparison(study, noise))
+    return sites
+
+
+def studied(study, data, stack):
+    """The training sites and the held-out ones."""
+    training = Sites([cohort.training for cohort in cohorts(study, data, stack, False)])
+    held_out = Sites([cohort.held_out for cohort in cohorts(study, data, stack, True)])
     fitted = training.overhear(lambda noise: analysis_of(study).plan(study, noise))
-    held_out.overhear(lambda noise: plan_validation(fitted.scorer, fitted.scale, PEOPLE, noise))
+    held_out.overhear(lambda noise: plan_validation(fitted.scorer, fitted.scale, PEOPLE, noise, Reporting.of(study)))
     return training, held_out
 
 
@@ -122,7 +132,7 @@ def unjudged_rows(frame, schema):
     return typed_rows(open_table(frame, schema=schema), schema)
 
 
-def table_study(root, outcome, model):
+def table_study(root, outcome, model, validate=None):
     columns = {
         "patient": {"role": "person"},
         "age": {"role": "sensitive", "type": "integer", "bounds": [0, 110]},
@@ -139,6 +149,9 @@ def table_study(root, outcome, model):
     if outcome == "late entry":
         label["outcome"]["entry"] = "start"
     schema = yaml.safe_dump({"version": 1, **label, "columns": columns})
+    if validate:
+        table = {"schema": "schema.yaml", "validate": validate, "by": "ward"}
+        return Consortium(root, schema=schema, table=table, epsilon=EPSILON, by_site=True).study
     table = {"schema": "schema.yaml", "model": model}
     return Consortium(root, schema=schema, table=table, epsilon=EPSILON, holdout=0.5).study
 
@@ -166,17 +179,33 @@ def analysing(root, stack):
     return sites
 
 
+def network(folder):
+    """A model whose answers come from matrix products."""
+    schema = Schema.declare("ill", ["No", "Yes"], {"age": (0, 110), "glucose": (0, 9999)}, "Yes")
+    rows = patients().iloc[43:].drop_duplicates("patient")[["age", "glucose", "ill"]]
+    model = pool([sanitize_dataset(rows, schema, epsilon=8)])
+    replace(model, best="mlp").save_pretrained(folder)
+    return str(folder)
+
+
 def pictures(findings):
     ids = ["odd"] + ["often"] * 4 + ["first", "second"] + [f"P{number}" for number in range(40)]
     choices = [["flower"], ["temple"], ["flower", "temple"]] if findings else ["flower", "temple"]
     labels = [choices[row % len(choices)] for row in range(len(ids))]
     images = [Image.fromarray(pixels) for pixels in samples.photos(len(ids), samples.SIZE)]
-    return Dataset.from_dict({"image": images, "label": labels, "patient_id": ids})
+    views = [("AP", "PA", "")[row % 3] for row in range(len(ids))]
+    return Dataset.from_dict({"image": images, "label": labels, "patient_id": ids, "view": views})
 
 
 def picture_study(root, backbone, findings):
     terms = {"classes": ["flower", "temple"], "backbone": str(backbone), "findings": findings}
-    return Consortium(root, pictures=terms, epsilon=EPSILON, holdout=0.5).study
+    return Consortium(root, pictures=terms | BY_VIEW, epsilon=EPSILON, holdout=0.5).study
+
+
+def picture_validation(root, model):
+    labels = {f"LABEL_{number}": ("flower", "temple")[number % 2] for number in range(5)}
+    models = {"one": {"model": str(model), "labels": labels}, "two": {"model": str(model), "labels": labels}}
+    return Consortium(root, pictures={"classes": ["flower", "temple"], "validate": models} | BY_VIEW).study
 
 
 def invented_features(findings):
@@ -209,8 +238,11 @@ TABLES = {
 }
 PICTURES = {"classes": False, "findings": True}
 STUDIES = [*TABLES, *PICTURES]
+BY_VIEW = {"by": "view", "groups": ["AP", "PA"]}
+VALIDATED = "classes", "number", "late entry", "pictures"
 KINDS_OF_SITE = [*STUDIES, *(f"{name}, held out" for name in STUDIES), "features of classes", "features of findings"]
 KINDS_OF_SITE.append("analyses")
+KINDS_OF_SITE += [f"validating {name}" for name in VALIDATED]
 
 
 @pytest.fixture(scope="module")
@@ -228,6 +260,14 @@ def sites(tmp_path_factory):
         for name, findings in PICTURES.items():
             study = picture_study(tmp_path_factory.mktemp("pictures"), backbone, findings)
             found[name], found[f"{name}, held out"] = studied(study, pictures(findings), stack)
+        study = picture_validation(tmp_path_factory.mktemp("pictures"), backbone)
+        found["validating pictures"] = validating(study, pictures(False), stack)
+        for outcome in VALIDATED[:3]:
+            other = network(tmp_path_factory.mktemp("model") / "m") if outcome == "classes" else {"column": "age"}
+            study = table_study(
+                tmp_path_factory.mktemp("table"), outcome, None, {"a": other, "b": {"column": "glucose"}}
+            )
+            found[f"validating {outcome}"] = validating(study, patients(), stack)
         yield found
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -10,9 +11,11 @@ from typing import TYPE_CHECKING, Any
 from ppml_hf.analyses.analysis import ModelAnalysis, ReleaseMethod, Simulation
 from ppml_hf.analyses.rounds import Planner, Question
 from ppml_hf.analyses.sizes import Sizes
+from ppml_hf.analyses.validation.metadata import PICTURES, model_index
+from ppml_hf.analyses.validation.results import Validation
 from ppml_hf.errors import listing
 from ppml_hf.storage import cards
-from ppml_hf.storage.layouts import CARD, PICTURE_MODEL, REPORT
+from ppml_hf.storage.layouts import CARD, PICTURE_MODEL, REPORT, STUDY_RECORD, VALIDATION
 from ppml_hf.studies.owner.cohort import Cohort, Seat
 from ppml_hf.studies.provider.course import Course
 from ppml_hf.studies.provider.fitted import Fitted
@@ -64,11 +67,17 @@ class Head(ModelAnalysis, ReleaseMethod):
         return f"How well can a model tell the class of a picture ({names})?"
 
     def publish(self, fitted: Fitted, files: dict[str, bytes], course: Course, remarks: list[str]) -> StudyResult:
+        from huggingface_hub import metadata_load, metadata_save
+
         def write(folder: Path) -> None:
             fitted.write(folder)
             write_files(files, folder)
             with (folder / CARD).open("a", encoding="utf-8") as card:
                 card.write(f"\n## Validation\n\n{cards.text(' '.join(remarks))} See `{REPORT}`.\n")
+            if VALIDATION in files:
+                study = json.loads(files[STUDY_RECORD])
+                scores = model_index(Validation.from_json(files[VALIDATION]), study["name"], PICTURES, study)
+                metadata_save(folder / CARD, (metadata_load(folder / CARD) or {}) | scores)
 
         return StudyResult(fitted.model, write, remarks)
 

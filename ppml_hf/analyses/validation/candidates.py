@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from ppml_hf.analyses.validation.terms import LEFT_OUT, Entry
 from ppml_hf.data.tables.outcomes import Outcome, Survival
 from ppml_hf.data.tables.schema import Column, Schema, column_difference
@@ -14,7 +16,7 @@ from ppml_hf.errors import PpmlError, listing
 from ppml_hf.storage.column_names import named_column
 from ppml_hf.storage.layouts import MODEL_CONFIG
 from ppml_hf.storage.locations import is_hub_id, local_folder, opening, read_json
-from ppml_hf.storage.records import encoded
+from ppml_hf.storage.records import Floats, checked, encoded
 
 if TYPE_CHECKING:
     from ppml_hf.models.tables.model import TableModel
@@ -31,6 +33,8 @@ class Candidate:
     folder: Path | None = None  # of a model's files
     digest: str | None = None  # of all that decides a model's answers
     outputs: tuple[tuple[int, ...], ...] = ()  # for each of the study's classes, the model's that count as it
+    independent: bool = False  # each of those outputs has a sigmoid of its own
+    prevalence: Floats | None = None  # of each output in the model's training, where it says so
     column: Column | None = None
     table_model: "TableModel | None" = None
 
@@ -45,15 +49,40 @@ class Candidate:
             return {"name": self.name, "column": self.column.name, "reverse": self.entry.reverse}
         return {"name": self.name, "sha256": self.digest, "outputs": self.outputs}
 
+    def translated(self, probabilities: Floats, findings: bool = False) -> Floats:
+        """From rows of the model's outputs to rows of the study's classes or findings."""
+        chances = np.zeros((len(probabilities), len(self.outputs)))
+        for place, outputs in enumerate(self.outputs):
+            for output in outputs:
+                own, other = chances[:, place], probabilities[:, output]
+                chances[:, place] = np.maximum(own, other) if self.independent else own + other
+        if findings:
+            return chances
+        if () in self.outputs:
+            chances[:, self.outputs.index(())] = 1 - chances.sum(1)
+        chances += np.finfo(float).tiny
+        return chances / chances.sum(1, keepdims=True)
+
+    def centres(self, findings: bool = False) -> Floats:
+        """The model answers with the class whose probability is highest in proportion to these."""
+        if self.prevalence is not None:
+            return self.translated(self.prevalence[None], findings)[0]
+        return np.full(len(self.outputs), 1 / 2 if findings else 1 / len(self.outputs))
+
+    @property
+    def is_risk(self) -> bool:
+        """Else it is a score that only ranks."""
+        return not self.column or (self.column.low >= 0 and self.column.high <= 1)
+
     def __str__(self) -> str:
         if self.column:
             return f"{self.name} (the column {self.column.shown_name})"
-        return f"{self.name} ({self.hub_id or 'a local model'}, {str(self.digest)[:12]})"
+        return f"{self.name} ({self.hub_id or 'a local model'}, SHA-256 {str(self.digest)[:12]})"
 
 
 def picture_candidate(name: str, entry: Entry, classes: Sequence[str], findings: bool) -> Candidate:
     from ppml_hf.encrypted.descriptor import COLUMN, Descriptor, is_plain
-    from ppml_hf.models.pictures.classifier import FILES, is_multi_label
+    from ppml_hf.models.pictures.classifier import FILES, PREVALENCE_ENTRY, is_multi_label
     from ppml_hf.models.pictures.encoders import network_config
 
     if not entry.model:
@@ -70,7 +99,9 @@ def picture_candidate(name: str, entry: Entry, classes: Sequence[str], findings:
         raise PpmlError(f"{entry.model} predicts a number, but a study of pictures has classes or findings.")
     labels = [str(config.id2label[number]) for number in range(config.num_labels)]
     outputs = _outputs(name, entry, labels, classes, findings, is_multi_label(config))
-    return Candidate(name, entry, folder, _digest(folder, FILES), outputs)
+    prevalence = checked(settings.get(PREVALENCE_ENTRY, []), Floats, entry.model)
+    shares = prevalence if prevalence.shape == (len(labels),) and (prevalence > 0).all() else None
+    return Candidate(name, entry, folder, _digest(folder, FILES), outputs, is_multi_label(config), shares)
 
 
 def table_candidate(name: str, entry: Entry, schema: Schema) -> Candidate:
@@ -88,7 +119,9 @@ def table_candidate(name: str, entry: Entry, schema: Schema) -> Candidate:
     model = TableModel.load(folder)
     _require_columns(name, model.schema, schema)
     outputs = _table_outputs(name, entry, model.schema.outcome, schema.outcome)
-    return Candidate(name, entry, folder, _digest(folder, [RECORD, *FILES]), outputs, table_model=model)
+    is_weighted = bool(model.equation) or model.classifiers[model.best].weighted
+    prevalence, digest = model.prevalence.astype(np.float64) if is_weighted else None, _digest(folder, [RECORD, *FILES])
+    return Candidate(name, entry, folder, digest, outputs, prevalence=prevalence, table_model=model)
 
 
 def _digest(folder: Path, patterns: Sequence[str]) -> str:

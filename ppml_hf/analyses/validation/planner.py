@@ -1,138 +1,186 @@
-"""A study's pooled validation: up to three rounds of questions to the held-out people, and the scores that they give.
+"""A pooled validation of one model or of several: two rounds of questions, and the scores that they give.
 
-Two small rounds find where the predictions lie (`validation_bins.py`). The last counts the outcomes in bins that are
-laid there (`validation_questions.py`), and the scores follow from those counts (`validation_scores.py`).
+A small round finds where the predictions lie (`bins.py`). The other counts the outcomes in bins that are laid there
+(`questions.py`), and the scores follow from those counts (`scores.py`, `pairing.py`). Where a site may be lost, a study
+asks the second round in two halves.
 """
 
-import json
 import math
-from typing import Any, Literal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ppml_hf.analyses.rounds import Planner, Total
-from ppml_hf.analyses.validation.bins import plan_bins
-from ppml_hf.analyses.validation.questions import Scale, Validate
-from ppml_hf.analyses.validation.scores import Histograms
-from ppml_hf.models.scored import (
-    MEANINGS,
-    NUMBERS,
-    Curves,
-    Interval,
-    curves_section,
-    defined,
-    intervals_of,
-    scores_section,
-    title,
-    weighing_in_words,
-    written,
-    written_interval,
-)
+from ppml_hf.analyses.validation import pairing
+from ppml_hf.analyses.validation.bins import Located
+from ppml_hf.analyses.validation.groups import Grouping
+from ppml_hf.analyses.validation.questions import Locate, Part, Scale, Validate
+from ppml_hf.analyses.validation.results import Comparison, Estimate, Group, NetBenefit, Validation
+from ppml_hf.analyses.validation.scores import Draws, Histograms
+from ppml_hf.analyses.validation.terms import SPECIFICITY
+from ppml_hf.models.scored import NUMBERS, defined
 from ppml_hf.models.scores import Z_95
-from ppml_hf.storage.layouts import VALIDATION
-from ppml_hf.storage.records import Record, checked, plain
-from ppml_hf.storage.reports import Section
+from ppml_hf.storage.records import Floats, plain
 
-__all__ = ["Estimate", "Scale", "Validation", "plan_validation"]
-DRAWS = 240
-DETAILS = ("people", "curves", "time", "most_rows", "largest_error")  # what stands beside the scores in the file
+if TYPE_CHECKING:
+    from ppml_hf.studies.study import Study
 
-
-class Estimate(Record, frozen=True):
-    """With its 95% interval. None stands where the noise leaves a figure undetermined."""
-
-    estimate: float | None
-    low: float | None
-    high: float | None
-
-    def in_words(self, name: str) -> tuple[str, str]:
-        """The estimate and the interval, as the score `name` is written."""
-        return written(name, self.estimate), written_interval(name, (self.low, self.high))
+__all__ = ["Estimate", "Reporting", "Scale", "Validation", "plan_comparison", "plan_validation"]
+USUAL_PEOPLE = 1000  # before any have been counted
+LEAST_SIGNAL = 25  # people / noise, below which a locating round would show nothing
+WANTED_SIGNAL, LOCATING_SHARES = 55, (0.04, 0.15)  # people / noise within that round, and its least and most share
+GROUPS_SHARE, PAIRS_SHARE = 0.4, 0.07  # of the second round, where it has such questions
+FEWEST_DRAWS, MOST_DRAWS, DRAWN_CELLS = 240, 1000, 400_000
+THRESHOLDS = [0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9]
 
 
-class Validation(Record, frozen=True, omit_defaults=True):
-    """A model's scores on people who were held out at all sites."""
+@dataclass(frozen=True)
+class Reporting:
+    """What the study file asks for beside the scores."""
 
-    scores: dict[str, Estimate]
-    people: Estimate
-    curves: list[Curves]
-    time: float | None = None  # at which the scores of survival hold
-    most_rows: float | None = None  # that one person counts for
-    largest_error: float | None = None  # that an error of a number counts as
+    specificity: float = SPECIFICITY
+    groupings: Sequence[Grouping] = ()
 
-    def sentence(self) -> str:
-        said = []
-        for name in MEANINGS:
-            if name in self.scores and self.scores[name].estimate is not None:
-                estimate, interval = self.scores[name].in_words(name)
-                said.append(f"{title(name, self.time)}{':' if self.time else ''} {estimate} ({interval})")
-        people = f"about {self.people.estimate or 0:,.0f} held-out people"
-        if not said:
-            return f"The noise hides the model's score on {people}."
-        return f"On {people}, with 95% intervals that include the noise: {', and '.join(said[:2])}."
-
-    def sections(self) -> list[Section]:
-        text = [
-            f"The sites held about {self.people.estimate or 0:,.0f} people out of the training, and pooled noisy "
-            "histograms of the model's answers for them. The intervals cover the sampling, the noise, and what the "
-            "histograms' bins hide."
-        ]
-        if self.most_rows:
-            text.append(f"In the scores, {weighing_in_words(self.most_rows)}.")
-        if self.largest_error:
-            text.append(f"An error counts as at most {self.largest_error:,.3g}.")
-        estimates = {name: score.estimate for name, score in self.scores.items()}
-        intervals = {name: (score.low, score.high) for name, score in self.scores.items()}
-        sections = [scores_section("Validation", estimates, intervals, [" ".join(text)], self.time)]
-        if findings := [name for name in self.scores if name.startswith("auc_")]:
-            rows = [(name.removeprefix("auc_"), *self.scores[name].in_words(name)) for name in findings]
-            sections.append(Section("Each finding", (), ("finding", "AUC", "95% interval"), rows))
-        return sections + curves_section(self.curves, self.time)
-
-    def to_json(self) -> str:
-        """What validation.json holds."""
-        record = plain(self)
-        return json.dumps({"version": 1, **record.pop("scores"), **record}, indent=2, ensure_ascii=False)
-
-    @staticmethod
-    def from_json(text: bytes, name: object = VALIDATION) -> "Validation":
-        record = checked(text, dict[str, Any], name)
-        checked(record.pop("version", None), Literal[1], name, "Restore it, or upgrade ppml-hf.")  # type: ignore[arg-type]
-        details = {key: record.pop(key, None) for key in DETAILS}
-        return checked({"scores": record, **details}, Validation, name)
+    @classmethod
+    def of(cls, study: "Study") -> "Reporting":
+        return cls(study.subject.specificity, study.groupings)
 
 
-def plan_validation(fit: object, scale: Scale, people: float, noise: float) -> Planner[Validation]:
-    """It takes the held-out people's whole budget. `people` is about how many they are."""
-    question = yield from plan_bins(plain(fit), scale, people, noise)
-    (total,) = yield [question]
-    histograms, generator = _histograms(question, total), np.random.default_rng(0)
-    intervals = intervals_of([histograms.redrawn(generator).scores() for _ in range(DRAWS)])
+def plan_validation(
+    fit: object, scale: Scale, people: float, noise: float, reporting: Reporting | None = None
+) -> Planner[Validation]:
+    """Of a model that the study has trained. `people` is about how many are held out."""
+    return (yield from plan_comparison({"": (fit, scale)}, people, noise, reporting or Reporting())).first
+
+
+def plan_comparison(
+    models: Mapping[str, tuple[object, Scale]], people: float | None, noise: float, reporting: Reporting
+) -> Planner[Comparison]:
+    """It takes the whole budget of those who are asked. `people` is None where nobody has counted them."""
+    located, left = yield from _locate([(plain(fit), scale) for fit, scale in models.values()], people, noise)
+    first, *others = located
+    groupings = reporting.groupings
+    for_groups, for_pairs = left * GROUPS_SHARE * bool(groupings), left * PAIRS_SHARE * bool(others)
+    whole = [model.question((left - for_groups - for_pairs) / len(located), noise) for model in located]
+    parted = [
+        model.question(for_groups / len(located) / len(groupings), noise, by, len(grouping.names))
+        for model in located
+        for by, grouping in enumerate(groupings)
+    ]
+    pairs = [pairing.comparing(first, other, for_pairs / len(others), noise) for other in others]
+    totals = iter(answered := (yield [*whole, *parted, *pairs]))
+
+    seen = [_histograms(question, next(totals))[0] for question in whole]
+    by_group, found = iter([_histograms(question, next(totals)) for question in parted]), []
+    for histograms in seen:
+        groups = {g.title: _groups(g, next(by_group), answered[0].roster, reporting.specificity) for g in groupings}
+        found.append(_validation(histograms, reporting.specificity, groups))
+    scores = [validation.scores[validation.headline] for validation in found]
+    sampled = [
+        pairing.sampled_share(score, histograms.redrawn(_draws(histograms), noisy=False).headline) if others else 0
+        for score, histograms in zip(scores, seen, strict=True)
+    ]
+    differences = {}
+    for place, (name, question) in enumerate(zip(list(models)[1:], pairs, strict=True), 1):
+        alike = pairing.correlation(question, next(totals), seen[0], seen[place])
+        differences[name] = pairing.difference(scores[0], scores[place], alike * sampled[0] * sampled[place])
+    return Comparison(dict(zip(models, found, strict=True)), differences, answered[0].roster)
+
+
+def _locate(
+    models: Sequence[tuple[object, Scale]], people: float | None, noise: float
+) -> Planner[tuple[list[Located], float]]:
+    """With the share of the budget that is left."""
+    scale = models[0][1]
+    # A person's weight lies between that of people with one row, and of those with many.
+    weight = max(USUAL_PEOPLE if people is None else people, 0) / math.sqrt(scale.most_rows)
+    signal = weight / (noise * math.sqrt(scale.axes * len(models)))
+    if people is not None and signal < LEAST_SIGNAL:
+        return [Located.guessed(fit, own, weight) for fit, own in models], 1.0
+    share = float(np.clip((WANTED_SIGNAL / signal) ** 2, *LOCATING_SHARES))
+    questions = [Locate(fit, own, share=share / len(models)) for fit, own in models]
+    totals = yield questions
+    answers = [_parts(own.parts, total.values, total.noise) for own, total in zip(questions, totals, strict=True)]
+    # All models score the same people, so their counts of them are averaged.
+    sizes = np.mean([counts["sizes"] for counts, _ in answers], 0)
+    sizes = sizes.clip(max(answers[0][1]["sizes"] / math.sqrt(len(models)), 1))
+    return [Located.of(*model, *answer, sizes) for model, answer in zip(models, answers, strict=True)], 1 - share
+
+
+def _parts(parts: Mapping[str, Part], values: Floats, noise: float) -> tuple[dict[str, Floats], dict[str, float]]:
+    """In people, and the deviation of the noise on each."""
+    pieces = np.split(values, np.cumsum([part.size for part in parts.values()])[:-1])
+    counts = {
+        name: piece.reshape(part.shape) / part.length for (name, part), piece in zip(parts.items(), pieces, strict=True)
+    }
+    return counts, {name: noise / part.length for name, part in parts.items()}
+
+
+def _histograms(question: Validate, total: Total) -> list[Histograms]:
+    """Of each group."""
+    by_group = total.values.reshape(question.groups, -1)
+    return [Histograms(question, *_parts(question.parts, values, total.noise)) for values in by_group]
+
+
+def _draws(seen: Histograms) -> int:
+    return int(np.clip(DRAWN_CELLS / (seen.counts["outcomes"].size * seen.question.groups), FEWEST_DRAWS, MOST_DRAWS))
+
+
+def _validation(seen: Histograms, specificity: float, groups: dict[str, dict[str, Group]]) -> Validation:
+    scale, estimate, redrawn = seen.question.scale, seen.estimate(), seen.redrawn(_draws(seen))
+    is_number = scale.kind == "number"
+    benefits = [] if is_number or not scale.is_risk else [_net_benefit(estimate, redrawn, own) for own in seen.shown]
     return Validation(
-        {name: _estimate(name, score, intervals[name]) for name, score in histograms.estimate().scores().items()},
-        _people(histograms),
-        histograms.curves(),
+        _scores(estimate, redrawn, specificity),
+        _people(seen),
+        seen.curves(),
         time=scale.horizon if scale.kind == "survival" else None,
         most_rows=scale.most_rows,
-        largest_error=float(question.marks[-1]) if scale.kind == "number" else None,
+        largest_error=seen.question.largest_error if is_number else None,
+        chosen_specificity=None if is_number else specificity,
+        net_benefit=[benefit for benefit in benefits if benefit],
+        groups=groups,
     )
 
 
-def _histograms(question: Validate, total: Total) -> Histograms:
-    counts, noise, start = {}, {}, 0
-    for name, part in question.parts.items():
-        counts[name] = total.values[start : start + part.size].reshape(part.shape) / part.length
-        noise[name] = total.noise / part.length
-        start += part.size
-    return Histograms(question, counts, noise)
+def _groups(
+    grouping: Grouping, seen: Sequence[Histograms], roster: tuple[int, ...] | None, specificity: float
+) -> dict[str, Group]:
+    """A site that was lost is no group."""
+    return {
+        name: Group(_people(own), _scores(own.estimate(), own.redrawn(_draws(own)), specificity))
+        for place, (name, own) in enumerate(zip(grouping.names, seen, strict=True))
+        if grouping.column or roster is None or place in roster
+    }
 
 
-def _estimate(name: str, score: float, interval: Interval) -> Estimate:
-    """A score whose interval has no end is undetermined, and its estimate would be the noise's."""
-    low, high = interval
+def _scores(estimate: Draws, redrawn: Draws, specificity: float) -> dict[str, Estimate]:
+    draws = redrawn.scores(specificity)
+    return {
+        name: _estimate(score.item(), draws[name], is_share=name == "brier" or name not in NUMBERS)
+        for name, score in estimate.scores(specificity).items()
+    }
+
+
+def _net_benefit(estimate: Draws, redrawn: Draws, line: int) -> NetBenefit | None:
+    if not 0 < (prevalence := estimate.prevalence(line).item()) < 1:
+        return None
+    benefits = [_estimate(estimate.net_benefit(line, t).item(), redrawn.net_benefit(line, t)) for t in THRESHOLDS]
+    return NetBenefit(estimate.seen.name_of(line), prevalence, THRESHOLDS, benefits)
+
+
+def _estimate(score: float, draws: Floats, is_share: bool = False) -> Estimate:
+    """With the middle 95% of the draws, in which one without the score counts against both ends.
+
+    A score whose interval has no end is undetermined, and its estimate would be the noise's.
+    """
+    outside = int(0.025 * (len(draws) + 1)) - 1
+    low = defined(np.sort(np.where(np.isnan(draws), -np.inf, draws))[outside])
+    high = defined(np.sort(np.where(np.isnan(draws), np.inf, draws))[-1 - outside])
     if low is not None and high is not None:
         return Estimate(defined(float(np.clip(score, low, high))), low, high)
-    is_share = name == "brier" or name not in NUMBERS
     return Estimate(defined(score), 0.0, 1.0) if is_share else Estimate(None, None, None)
 
 

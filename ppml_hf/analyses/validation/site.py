@@ -1,10 +1,11 @@
-"""The held-out people's half of a study's validation (`analyses/validation/questions.py`).
+"""The site's half of a validation (`questions.py`).
 
-The bound: to each line of each part, an example adds a vector of length at most its weight times the part's `length`,
-and the squares of those lengths sum to 1 over all lines and parts. A person's weights sum to at most 1, and rounding
-toward zero only shortens a vector, so a person moves an answer by at most PERSON. With late entry an example also takes
-itself out of one cell of the outcomes, which at most doubles that part's square: the bound is then √2·PERSON. An
-example's cells depend on that example and the question alone.
+The bound for `Locate` and `Validate`: to each line of each part, an example adds a vector of length at most its weight
+times the part's `length`, and the squares of those lengths sum to 1 over all lines and parts. It adds to the parts of
+one group at most. A person's weights sum to at most 1, and rounding toward zero only shortens a vector, so a person
+moves an answer by at most PERSON. With late entry an example also takes itself out of one cell of the outcomes, which
+at most doubles that part's square: the bound is then √2·PERSON. For `Compare`, a person adds one number from 0 to
+PERSON. An example's predictions, group and cells depend on its own person's data and on the question alone.
 """
 
 import math
@@ -16,8 +17,18 @@ import numpy as np
 
 from ppml_hf.analyses.owner.answering import Answer
 from ppml_hf.analyses.owner.gate import Cost
-from ppml_hf.analyses.validation.questions import Locate, Scale, Validate, bounded, logit_on_axis
-from ppml_hf.analyses.validation.scores import largest_residual
+from ppml_hf.analyses.validation.questions import (
+    DIAL,
+    HANDS,
+    KNOTS,
+    LEVELS,
+    Compare,
+    Influence,
+    Locate,
+    Scale,
+    Validate,
+    logit_on_axis,
+)
 from ppml_hf.data.tables.outcomes import Outcome, Survival
 from ppml_hf.errors import PpmlError
 from ppml_hf.models.evaluation import Evaluation, FindingsEvaluation, NumberEvaluation, SurvivalEvaluation
@@ -45,50 +56,81 @@ class Validated:
         return cls(outcome.type, len(outcome.classes), late_entry)
 
 
+@dataclass(frozen=True)
+class Membership:
+    """In one of the study's groupings."""
+
+    groups: int  # which is public
+    places: Integers  # each example's group, or −1
+
+
 class ValidationSite:
-    """A model comes as a record of `fit_type`, and `scored` runs it on the held-out people.
+    """A model comes as a record of `fit_type`, and `scored` runs it. Every model scores the same examples.
 
     `work` reads no row. It refuses a model that does not fit, and else gives its operations for each example.
     """
 
-    questions = Locate | Validate
+    questions = Locate | Validate | Compare
 
     def __init__(
-        self, fit_type: Any, scored: Callable[[Any], Scored], work: Callable[[Any], int], outcome: Validated
+        self,
+        fit_type: Any,
+        scored: Callable[[Any], Scored],
+        work: Callable[[Any], int],
+        outcome: Validated,
+        memberships: Sequence[Membership] = (),
     ) -> None:
         self._fit_type, self._scored, self._work, self._outcome = fit_type, scored, work, outcome
+        self._memberships = memberships
         self._last_fit = b""
         self.exact: Scored | None = None  # the last model's exact scores, which stay at home
 
-    def cost(self, question: Locate | Validate) -> Cost:
-        scale = question.scale
+    def cost(self, question: Locate | Validate | Compare) -> Cost:
+        if isinstance(question, Compare):
+            return Cost(values=1, work=self._work_for(question.first) + self._work_for(question.second))
+        values = sum(part.size for part in question.parts.values())
+        if isinstance(question, Validate):
+            known = {None: 1} | {place: found.groups for place, found in enumerate(self._memberships)}
+            if known.get(question.by) != question.groups:
+                raise PpmlError("A question asks for scores in groups that the study does not have.")
+            values *= question.groups
+        return Cost(values=values, work=self._work_for(question))
+
+    def _work_for(self, model: Locate | Validate | Influence) -> int:
+        scale = model.scale
         if scale.kind != self._outcome.kind or (scale.is_named and len(scale.names) != self._outcome.names):
             raise PpmlError("The question that validates the model does not fit the study's outcome.")
-        work = self._work(self._fit(question)) + WORK_PER_AXIS * scale.axes
-        return Cost(values=sum(part.size for part in question.parts.values()), work=work)
+        return self._work(self._fit(model)) + WORK_PER_AXIS * scale.axes
 
-    def answer(self, questions: Sequence[Locate | Validate]) -> list[Answer]:
+    def answer(self, questions: Sequence[Locate | Validate | Compare]) -> list[Answer]:
         with np.errstate(all="ignore"):
-            return [self._counted(question, self._predictions(question)) for question in questions]
+            return [
+                self._compared(question) if isinstance(question, Compare) else self._counted(question)
+                for question in questions
+            ]
 
-    def _fit(self, question: Locate | Validate) -> Any:
-        return checked(question.fit, self._fit_type, "The model to validate", "No row was read.")
+    def _fit(self, model: Locate | Validate | Influence) -> Any:
+        return checked(model.fit, self._fit_type, "The model to validate", "No row was read.")
 
-    def _predictions(self, question: Locate | Validate) -> Scored:
+    def _predictions(self, model: Locate | Validate | Influence) -> Scored:
         """The rounds of one validation run the model once."""
-        fit = encoded(question.fit)
+        fit = encoded(model.fit)
         if self.exact is None or fit != self._last_fit:
-            self.exact, self._last_fit = self._scored(self._fit(question)), fit
+            self.exact, self._last_fit = self._scored(self._fit(model)), fit
         return self.exact
 
-    def _counted(self, question: Locate | Validate, scored: Scored) -> Answer:
+    def _counted(self, question: Locate | Validate) -> Answer:
+        scored, parts = self._predictions(question), question.parts
         rows = np.bincount(scored.person_numbers)[scored.person_numbers]
-        weights, parts = 1 / np.maximum(rows, question.scale.most_rows), question.parts
-        totals = {name: np.zeros(part.size, np.int64) for name, part in parts.items()}
+        weights = 1 / np.maximum(rows, question.scale.most_rows)
+        members = Membership(1, np.zeros(len(rows), np.int64))
+        if isinstance(question, Validate) and question.by is not None:
+            members = self._memberships[question.by]
+        totals = {name: np.zeros((members.groups, part.size), np.int64) for name, part in parts.items()}
 
         def add(name: str, cells: Integers, values: Floats) -> None:
-            added = np.trunc(PERSON * SHORTENED * parts[name].length * values)
-            np.add.at(totals[name], cells, added.astype(np.int64))
+            added = np.trunc(PERSON * SHORTENED * parts[name].length * values) * (members.places >= 0)
+            np.add.at(totals[name], (members.places, cells), added.astype(np.int64))
 
         late_entry = self._outcome.late_entry and isinstance(question, Validate)
         entries = _located(question, scored) if isinstance(question, Locate) else _binned(question, scored, late_entry)
@@ -97,7 +139,12 @@ class ValidationSite:
         if "people" in parts:
             add("people", np.zeros(len(rows), np.int64), 1 / rows)
         sensitivity = PERSON * math.sqrt(2) if late_entry else PERSON
-        return Answer(np.concatenate(list(totals.values())), sensitivity, PERSON)
+        return Answer(np.concatenate(list(totals.values()), 1).ravel(), sensitivity, PERSON)
+
+    def _compared(self, question: Compare) -> Answer:
+        first, second = (_influences(model, self._predictions(model)) for model in (question.first, question.second))
+        squares = np.nan_to_num((second - first) ** 2).clip(0, 1)
+        return Answer(np.trunc(PERSON * SHORTENED * squares).astype(np.int64).sum(keepdims=True), PERSON, PERSON)
 
 
 def _targets(scale: Scale, scored: Scored) -> Iterator[tuple[Floats, Any]]:
@@ -106,25 +153,44 @@ def _targets(scale: Scale, scored: Scored) -> Iterator[tuple[Floats, Any]]:
         case Evaluation():
             yield from ((scored.probabilities[:, target], scored.labels == target) for target in scale.targets)
         case FindingsEvaluation():
-            yield from zip(scored.probabilities.T, scored.truth.T, strict=True)
+            yield from zip(scored.probabilities.T, scored.truth.T > 0, strict=True)
         case NumberEvaluation():
             yield scored.predicted, scored.truth
         case SurvivalEvaluation():
             yield scored.risks, scored.events & (scored.times <= scored.horizon)
 
 
-def _located(question: Locate, scored: Scored) -> Iterator[Entries]:
-    scale, cuts = question.scale, question.cuts
-
-    def cells(axis: int, positions: Floats) -> Integers:
-        return axis * (cuts.shape[1] + 1) + np.searchsorted(cuts[axis], positions)
-
-    for axis, (predicted, truth) in enumerate(_targets(scale, scored)):
-        yield "counts", cells(axis, scale.on_axis(predicted)), 1.0
+def _axes(scale: Scale, scored: Scored) -> Iterator[tuple[Floats, Any]]:
+    """For each axis, the examples' positions, and which of them have the outcome. No number has one."""
+    for predicted, truth in _targets(scale, scored):
         if isinstance(scored, NumberEvaluation):
-            yield "counts", cells(1, bounded(np.log(abs(truth - predicted) / scale.spread))), 1.0
+            yield scale.on_axis(predicted), False
+            yield scale.errors_on_axis(truth - predicted), False
+            continue
+        yield scale.on_axis(predicted), truth
         if isinstance(scored, SurvivalEvaluation):
-            yield "counts", cells(1, logit_on_axis(scored.times / scored.horizon)), truth.astype(float)
+            yield logit_on_axis(scored.times / scored.horizon), truth
+
+
+def _influences(model: Influence, scored: Scored) -> Floats:
+    """Each person's: the mean of their examples'."""
+    people, lines = scored.person_numbers, {axis: line for line, axis in enumerate(model.scale.ranking_axes)}
+    found = np.zeros(len(people))
+    for axis, (positions, truth) in enumerate(_axes(model.scale, scored)):
+        if axis in lines:
+            found += model.at(lines[axis], positions, truth)
+    return np.bincount(people, found) / np.bincount(people)
+
+
+def _located(question: Locate, scored: Scored) -> Iterator[Entries]:
+    origins = question.scale.origins
+    for axis, (positions, truth) in enumerate(_axes(question.scale, scored)):
+        cells = np.searchsorted(KNOTS[1:-1], positions - origins[axis])
+        sides = np.full(len(cells), 2 * axis) + truth
+        yield "sizes", sides, 1.0
+        yield "coarse", sides * DIAL + HANDS[0, cells], 1.0
+        for level, hand in enumerate(HANDS[1:]):
+            yield "fine", (sides * (LEVELS - 1) + level) * DIAL + hand[cells], 1.0
 
 
 def _binned(question: Validate, scored: Scored, late_entry: bool) -> Iterator[Entries]:
@@ -140,14 +206,14 @@ def _binned(question: Validate, scored: Scored, late_entry: bool) -> Iterator[En
         yield "places", cells, places
         if isinstance(scored, NumberEvaluation):
             residuals = truth - predicted
-            for end, part in _split((residuals / largest_residual(question) + 1) / 2, 2):
+            for end, part in _split((residuals / question.largest_error + 1) / 2, 2):
                 yield "outcomes", 2 * cells + end, part
             sizes = np.interp(abs(residuals), question.marks, range(len(question.marks)))
             yield from (("errors", size, part) for size, part in _split(sizes, len(question.marks)))
         else:
             yield "ties", cells, _signs(predicted)
-            yield "outcomes", 2 * cells + (truth > 0), 1.0
-    if isinstance(scored, Evaluation):
+            yield "outcomes", 2 * cells + truth, 1.0
+    if isinstance(scored, Evaluation) and "hits" in question.parts:
         yield "hits", 2 * scored.labels + (scored.labels == scored.predictions), 1.0
 
 

@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from ppml_hf.analyses.rounds import OutOfRounds, Planner, Question
-from ppml_hf.analyses.validation.planner import Scale, Validation, plan_validation
+from ppml_hf.analyses.validation.planner import Reporting, Scale, Validation, plan_validation
+from ppml_hf.analyses.validation.report import held_out_sections
+from ppml_hf.data.tables.criteria import inclusion_sentence
 from ppml_hf.errors import listing
 from ppml_hf.storage.layouts import VALIDATION
 from ppml_hf.storage.reports import METHODS, SUMMARY, Section
@@ -68,8 +70,9 @@ def _validated(study: Study, fitted: Fitted, coordinator: Coordinator, noise: fl
     if not (study.holdout and fitted.scale):
         return None
     people = fitted.people * study.holdout / (1 - study.holdout)
+    planner = plan_validation(fitted.scorer, fitted.scale, people, noise, Reporting.of(study))
     try:
-        return (yield from coordinator.ask(plan_validation(fitted.scorer, fitted.scale, people, noise), held_out=True))
+        return (yield from coordinator.ask(planner, held_out=True))
     except OutOfRounds:
         return None
 
@@ -97,7 +100,7 @@ def _report(
         facts["How well it predicts"] = _score(validation)
 
     findings = [section for section in fitted.sections if section.title not in (SUMMARY, METHODS)]
-    scores = validation.sections() if validation else []
+    scores = held_out_sections(validation) if validation else []
     methods = [replace(section, after=coverage) for section in fitted.sections if section.title == METHODS]
     return report_files(study, facts, [*findings, *scores, *methods], ending)
 
@@ -107,6 +110,8 @@ def _people(study: Study, fitted: Fitted) -> str:
     sites = f"{len(study.names)} sites ({listing(study.names, MOST_NAMES)})"
     sentence = f"The model was fitted to about {people:,.0f} people"
     sentence += f" at {sites if len(study.names) > 1 else f'one site ({study.names[0]})'}."
+    if study.table and study.table.criteria:
+        sentence += f" {inclusion_sentence(study.table.criteria)}"
     if study.holdout:
         sentence += f" The sites held {study.holdout:.0%} of their people out of the fit."
     return sentence

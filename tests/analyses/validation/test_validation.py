@@ -10,6 +10,7 @@ from ppml_hf import PpmlError
 from ppml_hf.analyses.owner.answering import answer_at_home
 from ppml_hf.analyses.validation.planner import Scale, Validation, plan_validation
 from ppml_hf.analyses.validation.questions import Locate, Validate
+from ppml_hf.analyses.validation.report import held_out_sections
 from ppml_hf.analyses.validation.site import Validated, ValidationSite
 from ppml_hf.privacy.owner.gaussian import SimulatedGaussian
 from ppml_hf.storage.reports import page
@@ -37,7 +38,7 @@ def asked(kind):
     """A locating question, and a last one."""
     scale = SCALES[kind]
     edges, marks = np.tile(np.linspace(-3, 3, 7), (len(scale.targets), 1)), np.array([0.0, 1, 9])
-    return Locate({}, scale, np.tile(marks, (scale.axes, 1)), share=1), Validate({}, scale, edges, marks, share=1)
+    return Locate({}, scale, share=1), Validate({}, scale, edges, marks, share=1)
 
 
 @pytest.mark.parametrize("case", [case for case in benchmark.CASES if "number" not in case])
@@ -57,7 +58,7 @@ def test_a_spread_too_narrow_for_any_bin_widens_the_interval_but_equal_predictio
     assert benchmark.validated(scored, scale, 4).scores["auc"].high < 0.6
 
 
-def test_three_rounds_run_the_model_once():
+def test_all_rounds_run_the_model_once():
     fits, noise = [], SimulatedGaussian(4, seed=0)
     site = ValidationSite(dict, lambda fit: fits.append(fit) or people("two", 500), len, Validated("classes", 2))
     answer_at_home(plan_validation({}, SCALES["two"], 500, noise.scale(1, 1)), [site], noise)
@@ -133,7 +134,7 @@ def test_nobody_held_out_gives_a_file_that_claims_nothing(kind):
 def test_the_file_has_the_scores_at_its_top_and_the_page_keeps_names_as_text():
     found = validated("findings", people("findings", 2000), 4)
     assert json.loads(found.to_json())["auc"].keys() == {"estimate", "low", "high"}
-    text = page("study", found.sentence(), found.sections())
+    text = page("study", found.sentence(), held_out_sections(found))
     assert "&lt;mass&gt;" in text and "<mass>" not in text and "data:image/png" in text
 
 

@@ -20,7 +20,7 @@ from ppml_hf.models.pictures.heads import FINAL, nearest_mean
 from ppml_hf.models.pictures.provenance import CONDITION, Provenance
 from ppml_hf.models.pictures.rehearsal import rehearse
 from ppml_hf.privacy import protection
-from ppml_hf.privacy.epsilon import epsilon_caveats
+from ppml_hf.privacy.epsilon import delta_in_words, epsilon_caveats
 from ppml_hf.reporting import say
 from ppml_hf.storage import cards
 from ppml_hf.studies.provider.fitted import Fitted
@@ -72,7 +72,7 @@ def train_picture_summaries(releases: Sequence[Release], options: PoolOptions) -
             number,
             f"{owner.summary.people:,.0f}",
             f"{owner.record.epsilon:g} per {owner.record.unit}",
-            f"{owner.record.delta:g}",
+            delta_in_words(owner.record.delta),
         )
         for number, owner in enumerate(owners, 1)
     ]

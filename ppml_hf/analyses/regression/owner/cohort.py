@@ -18,6 +18,7 @@ from ppml_hf.analyses.regression.equation import Equation, event_class
 from ppml_hf.analyses.regression.owner.counting import CountingSite
 from ppml_hf.analyses.regression.questions import Derivative, RegressionCheck, Scorer
 from ppml_hf.analyses.regression.site import RegressionSite
+from ppml_hf.analyses.validation.owner.tables import table_memberships
 from ppml_hf.analyses.validation.site import Validated, ValidationSite
 from ppml_hf.data.tables.rows import Rows
 from ppml_hf.data.tables.schema import Schema
@@ -104,7 +105,8 @@ def model_halves(study: Study, seat: Seat) -> tuple[Callable[[Rows], TableSite],
     def validator(rows: Rows) -> ValidationSite:
         score = partial(scored, schema=schema, rows=rows, site=study.names[seat.place])
         work = partial(scorer_work, schema=schema, site=study.names[seat.place])
-        return ValidationSite(Scorer, score, work, Validated.of(schema.outcome))
+        members = table_memberships(study, rows, seat.place)
+        return ValidationSite(Scorer, score, work, Validated.of(schema.outcome), members)
 
     return partial(TableSite, study.schema, place=seat.place, sites=len(study.names)), validator
 

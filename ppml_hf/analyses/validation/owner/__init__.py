@@ -1,0 +1,1 @@
+"""A site's data, scored by the models that a study validates."""
