@@ -9,7 +9,7 @@ from ppml_hf.analyses.effects.plan import EVERYONE, SITE, TIME, Estimand
 from ppml_hf.analyses.effects.planner import Estimate, Paper
 from ppml_hf.analyses.effects.provider.flow_diagram import counts_of, flow_csv, flow_section
 from ppml_hf.analyses.effects.provider.methods import methods
-from ppml_hf.analyses.effects.wording import adjustment, outcome_in_words, planned
+from ppml_hf.analyses.effects.wording import adjustment, planned
 from ppml_hf.analyses.histograms.questions import summary_schema
 from ppml_hf.analyses.regression.effects import Effect
 from ppml_hf.analyses.regression.equation import Term
@@ -32,12 +32,13 @@ from ppml_hf.analyses.regression.wording import (
     factor_value,
     in_words,
     is_code,
+    outcome_in_words,
     outcome_name,
-    plain_number,
     term_label,
+    with_follow_up_of,
+    written_time,
 )
 from ppml_hf.data.tables.criteria import inclusion_sentence, restricted
-from ppml_hf.data.tables.outcomes import Survival
 from ppml_hf.errors import listing
 from ppml_hf.models.tables.folder import EFFECTS, EFFECTS_CSV, LIMITS
 from ppml_hf.storage.layouts import FLOW
@@ -105,7 +106,7 @@ def written(paper: Paper, study: Study) -> tuple[list[Section], dict[str, bytes]
     plan, sites = study.plan, len(study.names)
     counts, everyone = counts_of(paper, plan), plan.selections[EVERYONE]
     columns = (c for c in everyone.schema.released if not (everyone.has_site_column and c.name == SITE))
-    described = summary_schema(restricted(everyone.schema, columns))
+    described = with_follow_up_of(everyone.schema, summary_schema(restricted(everyone.schema, columns)))
     cohort, files = cohort_report(described, paper.description, "The people whom the study included.")
     files[FLOW] = flow_csv(counts)
     for estimate in paper.estimates:
@@ -162,9 +163,8 @@ def _labelled(estimate: Estimate) -> list[tuple[str, Effect]]:
 
 
 def _period_in_words(estimand: Estimand, period: tuple[float, float]) -> str:
-    outcome, (start, end) = estimand.schema.outcome, period
-    assert isinstance(outcome, Survival)
-    return f"{outcome.time} after {plain_number(start)}" if start else f"{outcome.time} up to {plain_number(end)}"
+    start, end = period
+    return f"after {written_time(start, estimand.schema)}" if start else f"up to {written_time(end, estimand.schema)}"
 
 
 def _effects_section(estimates: Sequence[Estimate], is_only: bool) -> Section:

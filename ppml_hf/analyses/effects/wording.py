@@ -2,16 +2,9 @@
 
 from ppml_hf.analyses.effects.plan import SITE, TIME, Estimand, Plan
 from ppml_hf.analyses.regression.families import family_of
-from ppml_hf.analyses.regression.wording import in_words, outcome_name, plain_number
+from ppml_hf.analyses.regression.wording import in_words, outcome_in_words
 from ppml_hf.data.tables.criteria import inclusion_sentence
 from ppml_hf.data.tables.outcomes import Survival
-from ppml_hf.data.tables.schema import Schema
-
-
-def outcome_in_words(schema: Schema) -> str:
-    if isinstance(outcome := schema.outcome, Survival):
-        return f"the time to {outcome_name(schema)}, up to {plain_number(outcome.horizon)} ({outcome.time})"
-    return f"the risk of {outcome_name(schema)}" if outcome.type == "classes" else outcome_name(schema)
 
 
 def adjustment(estimand: Estimand, sites: int) -> list[str]:

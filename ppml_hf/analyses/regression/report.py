@@ -23,12 +23,16 @@ from ppml_hf.analyses.regression.provider.equation_section import baseline_files
 from ppml_hf.analyses.regression.wording import (
     capped_numbers,
     column_of,
+    entry_sentences,
     first_value,
     in_words,
     is_code,
+    outcome_in_words,
     outcome_name,
     plain_number,
     term_label,
+    with_follow_up_of,
+    written_time,
 )
 from ppml_hf.data.tables.criteria import inclusion_sentence
 from ppml_hf.data.tables.outcomes import Survival
@@ -41,7 +45,7 @@ MOST_NAMED = 5  # terms in the summary's sentence
 
 
 def written(regression: Regression, schema: Schema, study: Study) -> tuple[list[Section], dict[str, bytes]]:
-    limits, sites = regression.limits, len(study.names)
+    schema, limits, sites = with_follow_up_of(study.schema, schema), regression.limits, len(study.names)
     has_analyses = bool(study.table and study.table.analyses)  # which describe the cohort themselves
     cohort, files = ([], {}) if has_analyses else cohort_report(schema, regression.description)
     files |= baseline_files(regression.equation)
@@ -69,11 +73,7 @@ def _is_of_missing(effect: Effect) -> bool:
 
 def _question(schema: Schema, sites: int) -> str:
     names = [column.shown_name for column in schema.released]
-    outcome = outcome_name(schema)
-    if isinstance(schema.outcome, Survival):
-        outcome = f"the time to {outcome}, up to {plain_number(schema.outcome.horizon)} ({schema.outcome.time})"
-    elif schema.outcome.type == "classes":
-        outcome = f"the risk of {outcome}"
+    outcome = outcome_in_words(schema)
     if len(names) == 1:
         return f"How is {names[0]} associated with {outcome}{', allowing for the site' if sites > 1 else ''}?"
     adjusted = "the others and the site" if sites > 1 else "the others"
@@ -185,9 +185,8 @@ def _methods(regression: Regression, schema: Schema, study: Study) -> str:
     if products := [term_label(term, schema) for term in regression.equation.terms if len(term.factors) > 1]:
         sentences.append(f"The model also held these products of centred variables: {'; '.join(products)}.")
     if isinstance(outcome, Survival):
-        sentences.append(f"Follow-up was censored at {plain_number(outcome.horizon)} ({outcome.time}).")
-        if outcome.entry:
-            sentences.append(f"A record was at risk only after its entry ({outcome.entry}).")
+        sentences.append(f"Follow-up was censored at {written_time(outcome.horizon, schema)}.")
+    sentences += entry_sentences(schema)
     sentences += _preparation(regression, schema)
     sentences += regression.methods
     if study.holdout:

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ppml_hf.analyses.regression.equation import Factor, Term, event_class
 from ppml_hf.data.tables.column import Column
+from ppml_hf.data.tables.outcomes import Survival
 from ppml_hf.data.tables.schema import Schema
 
 HIDDEN = "–"
@@ -70,6 +72,47 @@ def outcome_name(schema: Schema) -> str:
         return outcome.shown_name
     event = outcome.shown_value(outcome.classes[event_class(schema)])
     return outcome.shown_name if event.casefold() in PRESENT else f"{outcome.shown_name} ({event})"
+
+
+def outcome_in_words(schema: Schema) -> str:
+    if isinstance(outcome := schema.outcome, Survival):
+        return f"the time to {outcome_name(schema)}, up to {written_time(outcome.horizon, schema)}"
+    return f"the risk of {outcome_name(schema)}" if outcome.type == "classes" else outcome_name(schema)
+
+
+def with_follow_up_of(written: Schema, published: Schema) -> Schema:
+    """A published schema has no dropped column. A report needs those of the follow-up, for their labels and unit."""
+    follow_up = [column for column in written.columns if column.name in written.outcome.columns]
+    return replace(published, columns=(*published.released, *follow_up))
+
+
+def follow_up_column(name: str, schema: Schema) -> Column:
+    """A survival outcome's `time` or `entry`. The schema may list it as dropped, to give it a label and a unit."""
+    column = next((column for column in schema.columns if column.name == name), Column(name, "drop"))
+    if column.date and not column.unit:
+        return replace(column, unit="days" if column.date.unit == "days" else "years")
+    return column
+
+
+def time_column(schema: Schema) -> Column:
+    assert isinstance(schema.outcome, Survival)
+    return follow_up_column(schema.outcome.time, schema)
+
+
+def written_time(time: float, schema: Schema) -> str:
+    """As "3650 days". Where the unit is unknown, the column is named instead."""
+    column = time_column(schema)
+    unit = column.unit or (column.name if column.name in UNITS_OF_TIME else None)
+    if not unit:
+        return f"{plain_number(time)} ({column.shown_name})"
+    return f"{plain_number(time)} {unit.removesuffix('s') if time == 1 and unit in UNITS_OF_TIME else unit}"
+
+
+def entry_sentences(schema: Schema) -> list[str]:
+    """For the methods, where the outcome has an `entry`."""
+    if not (entry := schema.outcome.entry_column):
+        return []
+    return [f"A record was at risk only after its entry ({follow_up_column(entry.name, schema).shown_name})."]
 
 
 def capped_numbers(limits: Mapping[str, tuple[float, float]], schema: Schema) -> str:

@@ -132,6 +132,24 @@ def guide_study(epsilon=4):
     return frame
 
 
+@pytest.mark.parametrize(
+    ("entry", "horizon", "clock"),
+    [
+        ({"label": "follow-up", "unit": "days"}, "3650 days", "follow-up (days)"),
+        ({"label": "follow-up"}, "3650 (follow-up)", "follow-up"),
+    ],
+)
+def test_a_dropped_column_gives_the_time_its_label_and_unit(entry, horizon, clock):
+    cohort = hospitals("survival", 1000, 1)
+    columns, outcome = (
+        (cohort.schema.columns[0], Column("futime", "drop", **entry)),
+        replace(cohort.schema.outcome, time="futime"),
+    )
+    schema = replace(cohort.schema, columns=columns, outcome=outcome)
+    text = page("", "", Hospitals(schema, cohort.frame.rename(columns={"days": "futime"})).studied(8).sections)
+    assert f"up to {horizon}" in text and f"number at risk, by {clock}" in text and "futime" not in text
+
+
 def test_the_guide_runs_on_a_real_study_of_one_site(run):
     frame = guide_study()
     while ppml_hf.run_study("study.yaml", "exchange", "model", once=True) is None:

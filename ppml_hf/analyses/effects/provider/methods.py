@@ -2,11 +2,17 @@
 
 from ppml_hf.analyses.effects.plan import SITE, TIME
 from ppml_hf.analyses.effects.planner import Estimate, Paper
-from ppml_hf.analyses.effects.wording import adjustment, outcome_in_words
+from ppml_hf.analyses.effects.wording import adjustment
 from ppml_hf.analyses.regression.families import family_of
 from ppml_hf.analyses.regression.provider.effect_wording import privacy_methods
-from ppml_hf.analyses.regression.wording import capped_numbers, in_words, plain_number, term_label
-from ppml_hf.data.tables.outcomes import Survival
+from ppml_hf.analyses.regression.wording import (
+    capped_numbers,
+    entry_sentences,
+    in_words,
+    outcome_in_words,
+    term_label,
+    written_time,
+)
 from ppml_hf.studies.study import Study
 
 
@@ -44,8 +50,7 @@ def _model(estimate: Estimate, sites: int) -> list[str]:
     ]
     if estimand.criteria:
         sentences.append(f"It took only the records in which {'; and '.join(map(str, estimand.criteria))}.")
-    if isinstance(schema.outcome, Survival) and schema.outcome.entry:
-        sentences.append(f"A record was at risk only after its entry ({schema.outcome.entry}).")
+    sentences += entry_sentences(schema)
     sentences += _groups(estimate)
     products = [
         term for term in fit.terms if len(term.factors) > 1 and term.factors[0].column != estimand.exposure.column
@@ -81,7 +86,7 @@ def _steps(estimate: Estimate) -> list[str]:
 def _groups(estimate: Estimate) -> list[str]:
     estimand = estimate.estimand
     if estimand.split == TIME:
-        split = plain_number(max(period[0] for period in estimate.fits if period))
+        split = written_time(max(period[0] for period in estimate.fits if period), estimand.schema)
         return [
             f"Follow-up was parted at {split}, near the median time of the events by noisy counts. Each period got a "
             "model of its own, and their effects were compared by Wald's test."

@@ -11,10 +11,14 @@ from ppml_hf.analyses.regression.provider.curves import Curve, kaplan_meier
 from ppml_hf.analyses.regression.provider.table_1 import table_1, table_1_csv, table_1_section
 from ppml_hf.analyses.regression.wording import (
     HIDDEN,
+    follow_up_column,
     in_words,
     outcome_name,
     plain_number,
+    time_column,
     with_noise,
+    with_unit,
+    written_time,
 )
 from ppml_hf.analyses.rounds import Total
 from ppml_hf.data.tables.column import Column
@@ -59,7 +63,7 @@ def cohort_report(
         sections.append(Section(f"Kaplan–Meier by {left_out[0]}", notes))
     explained = description.grouped is not None  # as no curve of everyone comes before
     sections += [curves_section(column, its, schema, explained=explained) for column, its in by_column.items()]
-    return sections, files | {SURVIVAL: curves_csv(arms, schema.outcome)}
+    return sections, files | {SURVIVAL: curves_csv(arms, schema)}
 
 
 def _counts_people(schema: Schema, description: Description) -> bool:
@@ -86,19 +90,20 @@ def _arms(column: Column, schema: Schema, description: Description) -> list[Arm]
     return arms
 
 
-def _gaps(curve: Curve, horizon: float) -> list[str]:
+def _gaps(curve: Curve, schema: Schema) -> list[str]:
     """Why a curve does not run from 0 to the horizon."""
     if not len(curve.times):
         return ["has no curve, as its people are too few to stand out of the noise"]
-    gaps, start, end = [], curve.times[0], curve.times[-1]
-    if start > 0:
-        gaps.append(f"starts at {plain_number(start)}, among those then free of the event, as too few entered earlier")
-    if end < horizon:
-        gaps.append(f"ends at {plain_number(end)}, after which too few are at risk to stand out of the noise")
+    assert isinstance(schema.outcome, Survival)
+    gaps, start, end = [], written_time(curve.times[0], schema), written_time(curve.times[-1], schema)
+    if curve.times[0] > 0:
+        gaps.append(f"starts at {start}, among those then free of the event, as too few entered earlier")
+    if curve.times[-1] < schema.outcome.horizon:
+        gaps.append(f"ends at {end}, after which too few are at risk to stand out of the noise")
     return gaps
 
 
-def curves_csv(arms: Sequence[Arm], outcome: Survival) -> bytes:
+def curves_csv(arms: Sequence[Arm], schema: Schema) -> bytes:
     """A group's last line has a note where its curve is not whole. A group with no curve has that line alone."""
     header = ["group", "time", "at risk", "survival", "noise", "low", "high", "at risk, noise", "note"]
     lines = []
@@ -107,7 +112,7 @@ def curves_csv(arms: Sequence[Arm], outcome: Survival) -> bytes:
         figures = curve.times, curve.at_risk.round(), curve.survival, curve.noise, curve.low, curve.high
         *earlier, last = np.c_[*figures, curve.at_risk_noise].tolist() or [[None] * (len(figures) + 1)]
         lines += [[arm.name, *point, ""] for point in earlier]
-        lines.append([arm.name, *last, ", and ".join(_gaps(curve, outcome.horizon))])
+        lines.append([arm.name, *last, ", and ".join(_gaps(curve, schema))])
     return csv_bytes(header, lines)
 
 
@@ -119,7 +124,7 @@ def curves_section(
     title = f"Kaplan–Meier by {by.shown_name}" if by else "Kaplan–Meier"
     remarks = []
     for arm in arms:
-        if gaps := _gaps(arm.curve, outcome.horizon):
+        if gaps := _gaps(arm.curve, schema):
             remarks.append(f"{f'The group “{arm.label}”' if by else 'The cohort'} {', and '.join(gaps)}.")
     drawn = [(arm, colour) for arm, colour in zip(arms, COLOURS, strict=False) if len(arm.curve.times)]
     if not drawn:
@@ -131,18 +136,19 @@ def curves_section(
             "drawn straight between them. The band is a 95% interval for the sampling and the noise together."
         )
         if outcome.entry:
-            sentences.append(f"Someone is at risk from their {outcome.entry} on, so the number at risk can rise.")
+            entry = follow_up_column(outcome.entry, schema).shown_name
+            sentences.append(f"Someone is at risk from their {entry} on, so the number at risk can rise.")
     if by:
         sentences.append(
             "These curves are not adjusted for the other variables or the site, so their gap is no effect."
         )
-    times = _shown_times([arm.curve for arm, _ in drawn])
+    times, clock = _shown_times([arm.curve for arm, _ in drawn]), with_unit(time_column(schema))
     return Section(
         title,
         [" ".join(sentences)],
-        (f"at risk at {outcome.time}", *map(plain_number, times)),
+        (f"number at risk, by {clock}", *map(plain_number, times)),
         [(arm.label, *(_at_risk_cell(arm.curve, time) for time in times)) for arm in arms],
-        _curves_figure(drawn, outcome),
+        _curves_figure(drawn, clock, outcome.horizon),
         legend=[(arm.label, colour) for arm, colour in drawn] if by else [],
         after=[*remarks, *notes],
         figure_first=True,
@@ -160,7 +166,7 @@ def _at_risk_cell(curve: Curve, time: float) -> str:
     return with_noise(curve.at_risk[places[0]], curve.at_risk_noise[places[0]], 0) if len(places) else HIDDEN
 
 
-def _curves_figure(drawn: Sequence[tuple[Arm, str]], outcome: Survival) -> Any:
+def _curves_figure(drawn: Sequence[tuple[Arm, str]], clock: str, horizon: float) -> Any:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(6.5, 3.6), layout="constrained")
@@ -170,7 +176,7 @@ def _curves_figure(drawn: Sequence[tuple[Arm, str]], outcome: Survival) -> Any:
         marker = "o" if len(curve.times) <= MARKED_TIMES else ""
         axes.plot(curve.times, curve.survival, color=colour, marker=marker, markersize=3)
         axes.fill_between(curve.times, curve.low, curve.high, color=colour, alpha=0.2, linewidth=0)
-    axes.set_xlabel(figure_label(outcome.time, "time"), parse_math=False)
-    axes.set(ylabel="free of the event", ylim=(0, 1.02), xlim=(0, outcome.horizon))
+    axes.set_xlabel(figure_label(clock, "time"), parse_math=False)
+    axes.set(ylabel="free of the event", ylim=(0, 1.02), xlim=(0, horizon))
     axes.grid(alpha=0.3)
     return figure

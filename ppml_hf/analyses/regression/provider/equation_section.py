@@ -10,6 +10,7 @@ from ppml_hf.analyses.regression.wording import (
     factor_value,
     outcome_name,
     plain_number,
+    written_time,
 )
 from ppml_hf.data.tables.schema import Schema
 from ppml_hf.models.predictions import csv_bytes
@@ -58,7 +59,7 @@ def equation_section(
     if len(equation.times):
         after.append(
             f"The cumulative baseline hazard H₀ reaches {plain_number(equation.cumulative_hazard[-1], DIGITS)} at "
-            f"{plain_number(equation.times[-1])}. {BASELINE} lists it, and it is linear between those times."
+            f"{written_time(equation.times[-1], schema)}. {BASELINE} lists it, and it is linear between those times."
         )
     offsets = [(name, _signed(offset)) for name, offset in equation.sites.items()] if by_site else []
     return Section("Equation", [" ".join(text)], ("site", "offset"), offsets, code=code, after=after)

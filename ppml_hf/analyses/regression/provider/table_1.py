@@ -26,6 +26,7 @@ from ppml_hf.analyses.regression.wording import (
     plain_number,
     with_noise,
     with_unit,
+    written_time,
 )
 from ppml_hf.data.tables.column import Column
 from ppml_hf.data.tables.outcomes import Number, Survival
@@ -91,7 +92,7 @@ def _outcome_column(schema: Schema) -> Column:
         return outcome.measure
     event = outcome.classes[event_class(schema)]
     if isinstance(outcome, Survival):
-        values = "no event seen", f"event by {plain_number(outcome.horizon)} ({outcome.time})"
+        values = "no event seen", f"event by {written_time(outcome.horizon, schema)}"
         return Column(outcome.label, "sensitive", "category", values=values, label=outcome_name(schema))
     values = outcome.classes[1 - event_class(schema)], event
     labels = outcome.value_labels
