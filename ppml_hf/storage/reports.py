@@ -21,6 +21,7 @@ SUMMARY, METHODS = "Summary", "Methods"  # the titles of the sections to which a
 
 # Widths are in ems of a table's font, which report.html sets.
 LETTER, PADDING = 0.64, 1.0  # a digit of the widest usual font, and what a cell has beside its text
+BOLD_LETTER = 0.74  # a header's, in that font
 PAPER = 54  # A4 within its margins
 SCREENS = {320: 22, 360: 25, 390: 28, 430: 31, 600: 44, 740: PAPER}  # by width in pixels
 # In letters: the longest figure, the longest word that is never broken, and the room that a column of sentences gets.
@@ -49,6 +50,7 @@ class _TableColumn:
     place: int
     name: str
     has_figures: bool
+    has_short_words: bool  # in its name, which is then never broken inside a word
     narrow: float  # its width where cells break between words
     wide: float  # and where no figure breaks
 
@@ -68,12 +70,14 @@ def _column(section: Section, place: int) -> _TableColumn:
     name, cells = str(section.header[place]), [str(row[place]) for row in section.rows if len(row) > 1]
     longest = max(map(len, cells), default=0)
     has_figures = place > 0 and longest <= LONGEST_FIGURE and any(re.match(r"\W*\d", cell) for cell in cells)
-    words = [len(word) for text in (name, *cells) for word in text.split()]
-    narrow = min(max(words, default=1), LONGEST_WORD)
-    if not has_figures:
-        narrow = max(narrow, min(longest, LONGEST_WORD))
-    wide = max(narrow, longest if has_figures else min(longest, SENTENCE))
-    return _TableColumn(place, name, has_figures, round(narrow * LETTER, 1), round(wide * LETTER, 1))
+    in_name, unbroken = _longest_word([name]), _longest_word(cells) if has_figures else longest
+    narrow = max(min(in_name, LONGEST_WORD) * BOLD_LETTER, min(unbroken, LONGEST_WORD) * LETTER)
+    wide = max(narrow, (longest if has_figures else min(longest, SENTENCE)) * LETTER)
+    return _TableColumn(place, name, has_figures, in_name <= LONGEST_WORD, round(narrow, 1), round(wide, 1))
+
+
+def _longest_word(texts: Sequence[str]) -> int:
+    return max((len(word) for text in texts for word in text.split()), default=1)
 
 
 def _tables(section: Section) -> list[_Table]:

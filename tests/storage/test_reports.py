@@ -21,6 +21,7 @@ SECTIONS = [
         rows=[(LONG_NAME, "per 10 years, at the reference of the stage; capped at 31 and 88", INTERVAL)],
     ),
     Section("Table 1", header=("", "all", LONG_NAME, "年齢" * 9), rows=[("age",), ("median", *["12,345 ± 120"] * 3)]),
+    Section("Plan", header=("", "budget", "women"), rows=[(f"{LONG_NAME} " * 3, "9%", 7)]),
     Section("Confusion", header=("true", *(f"class {n}" for n in range(30))), rows=[("class 0", *[1234] * 30)]),
 ]
 # The right edge of all text, and the most lines that any figure of a table takes.
@@ -32,6 +33,7 @@ MEASURE = """() => {
     lines: Math.max(...[...document.querySelectorAll("td.figure")].map((cell) => boxes(cell).length)),
   };
 }"""
+LINES = "(node) => { const range = new Range(); range.selectNodeContents(node); return range.getClientRects().length; }"
 
 
 @pytest.mark.slow
@@ -47,6 +49,8 @@ def test_no_figure_is_cut_off_on_a4_or_on_a_phone():
             assert measured["lines"] <= (1 if media == "print" else 3), (media, width)
             assert tab.get_by_text(INTERVAL).is_visible()
             assert tab.get_by_text("1234").count() == 30
+            for word in ("budget", "women"):
+                assert tab.get_by_text(word).evaluate(LINES) <= 1, (media, width)
 
 
 def test_each_figure_is_a_vector_file_and_each_table_a_csv_file():
