@@ -18,6 +18,10 @@ def test_clinics_run_a_study_between_processes_and_the_users_ledger_is_untouched
     effects = json.loads(Path("out/model/effects.json").read_text())
     assert all(effects[term]["estimate"] is not None for term in demo.TRUE_EFFECTS)
     assert effects["stage=III"]["low"] > 0
+    main, crude = (
+        json.loads(Path(f"out/model/analyses/{name}/effects.json").read_text()) for name in ("main", "crude")
+    )
+    assert main[demo.TREATED]["high"] < min(0, crude[demo.TREATED]["low"])
     assert Image.open("out/chart.png").width > 500 and not Path("home").exists()
     run("demo-clinics", "--out", "out", fails="--overwrite")
 

@@ -20,6 +20,7 @@ TRUE_EFFECTS = {
     "pressure": (20, 1.0),
 }
 TYPICAL_LOG_ODDS = -0.8
+INDICATION = {"I": -1.0, "II": 0.2, "III": 1.4}  # by stage, on the log odds of being treated
 COLUMNS: dict[str, dict[str, Any]] = {
     "treated": {"type": "category", "values": ["no", "yes"], "label": "new treatment"},
     "age": {"type": "integer", "bounds": [18, 110], "unit": "years"},
@@ -41,12 +42,12 @@ SCHEMA = Schema.from_dict(
 
 
 def invented_patients(count: int, sickness: float, seed: int) -> DataFrame:
-    """A clinic's. Its `sickness` adds to the log odds of both relapse and treatment, which misleads a naive fit."""
+    """A clinic's. Its `sickness`, like a patient's stage, raises the odds of both relapse and treatment."""
     generator = np.random.default_rng(seed)
     age = generator.normal(62, 11, count).clip(18, 100).round()
     stage = generator.choice(["I", "II", "III"], count, p=[0.4, 0.35, 0.25])
     terms = {
-        "treated=yes": generator.random(count) < expit(np.array(sickness)),
+        "treated=yes": generator.random(count) < expit(sickness + np.array([INDICATION[name] for name in stage])),
         "age": age,
         "stage=II": stage == "II",
         "stage=III": stage == "III",

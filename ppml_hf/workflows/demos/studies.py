@@ -35,8 +35,14 @@ from ppml_hf.workflows.forecast.dry_run import dry_run
 from ppml_hf.workflows.forecast.result import NO_PRIVACY, STUDY, SUMMARY, Score
 from ppml_hf.workflows.forecast.tables import TableTrials
 
-CLINICS, PATIENTS, EPSILON = ("clinic-a", "clinic-b", "clinic-c", "clinic-d"), 1000, 2
+CLINICS, PATIENTS, EPSILON = ("clinic-a", "clinic-b", "clinic-c", "clinic-d"), 1500, 2
 UNLIKE = 0.6  # the sickest clinic's log odds lie this far above the middle, and the healthiest one's as far below
+TREATED, CONFOUNDERS = "treated=yes", ["age", "stage", "smoker", "albumin"]
+ANALYSES = {
+    "main": {"exposure": "treated", "adjust": CONFOUNDERS},
+    "crude": {"exposure": "treated", "weight": 0.5},
+    "by_smoking": {"exposure": "treated", "adjust": CONFOUNDERS, "by": "smoker"},
+}
 LABEL = "diagnosis"  # of the chart's table
 SITES, STRICT, REPEATS = (1, 3, 10, 20, 30), 0.5, 5  # the chart has the smaller ε, at which the noise shows
 CURVES = {NO_PRIVACY: ("no privacy", "k--"), STUDY: ("a study", "o-"), SUMMARY: ("separate summaries", "s-")}
@@ -58,7 +64,13 @@ def run_clinics_demo(out: Path, overwrite: bool = False) -> None:
         _run_all(_commands(Path(scratch)), Path(scratch))
         model = TableModel.from_pretrained(Path(scratch, "model"))
     model.save_pretrained(out / "model", overwrite)
-    say("The provider saw only masked messages, and their noisy sums. From those it found:")
+    say(
+        "The provider saw only masked messages, and their noisy sums. The new treatment truly has an odds ratio of "
+        f"{TRUE_EFFECTS[TREATED][1]} for a relapse. Sicker patients get it more often, which hides that from a crude "
+        "analysis:"
+    )
+    show_table(["analysis", "term", "odds ratio, with its 95% interval"], _analyses(model))
+    say("The same study also fitted a model that predicts:")
     show_table(["term", "true odds ratio", "the study's, with its 95% interval"], _found_and_true(model))
     say(model.validation.sentence() if model.validation else "")
 
@@ -74,9 +86,9 @@ def _commands(folder: Path) -> dict[str, list[str]]:
     """Write the study's files, and return what each party runs."""
     SCHEMA.save(folder / "schema.yaml")
     sites = {clinic: study_keygen(folder / f"{clinic}.key") for clinic in CLINICS}
-    table = {"schema": "schema.yaml", "model": "regression"}
+    table = {"schema": "schema.yaml", "analyses": ANALYSES, "model": "regression"}
     study = {"version": 1, "name": "demo-of-invented-patients", "epsilon": EPSILON, "sites": sites, "table": table}
-    (folder / "study.yaml").write_text(yaml.safe_dump(study), encoding="utf-8")
+    (folder / "study.yaml").write_text(yaml.safe_dump(study, sort_keys=False), encoding="utf-8")
     commands = {"provider": ["run", "study.yaml", "--out", "model"]}
     for seed, (clinic, sickness) in enumerate(zip(CLINICS, np.linspace(-UNLIKE, UNLIKE, len(CLINICS)), strict=True)):
         invented_patients(PATIENTS, sickness, seed).to_csv(folder / f"{clinic}.csv", index=False)
@@ -105,15 +117,27 @@ def _run_all(commands: Mapping[str, Sequence[str]], folder: Path) -> None:
                 raise PpmlError(f"The demo's {party} stopped: {ended.result()[1].decode(errors='replace').strip()}")
 
 
+def _analyses(model: TableModel) -> list[list[str]]:
+    return [
+        [name, term, _odds_ratio(effect)]
+        for name in ANALYSES
+        for term, effect in json.loads(model.files[f"analyses/{name}/{EFFECTS}"]).items()
+    ]
+
+
 def _found_and_true(model: TableModel) -> list[list[str]]:
-    effects, lines = json.loads(model.files[EFFECTS]), []
-    for term, (step, true_ratio) in TRUE_EFFECTS.items():
-        found = "undetermined"
-        if effects[term]["estimate"] is not None:
-            estimate, low, high = (math.exp(step * effects[term][part]) for part in ("estimate", "low", "high"))
-            found = f"{estimate:.2f} ({low:.2f} to {high:.2f})"
-        lines.append([term if step == 1 else f"{term}, per {step}", f"{true_ratio:.2f}", found])
-    return lines
+    effects = json.loads(model.files[EFFECTS])
+    return [
+        [term if step == 1 else f"{term}, per {step}", f"{true_ratio:.2f}", _odds_ratio(effects[term], step)]
+        for term, (step, true_ratio) in TRUE_EFFECTS.items()
+    ]
+
+
+def _odds_ratio(effect: Mapping[str, float], step: int = 1) -> str:
+    if effect["estimate"] is None:
+        return "undetermined"
+    estimate, low, high = (math.exp(step * effect[part]) for part in ("estimate", "low", "high"))
+    return f"{estimate:.2f} ({low:.2f} to {high:.2f})"
 
 
 def _breast_cancer() -> tuple[Rows, Schema]:
