@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # Each name is loaded on first use, so that importing the package costs nothing. Type checkers read the imports below.
 _HOMES = {
