@@ -68,8 +68,8 @@ class StandIn:
 
     def eta(self, point: Point) -> Floats:
         """The rows are dealt out to the sites in turn."""
-        offsets = np.resize(point.offsets.get("sites", np.zeros(1)), len(self.z))
-        return (self.z @ point.coefficients + offsets).clip(-MOST_ETA, MOST_ETA)
+        offsets = point.offsets.get("sites", np.zeros(1))
+        return (self.z @ point.coefficients + offsets[np.arange(len(self.z)) % len(offsets)]).clip(-MOST_ETA, MOST_ETA)
 
     def variances(self, point: Point) -> Floats:
         return self.family.response(self._bounded_eta(point), 0, self.hazard)[1]
