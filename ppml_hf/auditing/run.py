@@ -44,7 +44,7 @@ def audit(
 
     Args:
         data: A release or an encrypted dataset: in memory, as a folder, or by its id on the Hub. Or the folder of a
-            study's model.
+            study's result.
         out: A folder for report.html and report.json. Without it, nothing is written.
         key: The key of encrypted pictures, or its file. It only scores the attacks, which never get it.
         plain: The table that a release of noised rows was made from, to score guesses at its sensitive cells.

@@ -1,4 +1,4 @@
-"""What a study's model gives away. There is a proof, so there is no attack to run: the report states its conditions."""
+"""What a study gives away. There is a proof, so there is no attack to run: the report states its conditions."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,10 +38,10 @@ def audit_study(folder: Path) -> Findings:
     against = f"That holds against the provider together with any {record.colluders} of the sites, and no more."
     overview = Overview(
         leaves=[
-            f"The sums of {record.rounds} rounds of totals over all sites, each with noise. The model and its reports "
-            "follow from those alone, so publishing them costs no further ε.",
-            "The provider may also have learned one site's noisy totals: a regression asks for some by site, and a "
-            "site that is lost shows in a difference. The same ε covers them.",
+            f"The sums of {record.rounds} rounds of totals over all sites, each with noise. All in this folder "
+            "follows from those alone, so publishing it costs no further ε.",
+            "Noisy totals by site, such as its size and its rate of the outcome, where the study is of a table or went "
+            "on without a site. The same ε covers them.",
             f"The study file: the sites' names ({listing(record.sites, 40)}), and the schema or the classes.",
         ],
         stays=["Every row, picture, label and exact count.", "Each site's exact totals."],

@@ -17,7 +17,7 @@ app = Typer()
 @app.command()
 @with_flags(reading=table_reading)
 def audit(
-    data: Annotated[str, Argument(metavar="DATA", help="Encrypted pictures, a release, or a study's model.")],
+    data: Annotated[str, Argument(metavar="DATA", help="Encrypted pictures, a release, or a study's result.")],
     out: Annotated[Path, Option("--out", metavar="DIR", help="Where to write the report.")],
     key_file: Annotated[
         Path | None, Option("--key", metavar="KEY", help="The pictures' key, used only to score attacks.")

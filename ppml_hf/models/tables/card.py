@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ppml_hf.analyses.validation.metadata import model_index, table_task
 from ppml_hf.data.tables.outcomes import Survival
 from ppml_hf.models.scored import weighing_in_words
 from ppml_hf.models.scores import percent
@@ -60,10 +61,11 @@ def write_card(model: ModelContents, folder: Path) -> None:
     results = _results(model, folder)
     if EFFECTS in model.files:
         results.append(f"`{EFFECTS}` has each term's effect with its interval. `{REPORT}` shows them beside a Table 1.")
-    task = "tabular-classification" if model.schema.outcome.type == "classes" else "tabular-regression"
+    task = table_task(model.schema.outcome.type)
+    evaluations = model_index(model.validation, (origin.study or {}).get("name", ""), task, origin.study)
     cards.write_card(
         folder,
-        {"library_name": "ppml-hf", "pipeline_tag": task, "tags": tags},
+        {"library_name": "ppml-hf", "pipeline_tag": task, "tags": tags} | evaluations,
         f"# {title} of {cards.text(model.schema.label)}",
         *opening,
         "## What is and is not protected",

@@ -40,7 +40,7 @@ def question_rows(
     rows = typed_rows(cells, schema, labelled, skip_unlabelled=skip_unlabelled)
     found = fits(rows, schema, cells)
     require_fits(found, cells)
-    _require_same_units(rows, usual, cells)
+    require_same_units(rows, usual, cells)
     lost = [column.name for column, fit in found.items() if fit.rows >= FEWEST_ROWS and not fit.filled]
     if lost := [name for name in lost if not cells.takes_as_is(name)]:
         raise PpmlError(
@@ -60,7 +60,7 @@ def question_rows(
     return rows
 
 
-def _require_same_units(rows: Rows, usual: Mapping[str, Bounds], cells: Cells) -> None:
+def require_same_units(rows: Rows, usual: Mapping[str, Bounds], cells: Cells) -> None:
     """Bounds are often wide enough to hold both units. A few rows may be of patients who are that ill."""
     for name in (name for name in rows.features.column_names if name in usual and not cells.takes_as_is(name)):
         numbers, (lower, upper) = rows.numbers(name), usual[name]

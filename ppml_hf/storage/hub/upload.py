@@ -16,7 +16,7 @@ from ppml_hf.models.tables import model as table_model
 from ppml_hf.privacy import protection
 from ppml_hf.reporting import say, warn
 from ppml_hf.storage import cards, layouts
-from ppml_hf.storage.hub.checks import POOLED_MODEL, Upload, check_folder, require_allowed_plain
+from ppml_hf.storage.hub.checks import POOLED_MODEL, STUDY_RESULT, Upload, check_folder, require_allowed_plain
 from ppml_hf.storage.hub.repository import AGAIN, ask, is_hidden, occupied, open_repository
 from ppml_hf.storage.layouts import CARD
 
@@ -25,7 +25,7 @@ SHA256_DIGITS = 64  # git names a file by SHA-1 or, in a newer repository, by SH
 # What a reader would take for a part of the new upload if an earlier one left it behind.
 MIXES_IN = {
     "dataset": ["data/*", layouts.RELEASE_RECORD],
-    "model": [*layouts.PICTURE_MODEL.patterns, *table_model.LAYOUT.patterns, "*.skops"],
+    "model": [*layouts.PICTURE_MODEL.patterns, *table_model.LAYOUT.patterns, *layouts.STUDY_RESULT.patterns, "*.skops"],
     "space": ["ppml_hf/*", "model/*", "table_model/*"],
 }
 # Nothing loads without these.
@@ -35,9 +35,10 @@ NEXT = {
     layouts.RELEASE.name: "the provider runs `ppml-hf pool {} --out model`, with every owner's release.",
     layouts.PICTURE_MODEL.name: "each owner runs `ppml-hf evaluate {} PICTURES --out scores`.",
     table_model.LAYOUT.name: "each owner runs `ppml-hf evaluate {} TABLE --out scores`.",
+    layouts.STUDY_RESULT.name: "share that address with the sites, and with whoever is to read the report.",
     layouts.SPACE.name: "open that address, once the Hub has built the Space.",
 }
-GUARANTEES = (POOLED_MODEL, protection.SUMMARY)
+GUARANTEES = (POOLED_MODEL, STUDY_RESULT, protection.SUMMARY)
 # The card that the Hub writes into a new repository: settings, and for a Space one line of advice.
 BLANK_CARD = re.compile(r"(---\n(?:(?!---).*\n)*---)?\s*(Check out the configuration reference at \S+)?\s*")
 

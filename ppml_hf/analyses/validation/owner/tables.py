@@ -18,7 +18,7 @@ from ppml_hf.data.tables.source import Cells
 from ppml_hf.errors import PpmlError
 from ppml_hf.models.evaluation import Evaluation, NumberEvaluation, SurvivalEvaluation
 from ppml_hf.models.scored import Scored
-from ppml_hf.models.tables.reading import _require_same_units
+from ppml_hf.models.tables.reading import require_same_units
 from ppml_hf.reporting import say
 from ppml_hf.storage.records import Integers
 from ppml_hf.studies.owner.cohort import Cohort, Seat
@@ -37,7 +37,7 @@ def open_cohort(study: Study, data: Any, seat: Seat, **reading: Any) -> Cohort:
 def scored_rows(study: Study, rows: Rows, as_is: Any = None) -> ScoredExamples:
     schema, candidates = study.schema, study.subject.candidates
     for model in filter(None, (candidate.table_model for candidate in candidates)):
-        _require_same_units(rows, model.origin.usual, Cells(pa.table({}), "the table", {"as_is": as_is}))
+        require_same_units(rows, model.origin.usual, Cells(pa.table({}), "the table", {"as_is": as_is}))
     places = np.flatnonzero(_have_every_score(candidates, rows))
     rows = rows.take(places)
     if isinstance(schema.outcome, Survival) and rows.entered is not None:
