@@ -3,8 +3,6 @@
 python -m benchmarks.effects [widths] [null] [real] [table1] [--cohorts 600] [--draws 40] [--tables FOLDER]
 """
 
-import argparse
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchmarks.regression import REAL_HEADER, SIGNIFICANT, lines_of, null_table, real_table
+from benchmarks.regression import REAL_HEADER, SIGNIFICANT, lines_of, null_table, parsed, print_tables, real_table
 from ppml_hf.analyses.effects.plan import plan_of
 from ppml_hf.analyses.effects.planner import Paper
 from ppml_hf.analyses.effects.terms import AnalysisTerms
@@ -23,11 +21,10 @@ from ppml_hf.analyses.regression.design import limits_of
 from ppml_hf.analyses.regression.provider.table_1 import table_1
 from ppml_hf.analyses.regression.room import LEAST_REACH
 from ppml_hf.data.tables.outcomes import Survival
-from ppml_hf.storage import cards
 from ppml_hf.workflows.forecast.effects import simulated_paper, with_plain_fit
 from tests.support.cohorts import Hospitals
 from tests.support.drawn_cohorts import drawn_cohort
-from tests.support.real_tables import FOLDER, TABLES, RealTable
+from tests.support.real_tables import TABLES, RealTable
 
 FRAMINGHAM = "male age currentSmoker cigsPerDay prevalentHyp diabetes totChol sysBP diaBP BMI heartRate glucose"
 SUPPORT = "diabetes age sex num.co scoma meanbp hrt resp temp crea sod dementia"
@@ -192,25 +189,14 @@ def _difference(first: pd.Series, second: pd.Series) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["widths", "null", "real", "table1"])
-    parser.add_argument("--cohorts", type=int, default=600)
-    parser.add_argument(
-        "--first", type=int, default=1000, help="the first cohort's seed. Defaults were chosen below it"
-    )
-    parser.add_argument("--draws", type=int, default=40)
-    parser.add_argument("--tables", type=Path, default=FOLDER)
-    args = parser.parse_args()
+    args = parsed(__doc__, ["widths", "null", "real", "table1"])
     parts = {
         "widths": widths(args.tables, args.draws),
         "null": false_findings(args.cohorts, args.first),
         "real": real_tables(args.tables, args.draws),
         "table1": standardised_differences(args.tables, args.draws // 4),
     }
-    with warnings.catch_warnings(action="ignore"):
-        for name in args.parts:
-            header, *lines = parts[name]
-            print(cards.table(header, lines), end="\n\n", flush=True)
+    print_tables(parts[name] for name in args.parts)
 
 
 if __name__ == "__main__":

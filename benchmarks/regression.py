@@ -7,7 +7,7 @@ The plain fit is that of `study simulate`, which tests/analyses/regression/test_
 
 import argparse
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -138,25 +138,30 @@ def _survival_slope(cohort: Hospitals, seed: int) -> float:
     return float(Hospitals(cohort.schema, test).reference(pd.DataFrame({"eta": eta})).estimate.iloc[0])
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["null", "real", "prediction"])
+def parsed(description: str | None, parts: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("parts", nargs="*", default=parts)
     parser.add_argument("--cohorts", type=int, default=600)
-    parser.add_argument(
-        "--first", type=int, default=1000, help="the first cohort's seed. Defaults were chosen below it"
-    )
+    parser.add_argument("--first", type=int, default=1000, help="the first cohort's seed. Defaults were set below it")
     parser.add_argument("--draws", type=int, default=40)
     parser.add_argument("--tables", type=Path, default=FOLDER)
-    args = parser.parse_args()
+    return parser.parse_args()
+
+
+def print_tables(tables: Iterable[Iterator[list[str]]]) -> None:
+    with warnings.catch_warnings(action="ignore"):
+        for header, *lines in tables:
+            print(cards.table(header, lines), end="\n\n", flush=True)
+
+
+def main() -> None:
+    args = parsed(__doc__, ["null", "real", "prediction"])
     parts = {
         "null": false_findings(args.cohorts, args.first),
         "real": real_tables(args.tables, args.draws),
         "prediction": prediction(args.tables, args.draws),
     }
-    with warnings.catch_warnings(action="ignore"):
-        for name in args.parts:
-            header, *lines = parts[name]
-            print(cards.table(header, lines), end="\n\n", flush=True)
+    print_tables(parts[name] for name in args.parts)
 
 
 if __name__ == "__main__":

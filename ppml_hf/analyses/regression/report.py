@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 
 from ppml_hf.analyses.regression.effects import Effect, effects_json
+from ppml_hf.analyses.regression.equation import Equation
 from ppml_hf.analyses.regression.families import family_of
 from ppml_hf.analyses.regression.planner import Regression
 from ppml_hf.analyses.regression.provider.cohort_sections import cohort_report
@@ -13,15 +14,17 @@ from ppml_hf.analyses.regression.provider.effect_wording import (
     compares,
     effects_csv,
     excludes_no_effect,
+    filling_method,
     forest_label,
     forest_plot,
     privacy_methods,
+    repeats_methods,
+    scaling_methods,
     written_interval,
     written_p,
 )
 from ppml_hf.analyses.regression.provider.equation_section import baseline_files, equation_section
 from ppml_hf.analyses.regression.wording import (
-    capped_numbers,
     column_of,
     entry_sentences,
     first_value,
@@ -187,31 +190,19 @@ def _methods(regression: Regression, schema: Schema, study: Study) -> str:
     if isinstance(outcome, Survival):
         sentences.append(f"Follow-up was censored at {written_time(outcome.horizon, schema)}.")
     sentences += entry_sentences(schema)
-    sentences += _preparation(regression, schema)
+    sentences += scaling_methods(schema, regression.limits)
+    sentences.append(filling_method(_indicated(regression.equation, schema)))
+    sentences += repeats_methods(study.schema, regression.cap)
     sentences += regression.methods
     if study.holdout:
         sentences.append(f"A random {study.holdout:.0%} of the people were held out of the fit, for validation.")
     return " ".join([*sentences, privacy_methods(study)])
 
 
-def _preparation(regression: Regression, schema: Schema) -> list[str]:
-    """What was done to the records before the fit."""
-    sentences, equation = [], regression.equation
-    if logged := [column.shown_name for column in schema.released if column.scale == "log"]:
-        sentences.append(f"We took the logarithm to base 2 of {in_words(logged)}.")
-    if capped := capped_numbers(regression.limits, schema):
-        sentences.append(f"Numbers were capped (winsorised) at limits that were found with noise: {capped}.")
-    indicated = [
+def _indicated(equation: Equation, schema: Schema) -> list[str]:
+    """The columns whose missing cells have a term that was fitted."""
+    return [
         column_of(term.factors[0], schema).shown_name
         for term, coefficient in zip(equation.terms, equation.coefficients, strict=True)
         if term.factors[0].kind == "missing" and coefficient
     ]
-    indicator = f", with an indicator of missingness for {in_words(indicated)}" if indicated else ""
-    sentences.append(f"Any missing cell was replaced by its variable's mean{indicator}.")
-    if regression.cap > 1:
-        sentences.append(
-            f"A person counted for at most {regression.cap} records, and intervals allow for their likeness."
-        )
-    elif schema.person:
-        sentences.append("Each person counted as one, and their records shared that weight.")
-    return sentences

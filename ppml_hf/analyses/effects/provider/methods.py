@@ -4,9 +4,13 @@ from ppml_hf.analyses.effects.plan import SITE, TIME
 from ppml_hf.analyses.effects.planner import Estimate, Paper
 from ppml_hf.analyses.effects.wording import adjustment
 from ppml_hf.analyses.regression.families import family_of
-from ppml_hf.analyses.regression.provider.effect_wording import privacy_methods
+from ppml_hf.analyses.regression.provider.effect_wording import (
+    filling_method,
+    privacy_methods,
+    repeats_methods,
+    scaling_methods,
+)
 from ppml_hf.analyses.regression.wording import (
-    capped_numbers,
     entry_sentences,
     in_words,
     outcome_in_words,
@@ -63,23 +67,11 @@ def _model(estimate: Estimate, sites: int) -> list[str]:
 def _steps(estimate: Estimate) -> list[str]:
     """What was done to the records, and by the estimator. Analyses have most of it in common."""
     estimand, schema, fit = estimate.estimand, estimate.estimand.schema, estimate.fit
-    sentences = []
-    if logged := [column.shown_name for column in schema.released if column.scale == "log"]:
-        sentences.append(f"We took the logarithm to base 2 of {in_words(logged)}.")
-    if capped := capped_numbers(fit.limits, schema):
-        sentences.append(f"Numbers were capped (winsorised) at limits that were found with noise: {capped}.")
     needed = [criterion.column.shown_name for criterion in estimand.known]
-    sentences.append(f"Records that lacked {in_words(needed, 'or')} were left out.")
+    sentences = [f"Records that lacked {in_words(needed, 'or')} were left out.", *scaling_methods(schema, fit.limits)]
     if estimand.adjust and not estimand.complete_cases:
-        indicated = [estimand.column(name).shown_name for name in fit.indicated]
-        indicator = f", with an indicator of missingness for {in_words(indicated)}" if indicated else ""
-        sentences.append(f"Any other missing cell was replaced by its variable's mean{indicator}.")
-    if estimate.cap > 1:
-        sentences.append(
-            f"A person counted for at most {estimate.cap} records, and intervals allow for their likeness."
-        )
-    elif schema.person:
-        sentences.append("Each person counted as one, and their records shared that weight.")
+        sentences.append(filling_method([estimand.column(name).shown_name for name in fit.indicated]))
+    sentences += repeats_methods(schema, estimate.cap)
     return [*sentences, *(sentence for fit in estimate.fits.values() for sentence in fit.methods)]
 
 

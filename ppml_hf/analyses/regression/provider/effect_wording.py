@@ -9,6 +9,7 @@ from ppml_hf.analyses.regression.effects import Effect
 from ppml_hf.analyses.regression.families import family_of
 from ppml_hf.analyses.regression.provider.equation_section import written_factor
 from ppml_hf.analyses.regression.wording import (
+    capped_numbers,
     column_of,
     decimals_of,
     first_value,
@@ -134,6 +135,30 @@ def forest_plot(effects: Sequence[tuple[str, Effect]], schema: Schema) -> Any:
         axes.xaxis.set(major_formatter=plain, minor_formatter=plain if reach <= 4 else NullFormatter())
     axes.grid(axis="x", alpha=0.3)
     return figure
+
+
+def scaling_methods(schema: Schema, limits: Mapping[str, tuple[float, float]]) -> list[str]:
+    """What was done to the numbers before a fit."""
+    sentences = []
+    if logged := [column.shown_name for column in schema.released if column.scale == "log"]:
+        sentences.append(f"We took the logarithm to base 2 of {in_words(logged)}.")
+    if capped := capped_numbers(limits, schema):
+        sentences.append(f"Numbers were capped (winsorised) at limits that were found with noise: {capped}.")
+    return sentences
+
+
+def filling_method(indicated: Sequence[str]) -> str:
+    """`indicated` are the columns whose missing cells had a term that was fitted."""
+    indicator = f", with an indicator of missingness for {in_words(indicated)}" if indicated else ""
+    return f"Any missing cell was replaced by its variable's mean{indicator}."
+
+
+def repeats_methods(schema: Schema, cap: int) -> list[str]:
+    if cap > 1:
+        return [f"A person counted for at most {cap} records, and intervals allow for their likeness."]
+    if schema.person and not schema.combine:
+        return ["Each person counted as one, and their records shared that weight."]
+    return []
 
 
 def privacy_methods(study: Study) -> str:
