@@ -24,8 +24,7 @@ from ppml_hf.data.tables.schema import Schema
 
 # What the round at the origin takes, of the budget that is left by then.
 STARTING: dict[Part, float] = {"moments": 0.13, "score": 0.04, "strata_scores": 0.015, "strata_rows": 0.008}
-STARTING_AN_EXPOSURE: dict[Part, float] = {"moments": 0.05, "score": 0.04}
-REFINING = 0.07  # for an exposure's lines of the moments
+REFINING = 0.06  # for an exposure's lines of the moments
 USUAL_SCORE, USUAL_CURVATURE = 0.5, 0.1  # about what the steps give these of the same budget
 STEPS = (0.14, 0.25, 0.45, 1.0)  # what each step takes of all that is left
 EXPOSURE_STEPS = (0.25, 0.47, 1.0)
@@ -103,8 +102,7 @@ def start(
     model = model.bounded(origin, room, limit)
     parts = [part for part in STARTING if by_site or not part.startswith("strata")]
     is_confounded = 0 < len(model.design.exposed) < len(model.design.terms)
-    shares = STARTING | (STARTING_AN_EXPOSURE if model.design.exposed else {})
-    questions = [Derivative(share=budget * shares[part], part=part, fit=model.fit(origin)) for part in parts]
+    questions = [Derivative(share=budget * STARTING[part], part=part, fit=model.fit(origin)) for part in parts]
     totals = dict(zip(parts, (yield questions), strict=True))
     moments, score = totals["moments"], totals["score"]
     model = replace(model, roster=score.roster or model.roster)
