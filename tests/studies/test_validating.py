@@ -13,7 +13,13 @@ import yaml
 from datasets import Dataset, DatasetDict
 from huggingface_hub import ModelCard
 from PIL import Image
-from transformers import ViTForImageClassification
+from transformers import (
+    DeiTConfig,
+    DeiTForImageClassificationWithTeacher,
+    DeiTImageProcessorPil,
+    ViTForImageClassification,
+    pipeline,
+)
 
 import ppml_hf
 from ppml_hf import PpmlError, run_study
@@ -200,6 +206,7 @@ def test_the_digest_covers_the_weights_and_the_order_but_not_where_a_model_lies(
         ({}, ("  glucose:", "  sugar:"), "reads glucose, which the study's schema lacks"),
         ({}, ("real, bounds: [0, 400]", "category, values: [low, high]"), "takes it as real"),
         ({}, ("[No, Yes]\npositive: Yes", "[well, ill]\npositive: ill"), "no label for well, ill"),
+        ({}, ("label: ill", "label: died"), "predicts 'ill', but the study's outcome is 'died'"),
         ({}, ("classes: [No, Yes]\npositive: Yes", "outcome: {type: number, bounds: [0, 9]}"), "of type classes"),
     ],
 )
@@ -228,6 +235,30 @@ def test_a_row_without_a_score_is_left_out_for_every_model_and_reverse_turns_a_s
     found = exact(trial, frame)
     assert [len(scored) for scored in found.values()] == [270] * 3
     assert found["a"].auc == pytest.approx(1 - found["b"].auc) and found["a"].auc > 0.7
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["number", "survival"])
+def test_a_regression_of_a_number_or_of_survival_is_scored_as_by_evaluate(tmp_path, kind):
+    outcomes = {
+        "number": ("label: days\noutcome: {type: number, bounds: [0, 50]}", "mean_absolute_error"),
+        "survival": (
+            "label: ill\nclasses: [No, Yes]\npositive: Yes\noutcome: {type: survival, time: days, horizon: 10}",
+            "concordance",
+        ),
+    }
+    written, score = outcomes[kind]
+    schema = hospitals.SCHEMA.replace("label: ill\nclasses: [No, Yes]\npositive: Yes", written)
+    frame = hospitals.patients(800, ill=0.6)
+    frame["days"] = (np.random.default_rng(0).uniform(500, 1500, 800) / frame.glucose).round(2)
+    for folder in ("trained", "validated"):
+        (tmp_path / folder).mkdir()
+    trial = Consortium(tmp_path / "trained", NAMES[:1], schema, epsilon=8)
+    trial.data[NAMES[0]] = frame
+    model = hospitals.conduct(trial)
+    trial = tables(tmp_path / "validated", {"m": str(Path("model").absolute())}, NAMES[:1], schema=schema, epsilon=8)
+    trial.data[NAMES[0]] = frame
+    assert holds(conduct(trial).first.scores[score], ppml_hf.evaluate_table(model, frame).scores[score])
 
 
 def test_a_column_in_other_units_than_the_models_is_refused(tmp_path, risk_model):
@@ -299,6 +330,23 @@ def test_labels_are_joined_or_left_out_and_the_test_split_validates(tmp_path):
     own = ppml_hf.pipeline(model)(data[0]["image"], top_k=4)
     flower, temple, other, _ = (answer["score"] for answer in sorted(own, key=lambda answer: answer["label"]))
     assert len(chances) == 8 and chances[0, 0] == pytest.approx(flower / (flower + temple + other), abs=0.03)
+
+
+def test_a_model_with_two_heads_and_a_cropping_processor_answers_as_in_transformers(tmp_path):
+    sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
+    torch.manual_seed(0)
+    config = DeiTConfig(**sizes, image_size=32, initializer_range=0.15, id2label=dict(enumerate(CLASSES)))
+    DeiTForImageClassificationWithTeacher(config).save_pretrained(tmp_path / "m")
+    DeiTImageProcessorPil(size=64, crop_size=32).save_pretrained(tmp_path / "m")
+    data = photographs(8)
+    stock = pipeline(
+        "image-classification",
+        DeiTForImageClassificationWithTeacher.from_pretrained(tmp_path / "m"),
+        image_processor=DeiTImageProcessorPil.from_pretrained(tmp_path / "m"),
+    )
+    expected = [next(own["score"] for own in found if own["label"] == "flower") for found in stock(list(data["image"]))]
+    assert np.ptp(expected) > 0.1
+    assert answers(pictures(tmp_path, {"m": "m"}), data)[0][:, 0] == pytest.approx(expected, abs=0.02)
 
 
 def test_one_sigmoid_serves_two_classes_and_a_finding_counts_on_any_picture(tmp_path):

@@ -13,7 +13,7 @@ from ppml_hf.data.tables.outcomes import Outcome, Survival
 from ppml_hf.data.tables.schema import Column, Schema, column_difference
 from ppml_hf.data.tables.values import OTHER_VALUE, matcher
 from ppml_hf.errors import PpmlError, listing
-from ppml_hf.storage.column_names import named_column
+from ppml_hf.storage.column_names import folded, named_column
 from ppml_hf.storage.layouts import MODEL_CONFIG
 from ppml_hf.storage.locations import is_hub_id, local_folder, opening, read_json
 from ppml_hf.storage.records import Floats, checked, encoded
@@ -231,6 +231,11 @@ def _misfit(own: Column, agreed: Column) -> str | None:
 def _table_outputs(name: str, entry: Entry, own: Outcome, agreed: Outcome) -> tuple[tuple[int, ...], ...]:
     if own.type != agreed.type:
         raise PpmlError(f"The model {name} predicts an outcome of type {own.type}, but the study's is {agreed.type}.")
+    if folded(own.label) != folded(agreed.label) and not entry.labels:
+        raise PpmlError(
+            f"The model {name} predicts {own.label!r}, but the study's outcome is {agreed.label!r}. If they are the "
+            "same, give the schema's `label` the model's name for it."
+        )
     if own.type == "classes":
         return _outputs(name, entry, own.classes, agreed.classes, findings=False, independent=False)
     if entry.labels:

@@ -55,7 +55,7 @@ def is_multi_label(config: Any) -> bool:
 
 @dataclass(frozen=True)
 class PictureClassifier:
-    """A model whose last step is a linear head, and the processor that makes its inputs."""
+    """A model, and the processor that makes its inputs. To be built on, it must end in one linear head."""
 
     model: Any
     processor: Any
@@ -90,7 +90,7 @@ class PictureClassifier:
         ):  # timm has no choice
             attention = "eager"
         with opening(source), without_bars(), _without_load_report():
-            network, report = encoders.network_class(config).from_pretrained(
+            network, report = encoders.network_class(config, needs_head).from_pretrained(
                 folder,
                 config=config,
                 use_safetensors=True,
@@ -100,6 +100,9 @@ class PictureClassifier:
             )
             model = encoders.with_head(network)
             processor = load_processor(folder, model.config)
+        encoders.take_three_channels(model)
+        if needs_head and model is network and not report["missing_keys"]:  # to answer, its head may be of any form
+            return cls(model.eval(), processor)
         missing, head = {key.rpartition(".")[0] for key in report["missing_keys"]}, encoders.head_name(model)
         if model is not network:
             inside = next(name for name, child in model.named_children() if child is network)
@@ -109,7 +112,6 @@ class PictureClassifier:
             missing = {name for name in missing - {head} if not isinstance(model.get_submodule(name), NORMS)}
         if missing:
             raise PpmlError(f"{source} lacks the weights of {listing(sorted(missing), 3)}. Pass a trained classifier.")
-        encoders.take_three_channels(model)
         return cls(model.eval(), processor, has_head)
 
     @classmethod

@@ -121,13 +121,15 @@ def network_config(source: str | Path, settings: dict[str, Any]) -> Any:
     return config
 
 
-def network_class(config: Any) -> Any:
+def network_class(config: Any, as_saved: bool = False) -> Any:
+    """Of a family with several classifiers, the plainest, or else `as_saved` the one that the config names."""
     if isinstance(config, EncoderClassifierConfig):
         return EncoderClassifier
     if config.model_type in (*WITHOUT_CLASSIFIER, *VISION_HALVES):
         return MODEL_MAPPING[type(config)]
     found = MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING[type(config)]
-    return found[0] if isinstance(found, tuple) else found
+    choices, saved = found if isinstance(found, tuple) else (found,), config.architectures or ()
+    return next((choice for choice in choices if as_saved and choice.__name__ in saved), choices[0])
 
 
 def encoder_config(model: Any) -> Any:

@@ -5,12 +5,13 @@ import numpy as np
 import pytest
 from msgspec import structs
 
+from benchmarks import comparison
 from benchmarks import validation as benchmark
 from ppml_hf import PpmlError
 from ppml_hf.analyses.owner.answering import answer_at_home
 from ppml_hf.analyses.validation.planner import Scale, Validation, plan_validation
 from ppml_hf.analyses.validation.questions import Locate, Validate
-from ppml_hf.analyses.validation.report import held_out_sections
+from ppml_hf.analyses.validation.report import answer, comparison_sections, held_out_sections
 from ppml_hf.analyses.validation.site import Validated, ValidationSite
 from ppml_hf.privacy.owner.gaussian import SimulatedGaussian
 from ppml_hf.storage.reports import page
@@ -119,8 +120,8 @@ def test_one_person_moves_the_answer_by_at_most_its_sensitivity(kind, rows):
         person = replace(scored, **arrays, people=np.zeros(rows, int))
         if late_entry := kind == "survival" and seed % 2 == 1:
             person = replace(person, entered=person.times / 100)
-        for answer in site_of(kind, person, late_entry).answer(asked(kind)):
-            lengths.append(np.linalg.norm(answer.values) / answer.sensitivity)
+        for moved in site_of(kind, person, late_entry).answer(asked(kind)):
+            lengths.append(np.linalg.norm(moved.values) / moved.sensitivity)
     assert 0.9 < max(lengths) <= 1
 
 
@@ -141,3 +142,43 @@ def test_the_file_has_the_scores_at_its_top_and_the_page_keeps_names_as_text():
 def test_a_question_for_another_outcome_is_refused():
     with pytest.raises(PpmlError, match="does not fit"):
         site_of("two", None).cost(asked("three")[1])
+
+
+def test_the_net_benefit_and_its_interval_follow_the_exact_one():
+    scored, scale = benchmark.classes(np.random.default_rng(0), 4000, shift=0.7)
+    (found,) = benchmark.validated(scored, scale, 8).net_benefit
+    for threshold, benefit in zip(found.thresholds, found.benefits, strict=True):
+        treated, odds = scored.probabilities[:, 1] > threshold, threshold / (1 - threshold)
+        exact = np.mean(treated * np.where(scored.labels, 1, -odds))
+        assert benefit.low <= exact <= benefit.high and benefit.estimate == pytest.approx(exact, abs=0.015)
+
+
+def test_a_difference_is_narrow_only_as_far_as_the_models_agree():
+    def width(case):
+        found = comparison.compared(*comparison.CASES[case](np.random.default_rng(0), 1000), 20)
+        auc, difference = found.first.scores["auc"], found.differences["1"]
+        return (difference.high - difference.low) / (auc.high - auc.low)
+
+    assert width("near_identical") < 0.7 and width("unrelated") > 1.3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", ["seldom_far_apart", "repeat_visits", "three_classes", "survival", "number"])
+def test_differences_hold_those_of_the_exact_scores(case):
+    scored, scale = comparison.CASES[case](np.random.default_rng(1), 2000)
+    found = comparison.compared(scored, scale, 4)
+    for place, difference in enumerate(found.differences.values(), 1):
+        exact = scored[place].scores[found.score] - scored[0].scores[found.score]
+        assert difference.low <= exact <= difference.high < difference.low + 0.2
+
+
+def test_a_question_for_groups_that_the_study_lacks_is_refused():
+    with pytest.raises(PpmlError, match="groups that the study does not have"):
+        site_of("two", None).cost(structs.replace(asked("two")[1], by=0, groups=3))
+
+
+@pytest.mark.parametrize("kind", SCALES)
+def test_the_report_of_several_models_is_written_whatever_the_noise_hides(kind):
+    found = comparison.compared([people(kind, 5, seed=0)] * 2, SCALES[kind], 0.5)
+    assert "better" not in answer(found) and "worse" not in answer(found)
+    assert "Ranking" in page("study", "", comparison_sections(found)) and "NaN" not in found.to_json()
