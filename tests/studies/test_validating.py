@@ -144,6 +144,7 @@ def test_a_trained_models_validation_has_groups_and_net_benefit_too(tmp_path):
     found = conduct(trial).validation
     assert [group.people.estimate for group in found.groups["sex"].values()] == pytest.approx([300, 300], abs=50)
     assert all(part in Path("out/report.html").read_text() for part in ("Net benefit", "By sex", "80% specificity"))
+    assert "roc_auc" in {own.metric_type for own in ModelCard.load("out/README.md").data.eval_results}
 
 
 def test_include_narrows_the_people_who_validate(tmp_path):

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from ppml_hf.analyses.validation.owner.examples import ScoredExamples
 from ppml_hf.analyses.validation.predicting import PictureRunner, rehearsed_runners
 from ppml_hf.analyses.validation.site import Validated
 from ppml_hf.data.pictures.decoding import plain_image
+from ppml_hf.data.pictures.options import PictureOptions
 from ppml_hf.data.pictures.owner.labelled import TrainingPictures
 from ppml_hf.errors import PpmlError
 from ppml_hf.models.evaluation import Evaluation, FindingsEvaluation
@@ -81,7 +82,7 @@ class AnsweredPictures:
         return ScoredExamples(scored, outcome, np.where(highest == lowest, highest, -1).astype(np.int64), rows[first])
 
 
-def open_cohort(study: Study, data: Any, seat: Seat, **reading: Any) -> Cohort:
+def open_cohort(study: Study, data: Any, seat: Seat, **reading: Unpack[PictureOptions]) -> Cohort:
     answered = AnsweredPictures.of(study, data, reading, seat.folder)
     source, names = answered.source, names_of_people(answered.source, answered.rows, answered.digests)
     return Cohort(

@@ -1,7 +1,7 @@
 """A site's table, scored by the models and columns that a study validates."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,7 @@ from ppml_hf.analyses.validation.site import Membership, Validated, ValidationSi
 from ppml_hf.data.tables.outcomes import Number, Survival
 from ppml_hf.data.tables.rows import Rows
 from ppml_hf.data.tables.schema import Schema
-from ppml_hf.data.tables.source import Cells
+from ppml_hf.data.tables.source import Cells, CohortReading
 from ppml_hf.errors import PpmlError
 from ppml_hf.models.evaluation import Evaluation, NumberEvaluation, SurvivalEvaluation
 from ppml_hf.models.scored import Scored
@@ -25,7 +25,7 @@ from ppml_hf.studies.owner.cohort import Cohort, Seat
 from ppml_hf.studies.study import Study
 
 
-def open_cohort(study: Study, data: Any, seat: Seat, **reading: Any) -> Cohort:
+def open_cohort(study: Study, data: Any, seat: Seat, **reading: Unpack[CohortReading]) -> Cohort:
     rehearse_tables(study)
 
     def site(rows: Rows) -> ValidationSite:
