@@ -19,6 +19,7 @@ from ppml_hf.models.tables import model as table_model
 from ppml_hf.storage import layouts
 from ppml_hf.storage.locks import locked
 from ppml_hf.storage.outputs import check_free, staged
+from ppml_hf.storage.room import writing
 from tests.support.samples import STORED, all_bytes
 
 V1 = STORED / "v1"
@@ -158,3 +159,16 @@ def test_plain_data_is_staged_for_its_owner_alone_and_removed_on_sigterm():
         assert list(stage.rglob("plain.bmp")) and stat.S_IMODE(stage.stat().st_mode) == 0o700
         writer.terminate()
     assert writer.returncode == -signal.SIGTERM and not list(Path().iterdir())
+
+
+def test_a_full_disk_is_named_though_the_file_fails_again_as_it_is_closed(run, monkeypatch):
+    def fail():
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    def save(*_):
+        with ExitStack() as closing, writing("/data/working"):
+            closing.callback(fail)
+            fail()
+
+    monkeypatch.setattr(Key, "save", save)
+    run("keygen", "new.key", fails="no room to write /data/working")

@@ -83,13 +83,8 @@ class _Encoded(ImageFile.ImageFile):
     """A picture whose bytes `datasets` gets as they are, while nobody has loaded it, instead of encoding it again."""
 
     def save(self, fp: Any, format: str | None = None, **params: Any) -> None:
-        if (
-            self.tile
-            and format == self.format
-            and not params
-            and isinstance(self.fp, io.BytesIO)
-            and hasattr(fp, "write")
-        ):
+        is_unloaded, is_saved_alike = bool(self.tile), format == self.format and not params
+        if is_unloaded and is_saved_alike and isinstance(self.fp, io.BytesIO) and hasattr(fp, "write"):
             fp.write(self.fp.getvalue())
         else:
             super().save(fp, format, **params)
