@@ -50,7 +50,9 @@ TERMS = {
     Term("ward=(other)", (Factor("ward", "value", "(other)"),)): 0.3,
 }
 STUDY = Lineage(
-    "study", study={"name": "lungs", "sites": ["north", "south"], "epsilon": 1.5, "delta": 1e-6}, most_rows=1
+    "study",
+    study={"name": "lungs", "digest": "0" * 64, "sites": ["north", "south"], "epsilon": 1.5, "delta": 1e-6},
+    most_rows=1,
 )
 VALIDATION = {
     "version": 1,
