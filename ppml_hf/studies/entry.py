@@ -77,7 +77,8 @@ def run_study(
         overwrite: Replace another model in `out`.
 
     Returns:
-        A `TableModel` or a transformers model. With `once`, None until the last round is complete.
+        A `TableModel` or a transformers model. A study with `validate` returns its scores, with `ranking`, `models` and
+        `differences`. With `once`, None until the last round is complete.
 
     Example:
         >>> sites = {"lake": ppml_hf.study_keygen("lake.key")}

@@ -178,10 +178,9 @@ class Mailbox:
 def other_edition(study: Study, edition: int) -> PpmlError:
     """For a study that was begun by a release with other planners."""
     release = "ppml-hf 0.3" if edition == 1 else "a later release of ppml-hf"
-    install = ' (pip install "ppml-hf==0.3.*")' if edition == 1 else ""
     return PpmlError(
         f"The study {study.name} was begun under {release}, which asks other questions than this one. Nothing was "
-        f"changed, and {release} can still finish it{install}. Or all parties use this release, and start again under "
+        f"changed, and {release} can still finish it. Or all parties use this release, and start again under "
         "a new `name`, which is charged anew."
     )
 

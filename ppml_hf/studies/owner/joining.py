@@ -23,7 +23,7 @@ from ppml_hf.studies.owner.state import START_AGAIN, ChangedDataError, Journal, 
 from ppml_hf.studies.signing import public_text, signing_key
 from ppml_hf.studies.study import Study
 
-NEW_DATA = "For a model of new data, the sites start a study under a new `name`."
+NEW_DATA = "For a result from new data, the sites start a study under a new `name`."
 
 
 def join(
