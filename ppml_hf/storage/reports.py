@@ -27,6 +27,7 @@ SCREENS = {320: 22, 360: 25, 390: 28, 430: 31, 600: 44, 740: PAPER}  # by width 
 # In letters: the longest figure, the longest word that is never broken, and the room that a column of sentences gets.
 LONGEST_FIGURE, LONGEST_WORD, SENTENCE = 32, 13, 18
 LONGEST_LABEL = 40  # in a figure
+FIELD_NAME = re.compile(r"`([\w: ]+)`")  # as sentences have it that a terminal shows too
 
 
 @dataclass(frozen=True)
@@ -98,9 +99,8 @@ def page(kind: str, headline: str, sections: Sequence[Section]) -> str:
 
     source = (files(__package__) / "report.html").read_text("utf-8")
     template = Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True).from_string(source)
-    return template.render(
-        kind=kind, headline=headline, sections=sections, screens=SCREENS, tables=_tables, data_url=_data_url
-    )
+    tools = {"screens": SCREENS, "field_name": FIELD_NAME, "tables": _tables, "data_url": _data_url}
+    return template.render(kind=kind, headline=headline, sections=sections, **tools)
 
 
 def _data_url(figure: Any) -> str:

@@ -53,6 +53,11 @@ def test_no_figure_is_cut_off_on_a4_or_on_a_phone():
                 assert tab.get_by_text(word).evaluate(LINES) <= 1, (media, width)
 
 
+def test_a_field_between_backticks_is_set_as_code_and_markup_stays_text():
+    text = page("", "", [Section("", ["Set `min_sites`, and not `<b>`."])])
+    assert "Set <code>min_sites</code>, and not `&lt;b&gt;`." in text
+
+
 def test_each_figure_is_a_vector_file_and_each_table_a_csv_file():
     figure, name = Figure(layout="constrained"), "<b>$年齢$\x00"
     figure.subplots().plot([0, 1])

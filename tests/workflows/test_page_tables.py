@@ -62,7 +62,7 @@ def test_a_form_and_a_file_are_answered_in_the_browser_and_no_request_carries_a_
     panel.get_by_label("Site").select_option("north")
     panel.get_by_label("Time").fill("365")
     risks = 1 - model.predict_survival(calculators / "rows.csv", 365, site="north")
-    expect(panel.locator(".headline")).to_have_text(f"Risk of ill by time 365 (days): {risks[0]:.1%}")
+    expect(panel.locator(".headline")).to_have_text(f"Risk of ill within 365 days: {risks[0]:.1%}")
     expect(panel.locator(".parts tbody tr").first).to_have_text(f"Age× {math.exp(0.04 * 20 - 0.0003 * 20**2):.2f}")
     expect(panel.locator(".whose")).to_contain_text("for a person")
 
@@ -92,7 +92,7 @@ def test_on_a_phone_a_doubtful_or_impossible_value_is_marked_and_gets_no_answer(
             (time, "", "must be a number from 0 to 1000"),
         ]:
             crp.fill("12")
-            expect(gist).to_contain_text("Risk of ill by time 1000")
+            expect(gist).to_contain_text("Risk of ill within 1000 days")
             field.fill(text)
             field.scroll_into_view_if_needed()
             expect(gist).to_contain_text(cause)

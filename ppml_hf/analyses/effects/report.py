@@ -183,9 +183,9 @@ def _effects_section(estimates: Sequence[Estimate], is_only: bool) -> Section:
                 compared += f"; outcome {capping(model.label, limits)}"
             rows.append((label, written_interval(effect, model), written_p(effect.p_value), compared))
             if effect.estimate is not None:
-                short = (
-                    label.rpartition(", where ")[2] if len(estimate.effects) == len(estimate.estimand.groups) else label
-                )
+                short = label
+                if len(estimate.effects) == len(estimate.estimand.groups):  # then the group alone tells them apart
+                    short = label.rpartition(", " if estimate.estimand.split == TIME else ", where ")[2]
                 drawn.append((forest_label(f"{name}: {short}", len(rows), effect), effect))
         if estimate.estimand.groups:
             p_value = estimate.difference_p_value

@@ -34,7 +34,6 @@ from ppml_hf.analyses.regression.wording import (
     outcome_name,
     plain_number,
     term_label,
-    with_follow_up_of,
     written_time,
 )
 from ppml_hf.data.tables.criteria import inclusion_sentence
@@ -48,7 +47,7 @@ MOST_NAMED = 5  # terms in the summary's sentence
 
 
 def written(regression: Regression, schema: Schema, study: Study) -> tuple[list[Section], dict[str, bytes]]:
-    schema, limits, sites = with_follow_up_of(study.schema, schema), regression.limits, len(study.names)
+    limits, sites = regression.limits, len(study.names)
     has_analyses = bool(study.table and study.table.analyses)  # which describe the cohort themselves
     cohort, files = ([], {}) if has_analyses else cohort_report(schema, regression.description)
     files |= baseline_files(regression.equation)

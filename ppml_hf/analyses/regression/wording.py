@@ -81,17 +81,18 @@ def outcome_in_words(schema: Schema) -> str:
 
 
 def with_follow_up_of(written: Schema, published: Schema) -> Schema:
-    """A published schema has no dropped column. A report needs those of the follow-up, for their labels and unit."""
-    follow_up = [column for column in written.columns if column.name in written.outcome.columns]
-    return replace(published, columns=(*published.released, *follow_up))
+    """A published schema has no dropped column. Readers need the labels and the unit of those of the follow-up."""
+    follow_up = (follow_up_column(name, written) for name in written.outcome.columns)
+    return replace(published, columns=(*published.released, *(c for c in follow_up if c.label or c.unit)))
 
 
 def follow_up_column(name: str, schema: Schema) -> Column:
     """A survival outcome's `time` or `entry`. The schema may list it as dropped, to give it a label and a unit."""
     column = next((column for column in schema.columns if column.name == name), Column(name, "drop"))
-    if column.date and not column.unit:
-        return replace(column, unit="days" if column.date.unit == "days" else "years")
-    return column
+    unit = column.unit
+    if column.date and not unit:
+        unit = "days" if column.date.unit == "days" else "years"
+    return Column(name, "drop", unit=unit, label=column.label)
 
 
 def time_column(schema: Schema) -> Column:
@@ -99,12 +100,14 @@ def time_column(schema: Schema) -> Column:
     return follow_up_column(schema.outcome.time, schema)
 
 
-def written_time(time: float, schema: Schema) -> str:
-    """As "3650 days". Where the unit is unknown, the column is named instead."""
+def time_unit(schema: Schema) -> str:
+    """What follows a time, such as "days". Where the unit is unknown, it is the column's name in brackets."""
     column = time_column(schema)
-    unit = column.unit or (column.name if column.name in UNITS_OF_TIME else None)
-    if not unit:
-        return f"{plain_number(time)} ({column.shown_name})"
+    return column.unit or (column.name if column.name in UNITS_OF_TIME else f"({column.shown_name})")
+
+
+def written_time(time: float, schema: Schema) -> str:
+    unit = time_unit(schema)
     return f"{plain_number(time)} {unit.removesuffix('s') if time == 1 and unit in UNITS_OF_TIME else unit}"
 
 

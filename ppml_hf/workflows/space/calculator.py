@@ -6,6 +6,7 @@ from typing import Any
 
 from ppml_hf.analyses.histograms.bayes import SummaryBayes
 from ppml_hf.analyses.regression.equation import event_class
+from ppml_hf.analyses.regression.wording import time_unit
 from ppml_hf.data.tables.schema import Column
 from ppml_hf.errors import listing
 from ppml_hf.models.scored import weighing_in_words
@@ -35,7 +36,7 @@ def calculator_of(model: TableModel) -> dict[str, Any] | None:
             "titles": list(map(outcome.shown_value, outcome.classes)),
             "event": event_class(schema),
             "bounds": getattr(outcome, "bounds", None),
-            "time": getattr(outcome, "time", None),
+            "time_unit": time_unit(schema) if outcome.type == "survival" else None,
             "predictions": ("survival", "risk") if outcome.type == "survival" else outcome.predictions,
         },
         "prevalence": model.prevalence.tolist(),

@@ -13,6 +13,7 @@ import pytest
 from sklearn.metrics import r2_score
 
 import ppml_hf
+from ppml_hf.analyses.regression.wording import written_time
 from ppml_hf.data.tables.column import Column
 from ppml_hf.errors import PpmlError
 from ppml_hf.storage.reports import page
@@ -146,7 +147,11 @@ def test_a_dropped_column_gives_the_time_its_label_and_unit(entry, horizon, cloc
         replace(cohort.schema.outcome, time="futime"),
     )
     schema = replace(cohort.schema, columns=columns, outcome=outcome)
-    text = page("", "", Hospitals(schema, cohort.frame.rename(columns={"days": "futime"})).studied(8).sections)
+    frame = cohort.frame.rename(columns={"days": "futime"})
+    fitted = Hospitals(schema, frame).studied(8)
+    fitted.model.save_pretrained("model")
+    loaded, text = ppml_hf.TableModel.from_pretrained("model"), page("", "", fitted.sections)
+    assert written_time(3650, loaded.schema) == horizon and len(loaded.predict_survival(frame[["age"]])) == len(frame)
     assert f"up to {horizon}" in text and f"number at risk, by {clock}" in text and "futime" not in text
 
 

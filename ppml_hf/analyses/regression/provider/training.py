@@ -14,6 +14,7 @@ from ppml_hf.analyses.regression.design import refusal, require_model, term_coun
 from ppml_hf.analyses.regression.fitting import MOST_CHECK_SHARE
 from ppml_hf.analyses.regression.planner import FirstRound, Regression, open_regression, plan_regression
 from ppml_hf.analyses.regression.questions import Scorer
+from ppml_hf.analyses.regression.wording import with_follow_up_of
 from ppml_hf.analyses.rounds import Planner
 from ppml_hf.analyses.sizes import Census
 from ppml_hf.analyses.validation.planner import Scale
@@ -74,6 +75,7 @@ def plan(study: Study, noise: float) -> Planner[Fitted]:
     if not study.by_site and len(study.names) > 1:  # the figures of a single site are the study's
         regression = replace(regression, equation=structs.replace(regression.equation, sites={}))
 
+    schema = with_follow_up_of(study.schema, schema)
     sections, files = report.written(regression, schema, study)
     origin = Lineage(
         "study",

@@ -28,8 +28,8 @@ function readOptions({ equation }) {
   return { site, time, problem: problem ?? (isPlain ? undefined : `must be a number from ${column.bounds.join(" to ")}.`) };
 }
 
-function headline({ label, classes, titles, time: timeName }, { columns, shown }, { time }) {
-  if ("survival" in columns) return `Risk of ${label} by time ${time} (${timeName}): ${chance(columns.risk)}`;
+function headline({ label, classes, titles, time_unit: unit }, { columns, shown }, { time }) {
+  if ("survival" in columns) return `Risk of ${label} within ${time} ${unit}: ${chance(columns.risk)}`;
   if (shown === undefined) return `Expected ${label}: ${number(columns.prediction)}`;
   const isEvent = classes.length === 2 && /^(1|yes|true)$/i.test(classes[shown]);
   const what = isEvent ? `Risk of ${label}` : `Probability that ${label} is ${titles[shown]}`;
