@@ -173,6 +173,14 @@ def test_sites_of_one_class_each_predict_as_well_as_even_ones_and_show_no_effect
     assert figures(fitted(apart, 2)).dropna().eval("abs(estimate) < 3 * error").all()
 
 
+@pytest.mark.parametrize(("sites", "is_regression"), [(3, True), (40, False)])
+def test_people_who_would_do_for_a_regression_get_the_histogram_model_at_many_small_sites(sites, is_regression):
+    cohort, noise = hospitals("classes", 900, sites), SimulatedGaussian(1, seed=0)
+    answering = [TableSite(cohort.schema, rows, place, sites) for place, rows in enumerate(cohort.parts())]
+    chosen, _ = answer_at_home(choose(cohort.schema, None, sites, noise.scale(1, 1)), answering, noise)
+    assert chosen == is_regression
+
+
 def test_a_model_that_cannot_take_the_schema_is_refused_before_any_question():
     three = Schema("y", ("a", "b", "c"), SCHEMAS["classes"].columns)
     with pytest.raises(PpmlError, match="takes two classes"):

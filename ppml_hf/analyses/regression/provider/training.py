@@ -38,16 +38,18 @@ SEGREGATED = (
 )
 
 
-def favours_regression(schema: Schema, census: Census, noise: float) -> bool:
+def favours_regression(schema: Schema, census: Census, noise: float, sites: int) -> bool:
     """Whether a regression will predict better than the histogram model.
 
     The noise on its η grows as terms·noise / (people·p·(1 − p)), where p is the event's share. The histogram model
-    needs less of the budget for each column, but counts what correlated columns have in common twice.
+    needs less of the budget for each column, but counts what correlated columns have in common twice. Each
+    site beyond the number of terms costs about half a term, for its intercept.
     """
     if schema.interactions or any(column.curved for column in schema.released):
         return True
-    sizes = census.rows(1)
-    return bool(sizes.prod() / sizes.sum() / (noise * term_count(schema)) >= LEAST_SIGNAL)
+    sizes, terms = census.rows(1), term_count(schema)
+    terms += max(sites - terms, 0) // 2
+    return bool(sizes.prod() / sizes.sum() / (noise * terms) >= LEAST_SIGNAL)
 
 
 def choose(
@@ -60,7 +62,7 @@ def choose(
     predicting = not wanted and schema.outcome.type == "classes"
     opening = yield from open_regression(schema, predicting, sites)
     histograms.require_people(opening.census, noise, holdout)
-    return not predicting or favours_regression(schema, opening.census, noise), opening
+    return not predicting or favours_regression(schema, opening.census, noise, sites), opening
 
 
 def plan(study: Study, noise: float) -> Planner[Fitted]:
