@@ -58,7 +58,7 @@ def _of_errors(model: Located, unit: float) -> Influence:
 
 def _moments(influence: Influence, seen: Histograms) -> tuple[Floats, Floats, Floats]:
     """By the histograms, for each side of each ranking axis: its people, and their influences' mean and variance."""
-    estimate, scale = seen.estimate(), influence.scale
+    estimate, scale = seen.estimate, influence.scale
     if scale.kind == "number":
         people = seen.counts["errors"][None]
         values = influence.at(0, scale.errors_on_axis(seen.question.marks), False)[None]

@@ -129,7 +129,7 @@ def _draws(seen: Histograms) -> int:
 
 
 def _validation(seen: Histograms, specificity: float, groups: dict[str, dict[str, Group]]) -> Validation:
-    scale, estimate, redrawn = seen.question.scale, seen.estimate(), seen.redrawn(_draws(seen))
+    scale, estimate, redrawn = seen.question.scale, seen.estimate, seen.redrawn(_draws(seen))
     is_number = scale.kind == "number"
     benefits = [] if is_number or not scale.is_risk else [_net_benefit(estimate, redrawn, own) for own in seen.shown]
     return Validation(
@@ -150,7 +150,7 @@ def _groups(
 ) -> dict[str, Group]:
     """A site that was lost is no group."""
     return {
-        name: Group(_people(own), _scores(own.estimate(), own.redrawn(_draws(own)), specificity))
+        name: Group(_people(own), _scores(own.estimate, own.redrawn(_draws(own)), specificity))
         for place, (name, own) in enumerate(zip(grouping.names, seen, strict=True))
         if grouping.column or roster is None or place in roster
     }

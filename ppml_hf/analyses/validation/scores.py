@@ -80,6 +80,7 @@ class Histograms:
         nearest = (1 - abs(self.places[0])) / 2
         return np.diff(self.question.spans) * nearest / np.sqrt(1 + 8 * nearest**2) * np.sqrt(1 - self.tied)
 
+    @cached_property
     def estimate(self) -> "Draws":
         """Where an outcome is a no or a yes, noise is smoothed out of the counts. No interval rests on that."""
         counts, positions = dict(self.counts), self.positions(self.places[0])
@@ -95,7 +96,7 @@ class Histograms:
 
     def redrawn(self, draws: int, noisy: bool = True) -> "Draws":
         """Unless `noisy`, only what two models can share is drawn: the people, and what the bins hide."""
-        generator, centre, counts = np.random.default_rng(0), self.estimate(), {}
+        generator, centre, counts = np.random.default_rng(0), self.estimate, {}
         for name in [name for name in ("outcomes", "hits", "errors") if name in self.counts]:
             cells = self.counts[name] if noisy else centre.counts[name][0]
             chance, noise = generator.normal(size=(2, draws, *cells.shape))
@@ -112,7 +113,7 @@ class Histograms:
     @cached_property
     def calibration_line(self) -> list[float]:
         """The intercept and slope by which a bin's sides share its outcomes, by expectation–maximisation."""
-        estimate, line = self.estimate(), [0.0, 0.0]
+        estimate, line = self.estimate, [0.0, 0.0]
         if len(self.question.edges) > 1:
             return CALIBRATED
         for _ in range(SHARING_STEPS):
@@ -142,7 +143,7 @@ class Histograms:
     @cached_property
     def shown(self) -> list[int]:
         """The lines of the commonest targets, as many as a figure has colours."""
-        return sorted(np.argsort(-self.estimate().no_and_yes[0, :, :, 1].sum(1))[: len(COLOURS)].tolist())
+        return sorted(np.argsort(-self.estimate.no_and_yes[0, :, :, 1].sum(1))[: len(COLOURS)].tolist())
 
     def name_of(self, line: int) -> str:
         scale = self.question.scale
@@ -150,7 +151,7 @@ class Histograms:
 
     def curves(self) -> list[Curves]:
         """Bins are joined until a point of the calibration curve stands out of the noise."""
-        scale, estimate, curves = self.question.scale, self.estimate(), []
+        scale, estimate, curves = self.question.scale, self.estimate, []
         cells, predicted = estimate.no_and_yes[0], scale.off_axis(estimate.positions[0])
         noise = self.noise["outcomes"] * np.sqrt(self.counts["outcomes"].shape[2])
         for line in self.shown:
