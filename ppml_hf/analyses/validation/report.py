@@ -165,7 +165,7 @@ def _curves(models: Models) -> list[Section]:
             own = next((curve for curve in model.curves if curve.name == target), Curves("", [], [], hidden, hidden))
             lines.append(Curves(name, own.predicted, own.observed, own.false_positive, own.true_positive))
         sections += [replace(own, title=_named(own.title, target, targets)) for own in _drawn(lines, first.time)]
-    return sections
+    return sections[:1] + [replace(section, after=()) for section in sections[1:]]
 
 
 def _drawn(curves: Sequence[Curves], time: float | None) -> list[Section]:
@@ -194,7 +194,8 @@ def _net_benefits(models: Models) -> list[Section]:
     meaning = (
         "Someone who treats all whose risk lies above a threshold accepts some needless treatments for each one that "
         "is needed: nine at 10%. The net benefit counts the needed ones in 100 people, less the needless ones at that "
-        "rate. A model helps where it beats both treating all, and treating nobody, whose net benefit is 0."
+        "rate. A model helps where it beats both treating all, and treating nobody, whose net benefit is 0. "
+        "The bands are 95% intervals: where two overlap widely, the noise may have put either line on top."
     )
     return [replace(section, text=[meaning]) for section in sections[:1]] + sections[1:]
 
@@ -222,10 +223,11 @@ def _net_benefit(
         columns.append(
             ["{:.1f} ({:.1f} to {:.1f})".format(*p) if np.isfinite(p).all() else "undetermined" for p in points]
         )
+    lowest, highest = axes.get_ylim()  # treating all falls far below, and is cut off there
     axes.plot(percents, of_all, color=ALL_COLOUR)
     axes.axhline(0, color="black", linewidth=0.8)
     axes.set(xlabel=f"threshold of the {title('risk', time)}, in %", ylabel="net benefit in 100 people")
-    axes.set_ylim(-30 * prevalence, 125 * prevalence)
+    axes.set_ylim(min(lowest, -20 * prevalence), max(highest, 105 * prevalence))
     axes.grid(alpha=0.3)
 
     names = [name or "the model" for name in benefits]
