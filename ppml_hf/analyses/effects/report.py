@@ -32,8 +32,10 @@ from ppml_hf.analyses.regression.wording import (
     factor_value,
     in_words,
     is_code,
+    null_value,
     outcome_in_words,
     outcome_name,
+    ratio_outcome,
     term_label,
     with_follow_up_of,
     written_time,
@@ -85,7 +87,9 @@ def _answer(estimate: Estimate) -> str:
     clear = [effect for _, effect in determined if excludes_no_effect(effect)]
     if not clear:
         which = "The interval includes" if len(determined) == 1 else "Every interval includes"
-        sentences.append(f"{which} no effect, so the study shows no clear association, and does not rule one out.")
+        sentences.append(
+            f"{which} {null_value(schema)}. So the study shows no clear association, and does not rule one out."
+        )
     elif len(estimate.effects) == 1:
         subject = "mean" if schema.outcome.type == "number" else "risk"
         direction = "higher" if (clear[0].estimate or 0) > 0 else "lower"
@@ -194,7 +198,7 @@ def _effects_section(estimates: Sequence[Estimate], is_only: bool) -> Section:
             )
     measure = family_of(schema).measure
     text = (
-        f"The {measure} for {outcome_in_words(schema)}. “The plan” says what each analysis adjusts for. Intervals and "
+        f"The {measure} for {ratio_outcome(schema)}. “The plan” says what each analysis adjusts for. Intervals and "
         "p-values cover the sampling and the noise together, and are not corrected for the number of analyses."
     )
     notes = []

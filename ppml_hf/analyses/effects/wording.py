@@ -2,7 +2,7 @@
 
 from ppml_hf.analyses.effects.plan import SITE, TIME, Estimand, Plan
 from ppml_hf.analyses.regression.families import family_of
-from ppml_hf.analyses.regression.wording import in_words, outcome_in_words
+from ppml_hf.analyses.regression.wording import in_words, ratio_outcome
 from ppml_hf.data.tables.criteria import inclusion_sentence
 from ppml_hf.data.tables.outcomes import Survival
 
@@ -19,7 +19,7 @@ def planned(plan: Plan, estimand: Estimand, sites: int) -> str:
     schema, exposure = estimand.schema, estimand.column(estimand.exposure.column).shown_name
     adjusted = adjustment(estimand, sites)
     sentences = [
-        f"The {family_of(schema).measure} of {exposure} for {outcome_in_words(schema)}, "
+        f"The {family_of(schema).measure} of {exposure} for {ratio_outcome(schema)}, "
         + (f"adjusted for {in_words(adjusted)}." if adjusted else "with no adjustment.")
     ]
     if estimand.split == TIME:

@@ -197,7 +197,7 @@ class ProportionalHazards(Family):
     """
 
     name, measure, is_timed = "proportional_hazards", "hazard ratio", True
-    model = "a proportional-hazards regression with a piecewise constant baseline hazard"
+    model = "a proportional-hazards regression"
     formula = "share free of {} at the time t = exp(−H₀(t) × exp(η))"
     bounding = "A record was censored once its fitted cumulative hazard reached {:.2g}."
 

@@ -26,18 +26,17 @@ from ppml_hf.analyses.regression.provider.effect_wording import (
 from ppml_hf.analyses.regression.provider.equation_section import baseline_files, equation_section
 from ppml_hf.analyses.regression.wording import (
     column_of,
-    entry_sentences,
     first_value,
+    follow_up_methods,
     in_words,
     is_code,
+    null_value,
     outcome_in_words,
     outcome_name,
     plain_number,
     term_label,
-    written_time,
 )
 from ppml_hf.data.tables.criteria import inclusion_sentence
-from ppml_hf.data.tables.outcomes import Survival
 from ppml_hf.data.tables.schema import Schema
 from ppml_hf.models.tables.folder import EFFECTS, EFFECTS_CSV, LIMITS
 from ppml_hf.storage.reports import METHODS, SUMMARY, Section
@@ -87,7 +86,7 @@ def _answer(effects: Sequence[Effect], schema: Schema) -> str:
     measure = family_of(schema).measure
     determined = [effect for effect in effects if effect.estimate is not None]
     if not determined:
-        return "The study cannot say: at this ε it could determine no effect."
+        return "The study cannot say: at this ε it could not determine any effect."
     clear = [effect for effect in determined if excludes_no_effect(effect)]
     clear.sort(key=lambda effect: -abs(effect.estimate or 0) / effect.error)
     if clear:
@@ -98,10 +97,10 @@ def _answer(effects: Sequence[Effect], schema: Schema) -> str:
             f"{measure} and 95% interval are {written_interval(first, schema)}.",
         ]
     else:
-        sentences = [f"No association is clear: the 95% interval of every {measure} includes no effect."]
+        sentences = [f"No association is clear: the 95% interval of every {measure} includes {null_value(schema)}."]
     counts = {
         "a clear association": len(clear),
-        "an interval that includes no effect": len(determined) - len(clear),
+        "none that is clear": len(determined) - len(clear),
         "no estimate, as the study could not determine one": len(effects) - len(determined),
     }
     if len(effects) > 1:
@@ -173,7 +172,7 @@ def _notes(effects: Sequence[Effect], schema: Schema) -> list[str]:
 
 
 def _methods(regression: Regression, schema: Schema, study: Study) -> str:
-    sites, outcome = len(study.names), schema.outcome
+    sites = len(study.names)
     columns = in_words([column.shown_name for column in schema.released])
     records = f"about {max(regression.description.sizes.sum(), 0):,.0f} records"
     source = f"{sites} sites" if sites > 1 else "one site"
@@ -186,9 +185,7 @@ def _methods(regression: Regression, schema: Schema, study: Study) -> str:
         sentences.append("Each site had an intercept of its own.")
     if products := [term_label(term, schema) for term in regression.equation.terms if len(term.factors) > 1]:
         sentences.append(f"The model also held these products of centred variables: {'; '.join(products)}.")
-    if isinstance(outcome, Survival):
-        sentences.append(f"Follow-up was censored at {written_time(outcome.horizon, schema)}.")
-    sentences += entry_sentences(schema)
+    sentences += follow_up_methods(schema)
     sentences += scaling_methods(schema, regression.limits)
     sentences.append(filling_method(_indicated(regression.equation, schema)))
     sentences += repeats_methods(study.schema, regression.cap)

@@ -80,6 +80,18 @@ def outcome_in_words(schema: Schema) -> str:
     return f"the risk of {outcome_name(schema)}" if outcome.type == "classes" else outcome_name(schema)
 
 
+def ratio_outcome(schema: Schema) -> str:
+    """As it follows "the hazard ratio for"."""
+    if isinstance(outcome := schema.outcome, Survival):
+        return f"{outcome_name(schema)} within {written_time(outcome.horizon, schema)}"
+    return outcome_name(schema)
+
+
+def null_value(schema: Schema) -> str:
+    """As it follows "the interval includes"."""
+    return f"{0 if schema.outcome.type == 'number' else 1}, the value for no difference"
+
+
 def with_follow_up_of(written: Schema, published: Schema) -> Schema:
     """A published schema has no dropped column. Readers need the labels and the unit of those of the follow-up."""
     follow_up = (follow_up_column(name, written) for name in written.outcome.columns)
@@ -111,11 +123,14 @@ def written_time(time: float, schema: Schema) -> str:
     return f"{plain_number(time)} {unit.removesuffix('s') if time == 1 and unit in UNITS_OF_TIME else unit}"
 
 
-def entry_sentences(schema: Schema) -> list[str]:
-    """For the methods, where the outcome has an `entry`."""
-    if not (entry := schema.outcome.entry_column):
+def follow_up_methods(schema: Schema) -> list[str]:
+    if not isinstance(outcome := schema.outcome, Survival):
         return []
-    return [f"A record was at risk only after its entry ({follow_up_column(entry.name, schema).shown_name})."]
+    sentences = [f"Follow-up was censored at {written_time(outcome.horizon, schema)}."]
+    if outcome.entry:
+        entry = follow_up_column(outcome.entry, schema).shown_name
+        sentences.append(f"A record was at risk only after its entry ({entry}).")
+    return [*sentences, "The baseline hazard was piecewise constant."]
 
 
 def capped_numbers(limits: Mapping[str, tuple[float, float]], schema: Schema) -> str:

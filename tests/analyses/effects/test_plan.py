@@ -136,9 +136,9 @@ def test_join_shows_the_plan_in_plain_words_before_a_site_agrees(write_study, pa
     for said in (
         f"of which {included:,} meet",
         "only if age is 18 years or more; and stage is I or II",
-        "main: The hazard ratio of hormone treatment for the time to death",
+        "main: The hazard ratio of hormone treatment for death within 3650 days",
         "adjusted for age, positive nodes, tumour size and the site. It gets 43%",
         "in each group of menopause",
-        "for the time to recur",
+        "for recur within 3650 days",
     ):
         assert said in caplog.text

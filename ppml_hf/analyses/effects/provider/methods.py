@@ -11,9 +11,9 @@ from ppml_hf.analyses.regression.provider.effect_wording import (
     scaling_methods,
 )
 from ppml_hf.analyses.regression.wording import (
-    entry_sentences,
+    follow_up_methods,
     in_words,
-    outcome_in_words,
+    outcome_name,
     term_label,
     written_time,
 )
@@ -48,13 +48,12 @@ def _model(estimate: Estimate, sites: int) -> list[str]:
     estimand, schema = estimate.estimand, estimate.estimand.schema
     fit, adjusted = estimate.fit, adjustment(estimand, sites)
     sentences = [
-        f"For the analysis “{estimand.name}” we fitted {family_of(schema).model} of {outcome_in_words(schema)} on "
+        f"For the analysis “{estimand.name}” we fitted {family_of(schema).model} of {outcome_name(schema)} on "
         f"{estimand.column(estimand.exposure.column).shown_name}"
         + (f", adjusted for {in_words(adjusted)}." if adjusted else ".")
     ]
     if estimand.criteria:
         sentences.append(f"It took only the records in which {'; and '.join(map(str, estimand.criteria))}.")
-    sentences += entry_sentences(schema)
     sentences += _groups(estimate)
     products = [
         term for term in fit.terms if len(term.factors) > 1 and term.factors[0].column != estimand.exposure.column
@@ -69,6 +68,7 @@ def _steps(estimate: Estimate) -> list[str]:
     estimand, schema, fit = estimate.estimand, estimate.estimand.schema, estimate.fit
     needed = [criterion.column.shown_name for criterion in estimand.known]
     sentences = [f"Records that lacked {in_words(needed, 'or')} were left out.", *scaling_methods(schema, fit.limits)]
+    sentences += follow_up_methods(schema)
     if estimand.adjust and not estimand.complete_cases:
         sentences.append(filling_method([estimand.column(name).shown_name for name in fit.indicated]))
     sentences += repeats_methods(schema, estimate.cap)

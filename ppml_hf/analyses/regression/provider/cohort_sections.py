@@ -140,7 +140,7 @@ def curves_section(
             sentences.append(f"Someone is at risk from their {entry} on, so the number at risk can rise.")
     if by:
         sentences.append(
-            "These curves are not adjusted for the other variables or the site, so their gap is no effect."
+            "These curves are not adjusted for the other variables or the site, so do not read their gap as an effect."
         )
     times, clock = _shown_times([arm.curve for arm, _ in drawn]), with_unit(time_column(schema))
     return Section(

@@ -28,7 +28,7 @@ from ppml_hf.studies.study import Study
 UNDETERMINED = "undetermined"
 UNDETERMINED_MEANS = (
     f"A term is {UNDETERMINED} where too few people tell it apart from the other terms, or from the site, for the "
-    "noise to leave a sound interval. It is not known to have no effect."
+    "noise to leave a sound interval. It may well have an effect."
 )
 LEAST_P = 0.001
 LARGEST_EXPONENT = 700  # exp overflows soon after
