@@ -37,11 +37,12 @@ class Validating(Analysis):
         self, study: Study, data: Any, seat: Seat, reading: Mapping[str, Any]
     ) -> AbstractContextManager[Cohort]:
         if study.pictures:
-            from ppml_hf.analyses.validation.owner.pictures import open_cohort
-        else:
-            from ppml_hf.analyses.validation.owner.tables import open_cohort
+            from ppml_hf.analyses.validation.owner import pictures
 
-        return nullcontext(open_cohort(study, data, seat, **reading))
+            return nullcontext(pictures.open_cohort(study, data, seat, **reading))
+        from ppml_hf.analyses.validation.owner import tables
+
+        return nullcontext(tables.open_cohort(study, data, seat, **reading))
 
     def simulate(self, study: Study, data: Any, simulation: Simulation) -> Forecast:
         from ppml_hf.workflows.forecast.validation import simulate_validation
