@@ -62,7 +62,8 @@ def plan_comparison(
     located, left = yield from _locate([(plain(fit), scale) for fit, scale in models.values()], people, noise)
     first, *others = located
     groupings = reporting.groupings
-    for_groups, for_pairs = left * GROUPS_SHARE * bool(groupings), left * PAIRS_SHARE * bool(others)
+    for_groups = left * GROUPS_SHARE if groupings else 0.0
+    for_pairs = left * PAIRS_SHARE if others else 0.0
     whole = [model.question((left - for_groups - for_pairs) / len(located), noise) for model in located]
     parted = [
         model.question(for_groups / len(located) / len(groupings), noise, by, len(grouping.names))

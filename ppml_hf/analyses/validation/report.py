@@ -221,7 +221,7 @@ def _net_benefit(
         axes.plot(percents, estimates, "o-", color=colours[name], markersize=3)
         axes.fill_between(percents, lows, highs, color=colours[name], alpha=0.12, linewidth=0)
         columns.append(
-            ["{:.1f} ({:.1f} to {:.1f})".format(*p) if np.isfinite(p).all() else "undetermined" for p in points]
+            ["{:z.1f} ({:z.1f} to {:z.1f})".format(*p) if np.isfinite(p).all() else "undetermined" for p in points]
         )
     lowest, highest = axes.get_ylim()  # treating all falls far below, and is cut off there
     axes.plot(percents, of_all, color=ALL_COLOUR)
@@ -232,7 +232,7 @@ def _net_benefit(
 
     names = [name or "the model" for name in benefits]
     legend = [*zip(names, map(colours.__getitem__, benefits), strict=True), ("treating all", ALL_COLOUR)]
-    rows = [(f"{at:g}%", *cells, f"{all_:.1f}") for at, all_, *cells in zip(percents, of_all, *columns, strict=True)]
+    rows = [(f"{at:g}%", *cells, f"{all_:z.1f}") for at, all_, *cells in zip(percents, of_all, *columns, strict=True)]
     return Section(heading, (), ("threshold", *names, "treating all"), rows, figure, legend, figure_first=True)
 
 

@@ -96,8 +96,9 @@ def _report(
         "People": " ".join([_people(study, fitted), *coverage]),
         "Answer": found.get("Answer", _score(validation)),
     }
+    facts |= {name: sentence for name, sentence in found.items() if name not in facts}
     if validation and "Answer" in found:
-        facts["How well it predicts"] = _score(validation)
+        facts["How well the model predicts"] = _score(validation)
 
     findings = [section for section in fitted.sections if section.title not in (SUMMARY, METHODS)]
     scores = held_out_sections(validation) if validation else []
