@@ -137,7 +137,7 @@ class Located:
         chances = expit(scale.origins)
         sizes = max(people, 1) * np.c_[1 - chances, chances]
         axes = [
-            Axis.guessed(Distribution.guessed(origin), own) for origin, own in zip(scale.origins, sizes, strict=True)
+            Axis.guessed(Distribution.guessed(origin), size) for origin, size in zip(scale.origins, sizes, strict=True)
         ]
         return cls(fit, scale, axes, sizes)
 
@@ -150,9 +150,14 @@ class Located:
         deviations = np.array([noise["coarse"], *[noise["fine"]] * counts["fine"].shape[2]])
         located = zip(scale.origins, dials, sizes, strict=True)
         if scale.kind == "number":  # all are on the first side
-            found = (Distribution.guessed(origin).refined(own[0], deviations, size[0]) for origin, own, size in located)
+            found = (
+                Distribution.guessed(origin).refined(counted[0], deviations, size[0])
+                for origin, counted, size in located
+            )
             return cls(fit, scale, [Axis(everyone, everyone, everyone) for everyone in found], sizes)
-        return cls(fit, scale, [Axis.located(origin, own, deviations, size) for origin, own, size in located], sizes)
+        return cls(
+            fit, scale, [Axis.located(origin, counted, deviations, size) for origin, counted, size in located], sizes
+        )
 
     def question(self, share: float, noise: float, by: int | None = None, groups: int = 1) -> Validate:
         """What bins hide of an AUC falls as 1/bins², and its noise grows as √bins / signal: so bins ∝ signal^0.4."""

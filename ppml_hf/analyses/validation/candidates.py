@@ -54,8 +54,8 @@ class Candidate:
         chances = np.zeros((len(probabilities), len(self.outputs)))
         for place, outputs in enumerate(self.outputs):
             for output in outputs:
-                own, other = chances[:, place], probabilities[:, output]
-                chances[:, place] = np.maximum(own, other) if self.independent else own + other
+                so_far, other = chances[:, place], probabilities[:, output]
+                chances[:, place] = np.maximum(so_far, other) if self.independent else so_far + other
         if findings:
             return chances
         if () in self.outputs:
@@ -168,8 +168,8 @@ def _translations(name: str, given: Mapping[str, str], labels: Sequence[str], cl
     """From a model's outputs to places among the classes, or to −1."""
     class_of, found = matcher(tuple(classes)), dict[int, int]()
     for label, wanted in given.items():
-        exact = [output for output, own in enumerate(labels) if own == label]
-        if not (outputs := exact or [output for output, own in enumerate(labels) if matcher((label,))(own) == 0]):
+        exact = [output for output, known in enumerate(labels) if known == label]
+        if not (outputs := exact or [output for output, known in enumerate(labels) if matcher((label,))(known) == 0]):
             raise PpmlError(
                 f"`labels` of {name} translates {label!r}, which is no label of that model. It has "
                 f"{listing(labels, SHOWN_LABELS)}. The model's label stands on the left, and the study's on the right."
@@ -200,49 +200,51 @@ def _score_column(name: str, entry: Entry, schema: Schema) -> Column:
     return column
 
 
-def _require_columns(name: str, own: Schema, schema: Schema) -> None:
+def _require_columns(name: str, learned: Schema, schema: Schema) -> None:
     """A column that a model cannot read would count as missing for everyone, and the model would seem poor."""
     columns = {column.name: column for column in schema.released}
-    if lacking := [column.name for column in own.released if column.name not in columns]:
+    if lacking := [column.name for column in learned.released if column.name not in columns]:
         raise PpmlError(
             f"The model {name} reads {listing(lacking)}, which the study's schema lacks or drops. Add that to the "
             "schema, under the model's name for it."
         )
-    for column in own.released:
+    for column in learned.released:
         if problem := _misfit(column, columns[column.name]):
             raise PpmlError(f"The column {column.name!r} does not fit the model {name}: {problem}. Mend the schema.")
 
 
-def _misfit(own: Column, agreed: Column) -> str | None:
-    is_category = own.type == "category"
+def _misfit(learned: Column, agreed: Column) -> str | None:
+    is_category = learned.type == "category"
     if is_category != (agreed.type == "category"):
-        return f"the model takes it as {own.type}, and the schema as {agreed.type}"
-    if difference := column_difference(replace(own, type=agreed.type), agreed):
+        return f"the model takes it as {learned.type}, and the schema as {agreed.type}"
+    if difference := column_difference(replace(learned, type=agreed.type), agreed):
         return f"it {difference}"
-    if own.bounds and agreed.bounds and not (agreed.low < own.high and own.low < agreed.high):
-        return f"the model knows it from {own.low:g} to {own.high:g}, which lies outside its `bounds`"
-    place = matcher(own.values)
+    if learned.bounds and agreed.bounds and not (agreed.low < learned.high and learned.low < agreed.high):
+        return f"the model knows it from {learned.low:g} to {learned.high:g}, which lies outside its `bounds`"
+    place = matcher(learned.values)
     unknown = [value for value in agreed.values if place(value) < 0 and not value.startswith("(")]
-    if own.values and unknown and (place(OTHER_VALUE) < 0 or all(place(value) < 0 for value in agreed.values)):
-        return f"the model knows the values {listing(own.values)}, but not {listing(unknown)}"
+    if learned.values and unknown and (place(OTHER_VALUE) < 0 or all(place(value) < 0 for value in agreed.values)):
+        return f"the model knows the values {listing(learned.values)}, but not {listing(unknown)}"
     return None
 
 
-def _table_outputs(name: str, entry: Entry, own: Outcome, agreed: Outcome) -> tuple[tuple[int, ...], ...]:
-    if own.type != agreed.type:
-        raise PpmlError(f"The model {name} predicts an outcome of type {own.type}, but the study's is {agreed.type}.")
-    if folded(own.label) != folded(agreed.label) and not entry.labels:
+def _table_outputs(name: str, entry: Entry, learned: Outcome, agreed: Outcome) -> tuple[tuple[int, ...], ...]:
+    if learned.type != agreed.type:
         raise PpmlError(
-            f"The model {name} predicts {own.label!r}, but the study's outcome is {agreed.label!r}. If they are the "
-            "same, give the schema's `label` the model's name for it."
+            f"The model {name} predicts an outcome of type {learned.type}, but the study's is {agreed.type}."
         )
-    if own.type == "classes":
-        return _outputs(name, entry, own.classes, agreed.classes, findings=False, independent=False)
+    if folded(learned.label) != folded(agreed.label) and not entry.labels:
+        raise PpmlError(
+            f"The model {name} predicts {learned.label!r}, but the study's outcome is {agreed.label!r}. If they are "
+            "the same, give the schema's `label` the model's name for it."
+        )
+    if learned.type == "classes":
+        return _outputs(name, entry, learned.classes, agreed.classes, findings=False, independent=False)
     if entry.labels:
         raise PpmlError(f"The model {name} predicts no classes, so leave out its `labels`.")
-    if isinstance(own, Survival) and isinstance(agreed, Survival) and own.horizon < agreed.horizon:
+    if isinstance(learned, Survival) and isinstance(agreed, Survival) and learned.horizon < agreed.horizon:
         raise PpmlError(
-            f"The model {name} predicts up to time {own.horizon:g}, but the schema's `horizon` is {agreed.horizon:g}. "
-            "Choose a horizon within the model's, in the unit of its times."
+            f"The model {name} predicts up to time {learned.horizon:g}, but the schema's `horizon` is "
+            f"{agreed.horizon:g}. Choose a horizon within the model's, in the unit of its times."
         )
     return ()

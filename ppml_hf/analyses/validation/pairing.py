@@ -33,7 +33,9 @@ def comparing(first: Located, second: Located, share: float, noise: float) -> Co
     doubt = noise / math.sqrt(share) / (2 * USUAL_SQUARE * people)
     gain = float(np.clip(math.sqrt(doubt / WANTED_DOUBT), 1, MOST_GAIN))
     if is_number:
-        large = max(own.scale.spread * math.exp(own.axes[1].everyone.quantiles([LARGE_ERRORS])[0]) for own in models)
+        large = max(
+            model.scale.spread * math.exp(model.axes[1].everyone.quantiles([LARGE_ERRORS])[0]) for model in models
+        )
         return Compare(_of_errors(first, large / gain), _of_errors(second, large / gain), share=share)
     return Compare(_of_placements(first, gain), _of_placements(second, gain), share=share)
 
@@ -45,7 +47,9 @@ def _of_placements(model: Located, gain: float) -> Influence:
         knots.append(axis.balanced.quantiles(KNOT_RANKS))
         placements = 1 - axis.with_it.ranks, axis.without.ranks
         area = axis.with_it.masses @ axis.without.ranks
-        values.append([np.interp(knots[-1], axis.without.middles, own - area) for own in placements] * weights[:, None])
+        values.append(
+            [np.interp(knots[-1], axis.without.middles, side - area) for side in placements] * weights[:, None]
+        )
     return Influence(model.fit, model.scale, np.array(knots), np.array(values))
 
 
@@ -66,7 +70,7 @@ def _moments(influence: Influence, seen: Histograms) -> tuple[Floats, Floats, Fl
         cells = estimate.no_and_yes[0] * (seen.counts["people"].item() if scale.kind == "survival" else 1)
         people = cells.mT.reshape(2 * len(cells), -1).repeat(2, 1) / 2
         sides = list(enumerate(estimate.sides[0]))
-        values = np.array([influence.at(line, own.ravel(), truth) for line, own in sides for truth in (False, True)])
+        values = np.array([influence.at(line, pair.ravel(), truth) for line, pair in sides for truth in (False, True)])
     people = people.clip(0) + np.finfo(float).eps
     means = np.average(values, 1, people)
     return people.sum(1), means, np.average((values - means[:, None]) ** 2, 1, people)
@@ -97,7 +101,7 @@ def sampled_share(found: Estimate, resampled: Floats) -> float:
 
 def difference(first: Estimate, second: Estimate, correlation: float) -> Estimate:
     """The second less the first. Its interval is recovered from theirs, which may be skewed (Zou and Donner, 2008)."""
-    figures = np.array([[own.low, own.estimate, own.high] for own in (first, second)], float)
+    figures = np.array([[score.low, score.estimate, score.high] for score in (first, second)], float)
     if np.isnan(figures).any():
         return Estimate(None, None, None)
     (first_below, first_above), (second_below, second_above) = np.diff(figures)

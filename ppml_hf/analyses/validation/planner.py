@@ -99,11 +99,11 @@ def _locate(
     weight = max(USUAL_PEOPLE if people is None else people, 0) / math.sqrt(scale.most_rows)
     signal = weight / (noise * math.sqrt(scale.axes * len(models)))
     if people is not None and signal < LEAST_SIGNAL:
-        return [Located.guessed(fit, own, weight) for fit, own in models], 1.0
+        return [Located.guessed(fit, its_scale, weight) for fit, its_scale in models], 1.0
     share = float(np.clip((WANTED_SIGNAL / signal) ** 2, *LOCATING_SHARES))
-    questions = [Locate(fit, own, share=share / len(models)) for fit, own in models]
+    questions = [Locate(fit, its_scale, share=share / len(models)) for fit, its_scale in models]
     totals = yield questions
-    answers = [_parts(own.parts, total.values, total.noise) for own, total in zip(questions, totals, strict=True)]
+    answers = [_parts(asked.parts, total.values, total.noise) for asked, total in zip(questions, totals, strict=True)]
     # All models score the same people, so their counts of them are averaged.
     sizes = np.mean([counts["sizes"] for counts, _ in answers], 0)
     sizes = sizes.clip(max(answers[0][1]["sizes"] / math.sqrt(len(models)), 1))
@@ -132,7 +132,7 @@ def _draws(seen: Histograms) -> int:
 def _validation(seen: Histograms, specificity: float, groups: dict[str, dict[str, Group]]) -> Validation:
     scale, estimate, redrawn = seen.question.scale, seen.estimate, seen.redrawn(_draws(seen))
     is_number = scale.kind == "number"
-    benefits = [] if is_number or not scale.is_risk else [_net_benefit(estimate, redrawn, own) for own in seen.shown]
+    benefits = [] if is_number or not scale.is_risk else [_net_benefit(estimate, redrawn, line) for line in seen.shown]
     return Validation(
         _scores(estimate, redrawn, specificity),
         _people(seen),
@@ -151,8 +151,8 @@ def _groups(
 ) -> dict[str, Group]:
     """A site that was lost is no group."""
     return {
-        name: Group(_people(own), _scores(own.estimate, own.redrawn(_draws(own)), specificity))
-        for place, (name, own) in enumerate(zip(grouping.names, seen, strict=True))
+        name: Group(_people(group), _scores(group.estimate, group.redrawn(_draws(group)), specificity))
+        for place, (name, group) in enumerate(zip(grouping.names, seen, strict=True))
         if grouping.column or roster is None or place in roster
     }
 

@@ -52,7 +52,9 @@ def table_predictions(candidate: Candidate, schema: Schema, rows: Rows) -> Float
             np.resize(np.arange(start, min(start + BLOCK, len(rows))), BLOCK) for start in range(0, len(rows), BLOCK)
         )
         nobody = np.zeros((0, len(outcome.classes)) if outcome.type == "classes" else 0)
-        return np.concatenate([nobody, *(_answers(candidate, schema, rows.take(own)) for own in blocks)])[: len(rows)]
+        return np.concatenate([nobody, *(_answers(candidate, schema, rows.take(block)) for block in blocks)])[
+            : len(rows)
+        ]
     scores = rows.numbers(column.name).clip(column.low, column.high)
     if outcome.type == "number":
         return scores
@@ -85,13 +87,13 @@ class PictureRunner:
         assert candidate.folder
         self.candidate = candidate
         self.classifier = PictureClassifier.load(candidate.folder).for_inference()
-        own, agreed = self.classifier.rendering, PictureReading(**terms.reading).rendering
-        if own.window and agreed.window and own.window != agreed.window:
+        trained, agreed = self.classifier.rendering, PictureReading(**terms.reading).rendering
+        if trained.window and agreed.window and trained.window != agreed.window:
             raise PpmlError(
-                f"The model {candidate.name} was trained with the window {own.window}, but the study has "
+                f"The model {candidate.name} was trained with the window {trained.window}, but the study has "
                 f"{agreed.window}. Give the study the same `window`, or none."
             )
-        self.rendering = own.for_query(agreed)
+        self.rendering = trained.for_query(agreed)
 
     def probabilities(self, inputs: Sequence[Any]) -> NDArray[np.float32]:
         """Of at most one batch of prepared pictures of one shape. A short batch is filled up."""

@@ -136,7 +136,7 @@ def _scores(models: Models, heading: str, text: str) -> Section:
     rows: list[Sequence[str]] = []
     for name in names:
         rows.append([first.title(name)])
-        rows += [(model, *own.scores[name].in_words(name)) for model, own in models.items() if name in own.scores]
+        rows += [(model, *found.scores[name].in_words(name)) for model, found in models.items() if name in found.scores]
     after = [" ".join(f"{_capital(first.title(name))}: {MEANINGS[name]}" for name in names)]
     if any(name not in model.scores for name in names for model in models.values()):
         after.append("A column names no class. Unless it lies between 0 and 1, it is no risk either, and only ranks.")
@@ -162,9 +162,11 @@ def _curves(models: Models) -> list[Section]:
     for target in targets:
         lines = []
         for name, model in models.items():
-            own = next((curve for curve in model.curves if curve.name == target), Curves("", [], [], hidden, hidden))
-            lines.append(Curves(name, own.predicted, own.observed, own.false_positive, own.true_positive))
-        sections += [replace(own, title=_named(own.title, target, targets)) for own in _drawn(lines, first.time)]
+            drawn = next((curve for curve in model.curves if curve.name == target), Curves("", [], [], hidden, hidden))
+            lines.append(Curves(name, drawn.predicted, drawn.observed, drawn.false_positive, drawn.true_positive))
+        sections += [
+            replace(section, title=_named(section.title, target, targets)) for section in _drawn(lines, first.time)
+        ]
     return sections[:1] + [replace(section, after=()) for section in sections[1:]]
 
 
@@ -206,7 +208,7 @@ def _net_benefit(
     from matplotlib.figure import Figure
 
     first = next(iter(benefits.values()))
-    prevalence = sum(own.prevalence for own in benefits.values()) / len(benefits)
+    prevalence = sum(benefit.prevalence for benefit in benefits.values()) / len(benefits)
     distances = [abs(logit(threshold) - logit(prevalence)) for threshold in first.thresholds]
     reach = max(THRESHOLD_REACH, sorted(distances)[2])
     places = [place for place, distance in enumerate(distances) if distance <= reach]
@@ -215,8 +217,8 @@ def _net_benefit(
 
     figure, percents = Figure(figsize=(6.5, 3.6), layout="constrained"), [100 * t for t in thresholds]
     axes, columns = figure.subplots(), []
-    for name, own in benefits.items():
-        points = [100 * _figures(own.benefits[place]) for place in places]
+    for name, benefit in benefits.items():
+        points = [100 * _figures(benefit.benefits[place]) for place in places]
         estimates, lows, highs = zip(*points, strict=True)
         axes.plot(percents, estimates, "o-", color=colours[name], markersize=3)
         axes.fill_between(percents, lows, highs, color=colours[name], alpha=0.12, linewidth=0)
@@ -242,7 +244,9 @@ def _figures(found: Estimate) -> Floats:
 
 def _by_group(models: Models, column: str) -> Section:
     first = next(iter(models.values()))
-    names = [first.headline, *(name for name in IN_GROUPS if any(name in own.scores for own in models.values()))][:2]
+    names = [first.headline, *(name for name in IN_GROUPS if any(name in model.scores for model in models.values()))][
+        :2
+    ]
     rows: list[Sequence[str]] = []
     for name, model in models.items():
         rows += [[name]] if len(models) > 1 else []

@@ -356,8 +356,8 @@ def _logistic_fits(sides: Floats, weights: Floats, with_slope: bool) -> Floats:
     terms, offsets = (logits - centre, 0 * logits) if with_slope else (0 * logits, logits)
     with np.errstate(all="ignore"):
         for _ in range(NEWTON_STEPS):
-            own, term = fits[going], terms[going]
-            chances = expit(offsets[going] + own[:, :1] + own[:, 1:] * term)
+            fit, term = fits[going], terms[going]
+            chances = expit(offsets[going] + fit[:, :1] + fit[:, 1:] * term)
             residuals = yes[going] - (no + yes)[going] * chances
             variances = (abs(no) + abs(yes))[going] * chances * (1 - chances)
             middle = _means(term, variances)[:, None]

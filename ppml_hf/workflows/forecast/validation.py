@@ -37,7 +37,7 @@ def simulate_validation(study: Study, data: Any, simulation: Simulation) -> Fore
     exact = {name: scored.scores[score] for name, scored in examples.scored.items()}
 
     def line(name: str, value: float | None, found: Any) -> list[str]:
-        margins = (_margin(score, [found(run) for run in own]) for own in runs)
+        margins = (_margin(score, [found(run) for run in at_epsilon]) for at_epsilon in runs)
         return [name, "" if value is None else written(score, value), *margins]
 
     lines = [line(name, exact[name], lambda run, name=name: run.models[name].scores[score]) for name in exact]
@@ -52,12 +52,16 @@ def simulate_validation(study: Study, data: Any, simulation: Simulation) -> Fore
         f"The exact {sample.first.title(score)}, and how far its 95% interval will reach to either side: the median of "
         f"{repeats} simulated studies.{remark}"
     )
-    header = ["model", "exact", *(f"ε = {own:g}{' (yours)' if own == study.epsilon else ''}" for own in epsilons)]
+    header = [
+        "model",
+        "exact",
+        *(f"ε = {epsilon:g}{' (yours)' if epsilon == study.epsilon else ''}" for epsilon in epsilons),
+    ]
     return Forecast(study.epsilon, {}, sites, repeats=repeats, sections=[(title, header, lines)])
 
 
 def _margin(score: str, found: Sequence[Estimate]) -> str:
-    ends = np.array([[own.low, own.high] for own in found], float)
+    ends = np.array([[interval.low, interval.high] for interval in found], float)
     margin = float(np.median(np.nan_to_num(np.diff(ends), nan=np.inf))) / 2
     return f"± {written(score, margin)}" if margin < (np.inf if score in NUMBERS else 1 / 2) else "undetermined"
 

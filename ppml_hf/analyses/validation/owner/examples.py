@@ -39,4 +39,4 @@ class ScoredExamples:
 def memberships(study: Study, groups: Integers, homes: Integers | int) -> list[Membership]:
     """In the order of the study's groupings."""
     sites = np.zeros(len(groups), np.int64) + homes
-    return [Membership(len(own.names), groups if own.column else sites) for own in study.groupings]
+    return [Membership(len(by.names), groups if by.column else sites) for by in study.groupings]

@@ -48,13 +48,13 @@ class AnsweredPictures:
             for batch in source.pictures.batches(partial(_prepared, runners), "Scoring", wanted=source.labelled):
                 for row, prepared in zip(batch.rows, batch.results, strict=True):
                     inputs[row] = [digest for _, digest in prepared]
-                    for queue, own in zip(queues, prepared, strict=True):
-                        queue.add(row, own)
+                    for queue, entry in zip(queues, prepared, strict=True):
+                        queue.add(row, entry)
             if not inputs:
                 raise PpmlError(f"{source.pictures.name} holds no labelled picture that can be read.")
             answers = {queue.candidate.name: queue.answers(list(inputs), source.multi_label) for queue in queues}
         digests = [
-            hashlib.sha256(encoded([own, source.labels[row], groups[row]])).hexdigest() for row, own in inputs.items()
+            hashlib.sha256(encoded([seen, source.labels[row], groups[row]])).hexdigest() for row, seen in inputs.items()
         ]
         return cls(source, np.array(list(inputs)), groups[list(inputs)], answers, digests)
 
@@ -97,11 +97,14 @@ def open_cohort(study: Study, data: Any, seat: Seat, **reading: Unpack[PictureOp
 
 def _prepared(runners: list[PictureRunner], picture: Any, _: object, name: str) -> list[Prepared]:
     """A picture is decoded once for all models that read it alike."""
-    images = {own: plain_image(picture, name, own) for own in {runner.rendering for runner in runners}}
+    images = {way: plain_image(picture, name, way) for way in {runner.rendering for runner in runners}}
     inputs = [runner.classifier.inputs(images[runner.rendering]) for runner in runners]
-    marks = (f"{runner.candidate.digest} {own.shape}".encode() for runner, own in zip(runners, inputs, strict=True))
+    marks = (
+        f"{runner.candidate.digest} {tensor.shape}".encode() for runner, tensor in zip(runners, inputs, strict=True)
+    )
     return [
-        (own, hashlib.sha256(mark + own.numpy().tobytes()).digest()) for own, mark in zip(inputs, marks, strict=True)
+        (tensor, hashlib.sha256(mark + tensor.numpy().tobytes()).digest())
+        for tensor, mark in zip(inputs, marks, strict=True)
     ]
 
 

@@ -31,7 +31,7 @@ UNSEEN = (
 
 
 def plan(study: Study, noise: float) -> Planner[Comparison]:
-    models = {own.name: (own.name, scale_of(own, study)) for own in study.subject.candidates}
+    models = {model.name: (model.name, scale_of(model, study)) for model in study.subject.candidates}
     return plan_comparison(models, None, noise, Reporting.of(study))
 
 
