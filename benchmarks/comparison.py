@@ -13,12 +13,12 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from ppml_hf.analyses.owner.answering import answer_at_home
-from ppml_hf.analyses.validation.planner import Reporting, Scale, plan_comparison
-from ppml_hf.analyses.validation.results import Comparison
-from ppml_hf.analyses.validation.site import Validated, ValidationSite
 from ppml_hf.models.evaluation import Evaluation, NumberEvaluation, SurvivalEvaluation
 from ppml_hf.models.scored import Scored
 from ppml_hf.privacy.owner.gaussian import SimulatedGaussian
+from ppml_hf.validation.planner import Reporting, Scale, plan_comparison
+from ppml_hf.validation.results import Comparison
+from ppml_hf.validation.site import Validated, ValidationSite
 
 Case = tuple[list[Scored], Scale]
 POPULATION, HORIZON = 200_000, 10.0

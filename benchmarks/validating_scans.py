@@ -21,12 +21,12 @@ import yaml
 from sklearn.linear_model import LogisticRegression
 
 import ppml_hf
-from ppml_hf.analyses.validation.owner import pictures  # noqa: F401 (imported before the clock starts)
-from ppml_hf.analyses.validation.predicting import PictureRunner
-from ppml_hf.analyses.validation.results import Validation
 from ppml_hf.models.pictures.classifier import PictureClassifier
 from ppml_hf.models.pictures.saving import save_model
 from ppml_hf.models.scored import written
+from ppml_hf.validation.owner import pictures  # noqa: F401 (imported before the clock starts)
+from ppml_hf.validation.predicting import PictureRunner
+from ppml_hf.validation.results import Validation
 
 ENCODERS = {"dinov2": "facebook/dinov2-small", "resnet": "microsoft/resnet-50"}
 TRAINING, SITES = 300, ("east", "north", "south")

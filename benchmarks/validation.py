@@ -13,11 +13,11 @@ import numpy as np
 from scipy.special import expit
 
 from ppml_hf.analyses.owner.answering import answer_at_home
-from ppml_hf.analyses.validation.planner import Scale, Validation, plan_validation
-from ppml_hf.analyses.validation.site import Validated, ValidationSite
 from ppml_hf.models.evaluation import Evaluation, NumberEvaluation, SurvivalEvaluation
 from ppml_hf.models.scored import Scored
 from ppml_hf.privacy.owner.gaussian import SimulatedGaussian
+from ppml_hf.validation.planner import Scale, Validation, plan_validation
+from ppml_hf.validation.site import Validated, ValidationSite
 
 Case = tuple[Scored, Scale]
 HORIZON = 10.0

@@ -7,12 +7,12 @@ from ppml_hf.analyses.effects.analysis import Analyses, AnalysesAndModel
 from ppml_hf.analyses.head.analysis import Head, Sealed
 from ppml_hf.analyses.histograms.analysis import Histograms
 from ppml_hf.analyses.regression.analysis import TableModelling
-from ppml_hf.analyses.validation.analysis import Validating
 from ppml_hf.noised_rows.analysis import NoisedRows
 from ppml_hf.studies.study import Study
 from ppml_hf.studies.terms import PictureTerms, TableTerms
 from ppml_hf.summaries.kinds import kind_of
 from ppml_hf.summaries.release import Release
+from ppml_hf.validation.analysis import Validating
 
 
 def analysis_of(study: Study) -> Analysis:

@@ -14,8 +14,6 @@ from msgspec import Meta
 
 from ppml_hf.analyses.effects.plan import Plan, plan_of
 from ppml_hf.analyses.regression.description import table_1_column
-from ppml_hf.analyses.validation.groups import Grouping
-from ppml_hf.analyses.validation.terms import SITE
 from ppml_hf.data.tables.schema import Schema
 from ppml_hf.errors import PpmlError, first_line, listing
 from ppml_hf.privacy.epsilon import checked_epsilon, delta_in_words, epsilon_in_words
@@ -23,6 +21,8 @@ from ppml_hf.storage.records import Record, encoded
 from ppml_hf.storage.yaml_text import converted, read_yaml
 from ppml_hf.studies.signing import public_key
 from ppml_hf.studies.terms import PictureTerms, TableTerms
+from ppml_hf.validation.groups import Grouping
+from ppml_hf.validation.terms import SITE
 
 if TYPE_CHECKING:
     from ppml_hf.models.pictures.backbone import Backbone

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 import msgspec
 
 from ppml_hf.analyses.effects.terms import AnalysisTerms
-from ppml_hf.analyses.validation.candidates import Candidate, picture_candidate, table_candidate
-from ppml_hf.analyses.validation.groups import Grouping, picture_grouping, table_grouping
-from ppml_hf.analyses.validation.terms import SPECIFICITY, ValidationTerms
 from ppml_hf.data.pictures.options import PictureReading
 from ppml_hf.data.tables.criteria import Criterion, narrowed, read_criteria, with_columns_of
 from ppml_hf.data.tables.schema import Schema
 from ppml_hf.errors import PpmlError
 from ppml_hf.storage.locations import STOCK_MODEL
 from ppml_hf.storage.records import encoded
+from ppml_hf.validation.candidates import Candidate, picture_candidate, table_candidate
+from ppml_hf.validation.groups import Grouping, picture_grouping, table_grouping
+from ppml_hf.validation.terms import SPECIFICITY, ValidationTerms
 
 if TYPE_CHECKING:
     from ppml_hf.models.pictures.backbone import Backbone

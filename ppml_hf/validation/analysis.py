@@ -37,10 +37,10 @@ class Validating(Analysis):
         self, study: Study, data: Any, seat: Seat, reading: Mapping[str, Any]
     ) -> AbstractContextManager[Cohort]:
         if study.pictures:
-            from ppml_hf.analyses.validation.owner import pictures
+            from ppml_hf.validation.owner import pictures
 
             return nullcontext(pictures.open_cohort(study, data, seat, **reading))
-        from ppml_hf.analyses.validation.owner import tables
+        from ppml_hf.validation.owner import tables
 
         return nullcontext(tables.open_cohort(study, data, seat, **reading))
 
@@ -51,7 +51,7 @@ class Validating(Analysis):
 
     def check(self, study: Study) -> None:
         """Picture models are rehearsed by each site before it joins, as only the sites run them."""
-        from ppml_hf.analyses.validation.predicting import rehearse_tables, require_room
+        from ppml_hf.validation.predicting import rehearse_tables, require_room
 
         if study.table:
             study.table.reading_schema.require_public()
@@ -59,6 +59,6 @@ class Validating(Analysis):
         require_room(study)
 
     def conduct(self, study: Study, coordinator: Coordinator, noise: float) -> Steps[StudyResult]:
-        from ppml_hf.analyses.validation.provider.result import conduct
+        from ppml_hf.validation.provider.result import conduct
 
         return conduct(study, coordinator, noise)

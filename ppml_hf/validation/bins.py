@@ -11,9 +11,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ppml_hf.analyses.validation.questions import CELLS, DIAL, END, HANDS, KNOTS, Scale, Validate
 from ppml_hf.models.scores import expit, logit
 from ppml_hf.storage.records import Floats
+from ppml_hf.validation.questions import CELLS, DIAL, END, HANDS, KNOTS, Scale, Validate
 
 SWEEPS = 2  # through the dials, as a finer one moves people between the places of a coarser one
 CLEAR_MISFIT = 28  # the χ² of a dial that noise alone passes one time in fifty

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ppml_hf.analyses.validation.terms import LEFT_OUT, Entry
 from ppml_hf.data.tables.outcomes import Outcome, Survival
 from ppml_hf.data.tables.schema import Column, Schema, column_difference
 from ppml_hf.data.tables.values import OTHER_VALUE, matcher
@@ -17,6 +16,7 @@ from ppml_hf.storage.column_names import folded, named_column
 from ppml_hf.storage.layouts import MODEL_CONFIG
 from ppml_hf.storage.locations import is_hub_id, local_folder, opening, read_json
 from ppml_hf.storage.records import Floats, checked, encoded
+from ppml_hf.validation.terms import LEFT_OUT, Entry
 
 if TYPE_CHECKING:
     from ppml_hf.models.tables.model import TableModel

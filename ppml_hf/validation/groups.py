@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from ppml_hf.analyses.validation.terms import MOST_GROUPS, SITE
 from ppml_hf.data.tables.schema import Column, Schema
 from ppml_hf.errors import PpmlError
 from ppml_hf.storage.column_names import find_column, folded, named_column
+from ppml_hf.validation.terms import MOST_GROUPS, SITE
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ppml_hf.analyses.validation.results import Validation
+from ppml_hf.validation.results import Validation
 
 # The Hub's names, where it has one.
 METRICS = {"auc": "roc_auc", "brier": "brier_score", "mean_absolute_error": "mae", "root_mean_squared_error": "rmse"}

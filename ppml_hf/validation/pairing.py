@@ -14,11 +14,11 @@ import math
 import numpy as np
 
 from ppml_hf.analyses.rounds import Total
-from ppml_hf.analyses.validation.bins import Located
-from ppml_hf.analyses.validation.questions import Compare, Influence
-from ppml_hf.analyses.validation.results import Estimate
-from ppml_hf.analyses.validation.scores import Histograms
 from ppml_hf.storage.records import Floats
+from ppml_hf.validation.bins import Located
+from ppml_hf.validation.questions import Compare, Influence
+from ppml_hf.validation.results import Estimate
+from ppml_hf.validation.scores import Histograms
 
 KNOT_RANKS = np.r_[0.002, 0.01, np.linspace(0.04, 0.96, 17), 0.99, 0.998]
 LARGE_ERRORS = 0.95  # the quantile of the errors that counts as an influence of 1

@@ -13,16 +13,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ppml_hf.analyses.rounds import Planner, Total
-from ppml_hf.analyses.validation import pairing
-from ppml_hf.analyses.validation.bins import Located
-from ppml_hf.analyses.validation.groups import Grouping
-from ppml_hf.analyses.validation.questions import Locate, Part, Scale, Validate
-from ppml_hf.analyses.validation.results import Comparison, Estimate, Group, NetBenefit, Validation
-from ppml_hf.analyses.validation.scores import Draws, Histograms
-from ppml_hf.analyses.validation.terms import SPECIFICITY
 from ppml_hf.models.scored import NUMBERS, defined
 from ppml_hf.models.scores import Z_95
 from ppml_hf.storage.records import Floats, plain
+from ppml_hf.validation import pairing
+from ppml_hf.validation.bins import Located
+from ppml_hf.validation.groups import Grouping
+from ppml_hf.validation.questions import Locate, Part, Scale, Validate
+from ppml_hf.validation.results import Comparison, Estimate, Group, NetBenefit, Validation
+from ppml_hf.validation.scores import Draws, Histograms
+from ppml_hf.validation.terms import SPECIFICITY
 
 if TYPE_CHECKING:
     from ppml_hf.studies.study import Study

@@ -10,8 +10,6 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ppml_hf.analyses.histograms.questions import summary_schema
-from ppml_hf.analyses.validation.candidates import Candidate
-from ppml_hf.analyses.validation.questions import Scale
 from ppml_hf.data.tables.outcomes import Number, Survival
 from ppml_hf.data.tables.rows import Rows
 from ppml_hf.data.tables.schema import Schema
@@ -20,6 +18,8 @@ from ppml_hf.noised_rows.release import OwnerRows
 from ppml_hf.storage.records import Floats
 from ppml_hf.storage.room import NoRoomError
 from ppml_hf.studies.study import Study
+from ppml_hf.validation.candidates import Candidate
+from ppml_hf.validation.questions import Scale
 
 if TYPE_CHECKING:
     from ppml_hf.studies.terms import PictureTerms

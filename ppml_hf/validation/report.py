@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ppml_hf.analyses.validation.results import Comparison, Estimate, NetBenefit, Validation
 from ppml_hf.errors import listing
 from ppml_hf.models.scored import MEANINGS, NUMBERS, Curves, curves_section, title, weighing_in_words
 from ppml_hf.models.scores import logit
 from ppml_hf.storage.layouts import VALIDATION
 from ppml_hf.storage.records import Floats
 from ppml_hf.storage.reports import COLOURS, Section, figure_label
+from ppml_hf.validation.results import Comparison, Estimate, NetBenefit, Validation
 
 Models = Mapping[str, Validation]
 COVERAGE = "The intervals cover the sampling, the noise, and what the histograms' bins hide."

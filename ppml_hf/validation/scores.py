@@ -11,11 +11,11 @@ from functools import cached_property
 
 import numpy as np
 
-from ppml_hf.analyses.validation.questions import Validate
 from ppml_hf.models.scored import Curves
 from ppml_hf.models.scores import CALIBRATION_BINS, SURE, expit, logit, ratio
 from ppml_hf.storage.records import Floats
 from ppml_hf.storage.reports import COLOURS
+from ppml_hf.validation.questions import Validate
 
 # A bin has a share s of the people, and its middle has the rank F. Toward the ends it is wider, by w = 1 / (4F(1 − F)).
 # In logits it ranks about WITHIN·s·√w times as well as the bins do among them, if scores are normal in each class. The

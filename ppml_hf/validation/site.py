@@ -17,7 +17,12 @@ import numpy as np
 
 from ppml_hf.analyses.owner.answering import Answer
 from ppml_hf.analyses.owner.gate import Cost
-from ppml_hf.analyses.validation.questions import (
+from ppml_hf.data.tables.outcomes import Outcome, Survival
+from ppml_hf.errors import PpmlError
+from ppml_hf.models.evaluation import Evaluation, FindingsEvaluation, NumberEvaluation, SurvivalEvaluation
+from ppml_hf.models.scored import Scored
+from ppml_hf.storage.records import Floats, Integers, checked, encoded
+from ppml_hf.validation.questions import (
     DIAL,
     HANDS,
     KNOTS,
@@ -29,11 +34,6 @@ from ppml_hf.analyses.validation.questions import (
     Validate,
     logit_on_axis,
 )
-from ppml_hf.data.tables.outcomes import Outcome, Survival
-from ppml_hf.errors import PpmlError
-from ppml_hf.models.evaluation import Evaluation, FindingsEvaluation, NumberEvaluation, SurvivalEvaluation
-from ppml_hf.models.scored import Scored
-from ppml_hf.storage.records import Floats, Integers, checked, encoded
 
 PERSON = 2**24
 SHORTENED = 1 - 1e-9  # so that the rounding of floats cannot lengthen a person's vector

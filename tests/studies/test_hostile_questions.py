@@ -26,14 +26,14 @@ from ppml_hf.analyses.head.site import PictureSite
 from ppml_hf.analyses.owner import gate
 from ppml_hf.analyses.owner.answering import answer_at_home
 from ppml_hf.analyses.rounds import Check
-from ppml_hf.analyses.validation.planner import Reporting, plan_validation
-from ppml_hf.analyses.validation.provider.result import plan as plan_comparison
 from ppml_hf.data.tables.rows import typed_rows
 from ppml_hf.data.tables.source import open_table
 from ppml_hf.privacy.owner.gaussian import SimulatedGaussian
 from ppml_hf.storage.records import encoded
 from ppml_hf.studies.owner.cohort import Seat
 from ppml_hf.studies.study import Study
+from ppml_hf.validation.planner import Reporting, plan_validation
+from ppml_hf.validation.provider.result import plan as plan_comparison
 from tests.studies.toy import Consortium
 from tests.support import features, questions, samples
 

@@ -23,11 +23,11 @@ from transformers import (
 
 import ppml_hf
 from ppml_hf import PpmlError, run_study
-from ppml_hf.analyses.validation.owner.pictures import AnsweredPictures
-from ppml_hf.analyses.validation.owner.tables import scored_rows
-from ppml_hf.analyses.validation.predicting import PictureRunner
 from ppml_hf.data.tables.owner.batches import checked_rows
 from ppml_hf.studies.study import Study
+from ppml_hf.validation.owner.pictures import AnsweredPictures
+from ppml_hf.validation.owner.tables import scored_rows
+from ppml_hf.validation.predicting import PictureRunner
 from tests.studies import hospitals
 from tests.studies.toy import NAMES, Consortium
 from tests.support import samples

@@ -9,12 +9,12 @@ from benchmarks import comparison
 from benchmarks import validation as benchmark
 from ppml_hf import PpmlError
 from ppml_hf.analyses.owner.answering import answer_at_home
-from ppml_hf.analyses.validation.planner import Scale, Validation, plan_validation
-from ppml_hf.analyses.validation.questions import Locate, Validate
-from ppml_hf.analyses.validation.report import answer, comparison_sections, held_out_sections
-from ppml_hf.analyses.validation.site import Validated, ValidationSite
 from ppml_hf.privacy.owner.gaussian import SimulatedGaussian
 from ppml_hf.storage.reports import page
+from ppml_hf.validation.planner import Scale, Validation, plan_validation
+from ppml_hf.validation.questions import Locate, Validate
+from ppml_hf.validation.report import answer, comparison_sections, held_out_sections
+from ppml_hf.validation.site import Validated, ValidationSite
 from tests.support.outcomes import people
 
 SCALES = {

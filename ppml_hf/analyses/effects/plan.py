@@ -14,12 +14,12 @@ from ppml_hf.analyses.histograms.questions import summary_schema
 from ppml_hf.analyses.regression.description import group_names, table_1_column
 from ppml_hf.analyses.regression.design import Exposure, refusal, term_count
 from ppml_hf.analyses.regression.equation import MOST_TERMS
-from ppml_hf.analyses.validation.terms import FOLDER_NAME
 from ppml_hf.data.tables.column import Column
 from ppml_hf.data.tables.criteria import Criterion, narrowed, read_criteria, restricted, with_columns_of
 from ppml_hf.data.tables.schema import Schema
 from ppml_hf.errors import PpmlError, listing
 from ppml_hf.storage.column_names import find_column, folded, named_column
+from ppml_hf.validation.terms import FOLDER_NAME
 
 MOST_ANALYSES = 20  # each takes its part of ε from the others
 # Over all fits, the squares of their terms. It keeps a round within what a site takes (`analyses/owner/gate.py`).

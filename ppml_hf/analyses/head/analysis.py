@@ -11,8 +11,6 @@ from typing import TYPE_CHECKING, Any
 from ppml_hf.analyses.analysis import ModelAnalysis, ReleaseMethod, Simulation
 from ppml_hf.analyses.rounds import Planner, Question
 from ppml_hf.analyses.sizes import Sizes
-from ppml_hf.analyses.validation.metadata import PICTURES, model_index
-from ppml_hf.analyses.validation.results import Validation
 from ppml_hf.errors import listing
 from ppml_hf.storage import cards
 from ppml_hf.storage.layouts import CARD, PICTURE_MODEL, REPORT, STUDY_RECORD, VALIDATION
@@ -24,6 +22,8 @@ from ppml_hf.studies.provider.running import StudyResult, write_files
 from ppml_hf.studies.study import Study
 from ppml_hf.summaries.provider.pooling import Pooled, PoolOptions
 from ppml_hf.summaries.release import Release
+from ppml_hf.validation.metadata import PICTURES, model_index
+from ppml_hf.validation.results import Validation
 
 if TYPE_CHECKING:
     from ppml_hf.auditing.findings import Findings

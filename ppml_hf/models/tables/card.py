@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 
-from ppml_hf.analyses.validation.metadata import model_index, table_task
 from ppml_hf.data.tables.outcomes import Survival
 from ppml_hf.models.scored import weighing_in_words
 from ppml_hf.models.scores import percent
@@ -13,6 +12,7 @@ from ppml_hf.models.tables.folder import CHART, EFFECTS, ModelContents
 from ppml_hf.privacy import protection
 from ppml_hf.storage import cards
 from ppml_hf.storage.layouts import REPORT
+from ppml_hf.validation.metadata import model_index, table_task
 
 PUBLISHABLE = (
     "This model was trained on noisy totals alone, and holds no one's row. It may be published, and run at home on "

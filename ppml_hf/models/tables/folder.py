@@ -13,7 +13,6 @@ from msgspec import Meta
 
 from ppml_hf.analyses.histograms.bayes import SummaryBayes
 from ppml_hf.analyses.regression.equation import Equation
-from ppml_hf.analyses.validation.planner import Validation
 from ppml_hf.data.tables.schema import Column, Schema
 from ppml_hf.errors import PpmlError, first_line, listing
 from ppml_hf.models.tables import version1
@@ -24,6 +23,7 @@ from ppml_hf.noised_rows.bayes import DebiasedBayes
 from ppml_hf.storage.layouts import CARD, PAPER_FILES, STUDY_FILES, VALIDATION, Layout
 from ppml_hf.storage.locations import opening, read_json
 from ppml_hf.storage.records import Record, checked, plain
+from ppml_hf.validation.planner import Validation
 
 VERSION = 3
 RECORD, METRICS, CHART = "table_model.json", "metrics.json", "comparison.png"

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppml_hf.analyses.owner.answering import Site
-from ppml_hf.analyses.validation.site import ValidationSite
 from ppml_hf.studies.study import Study
+from ppml_hf.validation.site import ValidationSite
 
 HeldOut = Callable[[Iterable[object]], NDArray[np.bool_]]
 

@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from ppml_hf.analyses.rounds import OutOfRounds, Planner, Question
-from ppml_hf.analyses.validation.planner import Reporting, Scale, Validation, plan_validation
-from ppml_hf.analyses.validation.report import held_out_sections
 from ppml_hf.data.tables.criteria import inclusion_sentence
 from ppml_hf.errors import listing
 from ppml_hf.storage.layouts import VALIDATION
@@ -19,6 +17,8 @@ from ppml_hf.studies.provider.course import Course
 from ppml_hf.studies.provider.report import MOST_NAMES, report_files
 from ppml_hf.studies.provider.running import ProviderHalf, StudyResult
 from ppml_hf.studies.study import Study
+from ppml_hf.validation.planner import Reporting, Scale, Validation, plan_validation
+from ppml_hf.validation.report import held_out_sections
 
 NOT_VALIDATED = "The model was not validated."
 

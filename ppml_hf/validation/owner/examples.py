@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppml_hf.analyses.validation.site import Membership, Validated, ValidationSite
 from ppml_hf.errors import PpmlError
 from ppml_hf.models.scored import Scored
 from ppml_hf.storage.records import Integers
 from ppml_hf.studies.study import Study
+from ppml_hf.validation.site import Membership, Validated, ValidationSite
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,6 @@ import numpy as np
 
 from ppml_hf.analyses.head.owner.cohort import described, names_of_people, picture_groups, study_pictures
 from ppml_hf.analyses.head.owner.features import FeatureCache
-from ppml_hf.analyses.validation.owner.examples import ScoredExamples
-from ppml_hf.analyses.validation.predicting import PictureRunner, rehearsed_runners
-from ppml_hf.analyses.validation.site import Validated
 from ppml_hf.data.pictures.decoding import plain_image
 from ppml_hf.data.pictures.options import PictureOptions
 from ppml_hf.data.pictures.owner.labelled import TrainingPictures
@@ -26,6 +23,9 @@ from ppml_hf.models.scored import Scored
 from ppml_hf.storage.records import Floats, Integers, encoded
 from ppml_hf.studies.owner.cohort import Cohort, Seat
 from ppml_hf.studies.study import Study
+from ppml_hf.validation.owner.examples import ScoredExamples
+from ppml_hf.validation.predicting import PictureRunner, rehearsed_runners
+from ppml_hf.validation.site import Validated
 
 Prepared = tuple[Any, bytes]  # a model's input, and the digest of that with the model
 

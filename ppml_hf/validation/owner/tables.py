@@ -7,10 +7,6 @@ import numpy as np
 import pyarrow as pa
 
 from ppml_hf.analyses.histograms.owner.cohort import cohort_of
-from ppml_hf.analyses.validation.candidates import Candidate
-from ppml_hf.analyses.validation.owner.examples import ScoredExamples, memberships
-from ppml_hf.analyses.validation.predicting import rehearse_tables, require_room, table_predictions
-from ppml_hf.analyses.validation.site import Membership, Validated, ValidationSite
 from ppml_hf.data.tables.outcomes import Number, Survival
 from ppml_hf.data.tables.rows import Rows
 from ppml_hf.data.tables.schema import Schema
@@ -23,6 +19,10 @@ from ppml_hf.reporting import say
 from ppml_hf.storage.records import Integers
 from ppml_hf.studies.owner.cohort import Cohort, Seat
 from ppml_hf.studies.study import Study
+from ppml_hf.validation.candidates import Candidate
+from ppml_hf.validation.owner.examples import ScoredExamples, memberships
+from ppml_hf.validation.predicting import rehearse_tables, require_room, table_predictions
+from ppml_hf.validation.site import Membership, Validated, ValidationSite
 
 
 def open_cohort(study: Study, data: Any, seat: Seat, **reading: Unpack[CohortReading]) -> Cohort:

@@ -4,12 +4,6 @@ from functools import partial
 from pathlib import Path
 
 from ppml_hf.analyses.rounds import Planner
-from ppml_hf.analyses.validation import report
-from ppml_hf.analyses.validation.candidates import Candidate
-from ppml_hf.analyses.validation.metadata import PICTURES, model_index, table_task
-from ppml_hf.analyses.validation.planner import Reporting, plan_comparison
-from ppml_hf.analyses.validation.predicting import scale_of
-from ppml_hf.analyses.validation.results import Comparison, Validation
 from ppml_hf.data.tables.criteria import inclusion_sentence
 from ppml_hf.data.tables.outcomes import Survival
 from ppml_hf.errors import listing
@@ -23,6 +17,12 @@ from ppml_hf.studies.provider.course import Course
 from ppml_hf.studies.provider.report import MOST_NAMES, report_files
 from ppml_hf.studies.provider.running import StudyResult, write_files
 from ppml_hf.studies.study import Study
+from ppml_hf.validation import report
+from ppml_hf.validation.candidates import Candidate
+from ppml_hf.validation.metadata import PICTURES, model_index, table_task
+from ppml_hf.validation.planner import Reporting, plan_comparison
+from ppml_hf.validation.predicting import scale_of
+from ppml_hf.validation.results import Comparison, Validation
 
 UNSEEN = (
     "A model scores too high on people whom it was trained on, and a study cannot tell who those are. ε covers this "

@@ -7,15 +7,15 @@ import numpy as np
 
 from ppml_hf.analyses.analysis import Simulation
 from ppml_hf.analyses.owner.answering import answer_at_home
-from ppml_hf.analyses.validation.owner.examples import ScoredExamples
-from ppml_hf.analyses.validation.provider.result import plan
-from ppml_hf.analyses.validation.results import Comparison, Estimate
 from ppml_hf.data.tables.criteria import meets
 from ppml_hf.errors import PpmlError, argument
 from ppml_hf.models.scored import NUMBERS, written
 from ppml_hf.privacy.owner.gaussian import SimulatedGaussian
 from ppml_hf.storage.records import Integers
 from ppml_hf.studies.study import Study
+from ppml_hf.validation.owner.examples import ScoredExamples
+from ppml_hf.validation.provider.result import plan
+from ppml_hf.validation.results import Comparison, Estimate
 from ppml_hf.workflows.forecast.result import Forecast
 
 REPEATS = 5
@@ -70,14 +70,14 @@ def _examples(study: Study, data: Any, simulation: Simulation) -> tuple[ScoredEx
     """With each example's site, and what to say where they are only a sample."""
     reading, sites = dict(simulation.reading), len(study.sites)
     if study.pictures:
-        from ppml_hf.analyses.validation.owner.pictures import AnsweredPictures
+        from ppml_hf.validation.owner.pictures import AnsweredPictures
 
         if simulation.site_column:
             raise PpmlError(f"{argument('site_column')} is for a table. Pictures are dealt out evenly.")
         examples = AnsweredPictures.of(study, data, reading, None).examples(study, slice(None))
         return examples, examples.people % sites, ""
-    from ppml_hf.analyses.validation.owner.tables import scored_rows
-    from ppml_hf.analyses.validation.predicting import rehearse_tables
+    from ppml_hf.validation.owner.tables import scored_rows
+    from ppml_hf.validation.predicting import rehearse_tables
     from ppml_hf.workflows.forecast.real_sites import rows_and_sites
 
     assert study.table

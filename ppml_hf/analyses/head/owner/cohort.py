@@ -13,9 +13,6 @@ from ppml_hf.analyses.head.owner.features import features_of
 from ppml_hf.analyses.head.pooling import HeadFit
 from ppml_hf.analyses.head.questions import Task
 from ppml_hf.analyses.head.site import PictureSite, head_work
-from ppml_hf.analyses.validation.owner.examples import memberships
-from ppml_hf.analyses.validation.predicting import require_room
-from ppml_hf.analyses.validation.site import Validated, ValidationSite
 from ppml_hf.data.pictures.columns import TAG
 from ppml_hf.data.pictures.dataset import open_pictures
 from ppml_hf.data.pictures.options import PictureOptions, PictureReading
@@ -31,6 +28,9 @@ from ppml_hf.storage.column_names import find_column, named_column
 from ppml_hf.storage.records import Integers, encoded
 from ppml_hf.studies.owner.cohort import Cohort, Seat, names_by_contents
 from ppml_hf.studies.study import Study
+from ppml_hf.validation.owner.examples import memberships
+from ppml_hf.validation.predicting import require_room
+from ppml_hf.validation.site import Validated, ValidationSite
 
 
 def study_pictures(study: Study, data: Any, reading: PictureOptions) -> TrainingPictures:

@@ -10,7 +10,6 @@ from ppml_hf.analyses.head.provider.model import PictureModel
 from ppml_hf.analyses.head.questions import Task
 from ppml_hf.analyses.head.summary import ClassSummary, FindingSummary
 from ppml_hf.analyses.rounds import Planner
-from ppml_hf.analyses.validation.planner import Scale
 from ppml_hf.data.pictures.labels import class_key
 from ppml_hf.data.pictures.options import PictureReading
 from ppml_hf.data.pictures.rendering import Rendering, common
@@ -29,6 +28,7 @@ from ppml_hf.summaries import sealed
 from ppml_hf.summaries.picture_release import CLASSES_FROM_DATA, CONFIG_ENTRY, from_release
 from ppml_hf.summaries.provider.pooling import Pooled, PoolOptions
 from ppml_hf.summaries.release import Release
+from ppml_hf.validation.planner import Scale
 
 SLIGHT = 0.15  # of all summaries' weight
 

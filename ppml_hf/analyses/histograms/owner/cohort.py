@@ -10,7 +10,6 @@ import numpy as np
 from ppml_hf.analyses.histograms.bayes import BayesFit
 from ppml_hf.analyses.histograms.questions import summary_schema
 from ppml_hf.analyses.owner.answering import Site
-from ppml_hf.analyses.validation.site import ValidationSite
 from ppml_hf.data.tables.criteria import meets
 from ppml_hf.data.tables.owner.batches import checked_rows
 from ppml_hf.data.tables.rows import Rows
@@ -21,6 +20,7 @@ from ppml_hf.models.evaluation import Evaluation
 from ppml_hf.storage.records import encoded
 from ppml_hf.studies.owner.cohort import Cohort, Seat, names_by_contents
 from ppml_hf.studies.study import Study
+from ppml_hf.validation.site import ValidationSite
 
 
 def cohort_of(

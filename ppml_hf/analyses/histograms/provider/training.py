@@ -17,7 +17,6 @@ from ppml_hf.analyses.histograms.questions import TableSummary
 from ppml_hf.analyses.ranges import Bounds
 from ppml_hf.analyses.rounds import OutOfRounds, Planner, Total
 from ppml_hf.analyses.sizes import Census, count_people
-from ppml_hf.analyses.validation.planner import Scale
 from ppml_hf.data.tables.fit import is_steady
 from ppml_hf.data.tables.schema import Column, Schema
 from ppml_hf.errors import listing
@@ -38,6 +37,7 @@ from ppml_hf.summaries.provider.pooling import Pooled, PoolOptions
 from ppml_hf.summaries.provider.synthetic import synthetic_files, synthetic_rows
 from ppml_hf.summaries.release import Release
 from ppml_hf.summaries.table_release import OwnerSummary, from_release
+from ppml_hf.validation.planner import Scale
 
 OWNERS = ("summary", "size, with noise", "ε", "δ", "per", "columns")
 CLEAR_MEDIAN = 10  # people / noise of a histogram, from which a site is compared with its median

@@ -18,8 +18,6 @@ from ppml_hf.analyses.regression.equation import Equation, event_class
 from ppml_hf.analyses.regression.owner.counting import CountingSite
 from ppml_hf.analyses.regression.questions import Derivative, RegressionCheck, Scorer
 from ppml_hf.analyses.regression.site import RegressionSite
-from ppml_hf.analyses.validation.owner.tables import table_memberships
-from ppml_hf.analyses.validation.site import Validated, ValidationSite
 from ppml_hf.data.tables.rows import Rows
 from ppml_hf.data.tables.schema import Schema
 from ppml_hf.data.tables.source import CohortReading
@@ -28,6 +26,8 @@ from ppml_hf.models.scored import Scored
 from ppml_hf.models.tables.model import TableModel
 from ppml_hf.studies.owner.cohort import Cohort, Seat
 from ppml_hf.studies.study import Study
+from ppml_hf.validation.owner.tables import table_memberships
+from ppml_hf.validation.site import Validated, ValidationSite
 
 TERM_WORK = 16  # operations that a term of an equation takes for one row
 

@@ -17,7 +17,6 @@ from ppml_hf.analyses.regression.questions import Scorer
 from ppml_hf.analyses.regression.wording import with_follow_up_of
 from ppml_hf.analyses.rounds import Planner
 from ppml_hf.analyses.sizes import Census
-from ppml_hf.analyses.validation.planner import Scale
 from ppml_hf.data.tables.column import Column
 from ppml_hf.data.tables.fit import is_steady
 from ppml_hf.data.tables.schema import Schema
@@ -26,6 +25,7 @@ from ppml_hf.models.tables.model import TableModel
 from ppml_hf.privacy.epsilon import epsilon_caveats
 from ppml_hf.studies.provider.fitted import Fitted
 from ppml_hf.studies.study import Study
+from ppml_hf.validation.planner import Scale
 
 LEAST_SIGNAL = 2.8
 UNADJUSTED = (
