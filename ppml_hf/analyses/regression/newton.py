@@ -40,6 +40,7 @@ DRIFT = 0.1  # the share by which it may miss the curvature's change, where η m
 SCORE_DRIFT = 0.02  # likewise for the change in the score
 ROUNDED = 2e-3  # the share of the curvature that the sites' whole numbers may lose
 LEAST_KEPT = 0.02  # of the curvature, where each site holds one class and so tells nothing
+LONGEST_OVERSHOOT = 1.3  # times the right step. Steps that are twice too long never settle
 LEAST_RIDGE = 0.005
 STEP_NOISE = 2  # times its variance, which a squared step must pass to show a distance, as it is picked for being large
 
@@ -73,6 +74,7 @@ class Step:
         self.score = averaged([round.score for round in rounds], self.weights)
         self.level = averaged([round.level for round in rounds], self.weights)
         self.curvature, self.curvature_variances = self._curvature(near)
+        self.damping = self._damping(near)
         self.strata = {kind: self._strata(kind, near) for kind in rounds[-1].strata}
 
         size = len(self.curvature) - 1
@@ -114,6 +116,13 @@ class Step:
         )
         variances += (ROUNDED * np.trace(curvature) / len(curvature)) ** 2
         return matrix_power(curvature, 1, float(np.sqrt(variances.mean()))), variances
+
+    def _damping(self, weights: Floats) -> float:
+        """Steps swing ever wider where noise has halved the curvature, so they are shortened where it may have."""
+        noise = float(np.linalg.norm(weights * [round.curvature.noise for round in self.rounds]))
+        noise /= np.linalg.norm(np.broadcast_to(self.stand_in.emphasis, len(self.curvature)) ** 2)  # on its size
+        size, guess = self.curvature[0, 0], self.stand_in.curvature(self.start)[0, 0]
+        return float(min(1, LONGEST_OVERSHOOT * size / min(guess, size + 2 * noise)))
 
     def _strata(self, kind: questions.Strata, near: Floats) -> Strata:
         sums = [round.strata[kind] for round in self.rounds]
@@ -184,10 +193,8 @@ class Step:
         offsets = {kind: each.offsets(self.start.offsets[kind], move, curved)[0] for kind, each in self.strata.items()}
         level = self.level.values[0] / self.curvature[0, 0] + self.centring[:, 0] @ move
         missed = self._missed_by_rounds - self.stand_in.remainder(self.start, replace(self.start, offsets=offsets))
-        ridge = LEAST_RIDGE + float(np.median(doubts))
-        return Point(
-            self.start.coefficients + self.stand_in.bent(self.start, np.r_[level, move], missed, ridge), offsets
-        )
+        ridge, straight = LEAST_RIDGE + float(np.median(doubts)), self.damping * np.r_[level, move]
+        return Point(self.start.coefficients + self.stand_in.bent(self.start, straight, missed, ridge), offsets)
 
     @cached_property
     def missed(self) -> Floats:

@@ -12,9 +12,10 @@ from benchmarks.regression import compared
 from ppml_hf.data.tables.column import Column
 from ppml_hf.data.tables.outcomes import Survival
 from ppml_hf.data.tables.schema import Schema
+from ppml_hf.privacy.owner.gaussian import SimulatedGaussian
 from ppml_hf.workflows.forecast.intervals import NO_NOISE, simulated_regression
 from ppml_hf.workflows.forecast.plain_fit import plain_effects
-from tests.support.cohorts import Hospitals, hospitals
+from tests.support.cohorts import TRUTH, Hospitals, hospitals
 from tests.support.drawn_cohorts import NULL_TERM, drawn_cohort
 from tests.support.real_tables import FOLDER, TABLES
 
@@ -112,6 +113,20 @@ def test_on_real_tables_with_skewed_columns_intervals_hold_statsmodels_fit_at_th
         plain = cohort.capped(regression.limits).reference().estimate
         errors += [(e.estimate - plain[e.term.name]) / e.error for e in regression.effects if e.estimate is not None]
     assert len(errors) >= 8 and np.abs(errors).max() < 2.5 and np.mean(np.abs(errors) > 1.96) < 0.15
+
+
+def test_steps_do_not_swing_out_where_noise_has_hidden_most_of_the_curvature(monkeypatch):
+    add = SimulatedGaussian.add
+
+    def hiding_the_curvature(noise, exact, sensitivity, share):
+        is_curvature = exact.size == (len(TRUTH) + 1) ** 2 and share < 0.05
+        return -0.5 * exact if is_curvature else add(noise, exact, sensitivity, share)
+
+    monkeypatch.setattr(SimulatedGaussian, "add", hiding_the_curvature)
+    cohort = hospitals("survival", 3000, 4)
+    risks = simulated_regression(cohort.schema, cohort.parts(), 1, 1).equation.predict(cohort.rows(), cohort.schema)
+    truth = cohort.design()[list(TRUTH)] @ list(TRUTH.values())
+    assert np.corrcoef(np.log(-np.log1p(-risks)), truth)[0, 1] > 0.8 and 0.15 < risks.mean() < 0.4
 
 
 def test_a_simulation_keeps_the_real_sites_and_shows_the_plain_fit_with_their_intercepts():
