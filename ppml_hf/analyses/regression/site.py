@@ -22,6 +22,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,7 @@ from ppml_hf.storage.records import Floats, Integers, encoded
 
 DIRECTION = 2**14
 LEAST_WIDTH = 8  # keeps a block below 2¹⁸ rows, and its sums below 2⁵³, where floats stop being whole
+KEPT_BLOCKS = 4  # 64 MB at most, and a few hundred thousand rows of a usual model
 GRID = 2**12  # steps of η to the unit
 MOST_INTERCEPT = 32 * GRID
 MOST_TIMES, MOST_PERIODS = 200, 100
@@ -113,11 +115,13 @@ class FittedRows:
         order, width = np.argsort(site.people, kind="stable"), len(fit.coefficients) + len(fit.periods) + LEAST_WIDTH
         self.places = [order[block] for block in row_blocks(len(order), width)]
         self.observed, self.eta = self.family.observed(site.rows, fit.outcome), np.zeros(len(order))
+        self._kept_z: list[Floats] = []
         for rows in self.places:
             z = self._z(rows)
             self.eta[rows] = _exact_product(z, fit.coefficients)
+            if len(self._kept_z) < KEPT_BLOCKS:
+                self._kept_z.append(z)
         self.eta = np.rint((self.eta + fit.offsets[site.place]).clip(-MOST_ETA, MOST_ETA) * GRID) / GRID
-        self._kept = z if len(self.places) == 1 else None
 
     def answer(self, question: Derivative) -> Answer:
         bounds, strata, own_intercept = self.bounds, question.strata, self.fit.own_intercept
@@ -172,20 +176,19 @@ class FittedRows:
         return _exact_product(np.hstack([np.ones((len(x), 1)), x]), self.fit.whitening)
 
     def blocks(self) -> Iterable[Block]:
-        """A large table's are made anew for each question, which keeps the memory bounded."""
-        return map(self._block, self.places) if self._kept is None else self._only_block
+        """Those past KEPT_BLOCKS are made anew for each question, which keeps the memory bounded."""
+        return chain(self._kept_blocks, (self._block(rows, self._z(rows)) for rows in self.places[KEPT_BLOCKS:]))
 
     @cached_property
-    def _only_block(self) -> list[Block]:
-        return [self._block(self.places[0])]
+    def _kept_blocks(self) -> list[Block]:
+        return list(map(self._block, self.places, self._kept_z))
 
     @cached_property
     def _residuals_and_variances(self) -> tuple[Floats, Floats]:
         given = self.observed, self.eta, self.bounds.residual
         return self.family.residuals(*given), self.family.variances(*given)
 
-    def _block(self, rows: Integers) -> Block:
-        z = self._z(rows) if self._kept is None else self._kept
+    def _block(self, rows: Integers, z: Floats) -> Block:
         residuals, variances = self.family.largest(self.eta[rows], self.fit.outcome, self.bounds.residual)
         weights = self.bounds.weights(z, self.bounds.residual if self.fit.own_intercept else residuals, variances)
         return Block(rows, z, weights[:, None], *((weights * r[rows])[:, None] for r in self._residuals_and_variances))
