@@ -83,7 +83,7 @@ def written(name: str, score: float | None) -> str:
     if score is None or name not in NUMBERS:
         return percent(score)
     if name in ("calibration_slope", "calibration_intercept"):
-        return f"{score:,.2f}"
+        return f"{score:z,.2f}"
     return f"{score:.3g}" if abs(score) < 100 else f"{score:,.0f}"
 
 
