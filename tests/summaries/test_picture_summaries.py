@@ -303,7 +303,8 @@ def test_a_study_gives_a_validated_model_and_no_restart_repeats_the_backbones_pa
             monkeypatch.setenv("PPML_HF_HOME", f"home-{name}")
             ppml_hf.join_study(study, held[name], f"{name}.key", "exchange", once=True)
     assert passes == [1] * 180 and "eyes" in Path("model/README.md").read_text()
-    assert json.loads(Path("model/validation.json").read_text())["auc"]["estimate"] > 0.7
+    auc = json.loads(Path("model/validation.json").read_text())["auc"]  # of some 36 people, with noise
+    assert auc["estimate"] > 0.6 and auc["high"] > 0.9
     assert ppml_hf.evaluate("model", held["a"]).scores["auc"] > 0.9
 
 

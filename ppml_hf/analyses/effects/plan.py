@@ -17,7 +17,7 @@ from ppml_hf.analyses.regression.equation import MOST_TERMS
 from ppml_hf.data.tables.column import Column
 from ppml_hf.data.tables.criteria import Criterion, narrowed, read_criteria, restricted, with_columns_of
 from ppml_hf.data.tables.schema import Schema
-from ppml_hf.errors import PpmlError, listing
+from ppml_hf.errors import PpmlError, argument, listing
 from ppml_hf.storage.column_names import find_column, folded, named_column
 from ppml_hf.validation.terms import FOLDER_NAME
 
@@ -254,7 +254,7 @@ def _split(by: str | None, schema: Schema, sites: int, by_site: bool) -> Literal
     if find_column(word, (column.name for column in schema.released)):
         raise PpmlError(
             f"`by: {word}` has a meaning of its own, and the schema has a column of that name too. Give the column "
-            "another name in the schema, to which the sites translate theirs with --map."
+            f"another name in the schema, to which the sites translate theirs with {argument('renaming')}."
         )
     if word == TIME:
         if schema.outcome.type != "survival":
@@ -275,7 +275,7 @@ def _require_few_terms(estimand: Estimand) -> None:
     if len(estimand.schema.outcome.classes) > 2 and estimand.schema.outcome.type == "classes":
         raise PpmlError(
             f"An odds ratio compares two classes, and {estimand.schema.label!r} has more. List two in the schema, "
-            "and translate the others to them with --map."
+            f"and translate the others to them with {argument('renaming')}."
         )
     if problem := refusal(estimand.schema):
         raise PpmlError(problem)

@@ -17,7 +17,7 @@ from ppml_hf.analyses.regression.equation import MOST_TERMS, Factor, Term, desig
 from ppml_hf.data.tables.column import MAX_BOUND, Column
 from ppml_hf.data.tables.schema import Schema
 from ppml_hf.data.tables.values import MISSING_VALUE
-from ppml_hf.errors import PpmlError
+from ppml_hf.errors import PpmlError, argument
 from ppml_hf.storage.records import Floats
 
 Limits = tuple[float, float]
@@ -64,7 +64,8 @@ def refusal(schema: Schema) -> str | None:
     if len(schema.outcome.classes) > 2 and schema.outcome.type == "classes":
         return (
             f"Logistic regression takes two classes, and {schema.label!r} has {len(schema.outcome.classes)}. List two "
-            "in the schema, and translate the others to them with --map, or leave `model` out of the study."
+            f"in the schema, and translate the others to them with {argument('renaming')}, or leave `model` out of the "
+            "study."
         )
     if not 0 < term_count(schema) <= MOST_TERMS:
         return (

@@ -55,7 +55,7 @@ def write_study(tmp_path):
 
 
 @pytest.fixture
-def conduct(tmp_path):
+def conduct(tmp_path, seeded):
     """Runs a study to its end, with the rows dealt out to the sites in turn. `lost` leaves after so many turns."""
 
     def run(study, frame, lost=None, **reading):

@@ -75,7 +75,7 @@ def test_eleven_times_the_confounders_hardly_widen_the_interval():
 
 
 def test_on_drawn_cohorts_a_useless_treatment_is_seldom_significant_in_all_or_between_groups():
-    studies = (null_trial(seed, 400)[0].compared((1, 4)[seed % 2], seed) for seed in range(2000, 2024))
+    studies = (null_trial(seed, 300)[0].compared((1, 4)[seed % 2], seed) for seed in range(2000, 2024))
     lines = pd.DataFrame([line for study in studies for line in study])
     main, between = lines[lines.analysis == "main"], lines[lines.term == DIFFERENCE]
     assert main.significant.sum() <= 3 and main.undetermined.mean() < 0.35

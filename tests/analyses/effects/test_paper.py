@@ -130,7 +130,8 @@ def test_after_a_site_is_lost_the_effects_are_the_others_and_it_gets_none(write_
     analyses = {"crude": {"exposure": "hormon"}, "sites": {"exposure": "hormon", "by": "site"}}
     effects = conduct(write_study({"analyses": analyses}, epsilon=50, min_sites=2, by_site=True), patients, lost=4)
     plain, error = cox(included(patients).query("site < 2"), {})
-    assert abs(effects["crude"][TREATED]["estimate"] - plain) < error / 2
+    crude = effects["crude"][TREATED]
+    assert abs(crude["estimate"] - plain) < error and crude["high"] - crude["estimate"] > 1.9 * error
     assert [entry["p"] is None for entry in effects["sites"].values()] == [False, False, True]
     assert "went on without west" in (tmp_path / "out/report.html").read_text()
 

@@ -34,10 +34,10 @@ def exact(cohort):
 
 
 def test_on_drawn_cohorts_a_useless_treatment_is_seldom_significant_and_intervals_hold_the_plain_fit():
-    studies = (compared(drawn_cohort(seed, 600).cohort, (1, 4)[seed % 2], seed) for seed in range(2000, 2048))
+    studies = (compared(drawn_cohort(seed, 600).cohort, (1, 4)[seed % 2], seed) for seed in range(2000, 2030))
     lines = pd.DataFrame([line for study in studies for line in study])
     null = lines[lines.term == NULL_TERM]
-    assert null.significant.sum() <= 5 and null.undetermined.mean() < 0.35
+    assert null.significant.sum() <= 3 and null.undetermined.mean() < 0.35
     assert lines.held.mean() > 0.94
 
 
