@@ -22,6 +22,7 @@ WIDEST = math.log(20)  # half an interval on η, for one typical step of the ter
 # How far a true η departs from a straight model, as public tables show: by a bend in a term of so many times its own
 # effect, or so many times all terms' together up to a moderate size, and in any other way by so many times all terms'.
 OWN_BEND, ANY_BEND, MODERATE_SIGNAL, MISFIT = 0.5, 0.35, 0.4, 0.06
+EXPOSURE_BEND = 0.9  # in place of OWN_BEND: the weights then fall on that term's own tail, where it bends most
 COARSE_BASELINE = 0.25  # the share of an effect that one period would lose, were all its rows to have the event
 # How far the spread may lie from what the model gives, as for `shrunk_matrix`: a person's rows may be all alike.
 SPREAD_ERRORS, REPEATS_ERRORS = (0.3, (0.3, 0.1)), (0.7, (0.5, 0.1))
@@ -114,7 +115,8 @@ def bounding_allowance(model: WorkingModel, point: Point, root: Floats) -> Float
         lines @ point.coefficients,
         float(np.std(stand_in.z @ point.coefficients)),
     )
-    bends = stand_in.bends(point, root) * np.hypot(OWN_BEND * effects, ANY_BEND * min(signal, MODERATE_SIGNAL))
+    own_bends = np.where(np.isin(np.arange(len(root)), model.design.exposed), EXPOSURE_BEND, OWN_BEND)
+    bends = stand_in.bends(point, root) * np.hypot(own_bends * effects, ANY_BEND * min(signal, MODERATE_SIGNAL))
     allowance = ((bends.T @ apart) ** 2).sum(0) + (MISFIT * signal) ** 2 * (apart**2).sum(0) + model.capping_bias**2
     if model.period_ends:
         dying = stand_in.variances(point) @ plain**2 / (plain**2).sum(0)
