@@ -19,7 +19,7 @@ CLEAR = 3  # a group's cells need this many deviations of their sum's noise, or 
 CLEAR_MISSING = 3.5  # and missing cells this many, which noise alone reaches in one column of 4,000
 QUARTILES = {"median": 0.5, "lower quartile": 0.25, "upper quartile": 0.75}
 MISSING = "missing"
-BINNING = 0.12  # the share of a standardised difference that a number's bins may hide, as public tables show
+BINNING = 0.12  # the share of a standardised difference that a number's bins may hide
 VAGUEST_DIFFERENCE = 0.5  # with more noise than this, one says nothing
 
 
