@@ -56,7 +56,7 @@ test-oldest:
 test-newest:
 	test -x $(NEWEST)/bin/python || $(NEWEST_PYTHON) -m venv $(NEWEST)
 	$(NEWEST)/bin/python -m pip install --quiet --upgrade --no-compile "scikit-learn>=1.10,<2" \
-		filelock matplotlib msgspec pillow pyarrow pytest pyyaml safetensors
+		cryptography filelock fsspec matplotlib msgspec pillow pyarrow pytest pyyaml safetensors
 	$(NEWEST)/bin/python -m pytest --noconftest tests/models/test_stored_tables.py
 
 # timm needs torchvision, which does not import beside the CPU build of torch that `install` pins. Its tests skip there.
