@@ -46,10 +46,10 @@ def plan_exposure(fitting: Fitting) -> Planner[ExposureFit]:
     if not steps.estimates:
         return undetermined_fit(fitting)
     model, design = steps.model, steps.model.design
-    places = list(design.exposed)
+    places, effects = list(design.exposed), steps.effects
     units = model.stand_in.outcome.deviation / design.scales[places]
     return ExposureFit(
-        effects=[steps.effects[place] for place in places],
+        effects=[effects[place] for place in places],
         covariance=steps.estimates.covariance[np.ix_(places, places)] * np.outer(units, units),
         terms=(*design.terms, *design.unseen),
         limits=printed_limits(model),

@@ -3,7 +3,7 @@
 from ppml_hf.analyses.effects.plan import SITE, TIME, Estimand, Plan
 from ppml_hf.analyses.regression.families import family_of
 from ppml_hf.analyses.regression.wording import in_words, ratio_outcome
-from ppml_hf.data.tables.criteria import inclusion_sentence
+from ppml_hf.data.tables.criteria import criteria_in_words, inclusion_sentence
 from ppml_hf.data.tables.outcomes import Survival
 
 
@@ -30,7 +30,7 @@ def planned(plan: Plan, estimand: Estimand, sites: int) -> str:
         column = estimand.column(estimand.exposure.by).shown_name
         sentences.append(f"It is given in each group of {column}, with a test of their difference.")
     if estimand.criteria:
-        sentences.append(f"It takes only the records in which {'; and '.join(map(str, estimand.criteria))}.")
+        sentences.append(f"It takes only the records in which {criteria_in_words(estimand.criteria)}.")
     if estimand.complete_cases:
         sentences.append("It leaves out the records that lack any of its variables.")
     if len(plan.estimands) > 1:

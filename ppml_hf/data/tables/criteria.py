@@ -137,8 +137,12 @@ def _number(text: str, what: str, open_end: float | None = None) -> float:
     return number
 
 
+def criteria_in_words(criteria: Iterable[Criterion]) -> str:
+    return "; and ".join(map(str, criteria))
+
+
 def inclusion_sentence(criteria: Sequence[Criterion]) -> str:
-    return f"A record is included only if {'; and '.join(map(str, criteria))}."
+    return f"A record is included only if {criteria_in_words(criteria)}."
 
 
 def meets(rows: Rows, criteria: Iterable[Criterion]) -> NDArray[np.bool_]:

@@ -7,6 +7,7 @@ from ppml_hf.analyses.effects.flow import CLEAR, People
 from ppml_hf.analyses.effects.plan import Plan
 from ppml_hf.analyses.effects.planner import Estimate, Paper
 from ppml_hf.analyses.regression.wording import in_words, with_noise
+from ppml_hf.data.tables.criteria import criteria_in_words
 from ppml_hf.models.predictions import csv_bytes
 from ppml_hf.storage.reports import Section, figure_label
 
@@ -48,7 +49,7 @@ def _of_analysis(estimate: Estimate) -> list[Count]:
     by_criteria, by_cells = turnout.left_out
     counts = []
     if estimand.criteria:
-        label = f"left out unless {'; and '.join(map(str, estimand.criteria))}"
+        label = f"left out unless {criteria_in_words(estimand.criteria)}"
         counts.append(Count("left out", label, by_criteria, estimand.name, "left out by its own criteria"))
     needed = in_words([criterion.column.shown_name for criterion in estimand.known], "or")
     counts.append(Count("left out", f"left out for a missing {needed}", by_cells, estimand.name, "with missing values"))

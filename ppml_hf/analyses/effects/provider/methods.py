@@ -17,6 +17,7 @@ from ppml_hf.analyses.regression.wording import (
     term_label,
     written_time,
 )
+from ppml_hf.data.tables.criteria import criteria_in_words
 from ppml_hf.studies.study import Study
 
 
@@ -25,7 +26,7 @@ def methods(paper: Paper, study: Study) -> list[str]:
     sites, criteria = len(study.names), study.plan.sources[0].criteria
     cohort = [f"The plan of analysis was agreed by {f'all {sites} sites' if sites > 1 else 'the site'} beforehand."]
     if criteria:
-        cohort.append(f"We included the records in which {'; and '.join(map(str, criteria))}.")
+        cohort.append(f"We included the records in which {criteria_in_words(criteria)}.")
     if study.holdout:
         cohort.append(f"A random {study.holdout:.0%} of the people were held out of all analyses, to validate a model.")
     cohort.append(f"The cohort is described by {study.plan.describe_by.shown_name}, from noisy counts.")
@@ -53,7 +54,7 @@ def _model(estimate: Estimate, sites: int) -> list[str]:
         + (f", adjusted for {in_words(adjusted)}." if adjusted else ".")
     ]
     if estimand.criteria:
-        sentences.append(f"It took only the records in which {'; and '.join(map(str, estimand.criteria))}.")
+        sentences.append(f"It took only the records in which {criteria_in_words(estimand.criteria)}.")
     sentences += _groups(estimate)
     products = [
         term for term in fit.terms if len(term.factors) > 1 and term.factors[0].column != estimand.exposure.column
